@@ -1,0 +1,1 @@
+"""Protobuf and FlatBuffers plumbing, with no knowledge of models."""
