@@ -196,8 +196,9 @@ class _Encoder:
         return layout
 
     def _member(self, field: Field, tag: str | int) -> TableType:
-        name = tag if isinstance(tag, str) else self.schema.enum(field.type).name_of(tag)
-        if name not in self.schema.tables:
+        members = self.schema.enum(field.type)
+        name = tag if isinstance(tag, str) else members.name_of(tag)
+        if name not in members.numbers or name not in self.schema.tables:
             raise TreeError(f"{field.label} cannot hold a table of type {name}")
         return self.schema.table(name)
 

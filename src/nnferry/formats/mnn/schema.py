@@ -1,4 +1,7 @@
-"""The tables of an MNN 3.6 file. Names are the format's own, misspellings included, because its JSON form uses them."""
+"""The tables of an MNN file. Names are the format's own, misspellings included, because its JSON form uses them.
+
+A few are newer than the 3.6.1 runtime, which refuses a file that holds a FusedLinearParam.
+"""
 
 from nnferry.formats.mnn.schema_enums import ENUMS, OP_PARAMETERS
 from nnferry.wire.flat_schema import Schema

@@ -1,4 +1,4 @@
-"""The numbered names of an MNN 3.6 file. Order gives the numbers."""
+"""The numbered names of an MNN file. Order gives the numbers."""
 
 ENUMS = {
     "OpType": """i32
