@@ -27,7 +27,12 @@ _EXTENSIONS = {
     ".mnn": "mnn",
 }
 _FLATBUFFER_IDENTIFIERS = {b"TFL3": "tflite", b"CIR0": "circle"}
-_PROTOBUF_FORMATS = {"ModelProto": "onnx", "GraphDef": "tensorflow", "SavedModel": "tensorflow", "NetParameter": "caffe"}
+_PROTOBUF_FORMATS = {
+    "ModelProto": "onnx",
+    "GraphDef": "tensorflow",
+    "SavedModel": "tensorflow",
+    "NetParameter": "caffe",
+}
 _TEXT_KEYS = {
     **dict.fromkeys(("node", "library", "versions"), "GraphDef"),
     **dict.fromkeys(("saved_model_schema_version", "meta_graphs"), "SavedModel"),
@@ -113,7 +118,7 @@ def binary_root(data: bytes | memoryview) -> str | None:
         if (7, LENGTH_DELIMITED) in top:
             return "ModelProto"
         return "SavedModel" if _is_graph_def(data, second.get((2, LENGTH_DELIMITED))) else None
-    if (100, LENGTH_DELIMITED) in top or (3, LENGTH_DELIMITED) in second and (5, VARINT) in second:
+    if (100, LENGTH_DELIMITED) in top or ((3, LENGTH_DELIMITED) in second and (5, VARINT) in second):
         return "NetParameter"
     if _is_node_def(data, first):
         return "GraphDef"

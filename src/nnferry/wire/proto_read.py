@@ -143,7 +143,7 @@ def unknown_fields(message: Message, *, recursive: bool = True) -> list[str]:
 
 def note_unknown_field(message: Message, description: str) -> None:
     """Make `unknown_fields` list a field that has no number, such as one from a text file."""
-    encoded = description.encode(errors="replace")
+    encoded = description.encode()
     message.MergeFromString(field_header(MAX_FIELD_NUMBER, len(encoded)) + encoded)
 
 

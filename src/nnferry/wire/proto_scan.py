@@ -1,8 +1,8 @@
 """Protobuf's binary framing, without a schema and without the library.
 
-    for number, wire_type, start, body, end in scan_fields(data, 0, len(data)):
-        if wire_type == LENGTH_DELIMITED:
-            content = data[body:end]  # data[start:body] is the tag and the length
+for number, wire_type, start, body, end in scan_fields(data, 0, len(data)):
+    if wire_type == LENGTH_DELIMITED:
+        content = data[body:end]  # data[start:body] is the tag and the length
 """
 
 from __future__ import annotations

@@ -42,8 +42,8 @@ def parse_text(
 def _lines(data: bytes | memoryview, source: str) -> list[str]:
     wide = bytes(data[:2]) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     try:
-        # An escaped byte is harmless in a comment and an error anywhere else.
-        text = str(data, "utf-16" if wide else "utf-8-sig", "surrogateescape")
+        # A stray byte becomes protobuf's own escape for it: exact in a literal, and harmless in a comment.
+        text = str(data, "utf-16") if wide else str(data, "utf-8-sig", "backslashreplace")
     except UnicodeDecodeError as error:
         raise InvalidModelError(f"{source} is damaged or truncated: it is not valid UTF-16") from error
     return re.split(r"\r*\n|\r", text)
@@ -56,7 +56,6 @@ def _explain(error: Exception) -> str:
     complaint = re.sub(r"^\d+(:\d+)? : ('.*?': (?=[A-Z'0-9]))?", "", str(error))
     if "codec can't" in complaint:
         return "the text is not UTF-8"
-    complaint = complaint.encode(errors="replace").decode()
     return complaint if len(complaint) <= _MAX_COMPLAINT else complaint[:_MAX_COMPLAINT] + "..."
 
 

@@ -1,10 +1,10 @@
 """Deterministic protobuf serialisation that streams large fields instead of holding them.
 
-    payloads = Payloads()
-    model.graph.initializer.add(name="w").raw_data = payloads.placeholder(weight)  # any bytes field, at any depth
-    encoded = payloads.serialize(model)  # itself a Payload
-    encoded.nbytes                       # known before any weight is produced
-    encoded.write_to(file)
+payloads = Payloads()
+model.graph.initializer.add(name="w").raw_data = payloads.placeholder(weight)  # any bytes field, at any depth
+encoded = payloads.serialize(model)  # itself a Payload
+encoded.nbytes                       # known before any weight is produced
+encoded.write_to(file)
 """
 
 from __future__ import annotations

@@ -32,7 +32,8 @@ AttributeProto: 1 name string, 2 f float, 3 i int64, 4 s bytes, 5 t TensorProto,
 # The values of data_type, elem_type and key_type, which are declared as plain integers.
 DataType = UNDEFINED 0, FLOAT 1, UINT8 2, INT8 3, UINT16 4, INT16 5, INT32 6, INT64 7, STRING 8, BOOL 9, FLOAT16 10,
     DOUBLE 11, UINT32 12, UINT64 13, COMPLEX64 14, COMPLEX128 15, BFLOAT16 16, FLOAT8E4M3FN 17, FLOAT8E4M3FNUZ 18,
-    FLOAT8E5M2 19, FLOAT8E5M2FNUZ 20, UINT4 21, INT4 22, FLOAT4E2M1 23, FLOAT8E8M0 24, UINT2 25, INT2 26
+    FLOAT8E5M2 19, FLOAT8E5M2FNUZ 20, UINT4 21, INT4 22, FLOAT4E2M1 23, FLOAT8E8M0 24, UINT2 25, INT2 26,
+    FLOAT6E2M3 27, FLOAT6E3M2 28
 DataLocation = DEFAULT 0, EXTERNAL 1
 TensorProto: 1 dims int64[], 2 data_type int32, 3 segment Segment, 4 float_data float[] packed bulk,
     5 int32_data int32[] packed, 6 string_data bytes[], 7 int64_data int64[] packed, 8 name string,
