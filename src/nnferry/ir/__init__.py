@@ -1,0 +1,30 @@
+"""The intermediate representation: one graph that every reader builds and every writer takes."""
+
+from nnferry.ir.builder import Builder, Operand, constant
+from nnferry.ir.dims import Dim, Sym
+from nnferry.ir.graph import Graph, Node, Value
+from nnferry.ir.op import OPS, AxisRule, Op, op
+from nnferry.ir.types import (
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT32,
+    INT64,
+    UINT8,
+    Array,
+    DType,
+    Quantization,
+    Shape,
+    ShapeError,
+    TensorType,
+    require,
+)
+from nnferry.ir.weights import Weights
+
+__all__ = [
+    "BOOL", "FLOAT16", "FLOAT32", "FLOAT64", "INT8", "INT32", "INT64", "OPS", "UINT8", "Array", "AxisRule", "Builder",
+    "DType", "Dim", "Graph", "Node", "Op", "Operand", "Quantization", "Shape", "ShapeError", "Sym", "TensorType",
+    "Value", "Weights", "constant", "op", "require",
+]  # fmt: skip

@@ -1,0 +1,171 @@
+"""Insert ops into a graph, inferring types and folding constants and shape arithmetic on the way.
+
+y = b.relu(b.add(x, 1))                        # any registered op is a method
+y = b.reshape(y, [x.shape[0] * x.shape[1], -1])  # sizes may be symbolic: the builder reads them at run time
+values, indices = b.emit("top_k", y, 3, axis=-1)  # `emit` gives every result
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from nnferry.ir import dims
+from nnferry.ir.dims import Sym
+from nnferry.ir.folding import constant_from_contents, fold_constants, track_contents
+from nnferry.ir.graph import Graph, Node, Value
+from nnferry.ir.op import ACTIVATION, CHANNELS_LAST, OPS, Op
+from nnferry.ir.sizes import SizeReader
+from nnferry.ir.types import INT64, Array, DType, Quantization, ShapeError, TensorType, normalize_axis
+from nnferry.ir.weights import Weights
+
+# A sequence may mix numbers, symbolic sizes, and scalar or vector values; it becomes one vector.
+Operand: TypeAlias = "Value | Array | np.generic | float | Sym | Sequence[Any] | None"
+
+
+def constant(
+    data: Weights | Array | np.generic | float | Sequence[Any],
+    dtype: DType | None = None,
+    *,
+    name: str | None = None,
+    quant: Quantization | None = None,
+) -> Value:
+    """A constant. Arrays are not copied. Python floats default to float32, and ints to int64."""
+    if not isinstance(data, Weights):
+        with np.errstate(over="ignore"):
+            array = np.asarray(data, dtype)
+            if dtype is None and array.dtype.kind == "f" and not isinstance(data, np.ndarray | np.generic):
+                array = array.astype(np.float32 if array.size else np.int64)
+        data = Weights.of(array)
+    return Value(TensorType(data.dtype, data.shape, quant), name, data)
+
+
+class Builder:
+    def __init__(
+        self,
+        graph: Graph,
+        before: Node | None = None,
+        *,
+        source: str = "",
+        parent: Builder | None = None,
+        eager: bool = False,
+    ) -> None:
+        self.graph = graph
+        self.before = before or graph.sink
+        self.source = source  # names the source model's node on new nodes and in errors
+        self.parent = parent  # the enclosing builder, while a subgraph is being built
+        self.eager = eager
+        self._sizes: SizeReader | None = None
+
+    def __getattr__(self, name: str) -> Callable[..., Value]:
+        if name not in OPS:
+            raise AttributeError(f"there is no op named {name}")
+        return lambda *operands, **attrs: self.emit(name, *operands, **attrs)[0]
+
+    def emit(self, name: str, *operands: Operand, **attrs: Any) -> list[Value]:
+        """Apply an op. The results may be existing values or constants, with no new node."""
+        op = OPS[name]
+        values = self._operand_values(op, operands)
+        try:
+            attrs = _normalized_attributes(op, values, attrs)
+            types = _result_types(op, values, attrs)
+            plain = CHANNELS_LAST not in attrs and ACTIVATION not in attrs
+            if plain and op.is_identity is not None and op.is_identity(*values, **attrs):
+                return [values[0]]
+            if (folded := fold_constants(op, values, attrs, types, self.eager)) is not None:
+                return list(folded)
+            contents = track_contents(op, values, attrs, types[0]) if plain and len(types) == 1 else None
+        except ShapeError as error:
+            raise ShapeError(f"{self.source or name}: {error}") from None
+        if (known := constant_from_contents(contents, types[0])) is not None:
+            return [known]
+        node = Node(name, values, attrs, self.source)
+        node.outputs = [Value(result) for result in types]
+        node.output.tracked = contents
+        self.graph.insert(node, self.before)
+        return list(node.outputs)
+
+    def value(self, operand: Operand, dtype: DType | None = None) -> Value:
+        """The operand as a value. `dtype` is for numbers, sizes and sequences; values and arrays keep their own."""
+        assert operand is not None
+        if isinstance(operand, Value):
+            return operand
+        if isinstance(operand, np.ndarray):
+            return constant(operand)
+        if isinstance(operand, Sym):
+            self._sizes = self._sizes or SizeReader(self)
+            return self.cast(self._sizes.read(operand), dtype=dtype or INT64)
+        if isinstance(operand, Sequence) and any(isinstance(item, Value | Sym) for item in operand):
+            return self._vector(operand, dtype or INT64)
+        assert not (dtype is not None and dtype.kind != "f" and isinstance(operand, float)), f"{operand} is no {dtype}"
+        return constant(operand, dtype)
+
+    def _vector(self, items: Sequence[Any], dtype: DType) -> Value:
+        pieces = []
+        for is_runtime, run in itertools.groupby(items, lambda item: isinstance(item, Value | Sym)):
+            if is_runtime:
+                pieces += [self.flatten(self.cast(self.value(item, dtype), dtype=dtype)) for item in run]
+            else:
+                pieces.append(constant(list(run), dtype))
+        return self.concat(*pieces, axis=0)
+
+    def _operand_values(self, op: Op, operands: Sequence[Operand]) -> list[Any]:
+        values: list[Any] = [*operands, *[None] * (op.arity - len(operands))]
+        loose = [position for position, item in enumerate(values) if item is not None and type(item) is not Value]
+        if loose:
+            data = (item for position, item in enumerate(values) if position not in op.index_operands)
+            dtype = next((item.dtype for item in data if isinstance(item, Value | np.ndarray)), None)
+            for position in loose:
+                values[position] = self.value(values[position], None if position in op.index_operands else dtype)
+        return values
+
+    def flatten(self, x: Value) -> Value:
+        return x if x.rank == 1 else self.reshape(x, [x.size if isinstance(x.size, int) else -1])
+
+    def note(self, text: str) -> None:
+        """Add a line to the conversion's summary, such as an approximation that was made."""
+        (self.parent or self.graph).note(text)
+
+
+def _normalized_attributes(op: Op, operands: Sequence[Any], given: dict[str, Any]) -> dict[str, Any]:
+    attrs = op.defaults | {name: _plain(value) for name, value in given.items()}
+    for name in (CHANNELS_LAST, ACTIVATION):
+        if name in attrs and not attrs[name]:
+            del attrs[name]
+    if "axis" in attrs:
+        attrs["axis"] = normalize_axis(attrs["axis"], operands[0].rank)
+    if "axes" in attrs:
+        rank = operands[0].rank + len(attrs["axes"]) * (op.name == "unsqueeze")
+        attrs["axes"] = tuple(normalize_axis(axis, rank) for axis in attrs["axes"])
+        if len(set(attrs["axes"])) < len(attrs["axes"]):
+            raise ShapeError(f"axes {list(given['axes'])} repeat an axis")
+    return attrs
+
+
+def _plain(value: Any) -> Any:
+    """Attributes are hashable Python values."""
+    if isinstance(value, list | tuple | range):
+        return tuple(map(_plain, value))
+    return _plain(value.tolist()) if isinstance(value, np.generic | np.ndarray) else value
+
+
+def _result_types(op: Op, operands: Sequence[Any], attrs: dict[str, Any]) -> list[TensorType]:
+    channels_last = CHANNELS_LAST in attrs
+    if channels_last or ACTIVATION in attrs:
+        attrs = {name: value for name, value in attrs.items() if name not in (CHANNELS_LAST, ACTIVATION)}
+    if channels_last:
+        batch, *spatial, channels = operands[0].shape
+        operands = [Value(operands[0].type.with_shape([batch, channels, *spatial])), *operands[1:]]
+    given = op.type_rule(*operands, **attrs)
+    types = [given] if isinstance(given, TensorType) else list(given)
+    if channels_last:
+        batch, channels, *spatial = types[0].shape
+        types[0] = types[0].with_shape([batch, *spatial, channels])
+    for index, result in enumerate(types):
+        result.check_limits()
+        if any(map(dims.is_unwieldy, result.shape)):
+            types[index] = result.with_shape(dims.fresh() if dims.is_unwieldy(d) else d for d in result.shape)
+    return types

@@ -1,0 +1,116 @@
+"""What can be known about an op's results without running the model: constants and shape arithmetic."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from nnferry.ir import dims
+from nnferry.ir.evaluate import evaluate_op
+from nnferry.ir.graph import TRACKED_ELEMENTS, Value
+from nnferry.ir.op import Op
+from nnferry.ir.types import Array, TensorType
+from nnferry.ir.weights import Weights
+
+_EAGER_ELEMENTS = 1 << 12  # larger results are computed only when they are written
+_GROWTH_ELEMENTS = 1 << 18  # folding may enlarge a tensor up to here; beyond, the file would swell
+_DEEPEST_RECIPE = 40
+
+
+def identity_key(value: Value | None) -> object:
+    """Equal for values that are surely equal: small constants by content, all else by identity."""
+    if value is not None and value.weights is not None and value.weights.size <= TRACKED_ELEMENTS:
+        return value.type, value.array().tobytes()
+    return value
+
+
+def fold_constants(
+    op: Op, operands: Sequence[Value | None], attrs: dict[str, Any], types: Sequence[TensorType], eager: bool = False
+) -> list[Value] | None:
+    """The results as constants, if every operand is one. `eager` computes them now, whatever their size."""
+    sources = [value.weights for value in operands if value is not None and value.weights is not None]
+    if len(sources) < sum(value is not None for value in operands):
+        return None
+    if not eager and not (op.foldable and (op.evaluate or op.expand)):
+        return None
+
+    def compute() -> list[Array]:
+        return evaluate_op(op.name, [None if value is None else value.array() for value in operands], attrs)
+
+    if eager or not all(result.is_static for result in types):
+        return list(map(_realised, compute(), types))
+    read, written = sum(source.size for source in sources), sum(math.prod(t.static_shape) for t in types)
+    if written > max(read, _GROWTH_ELEMENTS):
+        return None
+    if written <= TRACKED_ELEMENTS:
+        return list(map(_realised, compute(), types))
+
+    # Weights that several nodes share must stay shared when each node transforms them alike.
+    first = next(value for value in operands if value is not None)
+    key = (op.name, *map(identity_key, operands), *attrs.items())
+    first.derived = first.derived or {}
+    if key not in first.derived:
+        depth = 1 + max(source.depth for source in sources)
+        if max(read, written) <= _EAGER_ELEMENTS or depth > _DEEPEST_RECIPE:
+            first.derived[key] = list(map(_realised, compute(), types))
+        else:
+            recipes = [partial(lambda index: compute()[index], index) for index in range(len(types))]
+            first.derived[key] = [
+                Value(result, weights=Weights(result.static_shape, result.dtype, recipe, depth))
+                for result, recipe in zip(types, recipes, strict=True)
+            ]
+    return first.derived[key]
+
+
+def _realised(array: Array, type: TensorType) -> Value:
+    with np.errstate(all="ignore"):
+        array = np.asarray(array, type.dtype)
+    return Value(TensorType(type.dtype, array.shape, type.quant), weights=Weights.of(array))
+
+
+def is_small(type: TensorType) -> bool:
+    return len(type.shape) <= 2 and type.is_static and math.prod(type.static_shape) <= TRACKED_ELEMENTS
+
+
+def contents_or_unknown(value: Value) -> Array:
+    contents = value.contents()
+    return np.full(value.type.static_shape, None, object) if contents is None else contents
+
+
+def track_contents(op: Op, operands: Sequence[Value | None], attrs: dict[str, Any], result: TensorType) -> Array | None:
+    """What is known of a small result's elements, if anything."""
+    if not is_small(result):
+        return None
+    if op.track is not None:
+        contents = op.track(*operands, **attrs)
+    elif op.moves_data and op.evaluate is not None:
+        arrays = _movable(op, operands)
+        contents = None if arrays is None else op.evaluate(*arrays, **attrs)
+    else:
+        return None
+    if contents is None:
+        return None
+    flat = contents.flat if isinstance(contents, np.ndarray) else [contents]
+    elements = [None if dims.is_unwieldy(element) else element for element in flat]
+    if all(element is None for element in elements):
+        return None
+    return np.array(elements, object).reshape(result.static_shape)
+
+
+def _movable(op: Op, operands: Sequence[Value | None]) -> list[Array] | None:
+    arrays = []
+    for position, value in enumerate(operands):
+        if value is None or not (value.is_constant if position in op.index_operands else is_small(value.type)):
+            return None
+        arrays.append(value.array() if position in op.index_operands else contents_or_unknown(value))
+    return arrays
+
+
+def constant_from_contents(contents: Array | None, type: TensorType) -> Value | None:
+    if contents is None or any(element is None or isinstance(element, dims.Sym) for element in contents.flat):
+        return None
+    return _realised(np.array(contents.tolist()).reshape(contents.shape), type)

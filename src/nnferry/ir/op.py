@@ -1,0 +1,87 @@
+"""What the IR knows about an operator, and the registry of operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+from nnferry.ir.types import TensorType
+
+if TYPE_CHECKING:
+    from nnferry.ir.graph import Value
+
+TypeRule: TypeAlias = "Callable[..., TensorType | Sequence[TensorType]]"
+Results: TypeAlias = "Value | Sequence[Value]"
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OPS: dict[str, Op] = {}
+
+# Any node may carry these besides its op's own attributes. Only a target's lowering sets them.
+CHANNELS_LAST = "channels_last"  # True: operand 0 and result 0 have their channels last, not second
+ACTIVATION = "activation"  # "relu" or "relu6", applied to the result
+
+
+@dataclass(frozen=True)
+class AxisRule:
+    """How an op runs on permuted operands to give results permuted alike.
+
+    Attributes named `axis` or `axes` always follow the permutation.
+    """
+
+    operands: tuple[int, ...] | None = (0,)  # those that are permuted; None means all, as they broadcast
+    per_axis: tuple[int, ...] = ()  # vectors that hold whole runs of one entry for each axis
+
+
+@dataclass(eq=False)
+class Op:
+    """Every hook takes the operands by position and the attributes by keyword, as the type rule declares them."""
+
+    name: str
+    type_rule: TypeRule
+    axis_rule: AxisRule | None = None
+    index_operands: tuple[int, ...] = ()  # Python numbers given here are int64, not the data's type
+    foldable: bool = True  # False keeps the node even when its operands are constant
+    random: bool = False
+    moves_data: bool = False  # it only selects and rearranges elements, so its meaning also runs on symbolic ones
+    evaluate: Callable[..., Any] | None = None
+    expand: Callable[..., Results | None] | None = None
+    track: Callable[..., Any] | None = None
+    is_identity: Callable[..., bool] | None = None
+    defaults: dict[str, Any] = field(init=False)
+    arity: int = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.defaults = dict(self.type_rule.__kwdefaults__ or {})
+        self.arity = self.type_rule.__code__.co_argcount
+
+    def meaning(self, function: Function) -> Function:
+        """Set the NumPy meaning: arrays in, arrays out. An op without one is evaluated through its expansion."""
+        self.evaluate = function
+        return function
+
+    def expansion(self, function: Function) -> Function:
+        """Set the exact expansion: `(b, *operands, **attributes)` gives the results, or None if it has none."""
+        self.expand = function
+        return function
+
+    def contents(self, function: Function) -> Function:
+        """Set the rule that gives a small result's elements (numbers, sizes or None) from the operand values."""
+        self.track = function
+        return function
+
+    def identity_when(self, function: Function) -> Function:
+        """Set the test for when the result is operand 0 itself, so that no node is needed."""
+        self.is_identity = function
+        return function
+
+
+def op(name: str, **traits: Any) -> Callable[[TypeRule], Op]:
+    """Declare an operator by its type rule, whose signature is the operator's operands and attributes."""
+
+    def register(type_rule: TypeRule) -> Op:
+        assert name not in OPS, f"{name} is declared twice"
+        OPS[name] = Op(name, type_rule, **traits)
+        return OPS[name]
+
+    return register

@@ -1,0 +1,58 @@
+"""Constant data: a view of the mapped source file, or a recipe that is run only when the data is needed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import BinaryIO
+
+import numpy as np
+
+from nnferry.ir.types import Array, DType
+from nnferry.wire.mapped import release_pages
+
+_CHUNK_BYTES = 1 << 21
+
+
+class Weights:
+    """A `Payload` for the writers. Nothing is cached, so memory follows the largest tensor, not the model."""
+
+    __slots__ = ("_load", "depth", "dtype", "shape")
+
+    def __init__(self, shape: tuple[int, ...], dtype: DType, load: Callable[[], Array], depth: int = 0) -> None:
+        self.shape = shape
+        self.dtype = dtype
+        self.depth = depth  # how many recipes stand between this and stored data
+        self._load = load
+
+    @classmethod
+    def of(cls, array: Array) -> Weights:
+        return cls(array.shape, array.dtype, lambda: array)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * int(self.dtype.itemsize)
+
+    def load(self) -> Array:
+        """The data. It may be a read-only or strided view."""
+        with np.errstate(all="ignore"):
+            array = np.asarray(self._load(), self.dtype)
+        assert array.shape == self.shape, f"a recipe for shape {self.shape} gave {array.shape}"
+        return array
+
+    def write_to(self, file: BinaryIO) -> None:
+        array = self.load()
+        if array.nbytes <= _CHUNK_BYTES // 16:
+            file.write(array.tobytes())
+            return
+        rows = array.reshape(-1) if array.flags.c_contiguous else array.squeeze()
+        step = max(1, _CHUNK_BYTES * len(rows) // rows.nbytes)
+        for start in range(0, len(rows), step):
+            file.write(np.ascontiguousarray(rows[start : start + step]).data)
+            if array.flags.c_contiguous:  # a strided view would fault the same pages in again
+                release_pages()
+        release_pages()
