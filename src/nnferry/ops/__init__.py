@@ -1,0 +1,26 @@
+"""The IR's operators, one file per family. Importing this package registers them all."""
+
+from nnferry.ops import (  # noqa: F401
+    activations,
+    arithmetic,
+    attention,
+    control,
+    convolution,
+    detection,
+    elementwise,
+    gathering,
+    matrices,
+    movement,
+    norms,
+    pooling,
+    quantization,
+    random,
+    recurrent,
+    reductions,
+    resize,
+    sampling,
+    scattering,
+    slicing,
+    sorting,
+    unary,
+)

@@ -1,0 +1,79 @@
+"""The boundary between real and quantised values.
+
+A quantised model is an ordinary float graph with these two ops around what runs on integers. A writer fuses
+dequantize -> op -> quantize into an integer kernel where it has one; anywhere else the expansions are exact.
+Compressed weights are dequantize(constant), which is never folded.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nnferry.ir import FLOAT16, FLOAT32, INT32, Array, Builder, DType, Quantization, TensorType, Value, op, require
+from nnferry.ops.elementwise import FLOATS, INTEGERS, check_operands
+
+
+def integer_range(dtype: DType, bits: int | None = None) -> tuple[int, int]:
+    bits = bits or 8 * dtype.itemsize
+    return (0, 2**bits - 1) if dtype.kind == "u" else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+
+
+def _check(x: Value, params: Quantization) -> None:
+    expected: list[object] = []
+    if params.axis is not None:
+        require(0 <= params.axis < x.rank, f"cannot quantise along axis {params.axis} of {x.type}")
+        size = x.shape[params.axis]
+        expected = [size]
+        if params.block_size:
+            expected = [*x.shape[: params.axis], -(-size // params.block_size), *x.shape[params.axis + 1 :]]
+    found = params.scale.shape
+    fits = len(found) == len(expected) and all(
+        a == b or not isinstance(b, int) for a, b in zip(found, expected, strict=True)
+    )
+    require(fits and params.zero_point.shape == found, f"scales of shape {list(found)} do not fit {x.type}")
+
+
+def spread(params: Quantization, values: Array, shape: tuple[object, ...]) -> Array:
+    """The scales or zero points, shaped to broadcast against the tensor."""
+    if params.axis is None:
+        return values
+    if params.block_size is None:
+        return values.reshape(-1, *[1] * (len(shape) - params.axis - 1))
+    size = shape[params.axis]
+    count = size if isinstance(size, int) else values.shape[params.axis] * params.block_size
+    return np.take(values, np.arange(count) // params.block_size, params.axis)
+
+
+@op("quantize")
+def quantize(x: Value, *, params: Quantization, dtype: DType) -> TensorType:
+    """round(x / scale) + zero_point, halves to even, saturated."""
+    check_operands(FLOATS, x)
+    _check(x, params)
+    return TensorType(np.dtype(dtype), x.shape, params)
+
+
+@quantize.expansion
+def _(b: Builder, x: Value, *, params: Quantization, dtype: DType) -> Value:
+    scale, zero = (spread(params, values, x.shape).astype(x.dtype) for values in (params.scale, params.zero_point))
+    low, high = integer_range(np.dtype(dtype), params.bits)
+    return b.cast(b.clip(b.add(b.round(b.div(x, scale)), zero), low=float(low), high=float(high)), dtype=dtype)
+
+
+@op("dequantize", foldable=False)
+def dequantize(x: Value, *, params: Quantization | None = None) -> TensorType:
+    """(x - zero_point) * scale, in float32. Without parameters, it widens float16 weights."""
+    if params is None:
+        require(x.dtype == FLOAT16, f"{x.type} needs quantisation parameters")
+    else:
+        check_operands(INTEGERS, x)
+        _check(x, params)
+    return TensorType(FLOAT32, x.shape)
+
+
+@dequantize.expansion
+def _(b: Builder, x: Value, *, params: Quantization | None) -> Value:
+    if params is None:
+        return b.cast(x, dtype=FLOAT32)
+    if params.zero_point.any():
+        x = b.sub(b.cast(x, dtype=INT32), spread(params, params.zero_point, x.shape).astype(INT32))
+    return b.mul(b.cast(x, dtype=FLOAT32), spread(params, params.scale, x.shape).astype(FLOAT32))

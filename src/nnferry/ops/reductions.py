@@ -1,0 +1,113 @@
+"""Reductions and running totals. A reduced axis stays, with size 1: squeeze it to drop it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nnferry.ir import INT32, INT64, Array, AxisRule, Builder, Op, Shape, TensorType, Value, dims, op
+from nnferry.ops.elementwise import BOOLS, NUMBERS, check_operands
+
+
+def _reduced(x: Value, axes: tuple[int, ...]) -> Shape:
+    return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+
+
+def _reduction(name: str, kinds: str, function: Callable[..., Any], symbolic: Callable[..., Any] | None = None) -> Op:
+    @op(name, axis_rule=AxisRule())
+    def declared(x: Value, *, axes: tuple[int, ...]) -> TensorType:
+        check_operands(kinds, x)
+        return TensorType(x.dtype, _reduced(x, axes))
+
+    @declared.contents
+    def _(x: Value, *, axes: tuple[int, ...]) -> Any:
+        if symbolic is None or x.tracked is None or x.is_float or len(axes) < x.rank:
+            return None
+        elements = x.elements()
+        return None if any(element is None for element in elements) else functools.reduce(symbolic, elements)
+
+    declared.meaning(lambda x, *, axes: function(x, axis=axes, keepdims=True))
+    declared.identity_when(lambda x, *, axes: all(x.shape[axis] == 1 for axis in axes))
+    return declared
+
+
+def _extreme(dtype: Any, highest: bool) -> Any:
+    if dtype.kind == "f":
+        return np.inf if highest else -np.inf
+    return np.iinfo(dtype).max if highest else np.iinfo(dtype).min
+
+
+reduce_sum = _reduction("reduce_sum", NUMBERS, np.sum, lambda x, y: x + y)
+reduce_prod = _reduction("reduce_prod", NUMBERS, np.prod, lambda x, y: x * y)
+reduce_mean = _reduction("reduce_mean", NUMBERS, np.mean)  # integers truncate
+reduce_max = _reduction(
+    "reduce_max", NUMBERS, lambda x, **k: x.max(initial=_extreme(x.dtype, False), **k), dims.maximum
+)
+reduce_min = _reduction("reduce_min", NUMBERS, lambda x, **k: x.min(initial=_extreme(x.dtype, True), **k), dims.minimum)
+reduce_any = _reduction("reduce_any", BOOLS, np.any)
+reduce_all = _reduction("reduce_all", BOOLS, np.all)
+
+reduce_any.expansion(lambda b, x, *, axes: b.greater(b.reduce_sum(b.cast(x, dtype=INT32), axes=axes), 0))
+reduce_all.expansion(lambda b, x, *, axes: b.logical_not(b.reduce_any(b.logical_not(x), axes=axes)))
+
+
+@reduce_mean.expansion
+def _(b: Builder, x: Value, *, axes: tuple[int, ...]) -> Value:
+    return b.div(b.reduce_sum(x, axes=axes), dims.product(x.shape[axis] for axis in axes))
+
+
+def reverse_order(b: Builder, x: Value) -> Value:
+    """A one-to-one map that turns the order around and undoes itself. Negation overflows on integers."""
+    return b.neg(x) if x.is_float else b.bit_not(x)
+
+
+reduce_min.expansion(lambda b, x, *, axes: reverse_order(b, b.reduce_max(reverse_order(b, x), axes=axes)))
+
+
+def _position(name: str, function: Callable[..., Any]) -> Op:
+    @op(name, axis_rule=AxisRule())
+    def declared(x: Value, *, axis: int) -> TensorType:
+        """The first of equal extremes wins."""
+        check_operands(NUMBERS, x)
+        return TensorType(INT64, _reduced(x, (axis,)))
+
+    declared.meaning(lambda x, *, axis: function(x, axis=axis, keepdims=True))
+    return declared
+
+
+arg_max = _position("arg_max", np.argmax)
+arg_min = _position("arg_min", np.argmin)
+
+arg_min.expansion(lambda b, x, *, axis: b.arg_max(reverse_order(b, x), axis=axis))
+
+
+@arg_max.expansion
+def _(b: Builder, x: Value, *, axis: int) -> Value:
+    positions = b.cast(b.range(0, x.shape[axis], 1), dtype=INT32)
+    positions = b.unsqueeze(positions, axes=range(1, x.rank - axis))
+    candidates = b.where(b.equal(x, b.reduce_max(x, axes=[axis])), positions, x.shape[axis] - 1)
+    return b.cast(b.reduce_min(candidates, axes=[axis]), dtype=INT64)
+
+
+def _running(name: str, function: Callable[..., Any], neutral: int) -> Op:
+    @op(name, axis_rule=AxisRule())
+    def declared(x: Value, *, axis: int, exclusive: bool = False, reverse: bool = False) -> TensorType:
+        check_operands(NUMBERS, x)
+        return x.type.with_dtype(x.dtype)
+
+    @declared.meaning
+    def _(x: Array, *, axis: int, exclusive: bool, reverse: bool) -> Array:
+        x = np.flip(x, axis) if reverse else x
+        if exclusive:
+            x = np.delete(np.insert(x, 0, neutral, axis), -1, axis)
+        totals: Array = function(x, axis=axis, dtype=x.dtype)
+        return np.flip(totals, axis) if reverse else totals
+
+    return declared
+
+
+cumsum = _running("cumsum", np.cumsum, 0)
+cumprod = _running("cumprod", np.cumprod, 1)

@@ -1,0 +1,1 @@
+"""Format-neutral rewrites of the IR, one to a file."""

@@ -1,0 +1,56 @@
+"""Ways for a target's rewrites to fit a node to a kernel: another layout, or another element type."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nnferry.ir import OPS, Builder, DType, Node, Value
+from nnferry.ir.op import CHANNELS_LAST
+from nnferry.ops.movement import inverse_permutation, move_axis, with_rank
+from nnferry.passes.rewrite import reapply
+
+
+def channels_last(b: Builder, node: Node) -> Value:
+    """A channels-first op (convolution, pool...) as its channels-last twin between two transposes."""
+    (result,) = reapply(b, node, move_axis(b, node.inputs[0], 1, -1), *node.inputs[1:], **{CHANNELS_LAST: True})
+    return move_axis(b, result, -1, 1)
+
+
+def permuted_operands(node: Node) -> Sequence[int]:
+    """The positions of the operands that the node's axis rule permutes."""
+    rule = OPS[node.op].axis_rule
+    assert rule is not None, f"{node.op} has no axis rule"
+    positions = range(len(node.inputs)) if rule.operands is None else rule.operands
+    return [position for position in positions if node.inputs[position] is not None and node.inputs[position].rank]
+
+
+def apply_permuted(b: Builder, node: Node, perm: Sequence[int], operands: Sequence[Value | None]) -> list[Value]:
+    """The node's op on operands that are already transposed by `perm`. The results are transposed alike."""
+    rule, operands, new_axis = OPS[node.op].axis_rule, list(operands), inverse_permutation(perm)
+    assert rule is not None
+    for position in rule.per_axis:
+        runs = range(0, node.inputs[position].shape[0], len(perm))
+        operands[position] = b.gather(operands[position], [run + axis for run in runs for axis in perm], axis=0)
+    changes: dict[str, object] = {}
+    if "axis" in node.attrs:
+        changes["axis"] = new_axis[node.attrs["axis"]]
+    if "axes" in node.attrs:
+        changes["axes"] = [new_axis[axis] for axis in node.attrs["axes"]]
+    return reapply(b, node, *operands, **changes)
+
+
+def permuted(b: Builder, node: Node, perm: Sequence[int]) -> list[Value]:
+    """The same results, computed on operands transposed by `perm`; for instance to bring an axis last."""
+    operands = list(node.inputs)
+    for position in permuted_operands(node):
+        operands[position] = b.transpose(with_rank(b, operands[position], len(perm)), perm=perm)
+    return [b.transpose(result, perm=inverse_permutation(perm)) for result in apply_permuted(b, node, perm, operands)]
+
+
+def computed_as(b: Builder, node: Node, old: DType, new: DType) -> list[Value]:
+    """The same results, with every operand of one type cast to another. The caller knows that the values fit."""
+    operands = [
+        b.cast(value, dtype=new) if value is not None and value.dtype == old else value for value in node.inputs
+    ]
+    results = reapply(b, node, *operands)
+    return [b.cast(result, dtype=wanted.dtype) for result, wanted in zip(results, node.outputs, strict=True)]

@@ -1,0 +1,113 @@
+"""The sweep that every local pass runs on: visit nodes in order, and replace those that a rule rewrites."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import nnferry.ops  # noqa: F401  (rules call ops by name)
+from nnferry.ir import Builder, Dim, Graph, Node, Value
+
+# Gives values that equal the node's results, built with the builder; or None to leave the node alone.
+Rule = Callable[[Builder, Node], "Value | Sequence[Value] | None"]
+
+_MAX_GENERATIONS = 200
+
+
+class Rules:
+    """Rules by the op at which their pattern ends. The first that applies wins."""
+
+    def __init__(self, *included: Rules) -> None:
+        self._entries: list[tuple[tuple[str, ...], Rule]] = [entry for rules in included for entry in rules._entries]
+        self._by_op: dict[str, list[Rule]] = {}
+
+    def on(self, *ops: str) -> Callable[[Rule], Rule]:
+        """Register a rule for these ops, or for every op if none is named."""
+
+        def register(rule: Rule) -> Rule:
+            self._entries.append((ops, rule))
+            self._by_op.clear()
+            return rule
+
+        return register
+
+    def ops(self) -> set[str]:
+        return {name for ops, _ in self._entries for name in ops}
+
+    def __call__(self, b: Builder, node: Node) -> Value | Sequence[Value] | None:
+        if node.op not in self._by_op:
+            self._by_op[node.op] = [rule for ops, rule in self._entries if not ops or node.op in ops]
+        for rule in self._by_op[node.op]:
+            if (results := rule(b, node)) is not None:
+                return results
+        return None
+
+
+def rewrite(graph: Graph, rule: Rule) -> bool:
+    """Sweep once, through subgraphs too, visiting the new nodes as well. Tells whether anything changed."""
+    changed = False
+    generations: dict[Node, int] = {}
+    node = graph.sink.next
+    while node is not graph.sink:
+        if node.graph is None:
+            node = node.next
+            continue
+        anchor = node.previous
+        results = rule(Builder(graph, node, source=node.source), node)
+        created = _nodes_between(anchor, node)
+        if results is not None:
+            generation = generations.pop(node, 0) + 1
+            assert generation < _MAX_GENERATIONS, f"the rewrites of {node} go round in a circle"
+            generations.update(dict.fromkeys(created, generation))
+            replace(node, results)
+            changed = True
+        for new in reversed(created):
+            graph.remove_if_unused(new)
+        if results is None:
+            for subgraph in node.subgraphs:
+                changed |= rewrite(subgraph, rule)
+        node = created[0] if created and results is not None else node.next
+        if node.graph is None:
+            node = next((new for new in created if new.graph is not None), node)
+    return changed
+
+
+def _nodes_between(first: Node, last: Node) -> list[Node]:
+    nodes = []
+    while (first := first.next) is not last:
+        nodes.append(first)
+    return nodes
+
+
+def replace(node: Node, results: Value | Sequence[Value]) -> None:
+    """Give the node's users the equal values instead, and remove what is then unused."""
+    for old, new in zip(node.outputs, [results] if isinstance(results, Value) else results, strict=True):
+        same = old.dtype == new.dtype and old.rank == new.rank and not any(map(_differ, old.shape, new.shape))
+        assert same and old is not new, f"{node} gives {old.type}, but its replacement gives {new.type}"
+        if new.producer is not None:
+            if new.shape != old.shape:
+                new.type = new.type.with_shape(map(_better_known, old.shape, new.shape))
+            new.name = new.name or old.name
+            new.tracked = old.tracked if new.tracked is None else new.tracked
+        old.replace_uses_with(new)
+    assert node.graph is not None
+    node.graph.remove_if_unused(node)
+
+
+def _differ(old: Dim, new: Dim) -> bool:
+    return isinstance(old, int) and isinstance(new, int) and old != new
+
+
+def _better_known(old: Dim, new: Dim) -> Dim:
+    """Users' types speak of the old size, so it stays unless the new one is static."""
+    return new if isinstance(new, int) else old
+
+
+def remove_dead_nodes(graph: Graph) -> None:
+    for nested in list(graph.graphs()):
+        for node in reversed(nested):
+            nested.remove_if_unused(node)
+
+
+def reapply(b: Builder, node: Node, *operands: Value | None, **changes: object) -> list[Value]:
+    """The node's op again, on these operands (by default its own) and with some attributes changed."""
+    return b.emit(node.op, *(operands or node.inputs), **(node.attrs | changes))
