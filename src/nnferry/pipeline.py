@@ -13,6 +13,16 @@ from nnferry.options import InputSpec, ReadOptions, WriteOptions
 from nnferry.passes.optimize import optimize
 
 
+def read_options(
+    inputs: Mapping[str, Any] | None = None,
+    outputs: Sequence[str] | None = None,
+    weights: str | Path | None = None,
+    signature: str | None = None,
+) -> ReadOptions:
+    specs = {name: InputSpec.parse(name, spec) for name, spec in (inputs or {}).items()}
+    return ReadOptions(specs, tuple(outputs or ()), Path(weights) if weights else None, signature)
+
+
 def read_model(path: Path, options: ReadOptions) -> Graph:
     return reader_for(detect_format(path)).read(path, options)
 

@@ -1,0 +1,1 @@
+"""Run a converted file and its source on their own runtimes, and compare the answers."""

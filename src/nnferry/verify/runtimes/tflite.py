@@ -1,0 +1,72 @@
+"""LiteRT's interpreter, with its default delegate (XNNPACK) unless inner tensors are wanted."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from nnferry.formats.tflite.schema import SCHEMA
+from nnferry.ir.types import Array
+from nnferry.verify.runtimes import Request, Runner, Tensors
+from nnferry.wire.flat_reader import read_root
+from nnferry.wire.mapped import map_file
+
+
+def load(request: Request) -> Runner:
+    from ai_edge_litert.interpreter import Interpreter
+
+    net = Interpreter(model_path=str(request.path), num_threads=1)
+    inputs, outputs = _by_name(net.get_input_details()), _by_name(net.get_output_details())
+    if request.signature is None and set(request.inputs) == set(inputs) and set(request.outputs) <= set(outputs):
+        return _main_graph(net, inputs, {name: outputs[name] for name in request.outputs or outputs})
+    for key, signature in net.get_signature_list().items():
+        has_names = set(request.inputs) == set(signature["inputs"]) and set(request.outputs) <= set(
+            signature["outputs"]
+        )
+        if has_names and request.signature in (None, key):
+            return _signature(net.get_signature_runner(key), request)
+    if set(request.inputs) != set(inputs):
+        raise ValueError(f"the file's inputs are {', '.join(inputs)}, not {', '.join(request.inputs)}")
+    net = Interpreter(model_path=str(request.path), num_threads=1, experimental_preserve_all_tensors=True)
+    tensors = _by_name(net.get_tensor_details())
+    if missing := [name for name in request.outputs if name not in tensors]:
+        raise ValueError(f"the file has no tensor named {', '.join(missing)}")
+    return _main_graph(net, inputs, {name: tensors[name] for name in request.outputs or outputs})
+
+
+def tensor_names(request: Request) -> list[str]:
+    graph = read_root(SCHEMA, map_file(request.path)).subgraphs[0]
+    names = (graph.tensors[int(index)].name for op in graph.operators or () for index in op.outputs)
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def _by_name(details: list[dict[str, Any]]) -> dict[str, Any]:
+    return {detail["name"]: detail for detail in details}
+
+
+def _main_graph(net: Any, inputs: dict[str, Any], outputs: dict[str, Any]) -> Runner:
+    shapes = {name: tuple(slot["shape"]) for name, slot in inputs.items()}
+
+    def run(feeds: Mapping[str, Array]) -> Tensors:
+        for name, slot in inputs.items():
+            if feeds[name].shape != shapes[name]:
+                net.resize_tensor_input(slot["index"], feeds[name].shape, strict=True)
+                shapes[name] = feeds[name].shape
+        net.allocate_tensors()
+        net.reset_all_variables()
+        for name, slot in inputs.items():
+            net.set_tensor(slot["index"], feeds[name].astype(slot["dtype"], copy=False))
+        net.invoke()
+        return {name: net.get_tensor(slot["index"]) for name, slot in outputs.items()}
+
+    return run
+
+
+def _signature(runner: Any, request: Request) -> Runner:
+    slots = runner.get_input_details()
+
+    def run(feeds: Mapping[str, Array]) -> Tensors:
+        results = runner(**{name: feeds[name].astype(slot["dtype"], copy=False) for name, slot in slots.items()})
+        return {name: results[name] for name in request.outputs or results}
+
+    return run
