@@ -1,13 +1,28 @@
-"""Convolutions over [batch, channels, *spatial], with one to three spatial axes."""
+"""Convolutions over [batch, channels, *spatial]. Their expansions are the steps in `convolution_steps`."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from nnferry.ir import Dim, TensorType, Value, op, require
+import numpy as np
+
+from nnferry.ir import Array, Builder, Dim, TensorType, Value, op, require
 from nnferry.ir.types import same_size
+from nnferry.ops import convolution_steps as steps
 from nnferry.ops.elementwise import FLOATS, check_operands
-from nnferry.ops.windows import Pads, check_window, window_counts, window_span
+from nnferry.ops.windows import (
+    Pads,
+    Sizes,
+    check_window,
+    explicit_pads,
+    pad_array,
+    static,
+    tap_views,
+    widened,
+    window_counts,
+    window_span,
+)
 
 
 def _check(x: Value, weight: Value, bias: Value | None, groups: int) -> tuple[int, ...]:
@@ -45,6 +60,36 @@ def conv(
     return _result(x, bias, outputs, window_counts(x.shape[2:], kernel, strides, dilations, pads))
 
 
+@conv.meaning
+def _(
+    x: Array, weight: Array, bias: Array | None, *, strides: Sizes, dilations: Sizes, pads: Pads, groups: int
+) -> Array:
+    batch, (outputs, inputs), kernel = len(x), weight.shape[:2], weight.shape[2:]
+    counts = static(window_counts(x.shape[2:], kernel, strides, dilations, pads))
+    padded = pad_array(widened(x), static(explicit_pads(x.shape[2:], kernel, strides, dilations, pads)))
+    taps = np.moveaxis(widened(weight).reshape(groups, outputs // groups, inputs, -1), -1, 0).copy()
+    total = np.zeros((batch, groups, outputs // groups, math.prod(counts)), padded.dtype)
+    for tap, view in zip(taps, tap_views(padded, counts, kernel, strides, dilations), strict=True):
+        columns = np.ascontiguousarray(view).reshape(batch, groups, inputs, math.prod(counts))
+        total += tap * columns if inputs == 1 else tap @ columns
+    return _with_bias(total.reshape(batch, outputs, *counts), bias).astype(x.dtype, copy=False)
+
+
+def _with_bias(y: Array, bias: Array | None) -> Array:
+    return y if bias is None else y + bias.reshape(-1, *[1] * (y.ndim - 2))
+
+
+@conv.expansion
+def _(b: Builder, x: Value, weight: Value, bias: Value | None, **attrs: Any) -> Value | None:
+    window = steps.Conv("conv", x, weight, bias, **attrs)
+    return (
+        steps.as_2d(b, window)
+        or steps.without_idle_dilations(b, window)
+        or steps.without_pads(b, window)
+        or steps.without_groups(b, window)
+    )
+
+
 @op("conv_transpose")
 def conv_transpose(
     x: Value,
@@ -68,6 +113,36 @@ def conv_transpose(
         for axis, size in enumerate(x.shape[2:])
     ]
     return _result(x, bias, outputs * groups, spatial)
+
+
+@conv_transpose.meaning
+def _(
+    x: Array, weight: Array, bias: Array | None, *, strides: Sizes, dilations: Sizes, pads: Sizes, groups: int
+) -> Array:
+    batch, sizes, (inputs, outputs), kernel = len(x), x.shape[2:], weight.shape[:2], weight.shape[2:]
+    columns = widened(x).reshape(batch, groups, inputs // groups, math.prod(sizes))
+    taps = widened(weight).reshape(groups, inputs // groups, outputs, -1).transpose(3, 0, 2, 1).copy()
+    full = [(n - 1) * s + window_span(k, d) for n, s, k, d in zip(sizes, strides, kernel, dilations, strict=True)]
+    total = np.zeros((batch, groups * outputs, *full), columns.dtype)
+    for tap, view in zip(taps, tap_views(total, sizes, kernel, strides, dilations), strict=True):
+        view += (tap @ columns).reshape(view.shape)
+    total = pad_array(total, [max(-amount, 0) for amount in pads])
+    kept = [slice(max(pads[axis], 0), -max(pads[len(sizes) + axis], 0) or None) for axis in range(len(sizes))]
+    return _with_bias(total[(..., *kept)], bias).astype(x.dtype, copy=False)
+
+
+@conv_transpose.expansion
+def _(b: Builder, x: Value, weight: Value, bias: Value | None, **attrs: Any) -> Value | None:
+    window = steps.Conv("conv_transpose", x, weight, bias, **attrs)
+    if window.groups > 1 and window.groups == weight.shape[0] and x.rank == 4:
+        return steps.transposed_as_conv(b, window)  # one depthwise convolution beats one node for each channel
+    return (
+        steps.as_2d(b, window)
+        or steps.without_groups(b, window)
+        or steps.without_dilations(b, window)
+        or steps.without_pads(b, window)
+        or steps.transposed_as_conv(b, window)
+    )
 
 
 @op("deform_conv")

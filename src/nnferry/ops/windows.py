@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 
-from nnferry.ir import Dim, dims, require
+import numpy as np
+
+from nnferry.ir import Array, Builder, Dim, Operand, Value, dims, require
+from nnferry.ops.movement import reshape_to
+from nnferry.ops.slicing import END, pad_or_crop, slice_axis
 
 SAME_UPPER, SAME_LOWER = "same_upper", "same_lower"
 
 # Every spatial axis's start and then every end; or SAME_*, which stays symbolic so that it serves any size.
 Pads = tuple[int, ...] | str
+Sizes = tuple[int, ...]
 
 
 def window_span(kernel: int, dilation: int) -> int:
@@ -63,3 +69,95 @@ def window_counts(
         )
         counts.append(count)
     return counts
+
+
+def is_padded(pads: Pads) -> bool:
+    return isinstance(pads, str) or any(pads)
+
+
+def pads_of_axes(pads: Pads, start: int, stop: int | None = None) -> Pads:
+    """The padding of a run of the spatial axes."""
+    if isinstance(pads, str):
+        return pads
+    return pads[: len(pads) // 2][start:stop] + pads[len(pads) // 2 :][start:stop]
+
+
+def pads_with_unit_axis(pads: Pads, position: int) -> Pads:
+    """The padding of one axis, beside a new unpadded one at this position."""
+    if isinstance(pads, str):
+        return pads
+    return (0, pads[0], 0, pads[1]) if position == 0 else (pads[0], 0, pads[1], 0)
+
+
+def effective_dilations(kernel: Sequence[int], dilations: Sequence[int]) -> Sizes:
+    return tuple(1 if size == 1 else dilation for size, dilation in zip(kernel, dilations, strict=True))
+
+
+def pad_spatial(b: Builder, x: Value, pads: Sequence[Dim], fill: Operand = None) -> Value:
+    """Pad the trailing axes: starts, then ends. Negative amounts crop."""
+    count = len(pads) // 2
+    others = [0] * (x.rank - count)
+    amounts = [*others, *pads[:count], *others, *pads[count:]]
+    if all(isinstance(amount, int) for amount in pads):
+        cuts = [max(-amount, 0) for amount in amounts if isinstance(amount, int)]
+        if axes := [axis for axis in range(x.rank) if cuts[axis] or cuts[x.rank + axis]]:
+            starts, ends = [cuts[axis] for axis in axes], [-cuts[x.rank + axis] or END for axis in axes]
+            x = b.slice(x, starts, ends, axes=axes, steps=[1] * len(axes))
+        return b.pad(x, [dims.maximum(amount, 0) for amount in amounts], fill)
+    return pad_or_crop(b, x, amounts, fill)
+
+
+def pad_axis(b: Builder, x: Value, axis: int, before: Dim, after: Dim) -> Value:
+    later = [0] * (x.rank - axis - 1)
+    return pad_spatial(b, x, [before, *later, after, *later])
+
+
+def tap_slices(b: Builder, x: Value, axis: int, kernel: int, stride: int = 1, dilation: int = 1) -> list[Value]:
+    """For each position in an unpadded window, what it reads along one axis."""
+    return [
+        slice_axis(b, x, axis, tap * dilation, (tap + 1 - kernel) * dilation or None, stride) for tap in range(kernel)
+    ]
+
+
+def window_positions(b: Builder, count: Dim, kernel: int, stride: int, dilation: int, before: Dim = 0) -> Value:
+    """[count, kernel]: where each window reads along an axis. Padding lies outside the axis."""
+    starts = b.sub(b.mul(b.range(0, count, 1), stride), before)
+    return b.add(b.unsqueeze(starts, axes=[1]), np.arange(kernel, dtype=np.int64) * dilation)
+
+
+def stuff_zeros(b: Builder, x: Value, axis: int, stride: int) -> Value:
+    """Put stride - 1 zeros after every element along an axis."""
+    if stride == 1:
+        return x
+    rows = reshape_to(b, x, [dims.product(x.shape[: axis + 1]), 1, dims.product(x.shape[axis + 1 :])])
+    shape = [*x.shape[:axis], x.shape[axis] * stride, *x.shape[axis + 1 :]]
+    return reshape_to(b, pad_axis(b, rows, 1, 0, stride - 1), shape)
+
+
+def tap_views(x: Array, counts: Sequence[int], kernel: Sizes, strides: Sizes, dilations: Sizes) -> Iterator[Array]:
+    """For each position in the window, in row-major order, a view of what it reads from the trailing axes."""
+    for taps in itertools.product(*map(range, kernel)):
+        index = [
+            slice(tap * dilation, tap * dilation + count * stride, stride)
+            for tap, count, stride, dilation in zip(taps, counts, strides, dilations, strict=True)
+        ]
+        yield x[(..., *index)]
+
+
+def pad_array(x: Array, pads: Sequence[int], fill: float = 0) -> Array:
+    """Pad the trailing axes: starts, then ends."""
+    count = len(pads) // 2
+    widths = [(0, 0)] * (x.ndim - count) + list(zip(pads[:count], pads[count:], strict=True))
+    return np.pad(x, widths, constant_values=np.asarray(fill, x.dtype)) if any(pads) else x
+
+
+def static(sizes: Sequence[Dim]) -> Sizes:
+    """Sizes that were computed from static ones."""
+    known = tuple(size for size in sizes if isinstance(size, int))
+    assert len(known) == len(sizes), f"{sizes} are not static"
+    return known
+
+
+def widened(x: Array) -> Array:
+    """Half precision is too coarse to sum in."""
+    return x.astype(np.float32) if x.dtype == np.float16 else x
