@@ -6,9 +6,10 @@ A `Dim` is a plain int whenever its value is known. `==` means "provably equal",
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -261,6 +262,30 @@ def symbols_in(dim: Dim) -> set[Sym]:
     for atom in itertools.chain.from_iterable(terms_of(dim)):
         found |= {from_atom(atom)} if atom.kind == "symbol" else set().union(*map(symbols_in, atom.args))
     return found
+
+
+def substitute(dim: Dim, value_of: Callable[[Sym], int]) -> int:
+    """The size once every symbol has a value."""
+
+    def evaluate(atom: Atom) -> int:
+        if atom.kind == "symbol":
+            return value_of(from_atom(atom))
+        return functools.reduce(_ON_NUMBERS[atom.kind], [substitute(arg, value_of) for arg in atom.args])
+
+    return sum(factor * math.prod(map(evaluate, monomial)) for monomial, factor in terms_of(dim).items())
+
+
+_ON_NUMBERS: dict[str, Callable[[int, int], int]] = {
+    "floordiv": lambda a, b: a // b if b else 0,
+    "min": min,
+    "max": max,
+    "broadcast": lambda a, b: b if a == 1 else a,
+}
+
+
+def is_short(dim: Dim) -> bool:
+    """Is it cheaper to compute than to wait for a tensor that has it?"""
+    return len(str(dim)) <= 80
 
 
 def is_unwieldy(dim: object) -> bool:

@@ -31,6 +31,7 @@ class AxisRule:
 
     operands: tuple[int, ...] | None = (0,)  # those that are permuted; None means all, as they broadcast
     per_axis: tuple[int, ...] = ()  # vectors that hold whole runs of one entry for each axis
+    when: Callable[[dict[str, Any]], bool] | None = None  # the attributes for which the rule holds; None means all
 
 
 @dataclass(eq=False)

@@ -31,13 +31,21 @@ class SizeReader:
             return self._b.value(size, INT64)
         known = self._known.get(size)
         if known is None or (known.producer is not None and known.producer.graph is None):
-            known = self._find(size, itertools.islice(self._in_scope(), len(self._b.graph.inputs) + _NEARBY_VALUES))
+            known = self._find(size, self._candidates(size))
             known = known or (self._read_atom(size.atom) if size.atom else self._add_terms(size))
             self._known[size] = known
         return known
 
+    def _follows_from_inputs(self, size: Sym) -> bool:
+        """Arithmetic on the inputs' shapes can run before the model, and stands in the way of no fusion."""
+        given = {dim for value in self._b.graph.inputs for dim in value.shape}
+        return dims.is_short(size) and dims.symbols_in(size) <= given
+
+    def _candidates(self, size: Sym) -> Iterator[Value]:
+        nearby = 0 if self._follows_from_inputs(size) else _NEARBY_VALUES
+        return itertools.islice(self._in_scope(), len(self._b.graph.inputs) + nearby)
+
     def _in_scope(self) -> Iterator[Value]:
-        """Inputs first: reading their shapes stands in the way of no fusion."""
         yield from self._b.graph.inputs
         if self._b.before is not self._b.graph.sink:
             yield from filter(None, self._b.before.inputs)
@@ -64,7 +72,7 @@ class SizeReader:
 
     def _read_atom(self, atom: Atom) -> Value:
         b, size = self._b, dims.from_atom(atom)
-        if (found := self._find(size, self._in_scope())) is not None:
+        if not self._follows_from_inputs(size) and (found := self._find(size, self._in_scope())) is not None:
             return found
         if atom.kind == "symbol":
             return self._read_outside(size) or self._solve(atom)

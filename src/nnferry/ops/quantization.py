@@ -9,8 +9,23 @@ from __future__ import annotations
 
 import numpy as np
 
-from nnferry.ir import FLOAT16, FLOAT32, INT32, Array, Builder, DType, Quantization, TensorType, Value, op, require
+from nnferry.ir import (
+    FLOAT16,
+    FLOAT32,
+    INT32,
+    Array,
+    AxisRule,
+    Builder,
+    DType,
+    Quantization,
+    TensorType,
+    Value,
+    op,
+    require,
+)
 from nnferry.ops.elementwise import FLOATS, INTEGERS, check_operands
+
+_PER_TENSOR = AxisRule(when=lambda attrs: attrs["params"] is None or attrs["params"].axis is None)
 
 
 def integer_range(dtype: DType, bits: int | None = None) -> tuple[int, int]:
@@ -44,7 +59,7 @@ def spread(params: Quantization, values: Array, shape: tuple[object, ...]) -> Ar
     return np.take(values, np.arange(count) // params.block_size, params.axis)
 
 
-@op("quantize")
+@op("quantize", axis_rule=_PER_TENSOR)
 def quantize(x: Value, *, params: Quantization, dtype: DType) -> TensorType:
     """round(x / scale) + zero_point, halves to even, saturated."""
     check_operands(FLOATS, x)
@@ -59,7 +74,7 @@ def _(b: Builder, x: Value, *, params: Quantization, dtype: DType) -> Value:
     return b.cast(b.clip(b.add(b.round(b.div(x, scale)), zero), low=float(low), high=float(high)), dtype=dtype)
 
 
-@op("dequantize", foldable=False)
+@op("dequantize", axis_rule=_PER_TENSOR, foldable=False)
 def dequantize(x: Value, *, params: Quantization | None = None) -> TensorType:
     """(x - zero_point) * scale, in float32. Without parameters, it widens float16 weights."""
     if params is None:
@@ -77,3 +92,9 @@ def _(b: Builder, x: Value, *, params: Quantization | None) -> Value:
     if params.zero_point.any():
         x = b.sub(b.cast(x, dtype=INT32), spread(params, params.zero_point, x.shape).astype(INT32))
     return b.mul(b.cast(x, dtype=FLOAT32), spread(params, params.scale, x.shape).astype(FLOAT32))
+
+
+def is_stored(value: Value) -> bool:
+    """Is this a constant, plain or compressed?"""
+    node = value.made_by("dequantize")
+    return value.is_constant or (node is not None and node.inputs[0].is_constant)

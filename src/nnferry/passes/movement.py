@@ -1,0 +1,100 @@
+"""Rules that merge or drop transposes, reshapes, casts and other data movement."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnferry.ir import Builder, Node, Shape, Sym, Value
+from nnferry.ops.movement import reshape_to
+from nnferry.passes.rewrite import Rules
+
+RULES = Rules()
+RESHAPES = ("reshape", "squeeze", "unsqueeze")
+
+
+def moves_nothing(shape: Shape, perm: Sequence[int]) -> bool:
+    """A transpose that only displaces axes of size 1 is a reshape."""
+    order = [axis for axis in perm if shape[axis] != 1]
+    return order == sorted(order)
+
+
+def fits_constant_shape(shape: Shape) -> bool:
+    """Can a constant, with at most one -1, spell this shape?"""
+    dynamic = sum(isinstance(size, Sym) for size in shape)
+    return dynamic == 0 or (dynamic == 1 and 0 not in shape)
+
+
+def transposed(b: Builder, x: Value, perm: Sequence[int]) -> Value:
+    """A transpose of x, merged with the one that made x."""
+    if (inner := x.made_by("transpose")) is not None:
+        return b.transpose(inner.inputs[0], perm=[inner.attrs["perm"][axis] for axis in perm])
+    return b.transpose(x, perm=perm)
+
+
+@RULES.on("transpose")
+def merge_transposes(b: Builder, node: Node) -> Value | None:
+    return transposed(b, node.inputs[0], node.attrs["perm"]) if node.inputs[0].made_by("transpose") else None
+
+
+def _same_order_source(x: Value) -> Value:
+    """The earliest value that holds x's elements in x's order."""
+    while (node := x.producer) is not None and (
+        node.op in RESHAPES or (node.op == "transpose" and moves_nothing(node.inputs[0].shape, node.attrs["perm"]))
+    ):
+        x = node.inputs[0]
+    return x
+
+
+@RULES.on(*RESHAPES)
+def merge_reshapes(b: Builder, node: Node) -> Value | None:
+    source, shape = _same_order_source(node.inputs[0]), node.output.shape
+    if source.shape == shape:
+        return source
+    is_plain = node.op == "reshape" and node.inputs[1].is_constant
+    if fits_constant_shape(shape) and not (is_plain and source is node.inputs[0]):
+        return reshape_to(b, source, shape)
+    return b.reshape(source, node.inputs[1]) if node.op == "reshape" and source is not node.inputs[0] else None
+
+
+@RULES.on("shape")
+def shape_before_transpose(b: Builder, node: Node) -> Value | None:
+    inner = node.inputs[0].made_by("transpose")
+    return inner and b.gather(b.shape(inner.inputs[0]), inner.attrs["perm"], axis=0)
+
+
+@RULES.on("gather")
+def merge_gathers(b: Builder, node: Node) -> Value | None:
+    (x, indices), inner = node.inputs, node.inputs[0].made_by("gather")
+    if (
+        inner is None
+        or x.rank != 1
+        or inner.inputs[0].rank != 1
+        or not (indices.is_constant and inner.inputs[1].is_constant)
+    ):
+        return None
+    return b.gather(inner.inputs[0], b.gather(inner.inputs[1], indices, axis=0), axis=0)
+
+
+@RULES.on("cast")
+def merge_casts(b: Builder, node: Node) -> Value | None:
+    inner = node.inputs[0].made_by("cast")
+    if inner is None or inner.inputs[0].dtype != node.output.dtype:
+        return None
+    first, middle = inner.inputs[0].dtype, inner.output.dtype
+    is_lossless = np.can_cast(first, middle, "safe") and first.itemsize < middle.itemsize
+    return inner.inputs[0] if is_lossless else None
+
+
+@RULES.on("concat")
+def drop_empty_parts(b: Builder, node: Node) -> Value | None:
+    parts = [part for part in node.inputs if part.shape[node.attrs["axis"]] != 0]
+    return b.concat(*parts, **node.attrs) if 0 < len(parts) < len(node.inputs) else None
+
+
+@RULES.on("concat")
+def rejoin_split(b: Builder, node: Node) -> Value | None:
+    split = node.inputs[0].made_by("split")
+    is_undone = split is not None and split.outputs == node.inputs and node.attrs == {"axis": split.attrs["axis"]}
+    return split.inputs[0] if split is not None and is_undone else None

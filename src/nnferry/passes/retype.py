@@ -1,0 +1,54 @@
+"""Compute in another element type throughout, for a runtime that lacks one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from nnferry.ir import Builder, DType, Graph, Value
+from nnferry.passes.simplify import simplify
+
+
+def retype(graph: Graph, types: Mapping[DType, DType], keep_interface: bool = False) -> bool:
+    """Replace each old type with its new one, and tell whether there was any. Constants are cast, unchecked.
+
+    With `keep_interface`, casts keep the types of the graph's own inputs and outputs.
+    Compressed weights stay as they are stored.
+    """
+    declared = [value.dtype for value in graph.inputs], [value.dtype for value in graph.outputs]
+    changed = False
+    constants: dict[Value, Value] = {}
+    for nested in list(graph.graphs()):
+        b = Builder(nested)
+        for value in [*nested.inputs, *(value for node in nested for value in node.outputs)]:
+            if value.dtype in types:
+                value.type, changed = replace(value.type, dtype=types[value.dtype]), True
+        for node in [*nested, nested.sink]:
+            if node.op == "cast":
+                node.attrs["dtype"] = node.output.dtype
+            for position, value in enumerate(node.inputs):
+                if value is not None and value.is_constant and value.dtype in types and node.op != "dequantize":
+                    if value not in constants:
+                        constants[value] = b.cast(value, dtype=types[value.dtype])
+                    node.set_input(position, constants[value])
+                    changed = True
+    if changed:
+        if keep_interface:
+            _restore_interface(graph, *declared)
+        simplify(graph)
+    return changed
+
+
+def _restore_interface(graph: Graph, input_types: list[DType], output_types: list[DType]) -> None:
+    b = Builder(graph, graph.sink.next)
+    for value, dtype in zip(graph.inputs, input_types, strict=True):
+        if value.dtype != dtype:
+            uses, inner = list(value.uses), value.dtype
+            value.type = replace(value.type, dtype=dtype)
+            widened = b.cast(value, dtype=inner)
+            for node, position in uses:
+                node.set_input(position, widened)
+    b = Builder(graph)
+    graph.sink.set_inputs(
+        [b.cast(value, dtype=dtype) for value, dtype in zip(graph.outputs, output_types, strict=True)]
+    )

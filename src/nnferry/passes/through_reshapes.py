@@ -1,0 +1,76 @@
+"""Rules that carry a transpose across a reshape, towards another with which it can merge."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nnferry.ir import Builder, Dim, Node, Shape, Value, dims
+from nnferry.ops.movement import inverse_permutation, reshape_to
+from nnferry.passes.movement import RESHAPES, moves_nothing
+from nnferry.passes.rewrite import Rules
+
+SINK, RAISE = Rules(), Rules()
+
+_PLAIN_RANK = 4  # every runtime transposes this many axes well
+
+
+def _axis_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]] | None:
+    """The shortest runs of old and new axes that hold the same elements. Axes of size 1 are left out."""
+    sides = [[axis for axis, size in enumerate(shape) if size != 1] for shape in (old, new)]
+    groups = []
+    while sides[0] and sides[1]:
+        group = ([sides[0].pop(0)], [sides[1].pop(0)])
+        sizes: list[Dim] = [old[group[0][0]], new[group[1][0]]]
+        while sizes[0] != sizes[1]:
+            is_short = (dims.exact_quotient(sizes[1 - side], sizes[side]) is not None for side in (0, 1))
+            side = next((side for side, short in enumerate(is_short) if short), None)
+            if side is None or not sides[side]:
+                return None
+            group[side].append(sides[side].pop(0))
+            sizes[side] = sizes[side] * (old, new)[side][group[side][-1]]
+        groups.append(group)
+    return None if sides[0] or sides[1] else groups
+
+
+def _order_before(perm: Sequence[int], permuted: Shape, reshaped: Shape) -> list[int] | None:
+    """The reshaped axes, in the order that their elements had before `perm`, if the reshape merges only neighbours."""
+    groups = _axis_groups(permuted, reshaped)
+    if groups is None:
+        return None
+    place = {axis: index for index, axis in enumerate(a for a in inverse_permutation(perm) if permuted[a] != 1)}
+    if any(place[axis] != place[run[0]] + offset for run, _ in groups for offset, axis in enumerate(run)):
+        return None
+    moved = [axis for _, run in sorted(groups, key=lambda group: place[group[0][0]]) for axis in run]
+    ones = [axis for axis, size in enumerate(reshaped) if size == 1]
+    for axis in ones:  # a 1 stays behind the axis that it follows, so that a batch of 1 stays first
+        moved.insert(moved.index(axis - 1) + 1 if axis else 0, axis)
+    return moved
+
+
+def _transposes_next(value: Value) -> bool:
+    return all(user.op == "transpose" for user in value.users)
+
+
+@SINK.on(*RESHAPES)
+def sink(b: Builder, node: Node) -> Value | None:
+    inner, shape = node.inputs[0].only_made_by("transpose"), node.output.shape
+    if inner is None or moves_nothing(inner.inputs[0].shape, inner.attrs["perm"]):
+        return None
+    if len(shape) > max(_PLAIN_RANK, inner.output.rank) and not _transposes_next(node.output):
+        return None
+    order = _order_before(inner.attrs["perm"], inner.output.shape, shape)
+    if order is None:
+        return None
+    return b.transpose(reshape_to(b, inner.inputs[0], [shape[axis] for axis in order]), perm=inverse_permutation(order))
+
+
+@RAISE.on("transpose")
+def raise_above(b: Builder, node: Node) -> Value | None:
+    inner = node.inputs[0].only_made_by(*RESHAPES)
+    if inner is None or moves_nothing(inner.output.shape, node.attrs["perm"]):
+        return None
+    source = inner.inputs[0]
+    if source.rank > max(_PLAIN_RANK, node.output.rank) and not source.made_by("transpose"):
+        return None
+    order = _order_before(inverse_permutation(node.attrs["perm"]), inner.output.shape, source.shape)
+    return None if order is None else reshape_to(b, b.transpose(source, perm=order), node.output.shape)

@@ -1,0 +1,24 @@
+"""The clean-up after layout."""
+
+from __future__ import annotations
+
+from nnferry.ir import Builder, Graph, Node, Value
+from nnferry.ops.movement import reshape_to
+from nnferry.passes import simplify
+from nnferry.passes.movement import fits_constant_shape, moves_nothing
+from nnferry.passes.rewrite import Rules
+
+RULES = Rules(simplify.RULES)
+
+
+def tidy(graph: Graph) -> None:
+    simplify.simplify(graph, RULES)
+
+
+@RULES.on("transpose")
+def transpose_as_reshape(b: Builder, node: Node) -> Value | None:
+    """Only now: until the layout is settled, such a transpose can still cancel another."""
+    x, shape = node.inputs[0], node.output.shape
+    return (
+        reshape_to(b, x, shape) if moves_nothing(x.shape, node.attrs["perm"]) and fits_constant_shape(shape) else None
+    )
