@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nnferry.ir import Array, Builder, Dim, TensorType, Value, op, require
-from nnferry.ir.types import same_size
+from nnferry.ir import Array, Builder, Dim, TensorType, Value, dims, op, require
+from nnferry.ir.types import format_shape, same_size
 from nnferry.ops import convolution_steps as steps
 from nnferry.ops.elementwise import FLOATS, check_operands
+from nnferry.ops.interpolation import precise, sample
+from nnferry.ops.movement import reshape_to
 from nnferry.ops.windows import (
     Pads,
     Sizes,
@@ -21,6 +23,7 @@ from nnferry.ops.windows import (
     tap_views,
     widened,
     window_counts,
+    window_positions,
     window_span,
 )
 
@@ -161,4 +164,50 @@ def deform_conv(
 ) -> TensorType:
     """As ONNX's DeformConv."""
     result: Any = conv.type_rule(x, weight, bias, strides=strides, dilations=dilations, pads=pads, groups=groups)
+    check_operands(FLOATS, x, offset, *filter(None, [mask]))
+    channels, taps = weight.type.static_shape[1] * groups, math.prod(weight.type.static_shape[2:])
+    require(
+        offset_groups > 0 and channels % offset_groups == 0, f"{channels} channels do not make {offset_groups} groups"
+    )
+    for value, entries, what in ((offset, x.rank - 2, "offsets"), (mask, 1, "mask")):
+        if value is not None:
+            wanted = (x.shape[0], offset_groups * taps * entries, *result.shape[2:])
+            fits = value.rank == x.rank and not any(map(dims.surely_different, value.shape, wanted))
+            require(fits, f"the {what} must have the shape {format_shape(wanted)}, not {format_shape(value.shape)}")
     return TensorType(x.dtype, result.shape)
+
+
+@deform_conv.expansion
+def _(
+    b: Builder,
+    x: Value,
+    weight: Value,
+    offset: Value,
+    bias: Value | None,
+    mask: Value | None,
+    *,
+    strides: Sizes,
+    dilations: Sizes,
+    pads: Sizes,
+    groups: int,
+    offset_groups: int,
+) -> Value:
+    """Sample the displaced patches, and multiply them by the weights."""
+    (batch, _, *sizes), kernel = x.shape, weight.type.static_shape[2:]
+    channels, taps, images = weight.shape[1] * groups, math.prod(kernel), batch * offset_groups
+    counts = window_counts(sizes, kernel, strides, dilations, pads)
+    points = taps * dims.product(counts)
+    offset = reshape_to(b, precise(b, offset), [images * taps, len(sizes), dims.product(counts)])
+    coordinates = []
+    for axis, count in enumerate(counts):
+        regular = window_positions(b, count, kernel[axis], strides[axis], dilations[axis], pads[axis])
+        regular = b.transpose(b.cast(regular, dtype=offset.dtype), perm=(1, 0))
+        regular = b.gather(regular, np.tile(np.indices(kernel)[axis].ravel(), offset_groups), axis=0)
+        regular = b.unsqueeze(b.tile(regular, [batch, 1]), axes=[1, 3])
+        around = [images * taps, dims.product(counts[:axis]), count, dims.product(counts[axis + 1 :])]
+        displaced = b.add(reshape_to(b, b.gather(offset, axis, axis=1), around), regular)
+        coordinates.append(reshape_to(b, displaced, [images, points]))
+    patches = sample(b, reshape_to(b, x, [images, channels // offset_groups, *sizes]), coordinates, "linear", "zeros")
+    if mask is not None:
+        patches = b.mul(patches, reshape_to(b, mask, [images, 1, points]))
+    return steps.contract_patches(b, reshape_to(b, patches, [batch, channels * taps, *counts]), weight, bias, groups)

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from nnferry.ir import FLOAT32, Builder, Dim, DType, Node, Value, dims
+from nnferry.ops.interpolation import is_inside
 from nnferry.ops.movement import along_axis, reshape_to
 from nnferry.ops.windows import (
     Pads,
@@ -152,8 +153,7 @@ def _correction(b: Builder, x: Value, pool: Pool, axis: int, before: Dim) -> Val
     positions = b.cast(
         window_positions(b, count, kernel, pool.strides[axis], pool.dilations[axis], before), dtype=FLOAT32
     )
-    inside = b.clip(b.minimum(b.add(positions, 1), b.sub(size, positions)), low=0.0, high=1.0)
-    taps = b.squeeze(b.reduce_sum(inside, axes=[1]), axes=[1])
+    taps = b.squeeze(b.reduce_sum(is_inside(b, positions, size), axes=[1]), axes=[1])
     return b.cast(b.div(kernel, b.maximum(taps, 1)), dtype=x.dtype)
 
 
