@@ -12,7 +12,7 @@ from nnferry.formats.detect import detect_format
 from nnferry.ir import Builder, Graph, TensorType, Value
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.options import InputSpec, WriteOptions
-from nnferry.verify import runtimes
+from nnferry.verification import runtimes
 
 TARGETS = ("mnn", "tflite", "onnx")
 TOLERANCE = 1e-3

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from nnferry.ir.types import Array
-from nnferry.verify.runtimes import Request, Runner, Tensors
+from nnferry.verification.runtimes import Request, Runner, Tensors
 
 
 def load(request: Request) -> Runner:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnferry.formats.mnn.schema import SCHEMA
 from nnferry.ir.types import Array
-from nnferry.verify.runtimes import Request, Runner, Tensors
+from nnferry.verification.runtimes import Request, Runner, Tensors
 from nnferry.wire.flat_reader import read_root
 from nnferry.wire.mapped import map_file
 

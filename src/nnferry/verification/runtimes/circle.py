@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from nnferry.formats.circle.schema import SCHEMA
 from nnferry.ir.types import Array
-from nnferry.verify.runtimes import Request, Runner, Tensors
+from nnferry.verification.runtimes import Request, Runner, Tensors
 from nnferry.wire.flat_reader import read_root
 from nnferry.wire.mapped import map_file
 

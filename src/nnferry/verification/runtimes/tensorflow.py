@@ -9,7 +9,7 @@ import numpy as np
 
 from nnferry.formats.detect import binary_root
 from nnferry.ir.types import Array
-from nnferry.verify.runtimes import Request, Runner, Tensors
+from nnferry.verification.runtimes import Request, Runner, Tensors
 
 
 def load(request: Request) -> Runner:

@@ -7,7 +7,7 @@ from typing import Any
 
 from nnferry.formats.onnx.schema import SCHEMA
 from nnferry.ir.types import Array
-from nnferry.verify.runtimes import Request, Runner, Tensors
+from nnferry.verification.runtimes import Request, Runner, Tensors
 from nnferry.wire.mapped import map_file
 from nnferry.wire.proto_read import parse_binary
 from nnferry.wire.proto_schema import Message
