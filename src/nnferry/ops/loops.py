@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from nnferry.ir import BOOL, INT64, Builder, Dim, DType, Operand, Sym, Value, dims
+from nnferry.ir import BOOL, INT64, Builder, Dim, DType, Node, Operand, Sym, Value, dims
 from nnferry.ops.control import loop
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.slicing import END, slice_axis
@@ -133,3 +133,35 @@ def _widened(stacks: Sequence[_Stack], found: Sequence[_Stack]) -> list[_Stack]:
 def _shared_out(stacks: Sequence[_Stack], variables: Sequence[Value]) -> list[list[Value]]:
     remaining = iter(variables)
     return [[next(remaining) for _ in range(1 + stack.is_flat)] for stack in stacks]
+
+
+def stacking_concats(node: Node) -> dict[int, Node]:
+    """The variables of a `while` that only grow by one row in each iteration, each with the concat that grows it.
+
+    A target whose loops stack results themselves can use that instead, in linear time.
+    """
+    body = node.attrs["body"]
+    found = {}
+    for position, (before, after) in enumerate(zip(body.inputs, body.outputs[1:], strict=False)):
+        concat = after.made_by("concat")
+        if concat and concat.attrs["axis"] == 0 and concat.inputs[:-1] == [before] and concat.inputs[1].shape[0] == 1:
+            found[position] = concat
+    return {position: c for position, c in found.items() if len(c.inputs[0].uses) == len(c.output.uses) == 1}
+
+
+def doubling(
+    b: Builder, size: Dim, initial: Sequence[Value], step: Callable[[Builder, Value, list[Value]], Sequence[Value]]
+) -> list[Value]:
+    """Apply `step` with the int64 distances 1, 2, 4... below `size`. It is a loop only if the size is dynamic."""
+    if isinstance(size, int):
+        for power in range(max(size - 1, 0).bit_length()):
+            initial = step(b, b.value(1 << power), list(initial))
+        return list(initial)
+
+    def body(b: Builder, variables: list[Value]) -> tuple[Value, list[Value]]:
+        distance, *carried = variables
+        results = zip(step(b, distance, carried), initial, strict=True)
+        doubled = b.mul(distance, 2)
+        return b.less(doubled, size), [doubled, *(b.reshape(new, list(old.shape)) for new, old in results)]
+
+    return loop(b, b.less(1, size), [1, *initial], body)[1:]

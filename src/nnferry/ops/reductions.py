@@ -10,6 +10,8 @@ import numpy as np
 
 from nnferry.ir import INT32, INT64, Array, AxisRule, Builder, Op, Shape, TensorType, Value, dims, op
 from nnferry.ops.elementwise import BOOLS, NUMBERS, check_operands
+from nnferry.ops.loops import doubling
+from nnferry.ops.slicing import flip, slice_axis
 
 
 def _reduced(x: Value, axes: tuple[int, ...]) -> Shape:
@@ -34,7 +36,7 @@ def _reduction(name: str, kinds: str, function: Callable[..., Any], symbolic: Ca
     return declared
 
 
-def _extreme(dtype: Any, highest: bool) -> Any:
+def extreme_value(dtype: Any, highest: bool) -> Any:
     if dtype.kind == "f":
         return np.inf if highest else -np.inf
     return np.iinfo(dtype).max if highest else np.iinfo(dtype).min
@@ -44,9 +46,11 @@ reduce_sum = _reduction("reduce_sum", NUMBERS, np.sum, lambda x, y: x + y)
 reduce_prod = _reduction("reduce_prod", NUMBERS, np.prod, lambda x, y: x * y)
 reduce_mean = _reduction("reduce_mean", NUMBERS, np.mean)  # integers truncate
 reduce_max = _reduction(
-    "reduce_max", NUMBERS, lambda x, **k: x.max(initial=_extreme(x.dtype, False), **k), dims.maximum
+    "reduce_max", NUMBERS, lambda x, **k: x.max(initial=extreme_value(x.dtype, False), **k), dims.maximum
 )
-reduce_min = _reduction("reduce_min", NUMBERS, lambda x, **k: x.min(initial=_extreme(x.dtype, True), **k), dims.minimum)
+reduce_min = _reduction(
+    "reduce_min", NUMBERS, lambda x, **k: x.min(initial=extreme_value(x.dtype, True), **k), dims.minimum
+)
 reduce_any = _reduction("reduce_any", BOOLS, np.any)
 reduce_all = _reduction("reduce_all", BOOLS, np.all)
 
@@ -92,7 +96,14 @@ def _(b: Builder, x: Value, *, axis: int) -> Value:
     return b.cast(b.reduce_min(candidates, axes=[axis]), dtype=INT64)
 
 
-def _running(name: str, function: Callable[..., Any], neutral: int) -> Op:
+def shifted_pairs(b: Builder, x: Value, axis: int, distance: Value) -> tuple[Value, Value, Value]:
+    """x[:distance], x[:-distance] and x[distance:] along an axis."""
+    bounds = (None, distance), (None, b.neg(distance)), (distance, None)
+    head, earlier, later = (slice_axis(b, x, axis, *pair) for pair in bounds)
+    return head, earlier, later
+
+
+def _running(name: str, function: Callable[..., Any], combine: str, neutral: int) -> Op:
     @op(name, axis_rule=AxisRule())
     def declared(x: Value, *, axis: int, exclusive: bool = False, reverse: bool = False) -> TensorType:
         check_operands(NUMBERS, x)
@@ -106,8 +117,23 @@ def _running(name: str, function: Callable[..., Any], neutral: int) -> Op:
         totals: Array = function(x, axis=axis, dtype=x.dtype)
         return np.flip(totals, axis) if reverse else totals
 
+    @declared.expansion
+    def _(b: Builder, x: Value, *, axis: int, exclusive: bool, reverse: bool) -> Value:
+        """Hillis and Steele's scan. A triangular matrix would be quadratic, and spread infinities backwards."""
+        if reverse:
+            return flip(b, b.emit(name, flip(b, x, [axis]), axis=axis, exclusive=exclusive)[0], [axis])
+        if exclusive:
+            pads = [int(position == axis) for position in range(2 * x.rank)]
+            return b.emit(name, slice_axis(b, b.pad(x, pads, neutral), axis, None, -1), axis=axis)[0]
+
+        def step(b: Builder, distance: Value, carried: list[Value]) -> list[Value]:
+            head, earlier, later = shifted_pairs(b, carried[0], axis, distance)
+            return [b.concat(head, b.emit(combine, earlier, later)[0], axis=axis)]
+
+        return doubling(b, x.shape[axis], [x], step)[0]
+
     return declared
 
 
-cumsum = _running("cumsum", np.cumsum, 0)
-cumprod = _running("cumprod", np.cumprod, 1)
+cumsum = _running("cumsum", np.cumsum, "add", 0)
+cumprod = _running("cumprod", np.cumprod, "mul", 1)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 import numpy as np
 
-from nnferry.ir import BOOL, INT32, INT64, Array, AxisRule, Builder, TensorType, Value, dims, op, require
+from nnferry.ir import BOOL, INT32, INT64, Array, AxisRule, Builder, Dim, TensorType, Value, dims, op, require
+from nnferry.ops.control import branch, loop
 from nnferry.ops.elementwise import INTEGERS, NUMBERS, check_operands
 from nnferry.ops.loops import scan
-from nnferry.ops.movement import move_axis, or_fresh, reshape_to
+from nnferry.ops.movement import along_axis, move_axis, or_fresh, reshape_to
+from nnferry.ops.slicing import END, slice_axis
 
 
 @op("top_k", axis_rule=AxisRule(), index_operands=(1,))
@@ -31,6 +35,83 @@ def _(x: Array, k: Array, *, axis: int, largest: bool) -> list[Array]:
         order = np.argsort(x, axis, stable=True)
     order = np.take(order, np.arange(k), axis)
     return [np.take_along_axis(x, order, axis), order]
+
+
+@top_k.expansion
+def _top_k_without_kernel(b: Builder, x: Value, k: Value, *, axis: int, largest: bool) -> list[Value]:
+    if k.scalar() == 1:
+        order = (b.arg_max if largest else b.arg_min)(x, axis=axis)
+    else:
+        keys = b.where(b.is_nan(x), np.inf, x) if x.is_float else x
+        order = b.cast(slice_axis(b, _bitonic_order(b, keys, axis, largest), axis, None, k), dtype=INT64)
+    return [b.gather_elements(x, order, axis=axis), order]
+
+
+def positions_below(b: Builder, size: Dim | Value) -> Value:
+    """0 to size - 1 as int32, the one integer type on which every runtime computes."""
+    return b.cast(b.range(0, b.cast(size, dtype=INT64), 1), dtype=INT32)
+
+
+def _bitonic_order(b: Builder, keys: Value, axis: int, descending: bool) -> Value:
+    """The stable sorting order, by Batcher's network: n log^2 n time, and linear memory.
+
+    Every exchange puts the better element first, so a partner past the end is skipped and any length works.
+    """
+    size, precedes = keys.shape[axis], "greater" if descending else "less"
+    own = positions_below(b, size)
+
+    def exchange(b: Builder, variables: list[Value]) -> tuple[Value, list[Value]]:
+        run, distance, keys, order = variables  # sorted runs of this length are being merged in pairs
+        offset = b.mod(own, b.mul(distance, 2))
+        mirrored = b.sub(b.sub(b.mul(distance, 2), 1), b.mul(offset, 2))
+        shifted = b.where(b.less(offset, distance), distance, b.neg(distance))
+        partner = b.add(own, b.where(b.equal(distance, run), mirrored, shifted))
+        partner = b.where(b.less(partner, size), partner, own)
+        other_keys, other_order = b.gather(keys, partner, axis=axis), b.gather(order, partner, axis=axis)
+        wins_tie = b.logical_and(b.equal(other_keys, keys), b.less(other_order, order))
+        other_wins = b.logical_or(b.emit(precedes, other_keys, keys)[0], wins_tie)
+        swaps = b.logical_xor(other_wins, along_axis(b, b.less(partner, own), axis, keys.rank))
+        merged = b.equal(distance, 1)
+        run = b.where(merged, b.mul(run, 2), run)
+        distance = b.where(merged, run, b.floor_div(distance, 2))
+        return b.less(run, size), [run, distance, b.where(swaps, other_keys, keys), b.where(swaps, other_order, order)]
+
+    one, order = b.value(1, INT32), b.broadcast_to(along_axis(b, own, axis, keys.rank), list(keys.shape))
+    return loop(b, b.less(1, size), [one, one, keys, order], exchange)[3]
+
+
+@op("top_k_any_ties", axis_rule=AxisRule(), index_operands=(1,), evaluate=top_k.evaluate, expand=top_k.expand)
+def top_k_any_ties(x: Value, k: Value, *, axis: int, largest: bool = True) -> list[TensorType]:
+    """As top_k, but equal values may be chosen and ordered in any way."""
+    return cast("list[TensorType]", top_k.type_rule(x, k, axis=axis, largest=largest))
+
+
+def top_k_with_ties_restored(b: Builder, x: Value, k: Value, *, axis: int, largest: bool) -> list[Value]:
+    """top_k through top_k_any_ties, for a target whose kernel is not stable."""
+    size = x.shape[axis]
+    if k.scalar() == 1:
+        return _top_k_without_kernel(b, x, k, axis=axis, largest=largest)
+
+    def smallest(b: Builder, keys: Value) -> Value:
+        return b.top_k_any_ties(keys, k, axis=axis, largest=False)
+
+    def restored(b: Builder) -> list[Value]:
+        values, found = b.emit("top_k_any_ties", x, k, axis=axis, largest=largest)
+        ranks = positions_below(b, values.shape[axis])
+        # Of the values that equal the last one taken, the earliest must be the ones taken.
+        last = (b.reduce_min if largest else b.reduce_max)(values, axes=[axis])
+        earliest = smallest(b, b.where(b.equal(x, last), along_axis(b, positions_below(b, size), axis, x.rank), size))
+        better = b.reduce_sum(b.cast(b.not_equal(values, last), dtype=INT32), axes=[axis])
+        turn = b.sub(along_axis(b, ranks, axis, x.rank), better)
+        tied = b.gather_elements(earliest, b.maximum(turn, 0), axis=axis)
+        chosen = b.where(b.less(turn, 0), b.cast(found, dtype=INT32), tied)
+        # Then each run of equal values is sorted by position.
+        previous = b.gather(values, b.maximum(b.sub(ranks, 1), 0), axis=axis)
+        runs = b.mul(b.cumsum(b.cast(b.not_equal(values, previous), dtype=INT32), axis=axis), size)
+        return [values, b.cast(b.sub(smallest(b, b.add(runs, chosen)), runs), dtype=INT64)]
+
+    keys_fit = b.less(b.cast(k, dtype=INT64), b.floor_div(END, dims.maximum(size, 1)))
+    return branch(b, keys_fit, restored, lambda b: _top_k_without_kernel(b, x, k, axis=axis, largest=largest))
 
 
 def sort(b: Builder, x: Value, axis: int, *, descending: bool = False) -> tuple[Value, Value]:
