@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from nnferry.ir import Builder, Graph, Node, Value
 from nnferry.ir.op import ACTIVATION
-from nnferry.passes.movement import RESHAPES
+from nnferry.passes.movement import moves_behind, replay
 from nnferry.passes.rewrite import reapply, rewrite
 
 
@@ -22,16 +22,13 @@ def fuse_activations(graph: Graph, accepts: Callable[[Node, str], object]) -> No
     def rule(b: Builder, node: Node) -> Value | None:
         if (activation := _activation_of(node)) is None:
             return None
-        x, crossed = node.inputs[0], []
-        while (move := x.only_made_by("transpose", *RESHAPES)) is not None:
-            x, crossed = move.inputs[0], [move, *crossed]
+        x, moves = moves_behind(node.inputs[0])
         host = x.producer
         if host is None or len(x.uses) > 1 or ACTIVATION in host.attrs or not accepts(host, activation):
             return None
         b.source = host.source
-        (x,) = reapply(b, host, **{ACTIVATION: activation})
-        for move in crossed:
-            (x,) = reapply(b, move, x, *move.inputs[1:])
-        return x
+        (fused,) = reapply(b, host, **{ACTIVATION: activation})
+        fused.name = f"{node.output.name}@" if moves and node.output.name else None
+        return replay(b, moves, fused)
 
     rewrite(graph, rule)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnferry.ir import Builder, Node, Shape, Sym, Value
 from nnferry.ops.movement import reshape_to
-from nnferry.passes.rewrite import Rules
+from nnferry.passes.rewrite import Rules, reapply
 
 RULES = Rules()
 RESHAPES = ("reshape", "squeeze", "unsqueeze")
@@ -31,6 +31,20 @@ def transposed(b: Builder, x: Value, perm: Sequence[int]) -> Value:
     if (inner := x.made_by("transpose")) is not None:
         return b.transpose(inner.inputs[0], perm=[inner.attrs["perm"][axis] for axis in perm])
     return b.transpose(x, perm=perm)
+
+
+def moves_behind(value: Value) -> tuple[Value, list[Node]]:
+    """Walk back through transposes and reshapes that nothing else needs: where they start, and the nodes."""
+    moves: list[Node] = []
+    while (move := value.only_made_by("transpose", *RESHAPES)) is not None:
+        value, moves = move.inputs[0], [move, *moves]
+    return value, moves
+
+
+def replay(b: Builder, moves: Sequence[Node], x: Value) -> Value:
+    for move in moves:
+        (x,) = reapply(b, move, x, *move.inputs[1:])
+    return x
 
 
 @RULES.on("transpose")

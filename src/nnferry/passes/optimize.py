@@ -3,12 +3,35 @@
 from __future__ import annotations
 
 from nnferry.ir import Graph
+from nnferry.passes import (
+    algebra,
+    fold_affine,
+    fold_padding,
+    fuse_attention,
+    fuse_gates,
+    fuse_linear,
+    fuse_norms,
+    simplify,
+)
 from nnferry.passes.layout import optimize_layout
-from nnferry.passes.simplify import simplify
+from nnferry.passes.rewrite import Rules
 from nnferry.passes.size_arithmetic import rebuild_size_arithmetic
+
+_FUSIONS = Rules(
+    simplify.RULES,
+    algebra.RULES,
+    fuse_norms.RULES,
+    fuse_gates.RULES,
+    fuse_attention.RULES,
+    fuse_linear.RULES,
+    fold_padding.RULES,
+    fold_affine.RULES,
+)
 
 
 def optimize(graph: Graph) -> None:
     rebuild_size_arithmetic(graph)
-    simplify(graph)
+    # Patterns show only once duplicates are shared and a channels-last source's transposes have cancelled.
+    simplify.simplify(graph)
     optimize_layout(graph)
+    simplify.simplify(graph, _FUSIONS)

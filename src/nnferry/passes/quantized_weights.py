@@ -45,6 +45,20 @@ def reshape_stored(b: Builder, node: Node) -> Value | None:
     return b.dequantize(b.reshape(inner.inputs[0], new), params=params)
 
 
+@RULES.on("slice")
+def slice_stored(b: Builder, node: Node) -> Value | None:
+    if (inner := _compressed(node)) is None or not all(bound.is_constant for bound in node.inputs[1:]):
+        return None
+    params, (_, starts, ends), axes = inner.attrs["params"], node.inputs, node.attrs["axes"]
+    if params is not None and params.block_size:
+        return None
+    if params is not None and params.axis in axes:
+        index = axes.index(params.axis)
+        part = slice(starts.elements()[index], ends.elements()[index], node.attrs["steps"][index])
+        params = replace(params, scale=params.scale[part], zero_point=params.zero_point[part])
+    return b.dequantize(b.slice(inner.inputs[0], starts, ends, **node.attrs), params=params)
+
+
 @RULES.on("quantize")
 def drop_round_trip(b: Builder, node: Node) -> Value | None:
     inner = node.inputs[0].made_by("dequantize")

@@ -1,0 +1,77 @@
+"""Recognise RMS, layer and instance normalisation in their spelt-out forms."""
+
+from __future__ import annotations
+
+from nnferry.ir import Builder, Node, Value
+from nnferry.ops.norms import scale_and_shift
+from nnferry.passes.algebra import scalar_operand
+from nnferry.passes.rewrite import Rules
+
+RULES = Rules()
+
+
+def _inverse_rms(value: Value, x: Value) -> dict[str, object] | None:
+    """The norm's attributes, if the value is rsqrt(mean(x ** 2) + epsilon) and nothing else needs its parts."""
+    root = value.only_made_by("rsqrt")
+    shifted = root and root.inputs[0].only_made_by("add")
+    mean = shifted and shifted.inputs[0].only_made_by("reduce_mean")
+    square = mean and mean.inputs[0].only_made_by("square")
+    if not (shifted and mean and square) or square.inputs[0] is not x or (epsilon := scalar_operand(shifted)) is None:
+        return None
+    return {"axes": mean.attrs["axes"], "epsilon": epsilon}
+
+
+def _both_orders(node: Node) -> tuple[tuple[Value, Value], ...]:
+    x, y = node.inputs
+    return (x, y), (y, x)
+
+
+@RULES.on("mul")
+def rms_norm(b: Builder, node: Node) -> Value | None:
+    for x, factor in _both_orders(node):
+        scaled = factor.only_made_by("mul")
+        inverse, scale = scaled.inputs if scaled and scaled.inputs[1].is_constant else (factor, None)
+        if (attrs := _inverse_rms(inverse, x)) is not None:
+            return scale_and_shift(b, b.rms_norm(x, **attrs), scale, None)
+    return None
+
+
+@RULES.on("rms_norm")
+def layer_norm(b: Builder, node: Node) -> Value | None:
+    """The RMS norm of centred data."""
+    centring = node.inputs[0].only_made_by("sub")
+    mean = centring and centring.inputs[1].only_made_by("reduce_mean")
+    if not (centring and mean) or mean.inputs[0] is not centring.inputs[0]:
+        return None
+    if set(mean.attrs["axes"]) != set(node.attrs["axes"]):
+        return None
+    return b.layer_norm(mean.inputs[0], node.inputs[1], **node.attrs)
+
+
+@RULES.on("add")
+def centre_first(b: Builder, node: Node) -> Value | None:
+    """TensorFlow spells a norm x * f + (bias - mean * f). As (x - mean) * f + bias, it fits the rules above."""
+    for left, right in _both_orders(node):
+        product = left.only_made_by("mul")
+        for x, factor in _both_orders(product) if product else ():
+            found = _bias_less_scaled_mean(right, x, factor)
+            if found is not None:
+                return scale_and_shift(b, b.sub(x, found[0]), factor, found[1])
+    return None
+
+
+def _bias_less_scaled_mean(value: Value, x: Value, factor: Value) -> tuple[Value, Value | None] | None:
+    """The mean of x and the bias, in bias - mean * factor or -mean * factor + bias."""
+    bias, negated = None, False
+    if (difference := value.only_made_by("sub")) is not None:
+        (bias, value), negated = difference.inputs, True
+    elif (total := value.only_made_by("add")) is not None:
+        value, bias = total.inputs
+    product = value.only_made_by("mul")
+    for mean, other in _both_orders(product) if product else ():
+        negation = mean.only_made_by("neg")
+        mean = negation.inputs[0] if negation else mean
+        reduction = mean.made_by("reduce_mean")
+        if other is factor and reduction and reduction.inputs[0] is x and negated != bool(negation):
+            return mean, bias
+    return None
