@@ -1,0 +1,49 @@
+"""What a name in an ONNX graph can stand for. Only tensors reach the IR; the rest dissolve while reading."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from nnferry.formats.onnx.reading.elements import NarrowType
+from nnferry.ir import DType, ShapeError, Value
+
+
+@dataclass(frozen=True)
+class Narrow:
+    """A tensor of a narrow type, held in that type's carrier."""
+
+    value: Value
+    type: NarrowType
+
+
+@dataclass(frozen=True)
+class TensorList:
+    """A sequence whose length is known."""
+
+    tensors: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class Absent:
+    """An empty optional. One that holds something is just that thing."""
+
+
+Tensor: TypeAlias = "Value | Narrow"
+Item: TypeAlias = "Value | Narrow | TensorList | Absent"
+
+
+class RankError(ShapeError):
+    """ONNX itself forbids this rank here, so no run of the source gets past the node."""
+
+
+def carrier_of(tensor: Tensor) -> Value:
+    return tensor.value if isinstance(tensor, Narrow) else tensor
+
+
+def type_of(tensor: Tensor) -> DType | NarrowType:
+    return tensor.type if isinstance(tensor, Narrow) else tensor.dtype
+
+
+def typed_as(value: Value, type: DType | NarrowType) -> Tensor:
+    return Narrow(value, type) if isinstance(type, NarrowType) else value

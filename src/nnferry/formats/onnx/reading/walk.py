@@ -1,0 +1,194 @@
+"""Read a planned graph, subgraph or function, node by node."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from nnferry.errors import InvalidModelError, UnsupportedError
+from nnferry.formats.onnx.reading.body import Body, Continuation, give_results
+from nnferry.formats.onnx.reading.branches import Side, fork, only_side_that_runs
+from nnferry.formats.onnx.reading.items import Absent, Item, Narrow, RankError
+from nnferry.formats.onnx.reading.model import MAX_DEPTH, LimitError, Model, domain_name, opsets_of
+from nnferry.formats.onnx.reading.plan import Plan, Step
+from nnferry.formats.onnx.reading.registry import Site, find_operator, why_unsupported
+from nnferry.ir import Builder, ShapeError, Value, require
+from nnferry.ops.control import RankMismatchError
+from nnferry.wire.proto_schema import Message
+
+
+class RefusedNodesError(UnsupportedError):
+    """Everything in one graph that cannot be read, as (reason, node) pairs."""
+
+    def __init__(self, refused: list[tuple[str, str]]) -> None:
+        super().__init__("; ".join(f"{reason}: at {node}" for reason, node in refused[:3]))
+        self.refused = refused
+
+
+class _NodeError(ShapeError):
+    """An error whose message already names its node."""
+
+
+class _NodeRankError(_NodeError, RankError):
+    pass
+
+
+@dataclass
+class Scope:
+    model: Model
+    plan: Plan
+    opsets: dict[str, int]
+    outer: Scope | None = None
+    attributes: dict[str, Any] = field(default_factory=dict)  # of the function call that this is within
+    prefix: str = ""
+    depth: int = 0
+    items: dict[str, Item | None] = field(default_factory=dict)  # None is an input that a call leaves out
+
+    def read(self, b: Builder, arguments: Sequence[Item | None], then: Continuation = give_results) -> list[Item]:
+        """Read the graph, and pass its results to `then`: more than once if their ranks depend on the path taken."""
+        if self.depth > MAX_DEPTH:
+            raise LimitError(f"functions and subgraphs are recursive, or nested more than {MAX_DEPTH} deep")
+        self.model.count_nodes(len(self.plan.steps) + 1)
+        expected = len(self.plan.inputs)
+        require(len(arguments) == expected, f"its body takes {expected} inputs, but is given {len(arguments)}")
+        self.items.update(zip(self.plan.inputs, arguments, strict=True))
+        return self._read_from(b, 0, then)
+
+    def _read_from(self, b: Builder, start: int, then: Continuation) -> list[Item]:
+        refused: list[tuple[str, str]] = []
+        unknown: set[str] = set()
+        caller = b.source
+        for index in range(start, len(self.plan.steps)):
+            step = self.plan.steps[index]
+            source = b.source = self.prefix + step.label
+            if unknown and not unknown.isdisjoint(step.dependencies):
+                refused += self._unknown_operators(step)
+                unknown.update(step.outputs)
+                continue
+            try:
+                self._store(step, self._read_step(b, step))
+            except UnsupportedError as error:
+                if not (isinstance(error, RankMismatchError) and step.node.op_type == "If" and not refused):
+                    reason = f"{step.node.op_type}: {str(error).removeprefix(source + ': ')}"
+                    refused += error.refused if isinstance(error, RefusedNodesError) else [(reason, source)]
+                    unknown.update(step.outputs)
+                elif (results := self._read_paths_apart(b, index, then)) is not None:
+                    return results
+            except (_NodeError, LimitError):
+                raise
+            except InvalidModelError as error:
+                kind = _NodeRankError if isinstance(error, RankError) else _NodeError
+                raise kind(f"{source}: {str(error).removeprefix(source + ': ')}") from None
+        if refused:
+            raise RefusedNodesError(refused)
+        b.source = caller
+        return then(b, [self._look_up(name) or Absent() for name in self.plan.outputs])
+
+    def _read_paths_apart(self, b: Builder, index: int, then: Continuation) -> list[Item] | None:
+        """For an If whose results have no common type: the final results, or None if just the If has been read."""
+        step = self.plan.steps[index]
+        condition, branches = self._look_up(step.inputs[0]), self._attributes(step)
+        assert isinstance(condition, Value)
+
+        def finish(b: Builder, results: list[Item]) -> list[Item]:
+            rest = copy.copy(self)
+            rest.items = dict(self.items)
+            rest._store(step, results)
+            return rest._read_from(b, index + 1, then)
+
+        def side(body: Body) -> Side:
+            return lambda b: body.read(b, (), finish)
+
+        bodies = branches["then_branch"], branches["else_branch"]
+        sides = side(bodies[0]), side(bodies[1])
+        taken = only_side_that_runs(self.model, b, sides)
+        if taken is None:
+            return fork(self.model, b, condition, sides)
+        try:
+            self._store(step, bodies[taken](b))
+        except RankMismatchError:
+            return sides[taken](b)
+        return None
+
+    def _read_step(self, b: Builder, step: Step) -> list[Item]:
+        node = step.node
+        domain, op_type = domain_name(node.domain), node.op_type
+        if self.model.functions and (function := self.model.functions.get((domain, op_type, node.overload))):
+            return self._call(b, step, function)
+        if domain not in self.opsets and not domain:
+            raise InvalidModelError("the model names no opset for it")
+        opset = self.opsets.get(domain, 1)
+        operator = find_operator(domain, op_type, opset)
+        if operator is None:
+            raise RefusedNodesError(list(self._unknown_operators(step)))
+        inputs = [self._look_up(name) if name else None for name in step.inputs]
+        return operator(b, Site(op_type, opset, step.outputs, self.plan.needed), inputs, self._attributes(step))
+
+    def _call(self, b: Builder, step: Step, function: Message) -> list[Item]:
+        plan = self.model.plan_of(function)
+        attributes = {item.name: self.model.attribute_value(item) for item in function.attribute_proto}
+        given = self._attributes(step)
+        if undeclared := sorted(given.keys() - attributes.keys() - set(function.attribute)):
+            raise InvalidModelError(f"the function has no attribute {undeclared[0]}")
+        inputs = [self._look_up(name) if name else None for name in step.inputs]
+        prefix = f"{self.prefix}{step.node.name or step.outputs[0]}/"
+        opsets = self.opsets | opsets_of(function)
+        scope = Scope(self.model, plan, opsets, None, attributes | given, prefix, self.depth + 1)
+        return scope.read(b, [*inputs, *[None] * (len(plan.inputs) - len(inputs))])
+
+    def _attributes(self, step: Step) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for attribute in step.node.attribute:
+            name = attribute.name
+            require(name not in found, f"it has two attributes named {name}")
+            if attribute.ref_attr_name:
+                if attribute.ref_attr_name in self.attributes:
+                    found[name] = self.attributes[attribute.ref_attr_name]
+            elif name in step.subplans:
+                plan = step.subplans[name]
+                found[name] = Body(functools.partial(self._read_subgraph, plan), len(plan.outputs))
+            else:
+                found[name] = self.model.attribute_value(attribute)
+        return found
+
+    def _read_subgraph(self, plan: Plan, b: Builder, arguments: Sequence[Item], then: Continuation) -> list[Item]:
+        scope = Scope(self.model, plan, self.opsets, self, self.attributes, self.prefix, self.depth + 1)
+        return scope.read(b, arguments, then)
+
+    def _look_up(self, name: str) -> Item | None:
+        scope = self
+        while name not in scope.items:
+            if name in scope.plan.initializers:
+                return scope._initializer(name)
+            assert scope.outer is not None, f"the plan vouched for {name}"
+            scope = scope.outer
+        return scope.items[name]
+
+    def _initializer(self, name: str) -> Item:
+        """Read once, however often its graph is, so that every use shares one copy in the file."""
+        if name not in self.plan.constants:
+            tensor = self.plan.constants[name] = self.model.tensors.read(self.plan.initializers[name])
+            (tensor.value if isinstance(tensor, Narrow) else tensor).name = name
+        return self.plan.constants[name]
+
+    def _store(self, step: Step, results: Sequence[Item]) -> None:
+        for position, name in enumerate(step.outputs):
+            if name in self.plan.needed and name not in self.items:
+                require(position < len(results), f"it has {len(step.outputs)} outputs, but gives {len(results)}")
+                item = self.items[name] = results[position]
+                # What a subgraph or function gives is named by the node that it belongs to.
+                if isinstance(item, Value) and item.name is None and not (self.depth and name in self.plan.outputs):
+                    item.name = self.prefix + name
+
+    def _unknown_operators(self, step: Step) -> Iterator[tuple[str, str]]:
+        domain, op_type = domain_name(step.node.domain), step.node.op_type
+        opset = self.opsets.get(domain, 1)
+        is_function = (domain, op_type, step.node.overload) in self.model.functions
+        if not is_function and find_operator(domain, op_type, opset) is None:
+            yield why_unsupported(domain, op_type, opset), self.prefix + step.label
+        for plan in step.subplans.values():
+            for inner in plan.steps:
+                yield from self._unknown_operators(inner)
