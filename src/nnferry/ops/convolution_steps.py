@@ -10,10 +10,13 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nnferry.ir import Builder, Node, Value, dims
+import numpy as np
+
+from nnferry.ir import Builder, Dim, Node, Value, dims
 from nnferry.ops.movement import along_axis, reshape_to
 from nnferry.ops.patches import extract_patches
 from nnferry.ops.slicing import flip
@@ -120,10 +123,10 @@ def _by_depth_taps(b: Builder, conv: Conv) -> Value:
     return reshape_to(b, total, [*total.shape[:3], *y.shape[2:]])
 
 
-def _trim(b: Builder, y: Value, cuts: Any) -> Value:
+def _trim(b: Builder, y: Value, cuts: Sequence[Dim]) -> Value:
     """Extend before cutting: a cut at one end may reach into what the other end adds."""
-    y = pad_spatial(b, y, [max(-cut, 0) for cut in cuts])
-    return pad_spatial(b, y, [min(-cut, 0) for cut in cuts])
+    y = pad_spatial(b, y, [max(-cut, 0) for cut in static(cuts)])
+    return pad_spatial(b, y, [min(-cut, 0) for cut in static(cuts)])
 
 
 def without_pads(b: Builder, conv: Conv) -> Value | None:
@@ -171,7 +174,37 @@ def without_dilations(b: Builder, conv: Conv) -> Value | None:
 
 
 def transposed_as_conv(b: Builder, conv: Conv) -> Value:
-    """Any transposed convolution as an ordinary one, with a flipped kernel over a zero-stuffed input."""
+    """Any transposed convolution as an ordinary one."""
+    assert not isinstance(conv.pads, str)
+    if conv.groups == 1 and conv.dilations == (1, 1) and conv.strides != (1, 1):
+        return without_pads(b, conv) or _by_phases(b, conv)
+    return _by_stuffing(b, conv)
+
+
+def _by_phases(b: Builder, conv: Conv) -> Value:
+    """One set of channels for each of the result's places within a stride, then interleaved. No work goes to zeros."""
+    (inputs, outputs), (down, across) = conv.weight.shape[:2], conv.strides
+    rows, columns = (-(-size // stride) for size, stride in zip(conv.kernel, conv.strides, strict=True))
+    spare = [rows * down - conv.kernel[0], columns * across - conv.kernel[1]]
+    order = np.arange(rows * down * columns * across).reshape(rows, down, columns, across)[::-1, :, ::-1]
+    weight = reshape_to(b, pad_spatial(b, conv.weight, [0, 0, *spare]), [inputs, outputs, order.size])
+    weight = b.gather(weight, order.transpose(1, 3, 0, 2).reshape(down * across, rows * columns), axis=2)
+    phases = conv.apply(
+        b,
+        op="conv",
+        weight=reshape_to(b, b.transpose(weight, perm=(2, 1, 0, 3)), [down * across * outputs, inputs, rows, columns]),
+        bias=conv.bias and b.tile(conv.bias, [down * across]),
+        strides=(1, 1),
+        pads=(rows - 1, columns - 1) * 2,
+    )
+    batch, _, height, width = phases.shape
+    y = reshape_to(b, b.transpose(phases, perm=(0, 2, 3, 1)), [batch * height, width, down, across * outputs])
+    y = reshape_to(b, b.transpose(y, perm=(0, 2, 1, 3)), [batch, height * down, width * across, outputs])
+    return _trim(b, b.transpose(y, perm=(0, 3, 1, 2)), [0, 0, *spare])
+
+
+def _by_stuffing(b: Builder, conv: Conv) -> Value:
+    """A flipped kernel over a zero-stuffed input."""
     inputs, outputs = conv.weight.type.static_shape[:2]
     count, groups = len(conv.kernel), conv.groups
     weight = reshape_to(b, conv.weight, [groups, inputs // groups, outputs, math.prod(conv.kernel)])

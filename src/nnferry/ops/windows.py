@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -137,7 +138,7 @@ def stuff_zeros(b: Builder, x: Value, axis: int, stride: int) -> Value:
 def tap_views(x: Array, counts: Sequence[int], kernel: Sizes, strides: Sizes, dilations: Sizes) -> Iterator[Array]:
     """For each position in the window, in row-major order, a view of what it reads from the trailing axes."""
     for taps in itertools.product(*map(range, kernel)):
-        index = [
+        index: list[Any] = [
             slice(tap * dilation, tap * dilation + count * stride, stride)
             for tap, count, stride, dilation in zip(taps, counts, strides, dilations, strict=True)
         ]
