@@ -93,6 +93,8 @@ def _random_step(b, pick, values):
         lambda: b.concat(x, pick.choice(twins), axis=axis),
         lambda: b.pad(x, [pick.randrange(2) for _ in shape * 2]),
         lambda: b.reduce_max(x, axes=[axis]),
+        lambda: b.gather(x, pick.choice([[0, 0], [[0], [0]], 0 if x.rank > 1 else [0]]), axis=axis),
+        lambda: b.broadcast_to(x, [3 if size == 1 else size for size in shape]),
         lambda: slice_axis(b, x, axis, step=pick.choice([-1, 2])),
         lambda: b.reshape(x, merged) if x.rank < 6 else x,
         lambda: b.reshape(x, halved) if x.rank < 6 else x,

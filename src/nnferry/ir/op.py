@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from nnferry.ir.types import TensorType
 
 if TYPE_CHECKING:
-    from nnferry.ir.graph import Value
+    from nnferry.ir.graph import Node, Value
 
 TypeRule: TypeAlias = "Callable[..., TensorType | Sequence[TensorType]]"
 Results: TypeAlias = "Value | Sequence[Value]"
@@ -31,7 +31,7 @@ class AxisRule:
 
     operands: tuple[int, ...] | None = (0,)  # those that are permuted; None means all, as they broadcast
     per_axis: tuple[int, ...] = ()  # vectors that hold whole runs of one entry for each axis
-    when: Callable[[dict[str, Any]], bool] | None = None  # the attributes for which the rule holds; None means all
+    when: Callable[[Node], bool] | None = None  # the nodes for which the rule holds; None means all
 
 
 @dataclass(eq=False)

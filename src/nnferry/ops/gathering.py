@@ -21,7 +21,7 @@ def check_indices(indices: Array, size: int | Array) -> None:
     require(((indices >= 0) & (indices < size)).all(), f"an index is out of range for size {size}")
 
 
-@op("gather", index_operands=(1,), moves_data=True)
+@op("gather", axis_rule=AxisRule(when=lambda node: node.inputs[1].rank == 1), index_operands=(1,), moves_data=True)
 def gather(x: Value, indices: Value, *, axis: int) -> TensorType:
     """The indices' shape takes the place of `axis`."""
     check_operands(INTEGERS, indices)

@@ -183,7 +183,7 @@ def entries_as_operands(b: Builder, vector: Value) -> list[Any]:
     ]
 
 
-@op("broadcast_to", index_operands=(1,), moves_data=True)
+@op("broadcast_to", axis_rule=AxisRule(per_axis=(1,)), index_operands=(1,), moves_data=True)
 def broadcast_to(x: Value, shape: Value) -> TensorType:
     """`shape` is the result's whole shape, as in NumPy. For ONNX's two-way rule, see `expand`."""
     entries = size_entries(shape, "the shape")

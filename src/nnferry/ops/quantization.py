@@ -25,7 +25,7 @@ from nnferry.ir import (
 )
 from nnferry.ops.elementwise import FLOATS, INTEGERS, check_operands
 
-_PER_TENSOR = AxisRule(when=lambda attrs: attrs["params"] is None or attrs["params"].axis is None)
+_PER_TENSOR = AxisRule(when=lambda node: node.attrs["params"] is None or node.attrs["params"].axis is None)
 
 
 def integer_range(dtype: DType, bits: int | None = None) -> tuple[int, int]:

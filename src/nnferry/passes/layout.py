@@ -47,7 +47,7 @@ def _is_movable(node: Node, fixed: Fixed) -> bool:
     rule = OPS[node.op].axis_rule
     if rule is None or node.output.rank < 2 or CHANNELS_LAST in node.attrs or is_stored(node.output):
         return False
-    return (rule.when is None or rule.when(node.attrs)) and not fixed(node)
+    return (rule.when is None or rule.when(node)) and not fixed(node)
 
 
 def _improve(graph: Graph, fixed: Fixed) -> bool:
