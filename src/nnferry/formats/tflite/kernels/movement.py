@@ -1,0 +1,93 @@
+"""Reshaping, joining, repeating and generating tensors."""
+
+from __future__ import annotations
+
+from nnferry.formats.tflite.emitter import Emitter, ints, reshape_operand
+from nnferry.formats.tflite.kernels.common import Kernels, is_float
+from nnferry.ir import INT32, Node, Shape, Sym, TensorType
+from nnferry.ir.op import CHANNELS_LAST
+
+KERNELS: Kernels = Kernels("movement")
+
+
+def has_constant_form(shape: Shape) -> bool:
+    """Whether a constant with at most one -1 gives this shape."""
+    return sum(isinstance(size, Sym) for size in shape) <= (0 not in shape)
+
+
+@KERNELS.emits("shape")
+def shape(out: Emitter, node: Node) -> None:
+    out.op("SHAPE", node.inputs, node.outputs, out_type="INT64")
+
+
+@KERNELS.emits("reshape", "squeeze", "unsqueeze", "identity", when=lambda node: has_constant_form(node.output.shape))
+def constant_reshape(out: Emitter, node: Node) -> None:
+    """XNNPACK takes this form only."""
+    out.op("RESHAPE", [node.inputs[0], reshape_operand(node.output.shape)], node.outputs)
+
+
+@KERNELS.emits("reshape")
+def reshape(out: Emitter, node: Node) -> None:
+    out.op("RESHAPE", [node.inputs[0], out.int32(node.inputs[1])], node.outputs)
+
+
+@KERNELS.emits("identity")
+def identity(out: Emitter, node: Node) -> None:
+    (x,) = node.inputs
+    out.op("RESHAPE", [x, out.step("SHAPE", [x], TensorType(INT32, (x.rank,)), out_type="INT32")], node.outputs)
+
+
+@KERNELS.emits("squeeze")
+def squeeze(out: Emitter, node: Node) -> None:
+    out.op("SQUEEZE", node.inputs, node.outputs, squeeze_dims=node.attrs["axes"])
+
+
+@KERNELS.emits("unsqueeze")
+def unsqueeze(out: Emitter, node: Node) -> None:
+    x, (*axes, last) = node.inputs[0], sorted(node.attrs["axes"])
+    for axis in axes:
+        x = out.step("EXPAND_DIMS", [x, ints(axis)], x.type.with_shape([*x.shape[:axis], 1, *x.shape[axis:]]))
+    out.op("EXPAND_DIMS", [x, ints(last)], node.outputs)
+
+
+@KERNELS.emits("transpose")
+def transpose(out: Emitter, node: Node) -> None:
+    out.op("TRANSPOSE", [node.inputs[0], ints(node.attrs["perm"])], node.outputs)
+
+
+@KERNELS.emits("concat")
+def concat(out: Emitter, node: Node) -> None:
+    out.op("CONCATENATION", node.inputs, node.outputs, axis=node.attrs["axis"])
+
+
+@KERNELS.emits("tile")
+def tile(out: Emitter, node: Node) -> None:
+    out.op("TILE", [node.inputs[0], out.int32(node.inputs[1])], node.outputs)
+
+
+@KERNELS.emits("broadcast_to", when=lambda node: node.inputs[0].size == 1)
+def fill(out: Emitter, node: Node) -> None:
+    x, sizes = node.inputs
+    out.op("FILL", [out.int32(sizes), out.reshaped(x, []) if x.rank else x], node.outputs)
+
+
+@KERNELS.emits("range")
+def value_range(out: Emitter, node: Node) -> None:
+    out.op("RANGE", node.inputs, node.outputs)
+
+
+def swaps_blocks_natively(node: Node) -> bool:
+    return bool(is_float(node) and CHANNELS_LAST in node.attrs and not node.attrs["depth_first"])
+
+
+@KERNELS.emits("depth_to_space", "space_to_depth", when=swaps_blocks_natively)
+def swap_blocks(out: Emitter, node: Node) -> None:
+    out.op(node.op.upper(), node.inputs, node.outputs, block_size=node.attrs["block"])
+
+
+@KERNELS.emits("random_uniform", "random_normal")
+def random(out: Emitter, node: Node) -> None:
+    """Two zero seeds ask for a different stream on each load."""
+    seed = node.attrs["seed"]
+    code = "RANDOM_UNIFORM" if node.op == "random_uniform" else "RANDOM_STANDARD_NORMAL"
+    out.op(code, [out.int32(node.inputs[0])], node.outputs, seed=(seed or 0) % 2**63, seed2=int(seed is not None))

@@ -1,0 +1,79 @@
+"""Equal forms that XNNPACK takes. Each operator that it leaves to the plain kernels splits the graph in two."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from nnferry.ir import Builder, Node, Value
+from nnferry.ops.slicing import slice_axis
+from nnferry.passes.rewrite import Rules
+
+RULES = Rules()
+
+DELEGATED_PARTS = 5  # of a concatenation
+
+
+@RULES.on("concat")
+def few_parts_at_once(b: Builder, node: Node) -> Value | None:
+    parts, axis = node.inputs, node.attrs["axis"]
+    if len(parts) <= DELEGATED_PARTS or not node.output.is_float:
+        return None
+    starts = range(0, len(parts), DELEGATED_PARTS)
+    return b.concat(*(b.concat(*parts[start : start + DELEGATED_PARTS], axis=axis) for start in starts), axis=axis)
+
+
+@RULES.on("tile")
+def few_copies(b: Builder, node: Node) -> Value | None:
+    x, repeats = node.inputs
+    if not x.is_float or x.is_constant or not repeats.is_constant:
+        return None
+    if not all(0 < count <= DELEGATED_PARTS for count in repeats.elements()):
+        return None
+    for axis, count in reversed(list(enumerate(repeats.elements()))):
+        x = b.concat(*[x] * count, axis=axis)
+    return x
+
+
+@RULES.on("gather")
+def consecutive_positions(b: Builder, node: Node) -> Value | None:
+    (x, indices), axis = node.inputs, node.attrs["axis"]
+    if not (x.is_float and indices.is_constant and indices.rank <= 1 and isinstance(x.shape[axis], int)):
+        return None
+    positions = indices.array().ravel()
+    if not positions.size or (np.diff(positions) != 1).any():
+        return None
+    part = slice_axis(b, x, axis, int(positions[0]), int(positions[-1]) + 1)
+    return b.squeeze(part, axes=[axis] * (indices.rank == 0))
+
+
+@RULES.on("pow")
+def simple_power(b: Builder, node: Node) -> Value | None:
+    x, y = node.inputs
+    if not x.is_float or y.rank > x.rank or (exponent := y.scalar()) not in (-2, -1, -0.5, 0.5, 1, 1.5, 2, 3, 4):
+        return None
+    factors = [b.sqrt(x)] if exponent % 1 else []
+    factors += [x] * (int(abs(exponent)) % 2) + [b.square(x)] * (int(abs(exponent)) // 2)
+    power = factors[0] if len(factors) == 1 else b.mul(*factors)
+    return b.reciprocal(power) if exponent < 0 else power
+
+
+@RULES.on("hard_sigmoid")
+def through_relu6(b: Builder, node: Node) -> Value:
+    (x,), slope = node.inputs, 6 * node.attrs["alpha"]
+    x = x if math.isclose(slope, 1, rel_tol=1e-7) else b.mul(x, slope)
+    return b.mul(b.clip(b.add(x, 6 * node.attrs["beta"]), low=0.0, high=6.0), 1 / 6)
+
+
+@RULES.on("prelu")
+def single_slope(b: Builder, node: Node) -> Value | None:
+    x, slope = node.inputs
+    is_single = x.is_float and slope.scalar() is not None and slope.rank <= x.rank
+    return b.leaky_relu(x, slope=slope.scalar()) if is_single else None
+
+
+@RULES.on("elu")
+def scaled_elu(b: Builder, node: Node) -> Value | None:
+    """ELU has no alpha, but its result is negative just where alpha applies."""
+    return None if node.attrs["alpha"] == 1 else b.leaky_relu(b.elu(node.inputs[0]), slope=node.attrs["alpha"])

@@ -1,0 +1,33 @@
+"""LiteRT as a target: its kernels, and the rewrites in the order in which they apply."""
+
+from __future__ import annotations
+
+from nnferry.formats.tflite.emitter import Emitter
+from nnferry.formats.tflite.kernels import control, elementwise, indexing, matrices, movement, reductions, slicing
+from nnferry.formats.tflite.kernels import windows as window_kernels
+from nnferry.formats.tflite.rewrites import empties, integers, operands, ranks, sizes, speed, windows
+from nnferry.ir import Node
+from nnferry.passes.legalise import Target
+from nnferry.passes.rewrite import Rules
+
+_DELEGATED_RANK = 6  # beyond it, XNNPACK fails where it should fall back
+_RANK_LIMITS = {"pad": 5, "matmul": 5, "bit_xor": 4}
+
+
+def _rank_limit(node: Node) -> int:
+    return _RANK_LIMITS.get(node.op, _DELEGATED_RANK)
+
+
+TARGET: Target[Emitter] = Target("TFLite")
+TARGET.rules = Rules(
+    empties.RULES,
+    sizes.RULES,
+    windows.BEFORE_LAYOUT,
+    windows.AFTER_LAYOUT,
+    integers.RULES,
+    ranks.rank_rules(_rank_limit),
+    operands.RULES,
+    speed.RULES,
+)
+for _family in (control, elementwise, indexing, matrices, movement, reductions, slicing, window_kernels):
+    TARGET.kernels |= _family.KERNELS.kernels
