@@ -1,0 +1,36 @@
+"""Write ONNX that passes the checker and that ONNX Runtime computes correctly."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from nnferry.formats.onnx.writing import TARGET
+from nnferry.formats.onnx.writing.emitter import Emitter
+from nnferry.formats.onnx.writing.model_file import ModelFile
+from nnferry.ir import Graph, Node
+from nnferry.options import WriteOptions
+from nnferry.passes.layout import optimize_layout
+from nnferry.passes.legalise import legalise
+from nnferry.passes.naming import separate_outputs
+from nnferry.passes.tidy import tidy
+
+__all__ = ["TARGET", "lower", "write"]
+
+
+def lower(graph: Graph, options: WriteOptions) -> None:
+    legalise(graph, TARGET)
+    optimize_layout(graph, fixed=_needs_its_layout)
+    tidy(graph)
+    legalise(graph, TARGET)
+    separate_outputs(graph)
+
+
+def _needs_its_layout(node: Node) -> bool:
+    return node.op in ("layer_norm", "resize")
+
+
+def write(graph: Graph, path: Path, options: WriteOptions) -> int:
+    file = ModelFile(graph)
+    Emitter(file, file.model.graph, TARGET.emit).main_graph(graph)
+    file.save(path, external_weights=options.external_weights)
+    return file.node_count

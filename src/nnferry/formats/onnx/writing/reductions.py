@@ -1,0 +1,42 @@
+"""Reductions, running totals and top-k."""
+
+from __future__ import annotations
+
+from nnferry.formats.onnx.writing.emitter import Emitter
+from nnferry.formats.onnx.writing.target import COMMON, SINGLE, kernel, plain, types
+from nnferry.ir import INT64, Node, constant
+
+_ORDERED = COMMON | types("i1 u1")
+
+plain("arg_max", "ArgMax", _ORDERED, axis="axis")
+plain("arg_min", "ArgMin", _ORDERED, axis="axis")
+
+
+def _is_global_pool(node: Node) -> bool:
+    return node.output.rank == 4 and sorted(node.attrs["axes"]) == [2, 3] and 0 not in node.inputs[0].shape
+
+
+# As a pool it stays in the runtime's blocked layout.
+plain("reduce_mean", "GlobalAveragePool", SINGLE, when=_is_global_pool)
+
+
+@kernel("reduce_sum", COMMON)
+@kernel("reduce_mean", COMMON)
+@kernel("reduce_prod", COMMON)
+@kernel("reduce_max", _ORDERED)
+@kernel("reduce_min", _ORDERED)
+def reduce(out: Emitter, node: Node) -> None:
+    out.result(node, node.op.title().replace("_", ""), *node.inputs, sorted(node.attrs["axes"]))
+
+
+@kernel("cumsum", COMMON)
+def cumsum(out: Emitter, node: Node) -> None:
+    flags = {name: node.attrs[name] or None for name in ("exclusive", "reverse")}
+    out.result(node, "CumSum", *node.inputs, constant(node.attrs["axis"], INT64), **flags)
+
+
+@kernel("top_k", COMMON)
+def top_k(out: Emitter, node: Node) -> None:
+    x, k = node.inputs
+    count = [int(k.scalar())] if k.is_constant else out.step("Unsqueeze", out.cast(k), [0])
+    out.result(node, "TopK", x, count, axis=node.attrs["axis"], largest=node.attrs["largest"])
