@@ -1,0 +1,83 @@
+"""MNN computes in float32 and int32 alone. Values keep their IR types, and travel in one of those two."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nnferry.ir import FLOAT32, INT32, UINT8, Array, DType, Graph, Node, Value, Weights
+from nnferry.refusals import Refusals
+
+INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
+
+TYPE_NAMES = {FLOAT32: "DT_FLOAT", INT32: "DT_INT32", UINT8: "DT_UINT8"}
+
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "arg_max", "arg_min")
+_SELECTIONS = (
+    "reshape", "squeeze", "unsqueeze", "transpose", "concat", "split", "slice", "gather", "broadcast_to", "tile",
+    "pad", "where", "maximum", "minimum", "reduce_max", "reduce_min",
+)  # fmt: skip
+
+
+def carrier(dtype: DType) -> DType:
+    return FLOAT32 if dtype.kind == "f" else INT32
+
+
+def is_wide(dtype: DType) -> bool:
+    """Has the integer type values that int32 has not?"""
+    return dtype.kind != "f" and not np.can_cast(dtype, INT32)
+
+
+def carried(array: Array) -> Array:
+    """The data in its carrier type. Integers saturate, which `check_wide_constants` has found harmless."""
+    if is_wide(array.dtype):
+        array = array.clip(INT32_MIN if array.dtype.kind == "i" else 0, INT32_MAX)
+    with np.errstate(over="ignore"):
+        return np.asarray(array, carrier(array.dtype))
+
+
+def carried_weights(value: Value) -> Weights:
+    weights = value.weights
+    assert weights is not None, f"{value} is not constant"
+    if weights.dtype == carrier(weights.dtype):
+        return weights
+    return Weights(weights.shape, carrier(weights.dtype), lambda: carried(weights.load()))
+
+
+def note_narrowing(graph: Graph) -> None:
+    for dtype in dict.fromkeys(value.dtype for value in (*graph.inputs, *graph.outputs)):
+        if is_wide(dtype):
+            graph.note(f"{dtype.name} inputs and outputs are int32 in MNN, so their values must fit that")
+
+
+def check_wide_constants(graph: Graph) -> None:
+    """Refuse an integer constant beyond int32, unless it only stands for "larger than anything"."""
+    refusals, seen = Refusals(), set[Value]()
+    for nested in graph.graphs():
+        for node in (*nested, nested.sink):
+            for value in node.inputs:
+                if value is None or not value.is_constant or not is_wide(value.dtype) or value in seen:
+                    continue
+                seen.add(value)
+                array = value.array()
+                for extreme in (int(array.min(initial=0)), int(array.max(initial=0))):
+                    if not INT32_MIN <= extreme <= INT32_MAX and (user := _first_exact_use(value, extreme > 0)):
+                        refusals.add(f"the constant {extreme}", user.source or "an output")
+    refusals.raise_if_any("MNN computes integers in 32 bits, which cannot hold", "write .tflite or .onnx instead")
+
+
+def _first_exact_use(constant: Value, positive: bool) -> Node | None:
+    """A node that the saturated constant can reach and that needs its true value."""
+    absorbing = ("minimum", "reduce_min") if positive else ("maximum", "reduce_max")
+    pending, seen = [constant], {constant}
+    while pending:
+        for node, position in pending.pop().uses:
+            if node.op in _COMPARISONS or node.op in absorbing or (node.op, position) in _LIMITS:
+                continue
+            if node.op not in _SELECTIONS and not (node.op == "cast" and is_wide(node.output.dtype)):
+                return node
+            pending += [value for value in node.outputs if value not in seen]
+            seen.update(node.outputs)
+    return None
+
+
+_LIMITS = {("slice", 1), ("slice", 2), ("nms", 2)}

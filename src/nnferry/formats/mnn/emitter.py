@@ -1,0 +1,199 @@
+"""Collects the operators of one MNN graph, and keeps track of which tensors hold each value.
+
+A tensor is *plain* (tagged NCHW, whatever its rank) or *packed* (NC4HW4, with channels in vector lanes). A kernel
+asks for each operand in the form that it needs, and a value is converted at most once.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nnferry.formats.mnn.carriers import TYPE_NAMES, carried, carried_weights, carrier
+from nnferry.formats.mnn.storage import Storage, Table
+from nnferry.ir import FLOAT32, INT32, UINT8, Array, DType, Graph, Value, Weights
+from nnferry.ir.types import broadcast_shapes
+from nnferry.passes.legalise import Target
+
+Tensor = int  # a position in the graph's list of tensors
+Parameters = tuple[str, Table] | None
+
+TARGET: Target[Emitter] = Target("MNN")
+
+_SHARED_ELEMENTS = 64
+
+
+@dataclass
+class Model:
+    """What a file's graphs share."""
+
+    names: dict[Value, str]
+    storage: Storage = field(default_factory=Storage)
+    subgraphs: list[Table] = field(default_factory=list)
+
+
+class Emitter:
+    def __init__(self, model: Model, graph: Graph) -> None:
+        self.model = model
+        self.ops: list[Table] = []
+        self._graph = graph
+        self._names: list[str | None] = []
+        self._plain: dict[Value, Tensor] = {}
+        self._packed: dict[Value, Tensor] = {}
+        self._small_constants: dict[object, Tensor] = {}
+
+    def add_many(self, count: int, kind: str, parameters: Parameters, *inputs: Tensor) -> list[Tensor]:
+        """Append an operator with this many results."""
+        outputs = list(range(len(self._names), len(self._names) + count))
+        self._names += [None] * count
+        self.ops.append(
+            {
+                "type": kind,
+                "main": parameters,
+                "inputIndexes": inputs or None,
+                "outputIndexes": outputs,
+                "defaultDimentionFormat": "NCHW",  # by default, Shape reports a packed tensor as channels-last
+            }
+        )
+        return outputs
+
+    def add(self, kind: str, parameters: Parameters, *inputs: Tensor) -> Tensor:
+        return self.add_many(1, kind, parameters, *inputs)[0]
+
+    def define(self, value: Value, tensor: Tensor, packed: bool = False) -> None:
+        (self._packed if packed else self._plain)[value] = tensor
+
+    def define_all(self, values: Sequence[Value], tensors: Sequence[Tensor], packed: bool = False) -> None:
+        for value, tensor in zip(values, tensors, strict=True):
+            self.define(value, tensor, packed)
+
+    def alias(self, value: Value, same: Value) -> None:
+        """Let a value use the tensors of another."""
+        self.define(value, self.tensor(same, self.is_packed(same)), self.is_packed(same))
+
+    def is_packed(self, value: Value) -> bool:
+        """Can the value be had packed at no cost?"""
+        return value in self._packed
+
+    def is_only_packed(self, value: Value) -> bool:
+        return value in self._packed and value not in self._plain
+
+    def plain(self, value: Value) -> Tensor:
+        if value not in self._plain:
+            self._plain[value] = self._constant(value) if value.is_constant else self.convert(self._packed[value])
+        return self._plain[value]
+
+    def packed(self, value: Value) -> Tensor:
+        if value not in self._packed:
+            self._packed[value] = self.convert(self.plain(value), "NCHW", "NC4HW4")
+        return self._packed[value]
+
+    def tensor(self, value: Value, packed: bool) -> Tensor:
+        return self.packed(value) if packed else self.plain(value)
+
+    def convert(self, x: Tensor, source: str = "NC4HW4", destination: str = "NCHW") -> Tensor:
+        return self.add("ConvertTensor", ("TensorConvertInfo", {"source": source, "dest": destination}), x)
+
+    def _constant(self, value: Value) -> Tensor:
+        weights = carried_weights(value)
+        return self.array(weights.load()) if weights.size <= _SHARED_ELEMENTS else self._blob(weights)
+
+    def _blob(self, weights: Weights) -> Tensor:
+        vector = "float32s" if weights.dtype == FLOAT32 else "int32s"
+        blob = {"dims": weights.shape, "dataFormat": "NCHW", "dataType": TYPE_NAMES[weights.dtype], vector: weights}
+        self.model.storage.allow_external(blob, (blob, vector))
+        return self.add("Const", ("Blob", blob))
+
+    def array(self, data: Array) -> Tensor:
+        """A small constant, shared with every equal one."""
+        data = carried(data)
+        key = (data.dtype, data.shape, data.tobytes())
+        if key not in self._small_constants:
+            self._small_constants[key] = self._blob(Weights.of(data))
+        return self._small_constants[key]
+
+    def ints(self, numbers: int | Sequence[int]) -> Tensor:
+        return self.array(np.array(numbers, np.int64))
+
+    def real(self, number: float) -> Tensor:
+        return self.array(np.array(number, np.float64))
+
+    def unary(self, operation: str, x: Tensor) -> Tensor:
+        return self.add("UnaryOp", ("UnaryOp", {"opType": operation}), x)
+
+    def binary(self, operation: str, x: Tensor, y: Tensor) -> Tensor:
+        return self.add("BinaryOp", ("BinaryOp", {"opType": operation}), x, y)
+
+    def cast(self, x: Tensor, source: DType, result: DType) -> Tensor:
+        return self.add("Cast", ("CastParam", {"srcT": TYPE_NAMES[source], "dstT": TYPE_NAMES[result]}), x)
+
+    def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
+        """A size of 0 copies the operand's size."""
+        return self.add("Reshape", ("Reshape", {"dims": shape, "dimType": "NCHW"}), x)
+
+    def unsqueeze(self, x: Tensor, axes: Sequence[int]) -> Tensor:
+        return self.add("Unsqueeze", ("SqueezeParam", {"squeezeDims": axes}), x)
+
+    def squeeze(self, x: Tensor, axes: Sequence[int]) -> Tensor:
+        return self.add("Squeeze", ("SqueezeParam", {"squeezeDims": axes}), x)
+
+    def shape(self, value: Value) -> Tensor:
+        if value.type.is_static:
+            return self.ints(value.type.static_shape)
+        return self.add("Shape", None, self.tensor(value, self.is_only_packed(value)))
+
+    def broadcast(self, value: Value, against: Value) -> Tensor:
+        """The value, plain, in the shape that it has together with the other."""
+        if value.shape == broadcast_shapes(value.shape, against.shape):
+            return self.plain(value)
+        return self.add("BroadcastTo", None, self.plain(value), self.shape(against))
+
+    def emit_graph(self) -> tuple[list[Tensor], list[Tensor], list[str]]:
+        """Emit every node. Gives the input tensors, the output tensors, and the names of all tensors."""
+        graph = self._graph
+        inputs = [self._input(value) for value in graph.inputs]
+        for node in graph:
+            TARGET.emit(self, node)
+        outputs = list(map(self._output, graph.outputs, graph.output_names))
+        names = self._name_tensors()
+        for operator in self.ops:
+            operator["name"] = names[operator["outputIndexes"][0]]
+        return inputs, outputs, names
+
+    def _edge_type(self, value: Value) -> DType:
+        """Images stay bytes where the application hands them over."""
+        return UINT8 if value.dtype == UINT8 and self._graph.owner is None else carrier(value.dtype)
+
+    def _input(self, value: Value) -> Tensor:
+        sizes, dtype = [size if isinstance(size, int) else -1 for size in value.shape], self._edge_type(value)
+        tensor = self.add("Input", ("Input", {"dims": sizes, "dtype": TYPE_NAMES[dtype], "dformat": "NCHW"}))
+        self._names[tensor] = value.name if self._graph.owner is None else self.model.names[value]
+        self.define(value, self.cast(tensor, UINT8, INT32) if dtype == UINT8 else tensor)
+        return tensor
+
+    def _output(self, value: Value, name: str) -> Tensor:
+        if self._graph.owner is not None:
+            return self.plain(value)
+        if value.producer is None and value.name == name and not value.is_constant:
+            return self._names.index(name)
+        tensor = self.plain(value)
+        if self._edge_type(value) == UINT8:
+            tensor = self.cast(tensor, INT32, UINT8)
+        elif self._names[tensor] is not None or value.is_constant:
+            tensor = self.add("Identity", None, tensor)
+        self._names[tensor] = name
+        return tensor
+
+    def _name_tensors(self) -> list[str]:
+        """A value's name goes to its plain tensor if it has one. All other tensors are numbered."""
+        taken = set(self._names)
+        for value, tensor in itertools.chain(self._plain.items(), self._packed.items()):
+            name = self.model.names.get(value)
+            if self._names[tensor] is None and value.name and name not in taken:
+                self._names[tensor] = name
+                taken.add(name)
+        numbers = (name for serial in itertools.count() if (name := f"#{serial}") not in taken)
+        return [name or next(numbers) for name in self._names]

@@ -1,0 +1,122 @@
+"""Float functions of one operand."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nnferry.formats.mnn.carriers import carried_weights
+from nnferry.formats.mnn.emitter import TARGET, Emitter, Tensor
+from nnferry.formats.mnn.kernels.lanes import emit_elementwise
+from nnferry.ir import Builder, Node, TensorType, Value, op
+from nnferry.passes.rewrite import Rules
+
+APPROXIMATIONS = Rules()
+
+# Left to their expansions: ROUND takes halves away from zero, LOG1P and EXPM1 lose all precision near zero, and NEG
+# loses the sign of zero.
+_FUNCTIONS = {
+    name: name.upper()
+    for name in (
+        "floor", "ceil", "square", "sqrt", "rsqrt", "reciprocal", "log", "sin", "cos", "tan", "asin", "acos", "atan",
+        "sinh", "cosh", "asinh", "acosh", "atanh", "sign", "erf", "sigmoid", "tanh", "silu",
+    )
+} | {"hard_swish": "HARDSWISH", "softplus": "BNLL", "gelu": "GELU_STANDARD", "mnn.fast_gelu": "GELU"}  # fmt: skip
+
+_WORTH_APPROXIMATING = 4096  # elements
+
+
+def _is_float(node: Node) -> bool:
+    return node.output.is_float
+
+
+@TARGET.emits(*_FUNCTIONS, when=lambda node: node.output.is_float and not node.attrs.get("approximate"))
+def function(out: Emitter, node: Node) -> None:
+    emit_elementwise(out, node, lambda x: out.unary(_FUNCTIONS[node.op], x))
+
+
+@op("mnn.fast_gelu")
+def fast_gelu(x: Value) -> TensorType:
+    """The tanh form, with a rational function for tanh."""
+    return x.type
+
+
+@APPROXIMATIONS.on("gelu")
+def approximate_gelu(b: Builder, node: Node) -> Value | None:
+    (x,) = node.inputs
+    if isinstance(x.size, int) and x.size < _WORTH_APPROXIMATING:
+        return None
+    b.note("GELU uses MNN's fast tanh form, which is within 0.001 of the exact one")
+    return b.emit("mnn.fast_gelu", x)[0]
+
+
+@TARGET.emits("abs", when=_is_float)
+def absolute(out: Emitter, node: Node) -> None:
+    # ABS turns NaN into 0; MAXIMUM gives its second operand when either is NaN.
+    emit_elementwise(out, node, lambda x: out.binary("MAXIMUM", out.unary("ABS", x), x))
+
+
+@TARGET.emits("exp")
+def exp(out: Emitter, node: Node) -> None:
+    """EXP clamps its operand, NaN too, to ±87. Squaring reaches 0 and infinity, and e^x > x lets NaN back in."""
+
+    def compute(x: Tensor) -> Tensor:
+        root = out.unary("EXP", out.binary("MUL", x, out.real(0.5)))
+        return out.binary("MAXIMUM", out.unary("SQUARE", root), x)
+
+    emit_elementwise(out, node, compute)
+
+
+@TARGET.emits("relu", when=_is_float)
+def relu(out: Emitter, node: Node) -> None:
+    # ReLU multiplies by a slope of 0, which turns -inf into NaN.
+    emit_elementwise(out, node, lambda x: out.binary("MAXIMUM", out.real(0), x))
+
+
+@TARGET.emits("leaky_relu", when=lambda node: node.attrs["slope"] != 0)
+def leaky_relu(out: Emitter, node: Node) -> None:
+    emit_elementwise(out, node, lambda x: out.add("ReLU", ("Relu", {"slope": node.attrs["slope"]}), x))
+
+
+@TARGET.emits("clip", when=lambda node: node.attrs["low"] <= node.attrs["high"])
+def clip(out: Emitter, node: Node) -> None:
+    with np.errstate(over="ignore"):
+        low, high = np.array([node.attrs["low"], node.attrs["high"]]).astype(np.float32).tolist()
+    emit_elementwise(out, node, lambda x: out.add("ReLU6", ("Relu6", {"minValue": low, "maxValue": high}), x))
+
+
+@TARGET.emits("elu")
+def elu(out: Emitter, node: Node) -> None:
+    def compute(x: Tensor) -> Tensor:
+        below = out.unary("EXPM1", out.binary("MINIMUM", out.real(0), x))
+        if node.attrs["alpha"] != 1:
+            below = out.binary("MUL", below, out.real(node.attrs["alpha"]))
+        return out.binary("ADD", out.binary("MAXIMUM", out.real(0), x), below)
+
+    emit_elementwise(out, node, compute)
+
+
+def is_per_channel(constant: Value, x: Value) -> bool:
+    """Is it a float constant with one number for each of x's channels?"""
+    if not (constant.is_constant and x.is_float and x.rank in (3, 4) and constant.rank <= x.rank):
+        return False
+    return (1,) * (x.rank - constant.rank) + constant.shape == (1, x.shape[1], *[1] * (x.rank - 2))
+
+
+@TARGET.rewrites("prelu")
+def single_slope(b: Builder, node: Node) -> Value | None:
+    x, slope = node.inputs
+    if x.is_float and slope.rank <= x.rank and slope.scalar():
+        return b.leaky_relu(x, slope=slope.scalar())
+    return None
+
+
+@TARGET.emits("prelu", when=lambda node: is_per_channel(node.inputs[1], node.inputs[0]))
+def prelu(out: Emitter, node: Node) -> None:
+    x, slope = node.inputs
+    parameters = {"slopeCount": slope.size, "slope": carried_weights(slope)}
+    out.define(node.output, out.add("PReLU", ("PRelu", parameters), out.packed(x)), packed=True)
+
+
+@TARGET.emits("softmax")
+def softmax(out: Emitter, node: Node) -> None:
+    out.define(node.output, out.add("Softmax", ("Axis", {"axis": node.attrs["axis"]}), out.plain(node.inputs[0])))

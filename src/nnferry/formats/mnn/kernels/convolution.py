@@ -1,0 +1,92 @@
+"""Convolutions, and the one place where their weights are stored."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nnferry.formats.mnn.carriers import carried_weights
+from nnferry.formats.mnn.emitter import TARGET, Emitter
+from nnferry.formats.mnn.storage import Table
+from nnferry.ir import Builder, Node, Value, Weights
+from nnferry.ir.op import ACTIVATION
+from nnferry.ops.convolution_steps import Conv, as_2d, without_groups, without_pads
+from nnferry.ops.windows import SAME_UPPER, explicit_pads
+
+
+def store_weights(out: Emitter, table: Table, weight: Value, bias: Value | None, channels: int) -> None:
+    """Put constant weights, in the IR's order, into a Convolution2D table. The bias is never optional."""
+    table["weight"] = carried_weights(weight)
+    table["bias"] = Weights.of(np.zeros(channels, np.float32)) if bias is None else carried_weights(bias)
+    out.model.storage.allow_external(table, (table, "weight"), (table, "bias"))
+
+
+def has_constant_weights(node: Node) -> bool:
+    return all(value is None or value.is_constant for value in node.inputs[1:])
+
+
+def _is_depthwise(node: Node) -> bool:
+    weight, groups = node.inputs[1], node.attrs["groups"]
+    return bool(groups > 1 and weight.shape[:2] == (groups, 1))
+
+
+@TARGET.rewrites("conv", "conv_transpose")
+def fit_convolution(b: Builder, node: Node) -> Value | None:
+    if ACTIVATION in node.attrs:
+        return None
+    conv = Conv.of(node)
+    if conv.x.rank != 4:
+        return as_2d(b, conv)
+    if conv.weight.is_constant and not has_constant_weights(node):  # keep the weights inside the operator
+        return b.add(conv.apply(b, bias=None), b.unsqueeze(conv.bias, axes=[1, 2]))
+    if isinstance(conv.pads, str):
+        return _without_same_padding(b, conv)
+    # Depthwise ones aside, only a forward convolution with constant weights gets its groups right.
+    if conv.groups > 1 and not _is_depthwise(node) and (conv.is_transposed or not conv.weight.is_constant):
+        return without_groups(b, conv)
+    return without_pads(b, conv) if min(conv.pads[:2]) < 0 else None  # Deconvolution can extend only its end
+
+
+def _without_same_padding(b: Builder, conv: Conv) -> Value | None:
+    pads = explicit_pads(conv.x.shape[2:], conv.kernel, conv.strides, conv.dilations, conv.pads)
+    if all(isinstance(amount, int) for amount in pads):
+        return conv.apply(b, pads=pads)
+    # MNN's own SAME goes negative when a stride exceeds the kernel.
+    fits = conv.pads == SAME_UPPER and all(map(int.__ge__, conv.kernel, conv.strides))
+    return None if fits and conv.weight.is_constant else without_pads(b, conv)
+
+
+@TARGET.emits("conv", "conv_transpose", when=lambda node: node.output.rank == 4)
+def convolution(out: Emitter, node: Node) -> None:
+    (x, weight, bias), attrs = node.inputs, node.attrs
+    channels = node.output.type.shape[1]
+    assert isinstance(channels, int)
+    common = {
+        "outputCount": channels,
+        "inputCount": weight.shape[1] * attrs["groups"] if node.op == "conv" else weight.shape[0],
+        "group": attrs["groups"],
+        "relu": attrs.get(ACTIVATION) == "relu" or None,
+        "relu6": attrs.get(ACTIVATION) == "relu6" or None,
+    } | _padding(attrs["pads"])
+    for name, (along_y, along_x) in (
+        ("kernel", weight.shape[2:]),
+        ("stride", attrs["strides"]),
+        ("dilate", attrs["dilations"]),
+    ):
+        common |= {f"{name}Y": along_y, f"{name}X": along_x}
+    table, operands = {"common": common}, [out.packed(x)]
+    if has_constant_weights(node):
+        store_weights(out, table, weight, bias, channels)
+    else:
+        operands += [out.plain(weight), out.array(np.zeros(channels)) if bias is None else out.plain(bias)]
+    kind = ("Convolution" if node.op == "conv" else "Deconvolution") + "Depthwise" * _is_depthwise(node)
+    out.define(node.output, out.add(kind, ("Convolution2D", table), *operands), packed=True)
+
+
+def _padding(pads: Sequence[int] | str) -> Table:
+    if isinstance(pads, str):
+        return {"padMode": "SAME"}
+    if min(pads) < 0:
+        return {"pads": [max(amount, 0) for amount in pads], "outPads": [max(-amount, 0) for amount in pads[2:]]}
+    return {"padY": pads[0], "padX": pads[1]} if pads[:2] == pads[2:] else {"pads": pads}

@@ -1,0 +1,48 @@
+"""Write MNN files, for the 3.6 runtime."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import nnferry.formats.mnn.kernels  # noqa: F401  (fills TARGET)
+from nnferry.formats.mnn.carriers import check_wide_constants, note_narrowing
+from nnferry.formats.mnn.emitter import TARGET, Emitter, Model
+from nnferry.formats.mnn.kernels.activations import APPROXIMATIONS
+from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Graph
+from nnferry.options import WriteOptions
+from nnferry.passes.activations import fuse_activations
+from nnferry.passes.legalise import legalise
+from nnferry.passes.naming import unique_names
+from nnferry.passes.retype import retype
+from nnferry.passes.tidy import tidy
+
+__all__ = ["TARGET", "lower", "write"]
+
+
+def lower(graph: Graph, options: WriteOptions) -> None:
+    note_narrowing(graph)
+    for dtype in (FLOAT16, FLOAT64):
+        if retype(graph, {dtype: FLOAT32}):
+            graph.note(f"MNN holds and computes {dtype.name} tensors as float32")
+    legalise(graph, TARGET, APPROXIMATIONS if options.approximate else None)
+    tidy(graph)
+    legalise(graph, TARGET)  # tidying may have removed what a kernel needs, such as an explicit broadcast
+    fuse_activations(graph, lambda node, activation: node.op in ("conv", "conv_transpose"))
+    check_wide_constants(graph)
+
+
+def write(graph: Graph, path: Path, options: WriteOptions) -> int:
+    model = Model(unique_names(graph))
+    out = Emitter(model, graph)
+    *_, names = out.emit_graph()
+    net = {
+        "bizCode": graph.metadata.get("biz_code"),
+        "sourceType": "ONNX",  # makes the runtime report NCHW as the model's layout
+        "oplists": out.ops,
+        "tensorName": names,
+        "outputName": graph.output_names,
+        "subgraphs": model.subgraphs or None,
+    }
+    model.storage.write(net, path, options.external_weights)
+    lists = [out.ops, *(subgraph["nodes"] for subgraph in model.subgraphs)]
+    return sum(operator["type"] not in ("Input", "Const") for operators in lists for operator in operators)
