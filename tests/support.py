@@ -12,6 +12,7 @@ from nnferry.formats.detect import detect_format
 from nnferry.ir import Builder, Graph, TensorType, Value
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.options import InputSpec, WriteOptions
+from nnferry.source import read_options
 from nnferry.verification import runtimes
 
 TARGETS = ("mnn", "tflite", "onnx")
@@ -151,7 +152,7 @@ def check_file(source, feeds, expected, targets=TARGETS, *, tolerance=TOLERANCE,
     with _scratch() as folder:
         for target in _names(targets):
             if target == "numpy":
-                run = _evaluator(pipeline.read_model(Path(source), pipeline.read_options(**options)))
+                run = _evaluator(pipeline.read_model(Path(source), read_options(**options)))
             else:
                 reports[target] = nnferry.convert(source, folder / f"converted.{target}", **options)
                 run = load_file(folder / f"converted.{target}", feeds[0], expected[0])

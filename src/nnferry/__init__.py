@@ -1,6 +1,34 @@
 """Convert trained neural networks to MNN, TFLite, Circle and ONNX."""
 
-from nnferry.errors import Error
-from nnferry.pipeline import convert
+import importlib
+from typing import TYPE_CHECKING
 
-__all__ = ["Error", "convert"]
+from nnferry.errors import Error, InvalidModelError, UnsupportedError, UsageError, VerificationError
+
+if TYPE_CHECKING:
+    from nnferry.pipeline import convert, verify
+    from nnferry.report import Report
+
+__all__ = [
+    "Error",
+    "InvalidModelError",
+    "Report",
+    "UnsupportedError",
+    "UsageError",
+    "VerificationError",
+    "convert",
+    "verify",
+]
+
+# These load NumPy and the IR, so they wait for their first use.
+_HOMES = {"convert": "nnferry.pipeline", "verify": "nnferry.pipeline", "Report": "nnferry.report"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nnferry' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

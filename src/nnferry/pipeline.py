@@ -1,47 +1,205 @@
-"""From a source file to a target file."""
+"""From a source file to target files: read, optimise, lower, write, verify, and only then publish."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import gc
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from nnferry.formats import reader_for, target_format, writer_for
-from nnferry.formats.detect import detect_format
+from nnferry.errors import UsageError
+from nnferry.formats import target_format, writer_for
 from nnferry.ir import Graph
-from nnferry.options import InputSpec, ReadOptions, WriteOptions
+from nnferry.options import ReadOptions, WriteOptions
 from nnferry.passes.optimize import optimize
+from nnferry.progress import Progress
+from nnferry.report import Report, TargetReport
+from nnferry.source import Source, describe, naming, read_options
+from nnferry.staging import StagedFile, staging, writing
 
+FilePath: TypeAlias = "str | os.PathLike[str]"
+Stage: TypeAlias = "Callable[[Graph, str], None]"  # rewrites the optimised graph, given the target's format
 
-def read_options(
-    inputs: Mapping[str, Any] | None = None,
-    outputs: Sequence[str] | None = None,
-    weights: str | Path | None = None,
-    signature: str | None = None,
-) -> ReadOptions:
-    specs = {name: InputSpec.parse(name, spec) for name, spec in (inputs or {}).items()}
-    return ReadOptions(specs, tuple(outputs or ()), Path(weights) if weights else None, signature)
-
-
-def read_model(path: Path, options: ReadOptions) -> Graph:
-    return reader_for(detect_format(path)).read(path, options)
-
-
-def write_model(graph: Graph, path: Path, options: WriteOptions) -> int:
-    writer = writer_for(target_format(path))
-    optimize(graph)
-    writer.lower(graph, options)
-    return writer.write(graph, path, options)
+IO_LAYOUTS = ("source", "nhwc")
+PROFILES = ("gpu",)
 
 
 def convert(
-    source: str | Path,
-    target: str | Path,
+    source: FilePath | Any,
+    target: FilePath | Sequence[FilePath],
     *,
     inputs: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
     weights: str | Path | None = None,
-) -> None:
-    specs = {name: InputSpec.parse(name, spec) for name, spec in (inputs or {}).items()}
-    options = ReadOptions(specs, tuple(outputs or ()), Path(weights) if weights else None)
-    write_model(read_model(Path(source), options), Path(target), WriteOptions())
+    signature: str | None = None,
+    example_inputs: Any = None,
+    io_layout: str | None = None,
+    profile: str | None = None,
+    approximate: bool = True,
+    external_weights: bool = False,
+    verify: bool = False,
+    data: FilePath | Mapping[str, Any] | None = None,
+    tolerance: float | None = None,
+    progress: bool = False,
+) -> Report:
+    """Convert a model file, or a live `torch.nn.Module`, to one target or several.
+
+    Every expected failure is an `nnferry.Error`, and then no target has changed. docs/api.md describes the options.
+    """
+    started = time.perf_counter()
+    targets = _target_paths(target)
+    channels_last = _wants_channels_last(io_layout)
+    write_options = _write_options(targets, approximate, external_weights, profile)
+    if not verify and (data is not None or tolerance is not None):
+        raise UsageError("data and tolerance are for verification, which is switched off")
+    stages: list[Stage] = []
+
+    with (
+        _opened(source, read_options(inputs, outputs, weights, signature), example_inputs) as model,
+        staging(targets, [model.path, *filter(None, [model.options.weights])]) as files,
+        Progress(len(targets) * (4 if verify else 3), wanted=progress) as bar,
+    ):
+        report, *others = [_convert_to(file, model, channels_last, write_options, stages, bar) for file in files]
+        report.targets += [other.targets[0] for other in others]
+        if verify:
+            from nnferry.verification.check import Settings, verify_written
+
+            settings = Settings(data, tolerance, channels_last, approximate)
+            verify_written(model, [file.path for file in files], report, settings, bar)
+    report.seconds = time.perf_counter() - started
+    return report
+
+
+def verify(
+    source: FilePath,
+    target: FilePath,
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    outputs: Sequence[str] | None = None,
+    weights: str | Path | None = None,
+    signature: str | None = None,
+    io_layout: str | None = None,
+    data: FilePath | Mapping[str, Any] | None = None,
+    tolerance: float | None = None,
+    layers: bool = False,
+    progress: bool = False,
+) -> Report:
+    """Run a converted file, from any converter, against its source. A difference raises `VerificationError`.
+
+    With `layers`, the report gives the error of every inner tensor whose name survives, even if the outputs agree.
+    """
+    from nnferry.verification.check import Settings, verify_existing
+
+    started = time.perf_counter()
+    settings = Settings(data, tolerance, _wants_channels_last(io_layout), layers=layers)
+    model = Source.at(Path(source), read_options(inputs, outputs, weights, signature))
+    with Progress(2, wanted=progress) as bar:
+        report = verify_existing(model, Path(target), settings, bar)
+    report.seconds = time.perf_counter() - started
+    return report
+
+
+def read_model(path: Path, options: ReadOptions) -> Graph:
+    return Source.at(path, options).read()
+
+
+def write_model(graph: Graph, path: Path, options: WriteOptions, stages: Sequence[Stage] = ()) -> int:
+    """Optimise, lower and write a graph straight to `path`. Gives the file's operator count."""
+    _prepare(graph, target_format(path), options, stages)
+    return writer_for(target_format(path)).write(graph, path, options)
+
+
+def _prepare(graph: Graph, format: str, options: WriteOptions, stages: Sequence[Stage]) -> None:
+    optimize(graph)
+    for stage in stages:
+        stage(graph, format)
+    writer_for(format).lower(graph, options)
+
+
+def _convert_to(
+    file: StagedFile, source: Source, channels_last: bool, options: WriteOptions, stages: Sequence[Stage], bar: Progress
+) -> Report:
+    format, destination = target_format(file.path), file.destination
+    with _collector_paused(), naming(source.label):
+        bar.step(f"reading {source.path.name}")
+        graph = source.read()
+        if channels_last:
+            from nnferry.passes.io_layout import make_channels_last
+
+            make_channels_last(graph, source.format)
+        report = source.report(graph)
+
+        bar.step(f"optimising for {destination.name}")
+        _prepare(graph, format, options, stages)
+        _refine_output_shapes(report, graph)
+
+        bar.step(f"writing {destination.name}", lambda: file.size() / max(report.bytes, 1))
+        with writing(destination):
+            ops = writer_for(format).write(graph, file.path, options)
+            side_files = [str(destination.with_name(side.name)) for side in file.side_files()]
+            report.targets.append(TargetReport(str(destination), format, file.size(), ops, side_files, graph.notes))
+    return report
+
+
+def _refine_output_shapes(report: Report, graph: Graph) -> None:
+    """Optimisation may settle sizes that were unknown on reading."""
+    lowered = dict(zip(graph.output_names, graph.outputs, strict=True))
+    for position, output in enumerate(report.outputs):
+        if "?" in output.shape and lowered[output.name].rank == len(output.shape):
+            shape = describe(lowered[output.name], output.name).shape
+            report.outputs[position] = type(output)(output.name, output.dtype, shape)
+
+
+@contextmanager
+def _opened(source: Any, options: ReadOptions, example_inputs: Any) -> Iterator[Source]:
+    if isinstance(source, str | os.PathLike):
+        if example_inputs is not None:
+            raise UsageError("example_inputs is for a live torch.nn.Module; give a file's shapes with inputs")
+        yield Source.at(Path(source), options)
+        return
+    if not any(kind.__module__.startswith("torch.") for kind in type(source).__mro__):
+        raise UsageError(f"the source must be a path or a torch.nn.Module, not {type(source).__name__}")
+    import tempfile
+
+    from nnferry.formats.torch.live import export_module
+
+    with tempfile.TemporaryDirectory(prefix="nnferry-") as folder:
+        path = export_module(source, example_inputs, options.inputs, Path(folder))
+        yield Source(path, "torch", options, type(source).__name__)
+
+
+def _target_paths(target: FilePath | Sequence[FilePath]) -> list[Path]:
+    given = [target] if isinstance(target, str | os.PathLike) else target
+    if not isinstance(given, Sequence) or not given or not all(isinstance(item, str | os.PathLike) for item in given):
+        raise UsageError(f"the target must be a path or a list of paths, not {target!r}")
+    return [Path(item) for item in given]
+
+
+def _wants_channels_last(io_layout: str | None) -> bool:
+    if io_layout not in (None, *IO_LAYOUTS):
+        raise UsageError(f"the layout must be {' or '.join(IO_LAYOUTS)}, not {io_layout!r}")
+    return io_layout == "nhwc"
+
+
+def _write_options(targets: Sequence[Path], approximate: bool, external: bool, profile: str | None) -> WriteOptions:
+    formats = [target_format(path) for path in targets]
+    if profile not in (None, *PROFILES):
+        raise UsageError(f"the profile must be {' or '.join(PROFILES)}, not {profile!r}")
+    if profile and "tflite" not in formats:
+        raise UsageError(f"the {profile} profile is for .tflite outputs, and there is none")
+    return WriteOptions(approximate=approximate, external_weights=external, profile=profile)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A graph is millions of live, linked objects, which the cyclic collector would only scan again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,5 @@
+import sys
+
+from nnferry.cli import main
+
+sys.exit(main())

@@ -1,0 +1,106 @@
+"""The command line. Each subcommand is a module with `register(commands)`, and imports the converter only to run."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from nnferry.cli.arguments import Formatter
+from nnferry.cli.output import print_json, warn
+from nnferry.errors import Error, UsageError, VerificationError
+
+COMMANDS = ("convert", "verify", "ops")
+
+REFUSED, WRONG_USAGE, INTERNAL_FAULT, INTERRUPTED, PIPE_CLOSED = 1, 2, 70, 130, 141
+
+_EXAMPLES = """examples:
+  nnferry convert model.onnx -o model.mnn -o model.tflite
+  nnferry convert model.pt -o model.mnn --input image:1x3x224x224
+  nnferry verify model.onnx model.mnn --data inputs.npz
+  nnferry ops --from onnx
+
+exit status: 0 done, 1 refused or verification failed, 2 wrong usage"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
+    arguments = _parser().parse_args(argv)
+    try:
+        with _termination_as_interrupt():
+            status: int = arguments.run(arguments)
+            sys.stdout.flush()
+        return status
+    except Error as error:
+        return _refusal(error, as_json=getattr(arguments, "json", False))
+    except KeyboardInterrupt:
+        warn("interrupted", label="nnferry")
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would fail too
+        return PIPE_CLOSED
+    except Exception:
+        import traceback
+
+        request = "Please report it, with the lines above, the command, and the model if you can share it."
+        warn(f"a fault in nnferry itself\n{traceback.format_exc()}nnferry {_version()}. {request}", "internal error")
+        return INTERNAL_FAULT
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="nnferry",
+        description="Convert a trained neural network to MNN, TFLite, Circle or ONNX, and prove it on the runtime.",
+        epilog=_EXAMPLES,
+        formatter_class=Formatter,
+    )
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name in COMMANDS:
+        importlib.import_module(f"{__name__}.{name}").register(commands)
+    return parser
+
+
+def _refusal(error: Error, *, as_json: bool) -> int:
+    if as_json:
+        report = error.report if isinstance(error, VerificationError) else None
+        print_json({**(report.as_dict() if report else {}), "error": str(error), "error_type": type(error).__name__})
+    warn(str(error), label="error")
+    return WRONG_USAGE if isinstance(error, UsageError) else REFUSED
+
+
+@contextmanager
+def _termination_as_interrupt() -> Iterator[None]:
+    """So that `kill` and a time limit clean up as Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+class _ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *rest: Any, **options: Any) -> None:
+        print(f"nnferry {_version()}")
+        parser.exit()
+
+
+def _version() -> str:
+    from importlib import metadata
+
+    try:
+        return metadata.version("nnferry")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"

@@ -1,0 +1,68 @@
+"""nnferry convert"""
+
+from __future__ import annotations
+
+import argparse
+
+import nnferry
+from nnferry.cli.arguments import Commands, add_command, add_source_options, add_verification_options, source_options
+
+_EXAMPLES = """
+  nnferry convert model.onnx -o model.mnn -o model.tflite
+  nnferry convert model.onnx -o model.tflite --input x:1x3x224x224 --io-layout nhwc
+  nnferry convert model.pt -o model.mnn --input ids:1xT:int64
+  nnferry convert frozen.pb -o model.onnx --output logits
+  nnferry convert deploy.prototxt --weights net.caffemodel -o model.mnn"""
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "convert", run, "convert a model, and verify the result", _EXAMPLES)
+    parser.usage = "%(prog)s SRC -o OUT [-o OUT ...] [options]"
+    parser.add_argument(
+        "source", metavar="SRC", help="an ONNX, PyTorch, TensorFlow, TFLite, Circle, Caffe or MNN model"
+    )
+    parser.add_argument(
+        "-o",
+        dest="targets",
+        action="append",
+        required=True,
+        metavar="OUT",
+        help="a file to write: .mnn, .tflite, .circle or .onnx (repeatable)",
+    )
+    add_source_options(parser)
+
+    writing = parser.add_argument_group("writing")
+    writing.add_argument("--io-layout", choices=("source", "nhwc"), help="nhwc: channels-last image inputs and outputs")
+    writing.add_argument("--profile", choices=("gpu",), help="keep a .tflite file to what LiteRT's GPU delegate takes")
+    writing.add_argument(
+        "--no-approximate",
+        dest="approximate",
+        action="store_false",
+        help="never use a faster kernel that is slightly different, such as the tanh GELU",
+    )
+    writing.add_argument(
+        "--external-weights", action="store_true", help="store weights outside the model's tables even under 2 GiB"
+    )
+
+    verification = add_verification_options(parser)
+    verification.add_argument("--no-verify", dest="verify", action="store_false", help="do not run the result")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from nnferry.cli.summary import print_report
+
+    report = nnferry.convert(
+        arguments.source,
+        arguments.targets,
+        **source_options(arguments),
+        io_layout=arguments.io_layout,
+        profile=arguments.profile,
+        approximate=arguments.approximate,
+        external_weights=arguments.external_weights,
+        verify=arguments.verify,
+        data=arguments.data,
+        tolerance=arguments.tolerance,
+        progress=True,
+    )
+    print_report(report, as_json=arguments.json)
+    return 0

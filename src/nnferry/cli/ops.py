@@ -1,0 +1,104 @@
+"""nnferry ops, and the page docs/operators.md. Both come from the registries, so neither can fall behind the code."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import shutil
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from nnferry import formats
+from nnferry.cli.arguments import Commands, add_command
+from nnferry.cli.output import print_json, show
+
+_EXAMPLES = """
+  nnferry ops --from onnx
+  nnferry ops --to tflite"""
+
+_HOW_TO_READ = (
+    "A source's operators are read into nnferry's own operations, and those are written to the target. "
+    "Whatever has no exact form, such as one attribute value or element type, is refused by name at conversion."
+)
+_WAYS = {
+    "native": "the runtime's own kernel, wherever that is right",
+    "rewritten": "the target restates it in other operations",
+    "expanded": "its general expansion into simpler operations",
+    "refused": "no exact form, unless its operands are constant",
+}
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "ops", run, "list the supported operators", _EXAMPLES)
+    parser.add_argument("--from", dest="source", type=str.lower, choices=formats.SOURCES, help="only this source's")
+    parser.add_argument("--to", dest="target", type=str.lower, choices=formats.TARGETS, help="only this target's")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    everything = not (arguments.source or arguments.target)
+    sources = source_operators(formats.SOURCES if everything else filter(None, [arguments.source]))
+    targets = target_support(formats.TARGETS if everything else filter(None, [arguments.target]))
+    if arguments.json:
+        print_json({"sources": sources, "targets": targets})
+    else:
+        show(_text(sources, targets, min(shutil.get_terminal_size().columns, 120)))
+    return 0
+
+
+def source_operators(names: Iterable[str]) -> dict[str, list[str]]:
+    return {name: sorted(formats.reader_for(name).operators(), key=_order) for name in names if _has(name, "reader")}
+
+
+def target_support(names: Iterable[str]) -> dict[str, dict[str, str]]:
+    """For each target, how each of our operations gets there."""
+    import nnferry.ops  # noqa: F401  (registers them)
+    from nnferry.ir import OPS
+
+    support = {}
+    for name in (name for name in names if _has(name, "writer")):
+        target = formats.writer_for(name).TARGET
+        ways = (("native", target.kernels), ("rewritten", target.rules.ops()))
+        support[name] = {
+            op: next((way for way, ops in ways if op in ops), "expanded" if OPS[op].expand else "refused")
+            for op in sorted(OPS)
+            if "." not in op  # a dot marks an op that is private to one target
+        }
+    return support
+
+
+def operators_page() -> str:
+    from nnferry.cli.summary import TITLES
+
+    lines = ["# Operators", "", "`scripts/operators.py` writes this page from the code; `nnferry ops` prints the same."]
+    lines += ["", *textwrap.wrap(_HOW_TO_READ, 120)]
+    for name, operators in source_operators(formats.SOURCES).items():
+        listed = textwrap.wrap(", ".join(f"`{op}`" for op in operators), 120, break_on_hyphens=False)
+        lines += ["", f"## From {TITLES[name]} ({len(operators)})", "", *listed]
+    targets = target_support(formats.TARGETS)
+    lines += ["", "## To each target", "", *(f"- **{way}**: {meaning}." for way, meaning in _WAYS.items()), ""]
+    rows = [["Operation", *(TITLES[name] for name in targets)], ["---"] * (len(targets) + 1)]
+    rows += [[f"`{op}`", *(ways[op] for ways in targets.values())] for op in next(iter(targets.values()))]
+    return "\n".join([*lines, *(f"| {' | '.join(row)} |" for row in rows)]) + "\n"
+
+
+def _text(sources: Mapping[str, Sequence[str]], targets: Mapping[str, Mapping[str, str]], width: int) -> Iterator[str]:
+    from nnferry.cli.summary import TITLES
+
+    groups = {f"From {TITLES[name]} ({len(operators)}):": operators for name, operators in sources.items()}
+    for name, ways in targets.items():
+        for way, meaning in _WAYS.items():
+            if ops := [op for op in ways if ways[op] == way]:
+                groups[f"To {TITLES[name]}, {way} ({len(ops)}): {meaning}"] = ops
+    for heading, names in groups.items():
+        yield heading
+        yield from textwrap.wrap(" ".join(names), width, initial_indent="  ", subsequent_indent="  ")
+        yield ""
+    yield from textwrap.wrap(_HOW_TO_READ, width)
+
+
+def _has(format: str, part: str) -> bool:
+    return importlib.util.find_spec(f"{formats.__name__}.{format}.{part}") is not None
+
+
+def _order(name: str) -> tuple[str, str]:
+    return name.lower(), name

@@ -1,0 +1,112 @@
+"""A report as a few lines of text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from nnferry.cli.output import print_json, show, warn
+from nnferry.report import Layer, OutputCheck, Report, Verification
+
+TITLES = {
+    "onnx": "ONNX",
+    "torch": "PyTorch",
+    "tensorflow": "TensorFlow",
+    "tflite": "TFLite",
+    "circle": "Circle",
+    "caffe": "Caffe",
+    "mnn": "MNN",
+}
+_MOST_ROWS = 12
+
+
+def print_report(report: Report, *, as_json: bool, layers: bool = False) -> None:
+    if as_json:
+        print_json(report.as_dict())
+    else:
+        show(summary_lines(report, layers=layers))
+    checks = [(target.path, target.verification) for target in report.targets if target.verification]
+    warnings = [(path, text) for path, check in checks for text in check.warnings]
+    for text in dict.fromkeys(text for _, text in warnings):
+        paths = [path for path, other in warnings if other == text]
+        warn(text if len(paths) == len(checks) else f"{', '.join(paths)}: {text}")
+
+
+def summary_lines(report: Report, *, layers: bool = False) -> Iterator[str]:
+    yield _heading(report.source, report.format, report.ops, report.bytes)
+    sides = (("input", report.inputs), ("output", report.outputs))
+    rows = [(side, item.name, item.dtype + _shape(item.shape)) for side, items in sides for item in items]
+    yield from table(_abridged(rows), indent=2)
+    for target in report.targets:
+        yield _heading(target.path, target.format, target.ops, target.bytes)
+        yield from (f"  weights in {side}" for side in target.side_files)
+        yield from (f"  note: {note}" for note in target.notes)
+        yield from _verdict(target.verification, layers) if target.verification else ["  not verified"]
+
+
+def table(rows: Sequence[Sequence[str]], indent: int = 0) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield (" " * indent + "  ".join(map(str.ljust, row, widths))).rstrip()
+
+
+def format_size(count: int) -> str:
+    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count} bytes"
+
+
+def _heading(path: str, format: str, ops: int | None, size: int) -> str:
+    count = "" if ops is None else f"{ops:,} op{'s' * (ops != 1)}, "
+    return f"{path} ({TITLES[format]}, {count}{format_size(size)})"
+
+
+def _verdict(result: Verification, layers: bool) -> Iterator[str]:
+    if result.status == "verified" or (result.status == "failed" and result.outputs):
+        word = "verified" if result.status == "verified" else "FAILED"
+        yield f"  {word} on {result.runtime} against {result.reference}{_sizes(result)}"
+    else:
+        first, *others = result.reason.splitlines()
+        yield f"  {'FAILED' if result.status == 'failed' else result.status}: {first}"
+        yield from (f"    {line}" for line in others)
+    checks = sorted(result.outputs, key=lambda check: check.passed is not False)
+    yield from table(_abridged([(check.name, _measurement(check)) for check in checks]), indent=4)
+    if layers:
+        rows = [(layer.name, layer.node, _layer_error(layer)) for layer in result.layers if layer.target_name]
+        yield "  inner tensors:" if rows else "  no inner tensor can be compared"
+        yield from table(rows, indent=4)
+    if result.divergence:
+        yield from (f"  {line}" for line in str(result.divergence).splitlines())
+
+
+def _sizes(result: Verification) -> str:
+    """The shapes of the first input that differs between the samples."""
+    for name in result.samples[0]:
+        if len(shapes := dict.fromkeys(sample[name] for sample in result.samples)) > 1:
+            return f", with {name} {' and '.join(map(_shape, shapes))}"
+    return ""
+
+
+def _measurement(check: OutputCheck) -> str:
+    if check.passed is None:
+        return f"not compared: {check.remark}"
+    if check.error is None or (check.tolerance == 0 and check.remark):
+        return check.remark
+    if check.error == 0:
+        return "exact"
+    return f"error {check.error:.2g} ({'; '.join(filter(None, [f'tolerance {check.tolerance:.2g}', check.remark]))})"
+
+
+def _layer_error(layer: Layer) -> str:
+    return "the sizes differ" if layer.error is None else f"error {layer.error:.2g}"
+
+
+def _shape(shape: Sequence[object]) -> str:
+    return f"[{', '.join(map(str, shape))}]"
+
+
+def _abridged(rows: Sequence[tuple[str, ...]]) -> Sequence[tuple[str, ...]]:
+    if len(rows) <= _MOST_ROWS + 1:
+        return rows
+    gap = ("...", f"{len(rows) - _MOST_ROWS} more (see --json)", "")[: len(rows[0])]
+    return [*rows[: _MOST_ROWS // 2], gap, *rows[-_MOST_ROWS // 2 :]]

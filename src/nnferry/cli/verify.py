@@ -1,0 +1,47 @@
+"""nnferry verify"""
+
+from __future__ import annotations
+
+import argparse
+
+import nnferry
+from nnferry.cli.arguments import Commands, add_command, add_source_options, add_verification_options, source_options
+from nnferry.errors import VerificationError
+
+_EXAMPLES = """
+  nnferry verify model.onnx model.mnn
+  nnferry verify model.onnx model.tflite --data inputs.npz --layers"""
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, "verify", run, "run a converted file against its source", _EXAMPLES)
+    parser.usage = "%(prog)s SRC OUT [options]"
+    parser.add_argument("source", metavar="SRC", help="the source model")
+    parser.add_argument("target", metavar="OUT", help="the converted file, from nnferry or another converter")
+    add_source_options(parser)
+    group = add_verification_options(parser)
+    group.add_argument("--io-layout", choices=("source", "nhwc"), help="nhwc: the file's images are channels-last")
+    group.add_argument("--layers", action="store_true", help="list the error of every inner tensor")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from nnferry.cli.summary import print_report
+
+    try:
+        report = nnferry.verify(
+            arguments.source,
+            arguments.target,
+            **source_options(arguments),
+            io_layout=arguments.io_layout,
+            data=arguments.data,
+            tolerance=arguments.tolerance,
+            layers=arguments.layers,
+            progress=True,
+        )
+    except VerificationError as error:
+        if error.report is not None and not arguments.json:
+            print_report(error.report, as_json=False, layers=arguments.layers)
+        raise
+    print_report(report, as_json=arguments.json, layers=arguments.layers)
+    was_run = all(target.verification and target.verification.outputs for target in report.targets)
+    return 0 if was_run else 1

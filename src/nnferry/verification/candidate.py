@@ -1,0 +1,48 @@
+"""The converted file under test, run in the source's terms: its names and its layout."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from nnferry.ir import Array, Graph
+from nnferry.passes.io_layout import TO_FIRST, TO_LAST, channels_first_ends
+from nnferry.verification.child import Child
+from nnferry.verification.outline import Outline
+from nnferry.verification.runtimes import Request, Tensors
+
+
+@dataclass(frozen=True)
+class Candidate:
+    path: Path
+    format: str
+    outline: Outline
+    inputs: Mapping[str, str]  # the source's name -> the file's
+    outputs: Mapping[str, str]
+    channels_last_inputs: Sequence[str] = ()
+    channels_last_outputs: Sequence[str] = ()
+    warnings: list[str] = field(default_factory=list)
+
+    def with_channels_last(self, graph: Graph, source_format: str) -> Candidate:
+        inputs, outputs = channels_first_ends(graph, source_format)
+        return replace(self, channels_last_inputs=inputs, channels_last_outputs=outputs)
+
+    def run(self, child: Child, feeds: Mapping[str, Array]) -> Tensors:
+        results = self.inner(child, feeds, list(self.outputs.values()))
+        results = {name: results[own] for name, own in self.outputs.items()}
+        moved = [name for name in self.channels_last_outputs if name in results and results[name].ndim == 4]
+        return results | {name: results[name].transpose(TO_FIRST) for name in moved}
+
+    def inner(self, child: Child, feeds: Mapping[str, Array], names: Sequence[str]) -> Tensors:
+        """Tensors by the file's own names, in its own layout."""
+        moved = {name: np.ascontiguousarray(feeds[name].transpose(TO_LAST)) for name in self.channels_last_inputs}
+        return child.run(self._request(names), {own: moved.get(name, feeds[name]) for name, own in self.inputs.items()})
+
+    def tensor_names(self, child: Child) -> list[str]:
+        return child.tensor_names(self._request(()))
+
+    def _request(self, outputs: Sequence[str]) -> Request:
+        return Request(self.format, self.path, tuple(self.inputs.values()), tuple(outputs))

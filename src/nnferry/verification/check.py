@@ -1,0 +1,242 @@
+"""Verify converted files: choose inputs, get the source's answers, run each file, and judge."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnferry.errors import Error, UsageError, VerificationError
+from nnferry.ir import Graph
+from nnferry.progress import Progress
+from nnferry.report import OutputCheck, Report, TargetReport, Verification
+from nnferry.source import Source
+from nnferry.verification import judge
+from nnferry.verification.candidate import Candidate
+from nnferry.verification.child import Child, RunError
+from nnferry.verification.compare import EXACT, tolerance_for
+from nnferry.verification.feeds import given_feeds, nudged
+from nnferry.verification.layers import first_divergence, layer_errors
+from nnferry.verification.outline import read_outline
+from nnferry.verification.pairing import pair
+from nnferry.verification.reference import Evaluator, Reference, Sample, SourceRuntime, sample_for, seeded_samples
+from nnferry.verification.runtimes import RUNTIMES, Tensors
+from nnferry.verification.sizes import Sizes
+
+# These formats are defined by something other than the runtime that we run them on, so the runtime can be wrong.
+_FALLIBLE_REFERENCES = ("onnx", "caffe", "circle")
+_NUDGES = 6
+_NUDGE_STRENGTH = EXACT / 5
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: str | os.PathLike[str] | Mapping[str, Any] | None = None
+    tolerance: float | None = None
+    channels_last: bool = False
+    approximate: bool = True
+    layers: bool = False  # measure inner tensors even when the outputs agree
+
+    def __post_init__(self) -> None:
+        if self.tolerance is not None and not (
+            isinstance(self.tolerance, int | float) and 0 <= self.tolerance < np.inf
+        ):
+            raise UsageError(f"the tolerance must be a number, 0 or more, not {self.tolerance!r}")
+
+
+def verify_written(source: Source, paths: Sequence[Path], report: Report, settings: Settings, bar: Progress) -> None:
+    """Verify our own files, which must have exactly the source's interface, and fill in their reports."""
+    graph = source.read()
+    inputs = {value.name or "": value.name or "" for value in graph.inputs}
+    outputs = {name: name for name in graph.output_names}
+    with Child() as child:
+        verifier = Verifier(source, graph, settings, {}, child)
+        for path, target in zip(paths, report.targets, strict=True):
+            bar.step(f"verifying {path.name}")
+            file = Candidate(path, target.format, read_outline(path, target.format), inputs, outputs)
+            file = file.with_channels_last(graph, source.format) if settings.channels_last else file
+            target.verification = verifier.verify(file)
+            target.verification.reason = target.verification.reason.replace(str(path), target.path)
+    _raise_if_failed(report, "nothing was written; --no-verify writes it unchecked")
+
+
+def verify_existing(source: Source, path: Path, settings: Settings, bar: Progress) -> Report:
+    bar.step(f"reading {source.path.name}")
+    paired = pair(source, path, settings.channels_last)
+    file, report = paired.candidate, paired.source.report(paired.graph)
+    sides = [side for suffix in (".weight", ".data") if (side := path.with_name(path.name + suffix)).is_file()]
+    size = sum(item.stat().st_size for item in (path, *sides))
+    bar.step(f"verifying {path.name}")
+    with Child() as child:
+        result = Verifier(paired.source, paired.graph, settings, paired.pinned, child).verify(file)
+    report.targets.append(
+        TargetReport(str(path), file.format, size, file.outline.ops, list(map(str, sides)), [], result)
+    )
+    _raise_if_failed(report)
+    return report
+
+
+def _raise_if_failed(report: Report, consequence: str = "") -> None:
+    lines = []
+    for target in report.targets:
+        if (result := target.verification) is not None and result.status == "failed":
+            lines.append(f"{target.path} failed verification against {report.source}: {result.reason}")
+            lines += [str(result.divergence)] if result.divergence else []
+    if lines:
+        raise VerificationError("\n".join(filter(None, [*lines, consequence])), report)
+
+
+@dataclass(frozen=True)
+class _Answers:
+    reference: Reference
+    samples: list[Sample]  # empty if nothing could run the source
+    problem: str = ""  # why the reference is not the source's own runtime
+
+
+class Verifier:
+    """Gets the source's answers once, for any number of files."""
+
+    def __init__(self, source: Source, graph: Graph, settings: Settings, pinned: Sizes, child: Child) -> None:
+        self._source, self._graph, self._settings, self._pinned, self._child = source, graph, settings, pinned, child
+        self._given = None if settings.data is None else given_feeds(graph, settings.data)
+        self._values = dict(zip(graph.output_names, graph.outputs, strict=True))
+
+    def verify(self, file: Candidate) -> Verification:
+        runtime = RUNTIMES[file.format]
+        result = Verification("not verified", runtime.title, warnings=list(file.warnings))
+        if not runtime.is_installed:
+            result.reason = f"{runtime.title} is not installed; install it with: {runtime.install_command}"
+            return result
+        answers = self._answers
+        if not answers.samples:
+            result.reason = f"{answers.problem}\ngive inputs that the model takes with --data FILE.npz"
+            return result
+        result.reference = answers.reference.title
+        result.samples = [{name: array.shape for name, array in sample.feeds.items()} for sample in answers.samples]
+        with Child() as child:  # its own, so that a runtime that corrupts memory cannot spoil the reference
+            self._run(file, child, result)
+        return result
+
+    @cached_property
+    def _answers(self) -> _Answers:
+        runtime = RUNTIMES[self._source.format]
+        problem = f"{runtime.title} is not installed; install it with: {runtime.install_command}"
+        if runtime.is_installed:
+            reference = SourceRuntime(self._source, self._graph, self._child)
+            try:
+                return _Answers(reference, self._samples(reference))
+            except RunError as error:
+                problem = f"{runtime.title} cannot run the source: {str(error).splitlines()[0]}"
+        evaluator = Evaluator(self._graph)
+        try:
+            return _Answers(evaluator, self._samples(evaluator), problem)
+        except RunError as error:
+            if self._given is not None and runtime.is_installed:
+                raise Error(f"{self._source.label} cannot take the given data. {problem}") from error
+            return _Answers(evaluator, [], problem)
+
+    def _samples(self, reference: Reference) -> list[Sample]:
+        if self._given is not None:
+            return [sample_for(self._graph, reference, self._given)]
+        return seeded_samples(self._graph, reference, self._pinned)
+
+    def _run(self, file: Candidate, child: Child, result: Verification) -> None:
+        samples, tolerance = self._answers.samples, self._tolerance(file)
+        rounds: list[dict[str, OutputCheck]] = []
+        for sample, shapes in zip(samples, result.samples, strict=True):
+            try:
+                rounds.append(self._checks(file.run(child, sample.feeds), sample, tolerance, result))
+            except RunError as error:
+                result.status, result.reason = "failed", f"{result.runtime} cannot run it{_at(shapes)}: {error}"
+                return
+        result.outputs = [judge.worst([checks[name] for checks in rounds]) for name in file.outputs]
+        failures = [[check for check in checks.values() if check.passed is False] for checks in rounds]
+        index = next((index for index, failed in enumerate(failures) if failed), 0)
+        if failures[index] or self._settings.layers:
+            with suppress(RunError):  # the verdict stands without the details
+                result.layers = layer_errors(self._graph, self._answers.reference, file, child, samples[index])
+        if failed := failures[index]:
+            result.status = "failed"
+            result.reason = "; ".join(map(_failure, failed)) + _at(result.samples[index])
+            result.divergence = first_divergence(self._graph, result.layers, [c.name for c in failed], tolerance)
+        self._conclude(result)
+
+    def _tolerance(self, file: Candidate) -> float:
+        if self._settings.tolerance is not None:
+            return self._settings.tolerance
+        formats = self._source.format, file.format
+        return tolerance_for(self._graph, formats, file.outline.compression, self._settings.approximate)
+
+    def _checks(self, got: Tensors, sample: Sample, tolerance: float, result: Verification) -> dict[str, OutputCheck]:
+        moved = cache(lambda: self._nudged_answers(sample))
+        second_opinion = cache(lambda: self._second_opinion(sample))
+        checks = {}
+        for name, array in got.items():
+            value, want = self._values[name], sample.expected[name]
+            if name in sample.random:
+                checks[name] = judge.check_random_output(name, value, array, want)
+                continue
+            check = judge.check_output(name, value, array, want, tolerance)
+            if check.passed is False and self._settings.tolerance is None:
+                check = judge.excuse_rounding(check, value, array, want, [answer[name] for answer in moved()])
+            if check.passed is False and (ours := second_opinion().get(name)) is not None:
+                against_ours = judge.check_output(name, value, array, ours, tolerance)
+                if against_ours.passed and judge.check_output(name, value, ours, want, tolerance).passed is False:
+                    warning = f"{result.reference} and {Evaluator.title} disagree about {name}"
+                    result.warnings.append(f"{warning}; the file matches the evaluator only")
+                    check = against_ours
+            checks[name] = check
+        return checks
+
+    def _nudged_answers(self, sample: Sample) -> list[Tensors]:
+        quantized = {value.name or "" for value in self._graph.inputs if value.type.quant}
+        try:
+            variants = (nudged(sample.feeds, _NUDGE_STRENGTH, seed, quantized) for seed in range(_NUDGES))
+            return [self._answers.reference.run(feeds) for feeds in variants]
+        except RunError:
+            return []
+
+    def _second_opinion(self, sample: Sample) -> Tensors:
+        if self._source.format in _FALLIBLE_REFERENCES and not isinstance(self._answers.reference, Evaluator):
+            with suppress(RunError):
+                return Evaluator(self._graph).run(sample.feeds)
+        return {}
+
+    def _conclude(self, result: Verification) -> None:
+        answers, names = self._answers, [check.name for check in result.outputs]
+        is_installed = RUNTIMES[self._source.format].is_installed
+        if answers.problem and (is_installed or result.status == "failed"):
+            result.warnings.append(f"compared with {Evaluator.title}, because {answers.problem}")
+        result.warnings += [f"{c.name} cannot be compared: {c.remark}" for c in result.outputs if c.passed is None]
+        if saturated := [name for name in names if all(name in sample.saturated for sample in answers.samples)]:
+            advice = "so agreement proves little; give real inputs with --data"
+            result.warnings.append(f"the inputs saturate {', '.join(saturated)}, {advice}")
+        if undefined := [name for name in names if any(name in sample.undefined for sample in answers.samples)]:
+            result.warnings.append(f"the source gives NaN in {', '.join(undefined)}; those elements were not compared")
+        is_dynamic = any(not isinstance(s, int) and s not in self._pinned for v in self._graph.inputs for s in v.shape)
+        if is_dynamic and self._given is None and result.samples[0] == result.samples[-1]:
+            result.warnings.append("checked at one size only, since no other was found that the source takes")
+        result.warnings = list(dict.fromkeys(result.warnings))
+        if result.status == "failed":
+            return
+        if not is_installed:
+            result.reason = f"it matches {Evaluator.title}, but {answers.problem}"
+        elif not any(check.passed for check in result.outputs):
+            result.reason = "it runs, but no output can be compared"
+        else:
+            result.status = "verified"
+
+
+def _failure(check: OutputCheck) -> str:
+    return f"output {check.name}: {check.remark or f'error {check.error:.2g}, tolerance {check.tolerance:.2g}'}"
+
+
+def _at(shapes: Mapping[str, tuple[int, ...]]) -> str:
+    listed = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items())
+    return f" (with {listed})" if listed else ""

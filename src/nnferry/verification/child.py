@@ -1,0 +1,142 @@
+"""Run a model in a child process, so that a runtime's crash, hang or chatter is a result and not the end of us."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from nnferry.ir.types import Array
+from nnferry.verification import runtimes
+from nnferry.verification.runtimes import Request, Runner, Tensors
+
+TIMEOUT_SECONDS = 600.0
+
+_SHOWN_LINES = 4
+_LONGEST_LINE = 400
+_CHATTER = ("INFO:", "The device supports", "CPU Group", "I0000", "WARNING: All log messages")
+_STARTUP = "import sys; sys.path[:] = sys.argv[1:]; from nnferry.verification.child import serve; serve()"
+
+
+class RunError(Exception):
+    """The runtime could not load or run the model."""
+
+    def __init__(self, message: str, *, is_final: bool = False) -> None:
+        super().__init__(message)
+        self.is_final = is_final  # other inputs would fare no better
+
+
+class Child:
+    """A process that keeps its last model loaded. It starts on first use, and again after a crash."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115  (closed by __exit__)
+
+    def run(self, request: Request, feeds: Mapping[str, Array]) -> Tensors:
+        return dict(self._ask(request, dict(feeds)))
+
+    def tensor_names(self, request: Request) -> list[str]:
+        return list(self._ask(request, None))
+
+    def __enter__(self) -> Child:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stop()
+        self._log.close()
+
+    def _ask(self, request: Request, feeds: Tensors | None) -> Any:
+        process = self._process = self._process or self._start()
+        assert process.stdin is not None and process.stdout is not None
+        logged = os.fstat(self._log.fileno()).st_size
+        expired = threading.Event()
+
+        def expire() -> None:
+            expired.set()
+            process.kill()
+
+        watchdog = threading.Timer(TIMEOUT_SECONDS, expire)
+        watchdog.daemon = True
+        watchdog.start()
+        try:
+            pickle.dump((request, feeds), process.stdin, pickle.HIGHEST_PROTOCOL)
+            process.stdin.flush()
+            problem, is_final, answer = pickle.load(process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            status = process.wait()
+            self._stop()
+            problem = f"it gave no answer within {TIMEOUT_SECONDS:g} s" if expired.is_set() else _ending(status)
+            is_final, answer = expired.is_set(), None
+        finally:
+            watchdog.cancel()
+        if problem:
+            raise RunError("\n".join([problem, *self._log_lines(logged)]), is_final=is_final)
+        return answer
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        command = [sys.executable, "-c", _STARTUP, *sys.path]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log)
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            process.kill()
+            with suppress(OSError), process:  # leaving the block closes the pipes and waits
+                pass
+
+    def _log_lines(self, start: int) -> list[str]:
+        self._log.seek(start)
+        lines = self._log.read().decode(errors="replace").splitlines()
+        telling = dict.fromkeys(line.strip() for line in lines if line.strip() and not line.startswith(_CHATTER))
+        return [line[:_LONGEST_LINE] for line in list(telling)[-_SHOWN_LINES:]]
+
+
+def _ending(status: int) -> str:
+    if -status in signal.valid_signals():
+        return f"it crashed ({signal.strsignal(-status)})"
+    return f"it stopped with status {status}"
+
+
+def serve() -> None:
+    """The child's side: answer requests until standard input closes."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # native code prints to standard output too
+    loaded: dict[Request, Runner] = {}
+    while True:
+        try:
+            request, feeds = pickle.load(sys.stdin.buffer)
+        except EOFError:
+            return
+        answer: tuple[str, bool, object]
+        try:
+            if feeds is None:
+                answer = ("", False, runtimes.tensor_names(request))
+            else:
+                if request not in loaded:
+                    loaded.clear()
+                    loaded[request] = runtimes.load(request)
+                answer = ("", False, loaded[request](feeds))
+        except Exception as error:  # a runtime may raise anything, and all of it means "cannot"
+            text = " ".join(str(error).split())[:_LONGEST_LINE]
+            answer = (text or type(error).__name__, request not in loaded, None)
+        _flush_native_output()
+        pickle.dump(answer, answers, pickle.HIGHEST_PROTOCOL)
+        answers.flush()
+
+
+def _flush_native_output() -> None:
+    """C's standard output is buffered when it is not a terminal, and MNN explains its failures there."""
+    import ctypes
+
+    with suppress(OSError, TypeError, AttributeError):
+        flush: Callable[[None], int] = ctypes.CDLL(None).fflush
+        flush(None)

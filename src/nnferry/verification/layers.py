@@ -1,0 +1,143 @@
+"""Compare inner tensors on the target's real runtime, and find where a difference begins."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from nnferry.ir import Array, Graph, Value
+from nnferry.report import Divergence, Layer
+from nnferry.verification.candidate import Candidate
+from nnferry.verification.child import Child, RunError
+from nnferry.verification.compare import difference, is_quantized
+from nnferry.verification.reference import Evaluator, Reference, Sample
+from nnferry.verification.runtimes import Tensors
+
+# What converters append to the name of a tensor that they rearrange; the last is MNNConvert's.
+_SUFFIX = re.compile(r"[@#][^@#]*$|___tr4.*$")
+_FUSED_STEPS = 4
+_MOST_PERMUTED_AXES = 5
+
+
+def layer_errors(graph: Graph, reference: Reference, file: Candidate, child: Child, sample: Sample) -> list[Layer]:
+    """Every named tensor of the source, in order, with its error if the file has it. RunError if it cannot be run."""
+    values = _named_values(graph)
+    twins: dict[str, list[str]] = {}
+    renamed = {own: name for name, own in file.outputs.items()}
+    for own in file.tensor_names(child):
+        name = renamed.get(own) or _source_name(own, values)
+        if name in values and name not in sample.random:
+            twins.setdefault(name, []).append(own)
+    if not twins:
+        return []
+    got = file.inner(child, sample.feeds, [own for group in twins.values() for own in group])
+    want = _source_tensors(graph, reference, sample, list(values))
+    return [_layer(name, value, want, {own: got[own] for own in twins.get(name, ())}) for name, value in values.items()]
+
+
+def first_divergence(
+    graph: Graph, layers: Sequence[Layer], outputs: Collection[str], tolerance: float
+) -> Divergence | None:
+    """The earliest differing tensor that leads to one of these outputs with no agreeing tensor on the way."""
+    values = _named_values(graph)
+    by_value = {values[layer.name]: layer for layer in layers}
+    compared = {value for value, layer in by_value.items() if layer.target_name is not None}
+    agreeing = {value for value in compared if (error := by_value[value].error) is not None and error <= tolerance}
+    suspects = _upstream([values[name] for name in outputs if name in values], agreeing)
+    first = next((value for value in by_value if value in compared and value in suspects), None)
+    if first is None:
+        return None
+    hidden = _upstream([first], compared - {first}) - {first}
+    return Divergence(by_value[first], tuple(layer for value, layer in by_value.items() if value in hidden))
+
+
+def _named_values(graph: Graph) -> dict[str, Value]:
+    """Computed values in running order. An output goes by its public name as well as its own."""
+    public: dict[Value, list[str]] = {}
+    for value, name in zip(graph.outputs, graph.output_names, strict=True):
+        public.setdefault(value, []).append(name)
+    computed = (value for node in graph for value in node.outputs)
+    return {name: value for value in computed for name in [value.name, *public.get(value, ())] if name}
+
+
+def _source_name(name: str, known: Collection[str]) -> str:
+    while name not in known and (shorter := _SUFFIX.sub("", name)) != name:
+        name = shorter
+    return name
+
+
+def _source_tensors(graph: Graph, reference: Reference, sample: Sample, names: list[str]) -> Tensors:
+    for origin in (reference, Evaluator(graph)):
+        with suppress(RunError):
+            if (found := origin.inner(sample.feeds, names)).keys() - sample.expected.keys():
+                return found | sample.expected
+    return sample.expected
+
+
+def _upstream(starts: Sequence[Value], barriers: Collection[Value]) -> set[Value]:
+    pending = [value for value in starts if value not in barriers]
+    found = set(pending)
+    while pending:
+        if (node := pending.pop().producer) is not None:
+            fresh = [
+                value for value in node.inputs if value is not None and value not in found and value not in barriers
+            ]
+            found.update(fresh)
+            pending += fresh
+    return found
+
+
+def _layer(name: str, value: Value, want: Mapping[str, Array], twins: Mapping[str, Array]) -> Layer:
+    assert value.producer is not None
+    node = value.producer.source
+    if name not in want or not twins:
+        return Layer(name, node, want[name].shape if name in want else None)
+    # A fused operator may have kept the name of its first step, though it holds the result of its last.
+    meanings = [want[step] for step in dict.fromkeys([name, *_sole_successors(value)]) if step in want]
+    errors = [
+        (_error(array, meaning, is_quantized(value)), own)
+        for own, array in twins.items()
+        for meaning in meanings
+        if meaning.size == array.size
+    ]
+    if not errors and name not in twins:
+        return Layer(name, node, want[name].shape)
+    error, own = min(errors, default=(None, name))
+    return Layer(name, node, want[name].shape, own, twins[own].shape, error)
+
+
+def _sole_successors(value: Value) -> Iterator[str]:
+    for _ in range(_FUSED_STEPS):
+        if len(value.users) != 1 or len(value.users[0].outputs) != 1:
+            return
+        value = value.users[0].output
+        yield value.name or ""
+
+
+def _error(got: Array, want: Array, quantized: bool) -> float:
+    """The smallest error over the layouts that could explain the file's shape."""
+    errors = []
+    for arranged in _arrangements(want, got.shape):
+        numbers = _rescaled(got, arranged) if want.dtype.kind == "f" and got.dtype.kind in "iu" else got
+        errors.append(difference(numbers, arranged, quantized=quantized).largest)
+    return min(errors)
+
+
+def _arrangements(array: Array, shape: tuple[int, ...]) -> Iterator[Array]:
+    yield array.reshape(shape)
+    array, sizes = array.squeeze(), tuple(size for size in shape if size != 1)
+    if array.ndim <= _MOST_PERMUTED_AXES:
+        views = [array.transpose(perm) for perm in itertools.permutations(range(array.ndim))][1:]
+        matching = [view for view in views if view.shape == sizes]
+        yield from (view.reshape(shape) for view in (matching if matching or array.shape == sizes else views))
+
+
+def _rescaled(steps: Array, real: Array) -> Array:
+    """A quantised tensor as real numbers, by the increasing straight line that fits them best."""
+    x, y = steps.astype(np.float64), np.nan_to_num(real.astype(np.float64), posinf=0, neginf=0)
+    slope = max(0.0, float(np.mean((x - x.mean()) * y) / x.var())) if x.size and x.var() else 0.0
+    return np.asarray((x - x.mean()) * slope + y.mean()) if x.size else x

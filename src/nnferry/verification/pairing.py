@@ -1,0 +1,127 @@
+"""Work out how an existing file relates to its source: pinned shapes, cuts, other names, another layout."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nnferry.errors import Error, UnsupportedError, VerificationError
+from nnferry.formats import TARGETS
+from nnferry.formats.detect import detect_format
+from nnferry.ir import Dim, Graph, Sym
+from nnferry.ir.types import format_shape
+from nnferry.options import InputSpec, ReadOptions
+from nnferry.passes.io_layout import TO_LAST
+from nnferry.source import Source
+from nnferry.verification.candidate import Candidate
+from nnferry.verification.outline import Outline, Slot, read_outline
+from nnferry.verification.sizes import Sizes
+
+
+@dataclass(frozen=True)
+class Pair:
+    source: Source  # with the options that make it match the file
+    graph: Graph
+    candidate: Candidate
+    pinned: Sizes  # the source's dynamic sizes that are static in the file
+
+
+def pair(source: Source, path: Path, channels_last: bool) -> Pair:
+    """Tensors are matched by name if any reading of the source allows it, and otherwise by position."""
+    format = detect_format(path)
+    if format not in TARGETS:
+        raise UnsupportedError(f"{path} is a {format} model, but the converted file must be {', '.join(TARGETS)}")
+    outline = read_outline(path, format)
+    readings: list[tuple[Source, Graph]] = []
+    errors: list[Error] = []
+    for options in _likely_options(source, outline, format):
+        reading = replace(source, options=options)
+        try:
+            readings.append((reading, reading.read()))
+            return _matched(*readings[-1], Candidate(path, format, outline, {}, {}), channels_last, by_position=False)
+        except Error as error:
+            errors.append(error)
+    if not readings:
+        raise errors[0]
+    return _matched(*readings[0], Candidate(path, format, outline, {}, {}), channels_last, by_position=True)
+
+
+def _likely_options(source: Source, outline: Outline, format: str) -> Iterator[ReadOptions]:
+    """The user's options, and then those that would have produced the file's interface."""
+    given = source.options
+    yield given
+    outputs = given.outputs or tuple(outline.outputs)
+    if not given.outputs:
+        yield replace(given, outputs=outputs)
+    specs = {}
+    for name, slot in outline.inputs.items():
+        # Only a PyTorch file may leave its types unsaid, and MNN carries its int64 as int32.
+        dtype = "int64" if (format, slot.dtype) == ("mnn", "int32") else slot.dtype
+        shape = slot.shape or ()
+        specs[name] = InputSpec.parse(name, (shape, dtype) if source.format == "torch" else shape)
+    if not given.inputs:
+        yield replace(given, inputs=specs, outputs=outputs)
+
+
+def _matched(source: Source, graph: Graph, file: Candidate, channels_last: bool, *, by_position: bool) -> Pair:
+    names = [value.name or "" for value in graph.inputs]
+    inputs = _names(names, list(file.outline.inputs), "inputs", file, by_position)
+    outputs = _names(graph.output_names, file.outline.outputs, "outputs", file, by_position)
+    file = replace(file, inputs=inputs, outputs=outputs)
+    turned = file.with_channels_last(graph, source.format)
+    if channels_last:
+        return Pair(source, graph, turned, _pinned_sizes(graph, turned))
+    try:
+        return Pair(source, graph, file, _pinned_sizes(graph, file))
+    except VerificationError as error:
+        try:
+            pinned = _pinned_sizes(graph, turned)
+        except VerificationError:
+            raise error from None
+    turned.warnings.append("the file's images are channels-last (NHWC), unlike the source's")
+    return Pair(source, graph, turned, pinned)
+
+
+def _names(
+    wanted: Sequence[str], found: Sequence[str], what: str, file: Candidate, by_position: bool
+) -> dict[str, str]:
+    shared = [name for name in wanted if name in found]
+    missing = [name for name in wanted if name not in found]
+    if len(shared) == len(found) and (found or not wanted):
+        if missing and what == "outputs":
+            file.warnings.append(f"the file lacks the source's output {', '.join(missing)}")
+        return {name: name for name in shared}
+    if shared and not missing and what == "outputs" and by_position:
+        return {name: name for name in shared}
+    if not by_position or len(wanted) != len(found):
+        raise VerificationError(
+            f"{file.path} has the {what} {', '.join(found)}, but the source has {', '.join(wanted)}"
+        )
+    renamed = dict(zip(missing, [name for name in found if name not in shared], strict=True))
+    pairs = ", ".join(f"{name} as {own}" for name, own in renamed.items())
+    file.warnings.append(f"the file's {what} have other names, so they were matched by position: {pairs}")
+    return {name: renamed.get(name, name) for name in wanted}
+
+
+def _pinned_sizes(graph: Graph, file: Candidate) -> Sizes:
+    pinned: Sizes = {}
+    for value in graph.inputs:
+        name = value.name or ""
+        if name not in file.inputs:
+            continue
+        slot = file.outline.inputs[file.inputs[name]]
+        shape = [value.shape[axis] for axis in TO_LAST] if name in file.channels_last_inputs else value.shape
+        if value.is_float != slot.dtype.startswith("float") or not _fits(shape, slot, pinned):
+            own = format_shape(["?" if size is None else size for size in slot.shape or ()])
+            raise VerificationError(f"{file.path}: input {name} is {slot.dtype}{own}, but {value.type} in the source")
+    return pinned
+
+
+def _fits(shape: Sequence[Dim], slot: Slot, pinned: Sizes) -> bool:
+    if slot.shape is None:
+        return True
+    return len(shape) == len(slot.shape) and all(
+        own is None or own == (pinned.setdefault(size, own) if isinstance(size, Sym) else size)
+        for size, own in zip(shape, slot.shape, strict=True)
+    )
