@@ -172,14 +172,18 @@ def _source_positions(b: Builder, positions: Value, size: Dim, mode: str) -> Val
 
 
 def pad_or_crop(b: Builder, x: Value, pads: Operand, fill: Operand = None, mode: str = "constant") -> Value:
-    """Pad, where negative entries crop first."""
+    """Pad, where negative entries crop. Modes that copy the data see it cropped."""
     pads = b.value(pads)
     entries = size_entries(pads, "the pads", 2 * x.rank)
     may_crop = [entry is None or not dims.surely_le(0, entry) for entry in entries]
     axes = [axis for axis in range(x.rank) if may_crop[axis] or may_crop[x.rank + axis]]
-    if axes:
-        cuts = entries_as_operands(b, b.maximum(b.neg(pads), 0))
+    if not axes:
+        return b.pad(x, pads, fill, mode=mode)
+    cuts, added = entries_as_operands(b, b.maximum(b.neg(pads), 0)), b.maximum(pads, 0)
+
+    def cropped(x: Value) -> Value:
         ends = [END if cuts[x.rank + axis] == 0 else b.sub(x.shape[axis], cuts[x.rank + axis]) for axis in axes]
-        x = b.slice(x, [cuts[axis] for axis in axes], ends, axes=axes, steps=[1] * len(axes))
-        pads = b.maximum(pads, 0)
-    return b.pad(x, pads, fill, mode=mode)
+        return b.slice(x, [cuts[axis] for axis in axes], ends, axes=axes, steps=[1] * len(axes))
+
+    # A crop may reach past the data, into the other end's constant padding.
+    return cropped(b.pad(x, added, fill)) if mode == "constant" else b.pad(cropped(x), added, fill, mode=mode)
