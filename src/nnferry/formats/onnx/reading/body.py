@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -22,6 +22,7 @@ class Body:
 
     read: Callable[[Builder, Sequence[Item], Continuation], list[Item]]
     output_count: int
+    vector_inputs: Collection[int]  # the positions of the inputs that are declared with rank 1
 
     def __call__(self, b: Builder, *arguments: Item) -> list[Item]:
         return self.read(b, arguments, give_results)

@@ -36,6 +36,7 @@ class Plan:
         self.outputs = outputs
         self.initializers = initializers
         self.constants: dict[str, Tensor] = {}  # the initializers read so far
+        self.vector_inputs: list[int] = []
         self.needed: dict[str, None] = {}
         self.outer_names: list[str] = []  # needed, but defined nowhere in this graph
         self.steps = self._order(list(nodes), set(inputs))
@@ -46,7 +47,9 @@ class Plan:
         inputs = [info.name for info in graph.input]
         while inputs and inputs[-1] in initializers:  # old files list their constants after the real inputs
             inputs.pop()
-        return cls(graph.node, inputs, [info.name for info in graph.output], initializers)
+        plan = cls(graph.node, inputs, [info.name for info in graph.output], initializers)
+        plan.vector_inputs = [i for i, info in enumerate(graph.input) if len(info.type.tensor_type.shape.dim) == 1]
+        return plan
 
     def _order(self, nodes: list[Message], given: Collection[str]) -> list[Step]:
         producers = self._producers(nodes)

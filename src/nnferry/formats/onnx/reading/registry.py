@@ -184,7 +184,7 @@ _ON_STRINGS = ("RegexFullMatch", "StringConcat", "StringNormalizer", "StringSpli
 def why_unsupported(domain: str, op_type: str, opset: int) -> str:
     if domain == "ai.onnx.ml":
         return f"{op_type} is a classical machine-learning operator (ai.onnx.ml), which is not supported"
-    if domain.endswith(".training"):
+    if domain.endswith(".training") or op_type.endswith("Loss"):
         return f"{op_type} is a training operator; export the model for inference"
     if not domain and op_type in _ON_STRINGS:
         return f"{op_type} works on text or encoded files, which is not supported; do that step outside the model"

@@ -149,7 +149,7 @@ class Scope:
                     found[name] = self.attributes[attribute.ref_attr_name]
             elif name in step.subplans:
                 plan = step.subplans[name]
-                found[name] = Body(functools.partial(self._read_subgraph, plan), len(plan.outputs))
+                found[name] = Body(functools.partial(self._read_subgraph, plan), len(plan.outputs), plan.vector_inputs)
             else:
                 found[name] = self.model.attribute_value(attribute)
         return found

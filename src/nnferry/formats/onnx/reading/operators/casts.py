@@ -36,7 +36,7 @@ def convert(b: Builder, tensor: Tensor, to: DType | NarrowType, saturate: bool =
     if not isinstance(to, NarrowType):
         if x.weights is not None and x.dtype == FLOAT16 and to == FLOAT32 and x.weights.size >= _WEIGHT_ELEMENTS:
             return b.dequantize(x)
-        return b.cast(x, dtype=to)
+        return b.cast(_before_integer_cast(x) if to == FLOAT32 else x, dtype=to)
     if type_of(tensor) is to:
         return tensor
     if to.is_float:
@@ -44,6 +44,15 @@ def convert(b: Builder, tensor: Tensor, to: DType | NarrowType, saturate: bool =
     lowest = int(to.values.min())
     wrapped = b.add(b.mod(b.sub(b.cast(x, dtype=INT32), lowest), 1 << to.bits), lowest)
     return Narrow(b.cast(wrapped, dtype=to.carrier), to)
+
+
+def _before_integer_cast(x: Value) -> Value:
+    """Quantised arithmetic is done on whole floats, which need not pass through an integer type to be floats again."""
+    node = x.made_by("cast")
+    if node is None or node.inputs[0].dtype != FLOAT32 or x.dtype.kind not in "iu":
+        return x
+    whole: Value = node.inputs[0]
+    return whole if x.dtype == INT32 and whole.made_by("round") else x
 
 
 def _rounded(b: Builder, x: Value, to: NarrowType, saturate: bool) -> Value:

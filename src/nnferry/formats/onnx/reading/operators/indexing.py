@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from nnferry.formats.onnx.reading.operators.operands import (
     axis_in,
     expect_integers,
@@ -12,7 +14,8 @@ from nnferry.formats.onnx.reading.operators.operands import (
     static_size,
 )
 from nnferry.formats.onnx.reading.registry import reads
-from nnferry.ir import BOOL, INT64, Builder, Dim, Value, require
+from nnferry.ir import BOOL, FLOAT32, INT32, INT64, Builder, Dim, Value, require
+from nnferry.ops import sorting
 from nnferry.ops.gathering import index_depth, wrap_indices
 from nnferry.ops.movement import along_axis
 from nnferry.ops.scattering import REDUCTIONS
@@ -46,18 +49,35 @@ def gather_nd(b: Builder, x: Value, indices: Value, *, batch_dims: int = 0) -> V
     return b.gather_nd(x, _wrapped_tuples(b, x, indices, batch_dims), batch_dims=batch_dims)
 
 
+def _scattered(
+    b: Builder, scatter: Callable[[Value, Value, str], Value], x: Value, updates: Value, reduction: str
+) -> Value:
+    if one_of(reduction, (*REDUCTIONS, "mean"), "the reduction") != "mean":
+        return scatter(x, updates, reduction)
+    wide = x.dtype if x.dtype.itemsize >= 4 else FLOAT32 if x.is_float else INT32
+    ones = [b.broadcast_to(b.value(1, wide), list(value.shape)) for value in (x, updates)]
+    totals, counts = (
+        scatter(b.cast(x, dtype=wide), b.cast(updates, dtype=wide), "add"),
+        scatter(ones[0], ones[1], "add"),
+    )
+    return b.cast(b.div(totals, counts) if x.is_float else b.floor_div(totals, counts), dtype=x.dtype)
+
+
 @reads("Scatter", "ScatterElements")
 def scatter_elements(
     b: Builder, x: Value, indices: Value, updates: Value, *, axis: int = 0, reduction: str = "none"
 ) -> Value:
-    axis, reduction = axis_in(axis, x.rank), one_of(reduction, REDUCTIONS, "the reduction")
-    return b.scatter_elements(x, _wrapped(b, indices, x.shape[axis]), updates, axis=axis, reduction=reduction)
+    axis = axis_in(axis, x.rank)
+    indices = _wrapped(b, indices, x.shape[axis])
+    return _scattered(
+        b, lambda old, new, how: b.scatter_elements(old, indices, new, axis=axis, reduction=how), x, updates, reduction
+    )
 
 
 @reads("ScatterND")
 def scatter_nd(b: Builder, x: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
-    reduction = one_of(reduction, REDUCTIONS, "the reduction")
-    return b.scatter_nd(x, _wrapped_tuples(b, x, indices), updates, reduction=reduction)
+    indices = _wrapped_tuples(b, x, indices)
+    return _scattered(b, lambda old, new, how: b.scatter_nd(old, indices, new, reduction=how), x, updates, reduction)
 
 
 @reads("TensorScatter")
@@ -111,3 +131,8 @@ def compress(b: Builder, x: Value, condition: Value, *, axis: int | None = None)
 def top_k(b: Builder, x: Value, k: Value, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> list[Value]:
     """Unsorted results may come in any order, so sorted ones serve."""
     return b.emit("top_k", x, scalar(b, k), axis=axis_in(axis, x.rank), largest=bool(largest))
+
+
+@reads("Unique")
+def unique(b: Builder, x: Value, *, axis: int | None = None, sorted: int = 1) -> list[Value]:
+    return sorting.unique(b, x, None if axis is None else axis_in(axis, x.rank), ascending=bool(sorted))

@@ -18,11 +18,12 @@ from nnferry.formats.onnx.reading.registry import Ints, Site, reads
 from nnferry.ir import FLOAT16, FLOAT32, Builder, DType, Value, require
 from nnferry.ir.types import same_size
 from nnferry.ops import norms
+from nnferry.ops.pool_variants import local_response_norm
 
 _FLOAT = CODES["FLOAT"]
 
 
-def _stashed(b: Builder, x: Value, stash_type: int) -> Value:
+def stashed(b: Builder, x: Value, stash_type: int = _FLOAT) -> Value:
     """x in the precision of its statistics, which is never made lower than its own."""
     expect_floats(x)
     return b.cast(x, dtype=max(x.dtype, _stash_dtype(stash_type), key=lambda dtype: dtype.itemsize))
@@ -94,7 +95,7 @@ def layer_norm(
     epsilon: float = 1e-5,
     stash_type: int = _FLOAT,
 ) -> list[Value]:
-    axes, wide = range(axis_in(axis, x.rank), x.rank), _stashed(b, x, stash_type)
+    axes, wide = range(axis_in(axis, x.rank), x.rank), stashed(b, x, stash_type)
     y = b.layer_norm(wide, _like(b, wide, scale), _like(b, wide, bias), axes=axes, epsilon=epsilon)
     results = [b.cast(y, dtype=x.dtype)]
     if node.wants(1) or node.wants(2):
@@ -108,7 +109,7 @@ def layer_norm(
 def rms_norm(
     b: Builder, x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = _FLOAT
 ) -> Value:
-    wide = _stashed(b, x, stash_type)
+    wide = stashed(b, x, stash_type)
     y = b.rms_norm(wide, _like(b, wide, scale), axes=range(axis_in(axis, x.rank), x.rank), epsilon=epsilon)
     return b.cast(y, dtype=scale.dtype)
 
@@ -132,7 +133,7 @@ def group_norm(
         group_of = b.floor_div(b.range(0, channels, 1), max(channels // num_groups, 1))
         scale, bias = (b.gather(vector, group_of, axis=0) for vector in (scale, bias))
     _check_channels(x, scale, bias)
-    wide = _stashed(b, x, stash_type)
+    wide = stashed(b, x, stash_type)
     y = norms.group_norm(b, wide, _like(b, wide, scale), _like(b, wide, bias), num_groups, epsilon)
     return b.cast(y, dtype=x.dtype)
 
@@ -153,3 +154,10 @@ def lp_norm(b: Builder, x: Value, *, axis: int = -1, p: int = 2) -> Value:
     axes = [axis_in(axis, x.rank)]
     norm = b.reduce_sum(b.abs(x), axes=axes) if p == 1 else b.sqrt(b.reduce_sum(b.square(x), axes=axes))
     return b.div(x, b.where(b.equal(norm, 0), 1, norm))
+
+
+@reads("LRN")
+def lrn(b: Builder, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Value:
+    expect_floats(x)
+    require(size > 0, f"the size cannot be {size}")
+    return local_response_norm(b, x, (size - 1) // 2, size // 2, alpha / size, beta, bias)

@@ -5,9 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from nnferry.formats.onnx.reading.operators.norms import stashed
 from nnferry.formats.onnx.reading.operators.operands import axis_in, constant_int, constant_ints
 from nnferry.formats.onnx.reading.registry import Site, reads
 from nnferry.ir import BOOL, FLOAT32, Builder, Value
+from nnferry.ops import loops
+from nnferry.ops.movement import along_axis
 from nnferry.ops.slicing import flip
 
 Reduction = Callable[[Builder, Value, list[int]], Value]
@@ -68,3 +71,18 @@ def running_total(
 ) -> list[Value]:
     along = axis_in(constant_int(axis, "the axis"), x.rank)
     return b.emit(node.op_type.lower(), x, axis=along, exclusive=bool(exclusive), reverse=bool(reverse))
+
+
+@reads("LogCumSumExp")
+def log_cumsum_exp(b: Builder, x: Value, *, axis: int = 0) -> Value:
+    """Prefixes double in length, and each pair is summed about its own peak, so nothing underflows."""
+    axis = axis_in(axis, x.rank)
+
+    def extend(b: Builder, distance: Value, prefixes: list[Value]) -> list[Value]:
+        own, sources = prefixes[0], b.sub(b.range(0, x.shape[axis], 1), distance)
+        earlier = b.gather(own, b.maximum(sources, 0), axis=axis)
+        gap = b.where(b.equal(own, earlier), 0, b.abs(b.sub(own, earlier)))
+        joined = b.add(b.maximum(own, earlier), b.log1p(b.exp(b.neg(gap))))
+        return [b.where(along_axis(b, b.less(sources, 0), axis, x.rank), own, joined)]
+
+    return b.cast(loops.doubling(b, x.shape[axis], [stashed(b, x)], extend)[0], dtype=x.dtype)

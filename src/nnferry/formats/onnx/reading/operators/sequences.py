@@ -1,0 +1,122 @@
+"""Sequences and optionals, which dissolve into the tensors that they hold."""
+
+from __future__ import annotations
+
+from nnferry.errors import UnsupportedError
+from nnferry.formats.onnx.reading.body import Body
+from nnferry.formats.onnx.reading.items import Absent, Item, TensorList
+from nnferry.formats.onnx.reading.operators.operands import (
+    axis_in,
+    constant_int,
+    expect_integers,
+    scalar,
+    size_operands,
+    static_size,
+)
+from nnferry.formats.onnx.reading.operators.shapes import join
+from nnferry.formats.onnx.reading.operators.slicing import split_into
+from nnferry.formats.onnx.reading.registry import reads
+from nnferry.ir import Builder, Value, require
+from nnferry.ops.gathering import wrap_indices
+from nnferry.ops.movement import stack
+
+MAX_LENGTH = 1 << 14
+
+
+@reads("SequenceEmpty")
+def empty(b: Builder, *, dtype: int = 1) -> TensorList:
+    """The tensors that are put in bring their own type."""
+    return TensorList(())
+
+
+@reads("SequenceConstruct")
+def construct(b: Builder, *tensors: Value) -> TensorList:
+    return TensorList(tensors)
+
+
+@reads("SequenceLength")
+def length(b: Builder, sequence: TensorList) -> Value:
+    return b.value(len(sequence.tensors))
+
+
+def _position(position: Value | None, sequence: TensorList, last: int) -> int:
+    index, count = last if position is None else constant_int(position, "the position"), len(sequence.tensors)
+    require(-count <= index <= last, f"position {index} is outside a sequence of {count}")
+    return index + count if index < 0 else index
+
+
+@reads("SequenceAt")
+def element_at(b: Builder, sequence: TensorList, position: Value) -> Value:
+    tensors = sequence.tensors
+    if position.is_constant:
+        return tensors[_position(position, sequence, len(tensors) - 1)]
+    if len({tensor.shape for tensor in tensors}) != 1:
+        raise UnsupportedError("the position must be constant unless the sequence's tensors have one shape")
+    expect_integers(position)
+    return b.gather(stack(b, tensors, 0), wrap_indices(b, scalar(b, position), len(tensors)), axis=0)
+
+
+@reads("SequenceInsert")
+def insert(b: Builder, sequence: TensorList, tensor: Value, position: Value | None) -> TensorList:
+    index = _position(position, sequence, len(sequence.tensors))
+    return TensorList((*sequence.tensors[:index], tensor, *sequence.tensors[index:]))
+
+
+@reads("SequenceErase")
+def erase(b: Builder, sequence: TensorList, position: Value | None) -> TensorList:
+    index = _position(position, sequence, len(sequence.tensors) - 1)
+    return TensorList((*sequence.tensors[:index], *sequence.tensors[index + 1 :]))
+
+
+@reads("SplitToSequence")
+def split_to_sequence(b: Builder, x: Value, split: Value | None, *, axis: int = 0, keepdims: int = 1) -> TensorList:
+    axis = axis_in(axis, x.rank)
+    if split is not None and split.rank:
+        sizes = size_operands(b, split, "the split")
+    else:
+        size = static_size(x.shape[axis], "the length of the sequence")
+        part = 1 if split is None else constant_int(split, "the split")
+        require(part > 0, f"cannot split into parts of {part}")
+        if size > part * MAX_LENGTH:
+            raise UnsupportedError(f"a sequence can hold at most {MAX_LENGTH} tensors")
+        sizes = [min(part, size - start) for start in range(0, size, part)]
+    parts = split_into(b, x, axis, sizes) if sizes else []
+    return TensorList(tuple(part if keepdims or split else b.squeeze(part, axes=[axis]) for part in parts))
+
+
+@reads("ConcatFromSequence")
+def concat_from_sequence(b: Builder, sequence: TensorList, *, axis: int, new_axis: int = 0) -> Value:
+    require(sequence.tensors, "the sequence is empty")
+    parts = [b.unsqueeze(x, axes=[axis_in(axis, x.rank + 1)]) if new_axis else x for x in sequence.tensors]
+    return join(b, parts, axis)
+
+
+@reads("SequenceMap")
+def sequence_map(b: Builder, sequence: TensorList, *others: Item, body: Body) -> list[TensorList]:
+    count, inputs = len(sequence.tensors), (sequence, *others)
+    require(all(len(x.tensors) == count for x in others if isinstance(x, TensorList)), "the lengths differ")
+    columns: list[list[Value]] = [[] for _ in range(body.output_count)]
+    for index in range(count):
+        results = body(b, *(x.tensors[index] if isinstance(x, TensorList) else x for x in inputs))
+        for column, result in zip(columns, results, strict=True):
+            if not isinstance(result, Value):
+                raise UnsupportedError("a sequence can hold only tensors of ordinary types")
+            column.append(result)
+    return [TensorList(tuple(column)) for column in columns]
+
+
+@reads("Optional")
+def optional(b: Builder, item: Item | None, *, type: object = None) -> Item:
+    """The declared type of an empty optional is never needed, as nothing can be taken out of it."""
+    return item or Absent()
+
+
+@reads("OptionalHasElement")
+def has_element(b: Builder, item: Item | None) -> Value:
+    return b.value(not (item is None or isinstance(item, Absent)))
+
+
+@reads("OptionalGetElement")
+def get_element(b: Builder, item: Item) -> Item:
+    require(not isinstance(item, Absent), "the optional is empty")
+    return item
