@@ -73,7 +73,7 @@ class Builder:
             attrs = _normalized_attributes(op, values, attrs)
             types = _result_types(op, values, attrs)
             plain = CHANNELS_LAST not in attrs and ACTIVATION not in attrs
-            if plain and op.is_identity is not None and op.is_identity(*values, **attrs):
+            if plain and op.changes_nothing(values, attrs, types[0]):
                 return [values[0]]
             if (folded := fold_constants(op, values, attrs, types, self.eager)) is not None:
                 return list(folded)
@@ -147,9 +147,9 @@ def _normalized_attributes(op: Op, operands: Sequence[Any], given: dict[str, Any
 
 def _plain(value: Any) -> Any:
     """Attributes are hashable Python values."""
-    if isinstance(value, list | tuple | range):
-        return tuple(map(_plain, value))
-    return _plain(value.tolist()) if isinstance(value, np.generic | np.ndarray) else value
+    if isinstance(value, (list, tuple, range)):
+        return tuple([item if type(item) is int else _plain(item) for item in value])
+    return _plain(value.tolist()) if isinstance(value, (np.generic, np.ndarray)) else value
 
 
 def _result_types(op: Op, operands: Sequence[Any], attrs: dict[str, Any]) -> list[TensorType]:

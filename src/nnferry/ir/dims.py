@@ -66,12 +66,16 @@ class Sym:
         raise TypeError(f"the truth of the symbolic size {self} is not known")
 
     def __add__(self, other: Dim) -> Dim:
+        if not isinstance(other, Sym) and other == 0:
+            return self
         terms = dict(self.terms)
         for monomial, factor in terms_of(other).items():
             terms[monomial] = terms.get(monomial, 0) + factor
         return from_terms(terms)
 
     def __mul__(self, other: Dim) -> Dim:
+        if not isinstance(other, Sym) and other == 1:
+            return self
         terms: dict[Monomial, int] = {}
         for (left, a), (right, b) in itertools.product(self.terms.items(), terms_of(other).items()):
             monomial = tuple(sorted(left + right))
@@ -85,7 +89,7 @@ class Sym:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + -other
+        return 0 if self == other else self + -other
 
     def __rsub__(self, other: Dim) -> Dim:
         return -self + other
@@ -150,6 +154,11 @@ def bounds(dim: Dim) -> Bounds:
 
 
 def surely_le(a: Dim, b: Dim) -> bool:
+    return _provably_le(a, b) if isinstance(a, Sym) or isinstance(b, Sym) else a <= b
+
+
+@functools.lru_cache(maxsize=4096)
+def _provably_le(a: Dim, b: Dim) -> bool:
     if bounds(b - a)[0] >= 0:
         return True
     left, right = (d.atom if isinstance(d, Sym) else None for d in (a, b))
@@ -185,6 +194,7 @@ def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
     return quotient
 
 
+@functools.lru_cache(maxsize=4096)
 def _floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     if (exact := exact_quotient(dividend, divisor)) is not None:
         return exact

@@ -11,6 +11,7 @@ from nnferry.ir.types import Array, DType, Shape, TensorType
 from nnferry.ir.weights import Weights
 
 TRACKED_ELEMENTS = 64
+CONTROL_FLOW = ("if", "while")
 
 
 class Value:
@@ -119,7 +120,9 @@ class Node:
         return self.outputs[0]
 
     @property
-    def subgraphs(self) -> list[Graph]:
+    def subgraphs(self) -> Sequence[Graph]:
+        if self.op not in CONTROL_FLOW:
+            return ()
         return [value for value in self.attrs.values() if isinstance(value, Graph)]
 
     def append_input(self, value: Value | None) -> None:
@@ -211,7 +214,7 @@ class Graph:
         pending = [node]
         while pending:
             node = pending.pop()
-            if node.graph is not self or any(value.uses for value in node.outputs):
+            if node.graph is not self or node.outputs[0].uses or any(value.uses for value in node.outputs):
                 continue
             pending += [value.producer for value in node.inputs if value is not None and value.producer is not None]
             node.set_inputs([])

@@ -56,6 +56,11 @@ class Op:
         self.defaults = dict(self.type_rule.__kwdefaults__ or {})
         self.arity = self.type_rule.__code__.co_argcount
 
+    def changes_nothing(self, operands: Sequence[Any], attrs: dict[str, Any], result: TensorType) -> bool:
+        return (
+            self.is_identity is not None and result.shape == operands[0].shape and self.is_identity(*operands, **attrs)
+        )
+
     def meaning(self, function: Function) -> Function:
         """Set the NumPy meaning: arrays in, arrays out. An op without one is evaluated through its expansion."""
         self.evaluate = function

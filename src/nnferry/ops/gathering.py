@@ -4,15 +4,43 @@ from __future__ import annotations
 
 import numpy as np
 
-from nnferry.ir import INT64, Array, AxisRule, Builder, Operand, TensorType, Value, dims, op, require
+from nnferry.ir import INT64, OPS, Array, AxisRule, Builder, Operand, TensorType, Value, dims, op, require
 from nnferry.ir.types import same_size
 from nnferry.ops.elementwise import ANY, INTEGERS, check_operands
 from nnferry.ops.movement import along_axis, reshape_to
 
 
+def _is_natural(x: Value, depth: int = 6) -> bool:
+    """Can these integers be shown never to be negative?"""
+    if x.is_constant:
+        return bool((x.array() >= 0).all())
+    node = x.producer
+    if x.dtype.kind in "ub" or (
+        x.tracked is not None and all(e is not None and dims.surely_le(0, e) for e in x.tracked.flat)
+    ):
+        return True
+    if node is None or not depth or x.is_float:
+        return False
+    if node.op in ("arg_max", "arg_min", "nonzero", "nms", "shape", "relu") or (
+        node.op == "top_k" and x is node.outputs[1]
+    ):
+        return True
+    if node.op == "maximum":
+        return any(_is_natural(value, depth - 1) for value in node.inputs)
+    if node.op in ("concat", "minimum", "where") or (node.op in ("add", "mul") and x.dtype == INT64):
+        sources = node.inputs
+    elif node.op == "range":
+        sources = node.inputs[::2]
+    elif OPS[node.op].moves_data or (node.op == "cast" and node.inputs[0].dtype.itemsize < x.dtype.itemsize):
+        sources = node.inputs[:1]
+    else:
+        return False
+    return all(_is_natural(value, depth - 1) for value in sources)
+
+
 def wrap_indices(b: Builder, indices: Value, size: Operand) -> Value:
     """Count negative indices from the end. `size` broadcasts against them."""
-    if indices.is_constant and (indices.array() >= 0).all():
+    if _is_natural(indices):
         return indices
     return b.where(b.less(indices, 0), b.add(indices, size), indices)
 

@@ -69,7 +69,17 @@ def merge_reshapes(b: Builder, node: Node) -> Value | None:
     is_plain = node.op == "reshape" and node.inputs[1].is_constant
     if fits_constant_shape(shape) and not (is_plain and source is node.inputs[0]):
         return reshape_to(b, source, shape)
-    return b.reshape(source, node.inputs[1]) if node.op == "reshape" and source is not node.inputs[0] else None
+    if source is node.inputs[0]:
+        return None
+    if node.op == "reshape":
+        return b.reshape(source, node.inputs[1])
+    inner = node.inputs[0].made_by("unsqueeze")
+    if node.op != "unsqueeze" or inner is None:
+        return None
+    places = [axis for axis in range(len(shape)) if axis not in node.attrs["axes"]]
+    return b.unsqueeze(
+        inner.inputs[0], axes=sorted([*node.attrs["axes"], *(places[axis] for axis in inner.attrs["axes"])])
+    )
 
 
 @RULES.on("shape")

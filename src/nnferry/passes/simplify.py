@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from nnferry.ir import OPS, Builder, Graph, Node, Value
 from nnferry.ir.folding import constant_from_contents, identity_key, track_contents
+from nnferry.ir.graph import CONTROL_FLOW
 from nnferry.ir.op import ACTIVATION, CHANNELS_LAST
 from nnferry.passes import control_flow, movement, quantized_weights
 from nnferry.passes.rewrite import Rule, Rules, reapply, remove_dead_nodes, rewrite
@@ -34,7 +35,7 @@ def _fold(b: Builder, node: Node) -> Value | Sequence[Value] | None:
         return results if results[0].is_constant else None
     if CHANNELS_LAST in node.attrs or ACTIVATION in node.attrs:
         return None
-    if op.is_identity is not None and op.is_identity(*node.inputs, **node.attrs):
+    if op.changes_nothing(node.inputs, node.attrs, node.output.type):
         return [node.inputs[0]]
     if node.output.tracked is None and node.op != "shape":
         return None
@@ -42,7 +43,7 @@ def _fold(b: Builder, node: Node) -> Value | Sequence[Value] | None:
 
 
 def _shared(seen: dict[object, Node], node: Node) -> Sequence[Value] | None:
-    if OPS[node.op].random or node.op in ("identity", "if", "while"):
+    if OPS[node.op].random or node.op in ("identity", *CONTROL_FLOW):
         return None
     key = (node.graph, node.op, *map(identity_key, node.inputs), frozenset(node.attrs.items()))
     earlier = seen.get(key)

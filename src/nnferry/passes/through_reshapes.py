@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nnferry.ir import Builder, Dim, Node, Shape, Value, dims
+from nnferry.ir import OPS, Builder, Dim, Node, Shape, Value, dims
 from nnferry.ops.movement import inverse_permutation, reshape_to
 from nnferry.passes.movement import RESHAPES, moves_nothing
 from nnferry.passes.rewrite import Rules
@@ -12,6 +12,7 @@ from nnferry.passes.rewrite import Rules
 SINK, RAISE = Rules(), Rules()
 
 _PLAIN_RANK = 4  # every runtime transposes this many axes well
+_LOOK_AHEAD = 8
 
 
 def _axis_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]] | None:
@@ -51,6 +52,19 @@ def _transposes_next(value: Value) -> bool:
     return all(user.op == "transpose" for user in value.users)
 
 
+def _reaches_transpose(value: Value, downstream: bool) -> bool:
+    """Is there a transpose that this one could meet, past a few ops that let transposes through?"""
+    frontier = [value]
+    for _step in range(_LOOK_AHEAD):
+        nodes = [node for v in frontier for node in (v.users if downstream else [v.producer]) if node is not None]
+        if any(node.op == "transpose" for node in nodes):
+            return True
+        passable = (node for node in nodes if node.op in RESHAPES or (node.op in OPS and OPS[node.op].axis_rule))
+        beyond = (v for node in passable for v in (node.outputs if downstream else node.inputs) if v is not None)
+        frontier = list(dict.fromkeys(beyond))[:_LOOK_AHEAD]
+    return False
+
+
 @SINK.on(*RESHAPES)
 def sink(b: Builder, node: Node) -> Value | None:
     inner, shape = node.inputs[0].only_made_by("transpose"), node.output.shape
@@ -59,7 +73,7 @@ def sink(b: Builder, node: Node) -> Value | None:
     if len(shape) > max(_PLAIN_RANK, inner.output.rank) and not _transposes_next(node.output):
         return None
     order = _order_before(inner.attrs["perm"], inner.output.shape, shape)
-    if order is None:
+    if order is None or not _reaches_transpose(node.output, downstream=True):
         return None
     return b.transpose(reshape_to(b, inner.inputs[0], [shape[axis] for axis in order]), perm=inverse_permutation(order))
 
@@ -73,4 +87,6 @@ def raise_above(b: Builder, node: Node) -> Value | None:
     if source.rank > max(_PLAIN_RANK, node.output.rank) and not source.made_by("transpose"):
         return None
     order = _order_before(inverse_permutation(node.attrs["perm"]), inner.output.shape, source.shape)
-    return None if order is None else reshape_to(b, b.transpose(source, perm=order), node.output.shape)
+    if order is None or not _reaches_transpose(source, downstream=False):
+        return None
+    return reshape_to(b, b.transpose(source, perm=order), node.output.shape)
