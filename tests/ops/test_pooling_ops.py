@@ -12,6 +12,7 @@ from ops.sweeps import (
     onnx_runtime,
     spelled_out,
 )
+from support import noise
 
 from nnferry.ops import pool_steps, pooling
 
@@ -127,3 +128,20 @@ def test_each_step_is_exact_alone(family, step, seed):
         return step(b, node.inputs[0], pool_steps.Pool.of(node)) if node.op.endswith("_pool") else None
 
     check_rewritten(family(Random(seed)), rule)
+
+
+@pytest.mark.parametrize(("ceil_mode", "count_pads"), [(False, False), (False, True), (True, False), (True, True)])
+def test_pads_wider_than_the_window(ceil_mode, count_pads):
+    """Windows that hold only padding average to 0, and ceil_mode drops those that start in the end padding."""
+    window = {"kernel": [2], "strides": [2], "dilations": [1], "pads": [3, 4]}
+
+    def answer(x):
+        ones = np.pad(np.ones(x.shape[2]), (3, 4), constant_values=count_pads)
+        starts = range(0, 3 + x.shape[2] if ceil_mode else len(ones) - 1, 2)
+        padded = np.pad(x[0, 0], (3, 4))
+        return np.array([[[padded[at : at + 2].sum() / max(ones[at : at + 2].sum(), 1) for at in starts]]])
+
+    feeds = [{"x": noise(1, 1, size)} for size in (4, 5, 1)]
+    case = Case(lambda b, x: b.average_pool(x, ceil_mode=ceil_mode, count_pads=count_pads, **window), answer, feeds)
+    check_exact(case)
+    check_on_runtimes(case)

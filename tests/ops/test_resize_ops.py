@@ -111,3 +111,15 @@ def test_bad_scales_are_named(scales):
         build_graph(
             lambda b, x: b.resize(x, [8], scales, axes=[0], mode="linear", coordinates="half_pixel"), {"x": noise(4)}
         )
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+@pytest.mark.parametrize("coordinates", ["half_pixel", "asymmetric", "align_corners"])
+def test_pixels_on_exact_boundaries_at_many_sizes(coordinates, rounding):
+    theirs = {"coordinate_transformation_mode": coordinates, "nearest_mode": rounding, "axes": [3]}
+    case = Case(
+        lambda b, x: b.resize(x, [42], axes=[3], mode="nearest", coordinates=coordinates, rounding=rounding),
+        lambda x: onnx_runtime("Resize", x, constants=[None, None, [42]], **theirs),
+        [{"x": noise(1, 1, 2, size)} for size in (26, 1, 6, 20, 28, 46, 60, 66, 83, 140)],
+    )
+    check_on_runtimes(case)

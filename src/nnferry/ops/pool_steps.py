@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -158,20 +158,11 @@ def _correction(b: Builder, x: Value, pool: Pool, axis: int, before: Dim) -> Val
 
 
 def without_dilations(b: Builder, x: Value, pool: Pool) -> Value | None:
-    """Gather each window's taps side by side, and pool those."""
+    """A dilation means nothing on an axis where the kernel has one tap. Any other takes slices."""
     if max(pool.dilations) == 1:
         return None
-    plain, dilations = (1,) * len(pool.kernel), effective_dilations(pool.kernel, pool.dilations)
-    if dilations == plain:
-        return pool.apply(b, x, dilations=plain)
-    if (unpadded := without_pads(b, x, pool)) is not None:
-        return unpadded
-    strides = list(pool.strides)
-    for axis, count in enumerate(pool.counts(x.shape[2:])):
-        if dilations[axis] > 1:
-            positions = window_positions(b, count, pool.kernel[axis], strides[axis], dilations[axis])
-            x, strides[axis] = b.gather(x, b.flatten(positions), axis=2 + axis), pool.kernel[axis]
-    return replace(pool, strides=tuple(strides), dilations=plain).apply(b, x)
+    dilations = effective_dilations(pool.kernel, pool.dilations)
+    return pool.apply(b, x, dilations=dilations) if max(dilations) == 1 else by_slices(b, x, pool)
 
 
 def by_slices(b: Builder, x: Value, pool: Pool) -> Value:

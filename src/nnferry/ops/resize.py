@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nnferry.ir import FLOAT32, INT64, Array, AxisRule, Builder, Graph, Node, TensorType, Value, dims, op, require
+from nnferry.ir.op import CHANNELS_LAST
 from nnferry.ops.elementwise import FLOATS, NUMBERS, check_operands
 from nnferry.ops.movement import along_axis, or_fresh, size_entries
 from nnferry.ops.resize_axis import Mapping, apply_taps, filter_taps, nearest_pixels
@@ -144,7 +145,8 @@ def same_pixels(node: Node, *, coordinates: str, rounding: str) -> bool:
         return False
     factors = [None] * len(node.attrs["axes"]) if scales is None else scales.elements()
     for axis, scale in zip(node.attrs["axes"], factors, strict=True):
-        axis = axis if not node.attrs.get("channels_last") else [0, x.rank - 1, *range(1, x.rank - 1)][axis]
+        if node.attrs.get(CHANNELS_LAST):
+            axis = [0, x.rank - 1, *range(1, x.rank - 1)][axis]
         old, new = x.shape[axis], node.output.shape[axis]
         if scale is None and own == other:
             continue
