@@ -6,15 +6,18 @@ asks for each operand in the form that it needs, and a value is converted at mos
 
 from __future__ import annotations
 
+import functools
 import itertools
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from nnferry.formats.mnn.carriers import TYPE_NAMES, carried, carried_weights, carrier
+from nnferry.formats.mnn.fences import FUSED_MOVES, Trail
 from nnferry.formats.mnn.storage import Storage, Table
-from nnferry.ir import FLOAT32, INT32, UINT8, Array, DType, Graph, Value, Weights
+from nnferry.ir import FLOAT32, INT32, UINT8, Array, DType, Graph, Node, Value, Weights
 from nnferry.ir.types import broadcast_shapes
 from nnferry.passes.legalise import Target
 
@@ -24,6 +27,7 @@ Parameters = tuple[str, Table] | None
 TARGET: Target[Emitter] = Target("MNN")
 
 _SHARED_ELEMENTS = 64
+_NO_TRAIL = Trail()
 
 
 @dataclass
@@ -31,6 +35,7 @@ class Model:
     """What a file's graphs share."""
 
     names: dict[Value, str]
+    random_nodes: list[Node]
     storage: Storage = field(default_factory=Storage)
     subgraphs: list[Table] = field(default_factory=list)
 
@@ -43,6 +48,7 @@ class Emitter:
         self._names: list[str | None] = []
         self._plain: dict[Value, Tensor] = {}
         self._packed: dict[Value, Tensor] = {}
+        self.trails: dict[Value, Trail] = {}
         self._small_constants: dict[object, Tensor] = {}
 
     def add_many(self, count: int, kind: str, parameters: Parameters, *inputs: Tensor) -> list[Tensor]:
@@ -65,6 +71,8 @@ class Emitter:
 
     def define(self, value: Value, tensor: Tensor, packed: bool = False) -> None:
         (self._packed if packed else self._plain)[value] = tensor
+        if packed:
+            self.trails[value] = Trail(frozenset([value.shape]))
 
     def define_all(self, values: Sequence[Value], tensors: Sequence[Tensor], packed: bool = False) -> None:
         for value, tensor in zip(values, tensors, strict=True):
@@ -88,11 +96,19 @@ class Emitter:
 
     def packed(self, value: Value) -> Tensor:
         if value not in self._packed:
-            self._packed[value] = self.convert(self.plain(value), "NCHW", "NC4HW4")
+            plain = self.plain(value) if self.trail(value).can_pack(value.shape) else self.copy(value)
+            self._packed[value] = self.convert(plain, "NCHW", "NC4HW4")
         return self._packed[value]
 
     def tensor(self, value: Value, packed: bool) -> Tensor:
         return self.packed(value) if packed else self.plain(value)
+
+    def trail(self, value: Value) -> Trail:
+        return self.trails.get(value, _NO_TRAIL)
+
+    def copy(self, value: Value) -> Tensor:
+        """A plain copy that the runtime cannot fuse with the moves before or after it."""
+        return self.cast(self.plain(value), carrier(value.dtype), carrier(value.dtype))
 
     def convert(self, x: Tensor, source: str = "NC4HW4", destination: str = "NCHW") -> Tensor:
         return self.add("ConvertTensor", ("TensorConvertInfo", {"source": source, "dest": destination}), x)
@@ -157,10 +173,15 @@ class Emitter:
         inputs = [self._input(value) for value in graph.inputs]
         for node in graph:
             TARGET.emit(self, node)
+            if node.op in FUSED_MOVES and node.output not in self.trails:
+                trails = [self.trails[value] for value in node.inputs if value in self.trails]
+                self.trails.update(
+                    dict.fromkeys(node.outputs, functools.reduce(operator.or_, trails)) if trails else {}
+                )
         outputs = list(map(self._output, graph.outputs, graph.output_names))
         names = self._name_tensors()
-        for operator in self.ops:
-            operator["name"] = names[operator["outputIndexes"][0]]
+        for table in self.ops:
+            table["name"] = names[table["outputIndexes"][0]]
         return inputs, outputs, names
 
     def _edge_type(self, value: Value) -> DType:

@@ -8,7 +8,7 @@ import nnferry.formats.mnn.kernels  # noqa: F401  (fills TARGET)
 from nnferry.formats.mnn.carriers import check_wide_constants, note_narrowing
 from nnferry.formats.mnn.emitter import TARGET, Emitter, Model
 from nnferry.formats.mnn.kernels.activations import APPROXIMATIONS
-from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Graph
+from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, OPS, Graph
 from nnferry.options import WriteOptions
 from nnferry.passes.activations import fuse_activations
 from nnferry.passes.legalise import legalise
@@ -32,7 +32,7 @@ def lower(graph: Graph, options: WriteOptions) -> None:
 
 
 def write(graph: Graph, path: Path, options: WriteOptions) -> int:
-    model = Model(unique_names(graph))
+    model = Model(unique_names(graph), [node for node in graph.all_nodes() if OPS[node.op].random])
     out = Emitter(model, graph)
     *_, names = out.emit_graph()
     net = {

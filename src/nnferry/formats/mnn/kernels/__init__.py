@@ -15,6 +15,7 @@ from nnferry.formats.mnn.kernels import (  # noqa: F401
     movement,
     ordering,
     pooling,
+    random,
     recurrent,
     reductions,
     sampling,

@@ -12,7 +12,7 @@ from nnferry.formats.mnn.storage import Table
 from nnferry.ir import Builder, Node, Value, Weights
 from nnferry.ir.op import ACTIVATION
 from nnferry.ops.convolution_steps import Conv, as_2d, without_groups, without_pads
-from nnferry.ops.windows import SAME_UPPER, explicit_pads
+from nnferry.ops.windows import SAME_UPPER, explicit_pads, window_span
 
 
 def store_weights(out: Emitter, table: Table, weight: Value, bias: Value | None, channels: int) -> None:
@@ -45,7 +45,12 @@ def fit_convolution(b: Builder, node: Node) -> Value | None:
     # Depthwise ones aside, only a forward convolution with constant weights gets its groups right.
     if conv.groups > 1 and not _is_depthwise(node) and (conv.is_transposed or not conv.weight.is_constant):
         return without_groups(b, conv)
-    return without_pads(b, conv) if min(conv.pads[:2]) < 0 else None  # Deconvolution can extend only its end
+    if not conv.is_transposed:
+        return None
+    # Deconvolution can extend only its end, and the depthwise one crashes if a whole window is cut off.
+    spans = 2 * list(map(window_span, conv.kernel, conv.dilations))
+    crashes = _is_depthwise(node) and any(map(int.__ge__, conv.pads, spans))
+    return without_pads(b, conv) if crashes or min(conv.pads[:2]) < 0 else None
 
 
 def _without_same_padding(b: Builder, conv: Conv) -> Value | None:

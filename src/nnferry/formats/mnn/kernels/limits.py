@@ -6,8 +6,9 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.emitter import TARGET
-from nnferry.ir import Builder, Node, Value, constant
+from nnferry.ir import Builder, Node, Value, constant, dims
 from nnferry.ir.evaluate import evaluate_op
+from nnferry.passes.rewrite import reapply
 
 MAX_RANK = 9
 MAX_ELEMENTS = 2**29  # sizes in bytes are int32
@@ -51,6 +52,14 @@ def reduce_nothing(b: Builder, node: Node) -> Value | None:
     if any(node.inputs[0].shape[axis] == 0 for axis in node.attrs["axes"]):
         return b.broadcast_to(neutral_element(node), node.output.shape)
     return None
+
+
+@TARGET.rewrites("reduce_max", "reduce_min")
+def reduce_at_least_one(b: Builder, node: Node) -> list[Value] | None:
+    """These kernels read a first element even when there is none."""
+    x = node.inputs[0]
+    ends = [int(axis in node.attrs["axes"] and not dims.surely_le(1, size)) for axis, size in enumerate(x.shape)]
+    return reapply(b, node, b.pad(x, [0] * x.rank + ends, neutral_element(node))) if any(ends) else None
 
 
 @TARGET.rewrites("pad")

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from nnferry.formats.mnn.carriers import carried_weights
-from nnferry.formats.mnn.emitter import TARGET, Emitter
+from nnferry.formats.mnn.emitter import TARGET, Emitter, Tensor
 from nnferry.formats.mnn.kernels.convolution import has_constant_weights
 from nnferry.ir import Builder, Node, Value, Weights, dims
+from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.norms import scale_and_shift
 from nnferry.passes.adapters import permuted
@@ -17,7 +18,22 @@ from nnferry.passes.rewrite import reapply
 @TARGET.emits("matmul", when=lambda node: node.output.is_float)  # on integers, MatMul gives garbage
 def matmul(out: Emitter, node: Node) -> None:
     parameters = {"transposeA": node.attrs["transpose_x"], "transposeB": node.attrs["transpose_y"]}
-    out.define(node.output, out.add("MatMul", ("MatMul", parameters), *map(out.plain, node.inputs)))
+    out.define(node.output, out.add("MatMul", ("MatMul", parameters), *_matrices(out, *node.inputs)))
+
+
+def _matrices(out: Emitter, x: Value, y: Value) -> list[Tensor]:
+    """MatMul pairs matrices in order whenever their numbers agree, even if they only did at an earlier size."""
+    batch = broadcast_shapes(x.shape[:-2], y.shape[:-2])
+    is_partial = [dims.product(value.shape[:-2]) not in (1, dims.product(batch)) for value in (x, y)]
+    is_static = all(isinstance(size, int) for size in (*x.shape[:-2], *y.shape[:-2]))
+    tensors = [out.plain(x), out.plain(y)]
+    if sum(size != 1 for size in batch) > 1 and (all(is_partial) or not is_static):
+        for position, other in enumerate((y, x)):
+            if is_partial[position]:
+                leading = out.add("GatherV2", None, out.shape(other), out.ints(range(other.rank - 2)))
+                shape = out.add("Concat", ("Axis", {"axis": 0}), leading, out.ints([1, 1]))
+                tensors[position] = out.add("BroadcastTo", None, tensors[position], shape)
+    return tensors
 
 
 @TARGET.rewrites("linear")

@@ -5,9 +5,12 @@ from __future__ import annotations
 import itertools
 
 from nnferry.formats.mnn.emitter import TARGET, Emitter, Tensor
+from nnferry.formats.mnn.fences import Trail
 from nnferry.formats.mnn.kernels.integers import EXACT_IN_FLOAT
 from nnferry.ir import INT32, Builder, Node, Value, dims
 from nnferry.ops.slicing import END, slice_extent
+
+WIDEST_PACK = 16  # channels to a vector, with AVX-512
 
 
 @TARGET.emits("identity")
@@ -44,7 +47,12 @@ def change_rank(out: Emitter, node: Node) -> None:
 
 @TARGET.emits("transpose")
 def transpose(out: Emitter, node: Node) -> None:
-    out.define(node.output, out.add("Permute", ("Permute", {"dims": node.attrs["perm"]}), out.plain(node.inputs[0])))
+    (x,), perm = node.inputs, node.attrs["perm"]
+    tensor, trail = out.plain(x), out.trail(x)
+    if not trail.can_transpose((x.shape, perm)):
+        tensor, trail = out.copy(x), Trail()
+    out.define(node.output, out.add("Permute", ("Permute", {"dims": perm}), tensor))
+    out.trails[node.output] = trail.then((x.shape, perm))
 
 
 @TARGET.emits("concat")
@@ -111,7 +119,8 @@ def _pads_natively(node: Node) -> bool:
     """Anything but zeros is right only on the last two axes, and a mirror only within one reflection."""
     (x, pads, fill), mode = node.inputs, node.attrs["mode"]
     if mode == "constant" and (fill is None or fill.scalar() == 0):
-        return True
+        # Between packed tensors whole vectors are copied, so spare lanes would turn up in added channels.
+        return not (x.is_float and x.rank > 1 and pads.elements()[x.rank + 1] != 0 and x.shape[1] % WIDEST_PACK != 0)
     amounts = list(zip(pads.elements(), 2 * x.shape, 2 * list(range(x.rank)), strict=True))
     if mode == "wrap" or any(amount != 0 and axis < x.rank - 2 for amount, _, axis in amounts):
         return False

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from nnferry.formats.mnn.emitter import TARGET, Emitter
-from nnferry.ir import Builder, Node, Value, dims, op
+from nnferry.ir import Builder, Node, Value, op
 from nnferry.ops.detection import nms
-from nnferry.ops.sorting import top_k_with_ties_restored
-
-_MOST_RANKED_SCORES = 2**14  # beyond this, sorting them all would cost more than the suppression
+from nnferry.ops.movement import reshape_to
+from nnferry.ops.sorting import sort, top_k_with_ties_restored
+from nnferry.passes.adapters import permuted
 
 
 @TARGET.rewrites("top_k")
@@ -19,11 +19,16 @@ def stable_top_k(b: Builder, node: Node) -> list[Value]:
     return b.emit("top_k_any_ties", *node.inputs, **node.attrs)
 
 
+@TARGET.rewrites("top_k_any_ties")
+def along_last_axis(b: Builder, node: Node) -> list[Value] | None:
+    axis, last = node.attrs["axis"], node.output.rank - 1
+    return None if axis == last else permuted(b, node, [*range(axis), *range(axis + 1, last + 1), axis])
+
+
 @TARGET.emits("top_k_any_ties")
 def top_k(out: Emitter, node: Node) -> None:
     parameters = ("TopKV2", {"sorted": True, "largest": node.attrs["largest"]})
-    operands = *map(out.plain, node.inputs), out.ints(node.attrs["axis"])
-    out.define_all(node.outputs, out.add_many(2, "TopKV2", parameters, *operands))
+    out.define_all(node.outputs, out.add_many(2, "TopKV2", parameters, *map(out.plain, node.inputs)))
 
 
 op("mnn.nms", index_operands=(2,), foldable=False)(nms.type_rule)
@@ -31,19 +36,15 @@ op("mnn.nms", index_operands=(2,), foldable=False)(nms.type_rule)
 
 @TARGET.rewrites("nms")
 def stable_nms(b: Builder, node: Node) -> list[Value]:
-    """Each score is replaced by its rank, negated, and those under the threshold by less than any rank."""
+    """Scores over the threshold are replaced by distinct ones in the same order, and all others by -inf."""
     boxes, scores, limit, overlap, threshold = node.inputs
-    size = scores.shape[2]
-    if dims.surely_le(scores.size, _MOST_RANKED_SCORES) and scores.size != 0:
-        order = b.emit("top_k", scores, size, axis=2)[1]
-        ranks = b.emit("top_k_any_ties", order, size, axis=2, largest=False)[1]
-        ranked = b.neg(b.cast(ranks, dtype=scores.dtype))
-        if threshold is not None:
-            ranked = b.where(b.greater(scores, threshold), ranked, -np.inf)
-        scores, threshold = ranked, None
-    else:
-        b.note("MNN's non-maximum suppression visits boxes of exactly equal score in no particular order")
-    return b.emit("mnn.nms", boxes, scores, b.maximum(limit, 0), overlap, threshold)
+    flat = b.flatten(scores)
+    places = b.flatten(b.nonzero(b.greater(flat, threshold or -np.inf)))
+    _, order = sort(b, b.gather(flat, places, axis=0), 0, descending=True)
+    descending = b.cast(b.range(0, -order.shape[0], -1), dtype=scores.dtype)
+    rows = b.unsqueeze(b.gather(places, order, axis=0), axes=[1])
+    ranked = b.scatter_nd(b.broadcast_to(b.value(-np.inf, scores.dtype), flat.shape), rows, descending)
+    return b.emit("mnn.nms", boxes, reshape_to(b, ranked, scores.shape), b.maximum(limit, 0), overlap)
 
 
 @TARGET.emits("mnn.nms")

@@ -9,6 +9,11 @@ from nnferry.ops.windows import SAME_UPPER
 
 POOLS = ("max_pool", "average_pool")
 
+_FLOOR = -(2.0**24)
+_FURTHEST_SEARCH = 256  # values
+_LAYERS = ("conv", "conv_transpose", "matmul", "layer_norm", "rms_norm", "softmax", "relu", "sigmoid", "tanh", "silu",
+           "hard_swish", "exp", "abs", "square")  # fmt: skip
+
 
 @TARGET.rewrites(*POOLS)
 def fit_pool(b: Builder, node: Node) -> Value | None:
@@ -48,4 +53,28 @@ def pool(out: Emitter, node: Node) -> None:
         parameters |= {"padY": pads[0], "padX": pads[1]}
     else:
         parameters["pads"] = pads
-    out.define(node.output, out.add("Pooling", ("Pool", parameters), out.packed(node.inputs[0])), packed=True)
+    x = out.packed(node.inputs[0])
+    result = out.add("Pooling", ("Pool", parameters), x)
+    if node.op == "max_pool" and _may_hold_masks(node.inputs[0]):
+        # The maximum starts from -2^24. Scaled down, every float is above that, and what remains is added back.
+        scaled = out.add("Pooling", ("Pool", parameters), out.binary("MUL", x, out.real(2.0**-104)))
+        lower = out.binary("MINIMUM", out.binary("MUL", scaled, out.real(2.0**104)), out.real(_FLOOR))
+        result = out.binary("ADD", result, out.binary("SUB", lower, out.real(_FLOOR)))
+    out.define(node.output, result, packed=True)
+
+
+def _may_hold_masks(x: Value) -> bool:
+    """Could it hold values below Pooling's floor? Inputs and constants may; what a layer computes is taken not to."""
+    pending, seen = [x], {x}
+    while pending and len(seen) < _FURTHEST_SEARCH:
+        value = pending.pop()
+        node = value.producer
+        if node is None and not (value.is_constant and value.array().min(initial=0) >= _FLOOR):
+            return True
+        if node is not None and node.op == "log":
+            return True
+        if node is not None and node.op not in _LAYERS:
+            operands = [operand for operand in node.inputs if operand and operand.is_float and operand not in seen]
+            pending += operands
+            seen.update(operands)
+    return bool(pending)

@@ -1,0 +1,83 @@
+"""Keeps the runtime from mistaking a transpose for a change of layout.
+
+The runtime fuses a chain of moves into one strided copy. If that copy packs or unpacks, and swaps two blocks of axes
+whose sizes are the packed tensor's channels and area, it is run as a conversion from or to channels-last, whichever
+axes were really swapped. Where that could be wrong, a real copy must part the transpose from the packing.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from nnferry.ir import Dim, Shape, dims
+
+FUSED_MOVES = ("reshape", "squeeze", "unsqueeze", "transpose", "slice", "split", "concat", "pad", "tile", "gather",
+               "broadcast_to", "identity", "cast")  # fmt: skip
+
+Transpose = tuple[Shape, tuple[int, ...]]  # the operand's shape, and the permutation
+
+
+@dataclass(frozen=True)
+class Trail:
+    """What the runtime may fuse into the copy that makes a plain tensor."""
+
+    packed_shapes: frozenset[Shape] = frozenset()
+    transposes: frozenset[Transpose] = frozenset()
+    is_transposed_twice: bool = False
+
+    def __or__(self, other: Trail) -> Trail:
+        twice = self.is_transposed_twice or other.is_transposed_twice
+        return Trail(self.packed_shapes | other.packed_shapes, self.transposes | other.transposes, twice)
+
+    def then(self, transpose: Transpose) -> Trail:
+        return Trail(self.packed_shapes, frozenset([transpose]), bool(self.transposes))
+
+    def can_transpose(self, transpose: Transpose) -> bool:
+        images = [shape for shape in self.packed_shapes if _has_area(shape)]
+        return not any(self.transposes or _may_be_mistaken(transpose, shape, packing=False) for shape in images)
+
+    def can_pack(self, shape: Shape) -> bool:
+        mistaken = (_may_be_mistaken(transpose, shape, packing=True) for transpose in self.transposes)
+        return not (_has_area(shape) and (self.is_transposed_twice or any(mistaken)))
+
+
+def _has_area(shape: Shape) -> bool:
+    return shape[1] != 1 and dims.product(shape[2:]) != 1
+
+
+def _may_be_mistaken(transpose: Transpose, packed: Shape, packing: bool) -> bool:
+    sizes, perm = transpose
+    batch, channels, area = packed[0], packed[1], dims.product(packed[2:])
+    for axes in _axes_longer_than_one(sizes):
+        blocks = _blocks([axes.index(axis) for axis in perm if axis in axes])
+        if not 2 <= len(blocks) <= 3 or blocks[-1] == max(blocks):
+            continue
+        source_inner, result_inner = max(blocks), blocks[-1]
+        kept = [position for block in blocks if block not in (source_inner, result_inner) for position in block]
+        read, written, outer = (
+            dims.product(sizes[axes[i]] for i in block) for block in (source_inner, result_inner, kept)
+        )
+        is_channels_last = (read if packing else written) == channels and (not kept or kept == blocks[0] == min(blocks))
+        matches = _may_equal([read, written], [channels, area]) or _may_equal([read, written], [area, channels])
+        if matches and _may_equal([outer], [batch]) and not is_channels_last:
+            return True
+    return False
+
+
+def _axes_longer_than_one(sizes: Shape) -> Iterator[list[int]]:
+    """Every way that it can turn out at run time."""
+    choices = [[size != 1] if isinstance(size, int) else [True, False] for size in sizes]
+    for flags in itertools.product(*choices):
+        yield list(itertools.compress(range(len(sizes)), flags))
+
+
+def _blocks(perm: Sequence[int]) -> list[list[int]]:
+    """The runs of axes that stay together, in the result's order."""
+    runs = itertools.groupby(enumerate(perm), lambda pair: pair[1] - pair[0])
+    return [[axis for _, axis in run] for _, run in runs]
+
+
+def _may_equal(left: Sequence[Dim], right: Sequence[Dim]) -> bool:
+    return not any(map(dims.surely_different, left, right))
