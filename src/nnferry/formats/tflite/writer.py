@@ -38,6 +38,7 @@ def lower(graph: Graph, options: WriteOptions) -> None:
     tidy(graph)
     fuse_activations(graph, accepts=_takes_activation)
     separate_outputs(graph)
+    empties.copy_outputs_that_may_be_empty(graph)
     legalise(graph, TARGET)
 
 

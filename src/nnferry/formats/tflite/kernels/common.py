@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
+import numpy as np
+
 from nnferry.formats.tflite.emitter import Emitter
 from nnferry.ir import FLOAT32, OPS, DType, Node
 from nnferry.ir.op import ACTIVATION
 from nnferry.passes.legalise import Predicate, Target
 
 Kernels: TypeAlias = Target[Emitter]
+
+UINT64: DType = np.dtype(np.uint64)
 
 _FUSED = {None: "NONE", "relu": "RELU", "relu6": "RELU6"}
 

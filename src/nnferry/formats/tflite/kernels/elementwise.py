@@ -5,13 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from nnferry.formats.tflite.emitter import Emitter
-from nnferry.formats.tflite.kernels.common import Kernels, fused_activation, is_float, of_type
+from nnferry.formats.tflite.kernels.common import UINT64, Kernels, fused_activation, is_float, of_type
 from nnferry.ir import BOOL, FLOAT32, INT32, INT64, DType, Node, TensorType, Value, constant
 from nnferry.ir.op import ACTIVATION
 
 KERNELS: Kernels = Kernels("elementwise")
 
-UINT64: DType = np.dtype(np.uint64)
 _LARGEST = float(np.finfo(np.float32).max)
 
 # The ops that are one operator with the same operands and no options, and the types on which it is right.
@@ -99,7 +98,18 @@ def _has_equal_shapes(node: Node) -> bool:
     return bool(is_float(node) and node.inputs[0].shape == node.inputs[1].shape)
 
 
-_CONDITIONS = {"rsqrt": _adds_an_epsilon, "prelu": _has_channel_slopes, "atan2": _has_equal_shapes}
+def _shifts_by_known_amounts(node: Node) -> bool:
+    """RIGHT_SHIFT takes a negative amount as 0."""
+    amounts = node.inputs[1]
+    return bool(amounts.dtype == INT32 and amounts.is_constant and (amounts.array() >= 0).all())
+
+
+_CONDITIONS = {
+    "shift_right": _shifts_by_known_amounts,
+    "rsqrt": _adds_an_epsilon,
+    "prelu": _has_channel_slopes,
+    "atan2": _has_equal_shapes,
+}
 for _name, (_, _dtypes) in DIRECT.items():
     KERNELS.emits(_name, when=_CONDITIONS.get(_name) or of_type(*_dtypes))(direct)
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from nnferry.formats.tflite.emitter import Emitter, ints, reshape_operand
-from nnferry.formats.tflite.kernels.common import Kernels, is_float
-from nnferry.ir import INT32, Node, Shape, Sym, TensorType
+from nnferry.formats.tflite.kernels.common import UINT64, Kernels, is_float
+from nnferry.ir import Node, Shape, Sym
 from nnferry.ir.op import CHANNELS_LAST
 
 KERNELS: Kernels = Kernels("movement")
+
+_SQUEEZED_RANK = 8
 
 
 def has_constant_form(shape: Shape) -> bool:
@@ -20,7 +22,7 @@ def shape(out: Emitter, node: Node) -> None:
     out.op("SHAPE", node.inputs, node.outputs, out_type="INT64")
 
 
-@KERNELS.emits("reshape", "squeeze", "unsqueeze", "identity", when=lambda node: has_constant_form(node.output.shape))
+@KERNELS.emits("reshape", "squeeze", "unsqueeze", when=lambda node: has_constant_form(node.output.shape))
 def constant_reshape(out: Emitter, node: Node) -> None:
     """XNNPACK takes this form only."""
     out.op("RESHAPE", [node.inputs[0], reshape_operand(node.output.shape)], node.outputs)
@@ -33,11 +35,17 @@ def reshape(out: Emitter, node: Node) -> None:
 
 @KERNELS.emits("identity")
 def identity(out: Emitter, node: Node) -> None:
+    """A real copy, sized before it runs: RESHAPE may share its operand's memory."""
     (x,) = node.inputs
-    out.op("RESHAPE", [x, out.step("SHAPE", [x], TensorType(INT32, (x.rank,)), out_type="INT32")], node.outputs)
+    if x.dtype == UINT64:
+        out.op("TILE", [x, ints([1] * x.rank)], node.outputs)
+    elif x.is_float and x.type.is_static and x.size != 0:
+        constant_reshape(out, node)  # which XNNPACK takes
+    else:
+        out.op("CAST", [x], node.outputs)
 
 
-@KERNELS.emits("squeeze")
+@KERNELS.emits("squeeze", when=lambda node: node.inputs[0].rank <= _SQUEEZED_RANK)
 def squeeze(out: Emitter, node: Node) -> None:
     out.op("SQUEEZE", node.inputs, node.outputs, squeeze_dims=node.attrs["axes"])
 

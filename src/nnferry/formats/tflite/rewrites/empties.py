@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from nnferry.ir import Builder, Node, Value, constant
+from nnferry.ir import Builder, Graph, Node, Value, constant, dims
 from nnferry.ir.evaluate import evaluate_op
 from nnferry.passes.rewrite import Rules, reapply
 
@@ -22,7 +22,8 @@ def empty_results(b: Builder, node: Node) -> list[Value] | None:
     if node.op != "identity" and all(_is_empty(value) and value.type.is_static for value in node.outputs):
         return [constant(np.zeros(value.type.static_shape, value.dtype)) for value in node.outputs]
     if len(node.outputs) == 1 and _is_empty(node.output) and node.op not in ("identity", "broadcast_to", "if", "while"):
-        is_known = all(isinstance(size, int) or size in node.inputs[0].shape for size in node.output.shape)
+        readable = {size for value in node.inputs if value is not None for size in value.shape}
+        is_known = all(isinstance(size, int) or size in readable for size in node.output.shape)
         return [b.broadcast_to(b.value(0, node.output.dtype), list(node.output.shape))] if is_known else None
     return None
 
@@ -63,3 +64,13 @@ def only_padding(b: Builder, node: Node) -> Value | None:
     if not _is_empty(x) or None in pads.elements():
         return None
     return b.broadcast_to(fill or b.value(0, x.dtype), list(node.output.shape))
+
+
+def copy_outputs_that_may_be_empty(graph: Graph) -> None:
+    """LiteRT's Python binding cannot read an empty result that was sized while running, but it can read a copy."""
+    given = {symbol for value in graph.inputs for size in value.shape for symbol in dims.symbols_in(size)}
+    for position, value in enumerate(graph.outputs):
+        if value.producer is not None and value.producer.op != "identity":
+            depends_on_data = any(dims.symbols_in(size) - given for size in value.shape)
+            if depends_on_data or _is_empty(value):
+                graph.sink.set_input(position, Builder(graph, source=value.producer.source).identity(value))

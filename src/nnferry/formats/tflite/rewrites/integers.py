@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from nnferry.formats.tflite.kernels.common import data_type
-from nnferry.formats.tflite.kernels.elementwise import UINT64
+from nnferry.formats.tflite.kernels.common import UINT64, data_type
 from nnferry.ir import BOOL, FLOAT32, INT32, INT64, OPS, Builder, Node, Value
 from nnferry.passes.adapters import computed_as
 from nnferry.passes.rewrite import Rules, reapply

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from nnferry.formats.tflite.kernels.reductions import on_last_axis
 from nnferry.formats.tflite.kernels.slicing import has_full_bounds
-from nnferry.ir import INT32, Builder, Node, Value, dims
-from nnferry.ops.gathering import flat_row_positions, index_depth
+from nnferry.formats.tflite.rewrites.ranks import PORTABLE_RANK
+from nnferry.ir import INT32, Builder, Node, Value
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.reductions import reverse_order
+from nnferry.ops.scattering import as_rows
 from nnferry.ops.slicing import END
 from nnferry.passes.adapters import permuted
 from nnferry.passes.rewrite import Rules, reapply
@@ -68,17 +69,10 @@ def without_zero_divisors(b: Builder, node: Node) -> Value | None:
 def scatter_rows(b: Builder, node: Node) -> Value | None:
     """The kernels address one axis with a list of positions."""
     x, indices, updates = node.inputs
-    if indices.shape[1:] == (1,):
+    if indices.shape[1:] == (1,) and x.rank <= PORTABLE_RANK:
         return None
-    depth = index_depth(x, indices)
-    count, row = dims.product(indices.shape[:-1]), x.shape[depth:]
-    positions = (
-        reshape_to(b, flat_row_positions(b, x, indices) if depth > 1 else indices, [count, 1]) if depth else None
-    )
-    if positions is None:
-        return None
-    table = reshape_to(b, x, [dims.product(x.shape[:depth]), *row])
-    return reshape_to(b, reapply(b, node, table, positions, reshape_to(b, updates, [count, *row]))[0], x.shape)
+    rows, positions, updates = as_rows(b, x, indices, updates)
+    return reshape_to(b, reapply(b, node, rows, b.unsqueeze(positions, axes=[1]), updates)[0], x.shape)
 
 
 @RULES.on("scatter_nd")

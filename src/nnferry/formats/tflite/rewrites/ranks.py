@@ -81,11 +81,11 @@ def _merged(b: Builder, x: Value, runs: Runs) -> Value:
     return reshape_to(b, x, [dims.product(shape[axis] for axis in run) for run in runs]) if x.rank else x
 
 
-def _restored(b: Builder, node: Node, results: Sequence[Value], runs: Runs) -> list[Value]:
-    """A lone axis keeps the new result's size, which may be one that only that result can tell."""
+def _restored(b: Builder, results: Sequence[Value], runs: Runs, shape: Sequence[Dim]) -> list[Value]:
+    """Merged axes get their sizes from `shape`. A lone one keeps the result's, which only the result may tell."""
     return [
-        reshape_to(b, new, [old.shape[a] if len(run) > 1 else new.shape[i] for i, run in enumerate(runs) for a in run])
-        for old, new in zip(node.outputs, results, strict=True)
+        reshape_to(b, y, [shape[axis] if len(run) > 1 else y.shape[i] for i, run in enumerate(runs) for axis in run])
+        for y in results
     ]
 
 
@@ -106,7 +106,7 @@ def _elementwise(b: Builder, node: Node, limit: int, must: bool) -> Results:
     ]
     runs = _runs(keys, [size == 1 for size in shape])
     if len(runs) <= limit:
-        return _restored(b, node, reapply(b, node, *(_merged(b, x, runs) for x in node.inputs)), runs)
+        return _restored(b, reapply(b, node, *(_merged(b, x, runs) for x in node.inputs)), runs, node.output.shape)
     if not must:
         return None
     flat = [b.flatten(b.broadcast_to(x, list(shape))) if x.rank else x for x in node.inputs]
@@ -116,7 +116,9 @@ def _elementwise(b: Builder, node: Node, limit: int, must: bool) -> Results:
 def _along_one_axis(b: Builder, node: Node, limit: int, must: bool) -> Results:
     runs = _around([node.attrs["axis"]], node.output.rank)
     operands = [_merged(b, x, runs) for x in node.inputs]
-    return _restored(b, node, reapply(b, node, *operands, axis=_position(runs, node.attrs["axis"])), runs)
+    return _restored(
+        b, reapply(b, node, *operands, axis=_position(runs, node.attrs["axis"])), runs, node.inputs[0].shape
+    )
 
 
 def _reduction(b: Builder, node: Node, limit: int, must: bool) -> Results:
@@ -124,7 +126,7 @@ def _reduction(b: Builder, node: Node, limit: int, must: bool) -> Results:
     runs = _runs([(axis in axes,) for axis in range(x.rank)], [False] * x.rank)
     reduced = [index for index, run in enumerate(runs) if run[0] in axes]
     if len(runs) <= limit:
-        return _restored(b, node, reapply(b, node, _merged(b, x, runs), axes=reduced), runs)
+        return _restored(b, reapply(b, node, _merged(b, x, runs), axes=reduced), runs, node.output.shape)
     first = runs[reduced[0]]
     return reapply(b, node, *reapply(b, node, x, axes=first), axes=[axis for axis in axes if axis not in first])
 
@@ -134,7 +136,7 @@ def _slice(b: Builder, node: Node, limit: int, must: bool) -> Results:
     runs = _around(axes, x.rank)
     if len(runs) <= limit:
         moved = [_position(runs, axis) for axis in axes]
-        return _restored(b, node, reapply(b, node, _merged(b, x, runs), starts, ends, axes=moved), runs)
+        return _restored(b, reapply(b, node, _merged(b, x, runs), starts, ends, axes=moved), runs, x.shape)
     for index in range(len(axes) * must):
         bounds = [b.gather(vector, [index], axis=0) for vector in (starts, ends)]
         x = b.slice(x, *bounds, axes=[axes[index]], steps=[steps[index]])
@@ -149,7 +151,7 @@ def _per_axis(b: Builder, node: Node, limit: int, must: bool) -> Results:
     runs = _around(touched, x.rank)
     if len(runs) <= limit:
         kept = b.gather(amounts, [start + run[0] for start in range(0, len(entries), x.rank) for run in runs], axis=0)
-        return _restored(b, node, reapply(b, node, _merged(b, x, runs), kept, *others), runs)
+        return _restored(b, reapply(b, node, _merged(b, x, runs), kept, *others), runs, x.shape)
     for axis in touched * must:
         own = [b.gather(amounts, i, axis=0) if i % x.rank == axis else neutral for i in range(len(entries))]
         (x,) = reapply(b, node, x, b.value(own), *others)
@@ -183,7 +185,7 @@ def _gather(b: Builder, node: Node, limit: int, must: bool) -> Results:
 def _linear(b: Builder, node: Node, limit: int, must: bool) -> Results:
     x, *weights = node.inputs
     runs = _around([x.rank - 1], x.rank)
-    return _restored(b, node, reapply(b, node, _merged(b, x, runs), *weights), runs)
+    return _restored(b, reapply(b, node, _merged(b, x, runs), *weights), runs, x.shape)
 
 
 def _matmul(b: Builder, node: Node, limit: int, must: bool) -> Results:
@@ -194,7 +196,7 @@ def _matmul(b: Builder, node: Node, limit: int, must: bool) -> Results:
     if len(runs) + 2 > limit:
         runs, operands = [list(range(len(batch)))], [b.broadcast_to(x, [*batch, *x.shape[-2:]]) for x in operands]
     runs += [[len(batch)], [len(batch) + 1]]
-    return _restored(b, node, reapply(b, node, *(_merged(b, x, runs) for x in operands)), runs)
+    return _restored(b, reapply(b, node, *(_merged(b, x, runs) for x in operands)), runs, node.output.shape)
 
 
 _PLANS: dict[str, Callable[[Builder, Node, int, bool], Results]] = {

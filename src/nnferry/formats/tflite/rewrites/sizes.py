@@ -7,6 +7,7 @@ next node looks through, so whole chains of shape arithmetic end up without any.
 from __future__ import annotations
 
 from nnferry.formats.tflite.kernels.common import data_type
+from nnferry.formats.tflite.rewrites.ranks import PORTABLE_RANK
 from nnferry.ir import INT32, INT64, OPS, Builder, Node, Value, dims
 from nnferry.passes.rewrite import Rules, reapply
 
@@ -55,6 +56,8 @@ def cast_of_widened(b: Builder, node: Node) -> Value | None:
 def in_int32(b: Builder, node: Node) -> Value | None:
     if data_type(node) != INT64 or (node.op in _ARITHMETIC and not _holds_sizes(node.output)):
         return None
+    if max(node.output.rank, node.inputs[0].rank) > PORTABLE_RANK:
+        return None  # the casts would need reshapes in their turn
     data = [position for position in range(len(node.inputs)) if position not in OPS[node.op].index_operands]
     computed = [node.inputs[position] for position in data if not node.inputs[position].is_constant]
     if not computed or not all(map(fits_int32, [*computed, *(node.inputs[position] for position in data)])):

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from nnferry.ir import Builder, Node, Value
-from nnferry.ops.slicing import slice_axis
 from nnferry.passes.rewrite import Rules
 
 RULES = Rules()
@@ -34,18 +31,6 @@ def few_copies(b: Builder, node: Node) -> Value | None:
     for axis, count in reversed(list(enumerate(repeats.elements()))):
         x = b.concat(*[x] * count, axis=axis)
     return x
-
-
-@RULES.on("gather")
-def consecutive_positions(b: Builder, node: Node) -> Value | None:
-    (x, indices), axis = node.inputs, node.attrs["axis"]
-    if not (x.is_float and indices.is_constant and indices.rank <= 1 and isinstance(x.shape[axis], int)):
-        return None
-    positions = indices.array().ravel()
-    if not positions.size or (np.diff(positions) != 1).any():
-        return None
-    part = slice_axis(b, x, axis, int(positions[0]), int(positions[-1]) + 1)
-    return b.squeeze(part, axes=[axis] * (indices.rank == 0))
 
 
 @RULES.on("pow")

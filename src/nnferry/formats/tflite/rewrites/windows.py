@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
 
-from nnferry.formats.tflite.kernels.windows import (
-    bilinear_options,
-    is_plain_conv_transpose,
-    is_undilated,
-    kernel_sizes,
-    padding_mode,
-    spatial_sizes,
-    window_pads,
-)
-from nnferry.ir import FLOAT32, Builder, Dim, Node, Value, dims
-from nnferry.ir.op import ACTIVATION, CHANNELS_LAST
-from nnferry.ops.movement import along_axis
-from nnferry.ops.slicing import pad_or_crop, slice_axis
-from nnferry.ops.windows import window_span
-from nnferry.passes.adapters import channels_last, computed_as, permuted
+from nnferry.formats.tflite.kernels.windows import bilinear_options, is_plain_conv_transpose, is_undilated, padding_mode
+from nnferry.ir import Builder, Node, Value, dims
+from nnferry.ir.op import CHANNELS_LAST
+from nnferry.ops import convolution_steps, pool_steps
+from nnferry.ops.convolution_steps import Conv
+from nnferry.ops.pool_steps import Pool
+from nnferry.ops.resize import same_pixels
+from nnferry.ops.slicing import slice_axis
+from nnferry.ops.windows import pad_spatial, static
+from nnferry.passes.adapters import channels_last, permuted
 from nnferry.passes.legalise import expand
 from nnferry.passes.rewrite import Rules, reapply
 
@@ -39,89 +34,40 @@ def _has_kernel(node: Node) -> bool:
     return rank <= 4 and is_undilated(node) and node.output.is_float
 
 
-@BEFORE_LAYOUT.on("max_pool")
-def small_integers_as_floats(b: Builder, node: Node) -> list[Value] | None:
-    dtype = node.output.dtype
-    return computed_as(b, node, dtype, FLOAT32) if dtype.kind in "iu" and dtype.itemsize <= 2 else None
-
-
 @BEFORE_LAYOUT.on(*_WINDOWED)
-def fitted_windows(b: Builder, node: Node) -> Value | list[Value] | None:
+def fitted_windows(b: Builder, node: Node) -> Value | Sequence[Value] | None:
     if CHANNELS_LAST in node.attrs:
         return None
     if not _has_kernel(node):
-        results = expand(b, node)
-        return results if results is None or isinstance(results, Value) else list(results)
+        return expand(b, node)
     if padding_mode(node):
         return channels_last(b, node)
-    unpadded = {"conv_transpose": _cropped, "average_pool": _averaged}.get(node.op, _padded)
-    return unpadded(b, node)
+    if node.op in ("conv", "conv_transpose"):
+        return convolution_steps.without_pads(b, Conv.of(node))
+    x, pool = node.inputs[0], Pool.of(node)
+    return (_max_without_pads(b, x, pool) if pool.is_max else None) or pool_steps.without_pads(b, x, pool)
 
 
-def _reach(node: Node) -> tuple[list[Dim], list[Dim]]:
-    """How far the windows reach before and after the data."""
-    sizes, counts = spatial_sizes(node, node.inputs[0]), spatial_sizes(node, node.output)
-    pads, strides = window_pads(node), node.attrs["strides"]
-    starts, ends = pads[: len(sizes)], pads[len(sizes) :]
-    if node.attrs.get("ceil_mode"):
-        for axis, span in enumerate(map(window_span, kernel_sizes(node), node.attrs["dilations"])):
-            # Anything up to a stride further gives the same windows, so a constant often serves a dynamic size.
-            exact = dims.maximum((counts[axis] - 1) * strides[axis] + span - sizes[axis] - starts[axis], 0)
-            ends[axis] = exact if isinstance(exact, int) else min(ends[axis] + strides[axis] - 1, span - 1)  # type: ignore[type-var]
-    return starts, ends
-
-
-def _without_padding(b: Builder, node: Node, x: Value) -> Value:
-    changes = {"ceil_mode": False} if "ceil_mode" in node.attrs else {}
-    return reapply(b, node, x, *node.inputs[1:], pads=(0,) * (2 * x.rank - 4), **changes)[0]
-
-
-def _padded(b: Builder, node: Node) -> Value:
-    x, (starts, ends) = node.inputs[0], _reach(node)
-    if node.op == "conv" or _is_never_negative(x):
-        return _without_padding(b, node, b.pad(x, [0, 0, *starts, 0, 0, *ends]))
-    amounts = [*starts, *ends]
-    if not x.type.is_static or any(
-        not dims.surely_le(n + 1, k) for n, k in zip(amounts, kernel_sizes(node) * 2, strict=True)
-    ):
-        return _without_padding(b, node, b.pad(x, [0, 0, *starts, 0, 0, *ends], -math.inf))
-    # XNNPACK pads with zeros only. Copies of the edge change no maximum either.
-    for axis, (before, after) in enumerate(zip(starts, ends, strict=True), 2):
-        assert isinstance(before, int) and isinstance(after, int)
-        x = b.concat(*[slice_axis(b, x, axis, 0, 1)] * before, x, *[slice_axis(b, x, axis, -1)] * after, axis=axis)
-    return _without_padding(b, node, x)
+def _max_without_pads(b: Builder, x: Value, pool: Pool) -> Value | None:
+    """XNNPACK pads with zeros only. They do after a ReLU, and copies of the edge change no maximum either."""
+    pads = pool.reach(x.shape[2:])
+    if not all(dims.surely_le(amount + 1, size) for amount, size in zip(pads, pool.kernel * 2, strict=True)):
+        return None  # a window may see nothing but padding
+    if _is_never_negative(x):
+        x = pad_spatial(b, x, pads)
+    elif all(isinstance(size, int) for size in x.shape[2:]):
+        for axis, (before, after) in enumerate(zip(static(pads), static(pads)[x.rank - 2 :], strict=False), 2):
+            x = b.concat(*[slice_axis(b, x, axis, 0, 1)] * before, x, *[slice_axis(b, x, axis, -1)] * after, axis=axis)
+    else:
+        return None
+    return pool.apply(b, x, pads=(0,) * len(pads), ceil_mode=False)
 
 
 def _is_never_negative(x: Value) -> bool:
-    while (producer := x.made_by("transpose", "max_pool")) is not None and ACTIVATION not in producer.attrs:
+    while (producer := x.made_by("transpose", "max_pool")) is not None:
         x = producer.inputs[0]
-    node = x.producer
-    return node is not None and (node.op == "relu" or ACTIVATION in node.attrs or node.attrs.get("low", -1) >= 0)
-
-
-def _averaged(b: Builder, node: Node) -> Value:
-    """Average over zero padding, and then correct for the positions that do not count."""
-    x, (starts, ends), asked = node.inputs[0], _reach(node), window_pads(node)
-    result = _without_padding(b, node, b.pad(x, [0, 0, *starts, 0, 0, *ends]))
-    correction = None
-    for axis, (kernel, stride) in enumerate(zip(node.attrs["kernel"], node.attrs["strides"], strict=True)):
-        low, high = (-asked[axis], asked[len(starts) + axis]) if node.attrs["count_pads"] else (0, 0)
-        if dims.surely_le(starts[axis], -low) and dims.surely_le(ends[axis], high):
-            continue
-        first = b.sub(b.mul(b.range(0, result.shape[axis + 2], 1), stride), starts[axis])
-        counted = b.sub(b.minimum(b.add(first, kernel), x.shape[axis + 2] + high), b.maximum(first, low))
-        factor = along_axis(b, b.div(kernel, b.cast(counted, dtype=x.dtype)), axis + 2, x.rank)
-        correction = factor if correction is None else b.mul(correction, factor)
-    return result if correction is None else b.mul(result, correction)
-
-
-def _cropped(b: Builder, node: Node) -> Value:
-    x, weight, bias = node.inputs
-    pads, half = node.attrs["pads"], x.rank - 2
-    late_bias = bias if min(pads) < 0 else None  # what extends the result holds the bias alone
-    (full,) = reapply(b, node, x, weight, None if late_bias else bias, pads=(0,) * len(pads))
-    result = pad_or_crop(b, full, [0, 0, *(-n for n in pads[:half]), 0, 0, *(-n for n in pads[half:])])
-    return b.add(result, along_axis(b, late_bias, 1, x.rank)) if late_bias else result
+    clip = x.made_by("clip")
+    return x.made_by("relu") is not None or (clip is not None and min(clip.attrs["low"], clip.attrs["high"]) >= 0)
 
 
 @AFTER_LAYOUT.on(*_WINDOWED)
@@ -162,13 +108,10 @@ def block_swaps(b: Builder, node: Node) -> Value | None:
 
 def _repetition(node: Node) -> int | None:
     """How often a nearest resize repeats each element, if that is all it does and alike on all its axes."""
-    (x, _, scales, _), attrs = node.inputs, node.attrs
-    is_centred = attrs["coordinates"] in ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric")
-    is_floored = attrs["coordinates"] in ("asymmetric", "tf_half_pixel_for_nn") and attrs["rounding"] == "floor"
-    if attrs["mode"] != "nearest" or scales or not (is_floored or (is_centred and "round" in attrs["rounding"])):
+    factor, *others = (dims.exact_quotient(node.output.shape[i], node.inputs[0].shape[i]) for i in node.attrs["axes"])
+    if not isinstance(factor, int) or any(other != factor for other in others):
         return None
-    factor, *others = (dims.exact_quotient(node.output.shape[axis], x.shape[axis]) for axis in attrs["axes"])
-    return factor if isinstance(factor, int) and all(other == factor for other in others) else None
+    return factor if same_pixels(node, coordinates="asymmetric", rounding="floor") else None
 
 
 @BEFORE_LAYOUT.on("resize")
