@@ -164,7 +164,20 @@ def _provably_le(a: Dim, b: Dim) -> bool:
     left, right = (d.atom if isinstance(d, Sym) else None for d in (a, b))
     if left and left.kind == "min" and any(surely_le(arg, b) for arg in left.args):
         return True
-    return bool(right and right.kind == "max" and any(surely_le(a, arg) for arg in right.args))
+    if right and right.kind == "max" and any(surely_le(a, arg) for arg in right.args):
+        return True
+    return _least_without_extremes(b - a) >= 0
+
+
+def _least_without_extremes(dim: Dim) -> float:
+    """A lower bound from replacing one subtracted minimum, or added maximum, with an argument: n - min(1, n) >= 0."""
+    relaxed = [
+        dim + factor * (arg - from_atom(atom))
+        for (atom, *others), factor in (term for term in terms_of(dim).items() if term[0])
+        if not others and atom.kind == ("max" if factor > 0 else "min")
+        for arg in atom.args
+    ]
+    return max((bounds(size)[0] for size in relaxed), default=-math.inf)
 
 
 def surely_different(a: Dim, b: Dim) -> bool:

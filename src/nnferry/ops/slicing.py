@@ -32,7 +32,8 @@ def slice_extent(size: Dim, start: Any, end: Any, step: int) -> tuple[Dim, Dim] 
     first, last = _clamped_bound(start, size, step), _clamped_bound(end, size, step)
     if first is None or last is None:
         return None
-    return first, dims.maximum(dims.ceil_div(last - first if step > 0 else first - last, abs(step)), 0)
+    span = dims.maximum(last - first if step > 0 else first - last, 0)
+    return first, dims.minimum(span, 1) if abs(step) >= END else dims.ceil_div(span, abs(step))
 
 
 def _extents(
