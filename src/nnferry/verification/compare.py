@@ -55,7 +55,9 @@ def tolerance_for(graph: Graph, formats: tuple[str, str], compression: str | Non
     ]
     is_quantized = any(value.made_by("quantize", "dequantize") for value in activations)
     # A runtime may quantise the activations that meet integer weights.
-    has_integer_weights = any(node.op == "dequantize" and node.attrs["params"] for node in graph.all_nodes())
+    has_integer_weights = any(
+        node.op == "dequantize" and node.attrs["params"] and node.inputs[0].is_constant for node in graph.all_nodes()
+    )
     allowances = (
         (EXACT, True),
         (MNN_CONVOLUTION, "mnn" in formats and "conv" in ops),
