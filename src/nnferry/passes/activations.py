@@ -27,8 +27,6 @@ def fuse_activations(graph: Graph, accepts: Callable[[Node, str], object]) -> No
         if host is None or len(x.uses) > 1 or ACTIVATION in host.attrs or not accepts(host, activation):
             return None
         b.source = host.source
-        (fused,) = reapply(b, host, **{ACTIVATION: activation})
-        fused.name = f"{node.output.name}@" if moves and node.output.name else None
-        return replay(b, moves, fused)
+        return replay(b, moves, reapply(b, host, **{ACTIVATION: activation})[0])
 
     rewrite(graph, rule)

@@ -151,9 +151,6 @@ class _Region:
             for position in permuted_operands(node):
                 operands[position] = transposed(b, with_rank(b, operands[position], len(perm)), perm)
             results = apply_permuted(b, node, perm, operands)
-            for old, new in zip(node.outputs, results, strict=True):
-                if old.name and new.name is None and not new.is_constant:
-                    new.name = old.name if old.name.endswith("@") else f"{old.name}@"  # the same data, permuted
             results = [b.transpose(result, perm=inverse_permutation(perm)) for result in results]
             replace(node, results)
             restored += results

@@ -87,10 +87,21 @@ def replace(node: Node, results: Value | Sequence[Value]) -> None:
             if new.shape != old.shape:
                 new.type = new.type.with_shape(map(_better_known, old.shape, new.shape))
             new.name = new.name or old.name
+            _name_rearranged(new)
             new.tracked = old.tracked if new.tracked is None else new.tracked
         old.replace_uses_with(new)
     assert node.graph is not None
     node.graph.remove_if_unused(node)
+
+
+def _name_rearranged(value: Value) -> None:
+    """Name what the value merely rearranges too, marked with @, so that the name outlives a move that cancels."""
+    name = value.name
+    while name and (node := value.made_by("transpose", "reshape", "squeeze", "unsqueeze")):
+        value = node.inputs[0]
+        if value.name or value.producer is None:
+            return
+        value.name = name.removesuffix("@") + "@"
 
 
 def _differ(old: Dim, new: Dim) -> bool:
