@@ -1,0 +1,65 @@
+"""Typed access to a node's attributes. The kinds go by the annotations that operators' functions use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from nnferry.errors import InvalidModelError
+from nnferry.formats.tensorflow.steps import Step
+from nnferry.formats.tensorflow.tensors import partial_shape, real_type, type_name
+from nnferry.wire.proto_schema import Message
+
+Ints: TypeAlias = "tuple[int, ...]"
+Floats: TypeAlias = "tuple[float, ...]"
+Strings: TypeAlias = "tuple[str, ...]"
+
+REQUIRED: Any = object()
+
+
+def _text(value: bytes) -> str:
+    return value.decode(errors="replace")
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+# kind -> AttrValue's field, the conversion of its content, and how to call it
+_SINGLE: dict[str, tuple[str, Callable[[Any], Any], str]] = {
+    "int": ("i", int, "an integer"),
+    "float": ("f", float, "a float"),
+    "bool": ("b", bool, "a boolean"),
+    "str": ("s", _text, "a string"),
+    "TypeName": ("type", type_name, "a type"),
+    "DType": ("type", lambda code: real_type(type_name(code)), "a type"),
+    "PartialShape": ("shape", partial_shape, "a shape"),
+    "TensorProto": ("tensor", _itself, "a tensor"),
+    "Function": ("func", _itself, "a function"),
+}
+_LISTS = {"Ints": "int", "Floats": "float", "Strings": "str", "TypeNames": "TypeName"}
+_LISTS |= {"PartialShapes": "PartialShape", "Functions": "Function"}
+
+
+def decode(name: str, value: Message, kind: str) -> Any:
+    field, convert, description = _SINGLE[_LISTS.get(kind, kind)]
+    held = value.WhichOneof("value")
+    if kind not in _LISTS:
+        if held != field:
+            raise InvalidModelError(f"its attribute {name} must be {description}")
+        return convert(getattr(value, field))
+    if held not in ("list", None) or any(listed.name != field for listed, _ in value.list.ListFields()):
+        raise InvalidModelError(f"its attribute {name} must be a list in which each entry is {description}")
+    return tuple(map(convert, getattr(value.list, field)))
+
+
+def attribute(step: Step, name: str, kind: str, default: Any = REQUIRED) -> Any:
+    """For the steps that the reader handles itself; operators get theirs as keyword arguments."""
+    try:
+        if name in step.attrs:
+            return decode(name, step.attrs[name], kind)
+    except InvalidModelError as error:
+        raise InvalidModelError(f"{step}: {error}") from None
+    if default is REQUIRED:
+        raise InvalidModelError(f"{step}: it lacks the attribute {name}")
+    return default

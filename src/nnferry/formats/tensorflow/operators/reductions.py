@@ -1,0 +1,143 @@
+"""Reductions, running totals, segments and selection by order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nnferry.formats.tensorflow.operators.operands import axis_of, check_rank, integers, size_of
+from nnferry.formats.tensorflow.operators.table import reads
+from nnferry.ir import INT32, INT64, Builder, DType, Value, require
+from nnferry.ir.types import normalize_axis
+from nnferry.ops.elementwise import NUMBERS, check_operands
+from nnferry.ops.movement import along_axis, reshape_to
+from nnferry.ops.tensorflow_forms import batched_gather
+
+
+def _reduction(op: str) -> Callable[..., Value]:
+    def read(b: Builder, x: Value, axes: Value, *, keep_dims: bool = False) -> Value:
+        listed = sorted({normalize_axis(axis, x.rank) for axis in integers(axes, "axes")})
+        reduced = b.emit(op, x, axes=listed)[0]
+        return reduced if keep_dims else b.squeeze(reduced, axes=listed)
+
+    return read
+
+
+for _name in ("Sum", "Mean", "Prod", "Max", "Min", "Any", "All"):
+    reads(_name, linear=_name in ("Sum", "Mean"))(_reduction(f"reduce_{_name.lower()}"))
+
+
+@reads("EuclideanNorm")
+def euclidean_norm(b: Builder, x: Value, axes: Value, *, keep_dims: bool = False) -> Value:
+    return b.sqrt(_reduction("reduce_sum")(b, b.square(x), axes, keep_dims=keep_dims))
+
+
+@reads("L2Loss")
+def l2_loss(b: Builder, x: Value) -> Value:
+    return b.div(b.reshape(b.reduce_sum(b.square(x), axes=range(x.rank)), []), 2)
+
+
+def _position(op: str) -> Callable[..., Value]:
+    def read(b: Builder, x: Value, axis: Value, *, output_type: DType = INT64) -> Value:
+        along, x = axis_of(axis, x.rank), b.cast(x, dtype=INT32) if x.dtype.kind == "b" else x
+        return b.cast(b.squeeze(b.emit(op, x, axis=along)[0], axes=[along]), dtype=output_type)
+
+    return read
+
+
+def _running(op: str) -> Callable[..., Value]:
+    def read(b: Builder, x: Value, axis: Value, *, exclusive: bool = False, reverse: bool = False) -> Value:
+        return b.emit(op, x, axis=axis_of(axis, x.rank), exclusive=exclusive, reverse=reverse)[0]
+
+    return read
+
+
+reads("ArgMax")(_position("arg_max"))
+reads("ArgMin")(_position("arg_min"))
+reads("Cumsum")(_running("cumsum"))
+reads("Cumprod")(_running("cumprod"))
+
+
+@reads("TopKV2", results="values indices", ignores="sorted")
+def top_k_v2(b: Builder, x: Value, k: Value, *, index_type: DType = INT32) -> list[Value]:
+    values, indices = b.emit("top_k", x, b.reshape(k, []), axis=-1)
+    return [values, b.cast(indices, dtype=index_type)]
+
+
+@reads("TopK", results="values indices", ignores="sorted")
+def top_k(b: Builder, x: Value, *, k: int) -> list[Value]:
+    return top_k_v2(b, x, b.value(k))
+
+
+@reads("InTopKV2")
+def in_top_k_v2(b: Builder, scores: Value, targets: Value, k: Value) -> Value:
+    check_rank(scores, 2, "the predictions")
+    own = batched_gather(b, scores, b.unsqueeze(targets, axes=[1]), 1, 1)
+    ahead = b.reduce_sum(b.cast(b.greater(scores, own), dtype=INT32), axes=[1])
+    return b.less(b.squeeze(ahead, axes=[1]), b.cast(k, dtype=INT32))
+
+
+@reads("InTopK")
+def in_top_k(b: Builder, scores: Value, targets: Value, *, k: int) -> Value:
+    return in_top_k_v2(b, scores, targets, b.value(k))
+
+
+def _neutral(x: Value, reduction: str) -> float:
+    check_operands(NUMBERS, x)
+    limits = np.finfo(x.dtype) if x.is_float else np.iinfo(x.dtype)
+    neutral: float = {"add": 0, "mul": 1, "max": limits.min, "min": limits.max}[reduction]
+    return neutral
+
+
+def _segments(b: Builder, x: Value, ids: Value, count: Value, reduction: str) -> Value:
+    """Rows with a negative id are dropped: they bring the neutral value to segment 0."""
+    require(ids.rank <= x.rank, f"ids {ids.type} do not fit {x.type}")
+    rows, ids = reshape_to(b, x, [ids.size, *x.shape[ids.rank :]]), b.flatten(ids)
+    neutral = b.value(_neutral(x, reduction), x.dtype)
+    rows = b.where(along_axis(b, b.less(ids, 0), 0, rows.rank), neutral, rows)
+    start = b.broadcast_to(neutral, [size_of(b, count), *rows.shape[1:]])
+    return b.scatter_nd(start, b.unsqueeze(b.maximum(ids, 0), axes=[1]), rows, reduction=reduction)
+
+
+def _unsorted(reduction: str) -> Callable[..., Value]:
+    def read(b: Builder, x: Value, ids: Value, count: Value) -> Value:
+        return _segments(b, x, ids, count, reduction)
+
+    return read
+
+
+def _sorted_segments(b: Builder, x: Value, ids: Value, count: Value | None, kind: str) -> Value:
+    check_rank(ids, 1, "the ids")
+    count = count or b.add(b.reduce_max(ids, axes=[0]), 1)
+    totals = _segments(b, x, ids, count, _REDUCTIONS.get(kind, "add"))
+    if kind in ("Sum", "Prod"):
+        return totals
+    members = _segments(b, b.broadcast_to(b.value(1, x.dtype), list(ids.shape)), ids, count, "add")
+    members = along_axis(b, members, 0, x.rank)
+    if kind in ("Max", "Min"):
+        return b.where(b.equal(members, 0), 0, totals)
+    return b.div(totals, b.maximum(b.sqrt(members) if kind == "SqrtN" else members, 1))
+
+
+def _sorted(kind: str) -> Callable[..., Value]:
+    def read(b: Builder, x: Value, ids: Value) -> Value:
+        return _sorted_segments(b, x, ids, None, kind)
+
+    return read
+
+
+def _sparse(kind: str) -> Callable[..., Value]:
+    def read(b: Builder, x: Value, indices: Value, ids: Value, count: Value | None = None) -> Value:
+        return _sorted_segments(b, b.gather(x, indices, axis=0), ids, count, kind)
+
+    return read
+
+
+_REDUCTIONS = {"Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}
+for _name, _reduction_name in _REDUCTIONS.items():
+    reads(f"UnsortedSegment{_name}")(_unsorted(_reduction_name))
+for _name in (*_REDUCTIONS, "Mean"):
+    reads(f"Segment{_name}")(_sorted(_name))
+for _name in ("Sum", "Mean", "SqrtN"):
+    reads(f"SparseSegment{_name}", f"SparseSegment{_name}WithNumSegments", ignores="sparse_gradient")(_sparse(_name))

@@ -1,0 +1,96 @@
+"""Run routines on symbolic data, which builds the IR's graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from nnferry.errors import InvalidModelError, UnsupportedError
+from nnferry.formats.tensorflow import frames
+from nnferry.formats.tensorflow.attributes import attribute
+from nnferry.formats.tensorflow.control import run_branch, run_loop
+from nnferry.formats.tensorflow.data import Datum, Failure, Variable, failures_in
+from nnferry.formats.tensorflow.operators import OPERATORS
+from nnferry.formats.tensorflow.steps import BRANCH, FORWARD, LOOP, POSITIONS, Routine, Step, Tensor, tensor_name
+from nnferry.formats.tensorflow.tensors import read_tensor, type_name
+from nnferry.ir import INT32, Builder, Value
+from nnferry.wire.proto_read import Document
+
+VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
+
+_MAX_STEPS = 2_000_000  # a loop's body is read again whenever its types change, so nesting multiplies
+
+
+class Walker:
+    def __init__(self, document: Document, variable: Callable[[Step], Variable]) -> None:
+        self._document = document
+        self._variable = variable
+        self._steps_run = 0
+        self.visited: set[Step] = set()
+
+    def run(
+        self, b: Builder, routine: Routine, arguments: Sequence[Datum | None], wanted: frozenset[int]
+    ) -> dict[int, Datum]:
+        """The wanted results by position. An argument that they do not need may be None."""
+        known: dict[Tensor, Datum | None] = {tensor: arguments[at] for tensor, at in routine.parameters.items()}
+        outer_source = b.source
+        for step, used in routine.plan(wanted).steps:
+            operands = [known.get(tensor) for tensor in step.inputs]
+            results = self._results(b, step, operands, used)
+            if not isinstance(results, Failure):
+                step.check_results(used, len(results))
+            for position in used:
+                known[step, position] = result = results if isinstance(results, Failure) else results[position]
+                if isinstance(result, Value) and result.name is None:
+                    result.name = tensor_name((step, position))
+        b.source = outer_source
+        return {position: _present(known[routine.results[position]]) for position in sorted(wanted)}
+
+    def _results(
+        self, b: Builder, step: Step, operands: list[Datum | None], used: frozenset[int]
+    ) -> Sequence[Datum | None] | Failure:
+        if step.op == FORWARD:
+            return operands
+        self._steps_run += 1
+        if self._steps_run > _MAX_STEPS:
+            raise UnsupportedError(f"{step}: the graph is too large, or its loops are nested too deeply")
+        self.visited.add(step)
+        b.source = step.name if step.routines else repr(step)
+        try:
+            if step.op in (LOOP, BRANCH):
+                results = (run_loop if step.op == LOOP else run_branch)(self.run, b, step, operands, used)
+            else:
+                results = self._apply(b, step, list(map(_present, operands)))
+        except UnsupportedError as error:
+            results = Failure(failures_in(operands), str(error).removeprefix(f"{b.source}: "), step)
+        except InvalidModelError as error:
+            if step.routines or str(error).startswith(b.source):
+                raise
+            raise type(error)(f"{step}: {error}") from None
+        if isinstance(results, Failure) and step.assigns:
+            for operand in operands:
+                if isinstance(operand, Variable):
+                    operand.value, operand.is_assigned = results, True
+        return results
+
+    def _apply(self, b: Builder, step: Step, operands: list[Datum]) -> Sequence[Datum] | Failure:
+        if step.op in VARIABLES:
+            return [self._variable(step)]
+        if step.op == "Const":
+            tensor = attribute(step, "value", "TensorProto")
+            if type_name(tensor.dtype) != attribute(step, "dtype", "TypeName"):
+                raise InvalidModelError("its value is not of its declared type")
+            return [read_tensor(self._document, tensor)]
+        if step.op in POSITIONS:
+            return [b.value(POSITIONS.index(step.op), INT32)]
+        if step.op in frames.OPERATOR_NAMES:
+            raise UnsupportedError("a tensor that exists only inside a loop or on one side of a condition")
+        if step.op not in OPERATORS:
+            raise UnsupportedError(f"the operator {step.op}")
+        if causes := failures_in(operands):
+            return Failure(causes)
+        return OPERATORS[step.op].apply(b, step, operands)
+
+
+def _present(datum: Datum | None) -> Datum:
+    assert datum is not None, "the plan left out a tensor that is needed"
+    return datum

@@ -1,0 +1,115 @@
+"""TensorFlow's SpaceToBatch and BatchToSpace, on [batch, *spatial, *rest].
+
+Around a convolution they mean dilation. `space_to_batch` stays one node so that `batch_to_space` can see that.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from nnferry.ir import Builder, Node, TensorType, Value, dims, op, require
+from nnferry.ops.movement import or_fresh, reshape_to, size_entries
+from nnferry.ops.quantization import is_stored
+from nnferry.ops.slicing import pad_or_crop
+from nnferry.ops.tensorflow_forms import pad_pairs
+
+
+def _check_block(x: Value, block: Sequence[int]) -> None:
+    require(0 < len(block) < x.rank and min(block) > 0, f"blocks of {list(block)} do not fit {x.type}")
+
+
+@op("space_to_batch", index_operands=(1,))
+def _space_to_batch(x: Value, pads: Value, *, block: tuple[int, ...]) -> TensorType:
+    """`pads` holds each spatial axis's start, then each one's end."""
+    _check_block(x, block)
+    amounts, sizes = size_entries(pads, "the paddings", 2 * len(block)), []
+    for size, step, before, after in zip(x.shape[1:], block, amounts, amounts[len(block) :], strict=False):
+        padded = or_fresh(None if before is None or after is None else before + size + after)
+        require(not dims.surely_different(padded % step, 0), f"blocks of {step} do not divide the size {padded}")
+        sizes.append(padded // step)
+    return x.type.with_shape([x.shape[0] * math.prod(block), *sizes, *x.shape[1 + len(block) :]])
+
+
+@_space_to_batch.expansion
+def _(b: Builder, x: Value, pads: Value, *, block: tuple[int, ...]) -> Value:
+    x, count = b.pad(x, _on_every_axis(b, pads, x.rank)), len(block)
+    batch, sizes, rest = x.shape[0], [x.shape[1 + i] // block[i] for i in range(count)], x.shape[1 + count :]
+    x = reshape_to(b, x, [batch, *(n for pair in zip(sizes, block, strict=True) for n in pair), dims.product(rest)])
+    x = b.transpose(x, perm=[*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), 2 * count + 1])
+    return reshape_to(b, x, [batch * math.prod(block), *sizes, *rest])
+
+
+def _on_every_axis(b: Builder, amounts: Value, rank: int) -> Value:
+    before, after = b.emit("split", amounts, axis=0, sizes=[len(amounts.elements()) // 2] * 2)
+    rest = [0] * (rank - 1 - len(before.elements()))
+    return b.value([0, before, *rest, 0, after, *rest])
+
+
+def space_to_batch(b: Builder, x: Value, block: Sequence[int], paddings: Value) -> Value:
+    """`paddings` has a (before, after) row for each spatial axis."""
+    return b.space_to_batch(x, pad_pairs(b, paddings, len(block)), block=block)
+
+
+def batch_to_space(b: Builder, x: Value, block: Sequence[int], crops: Value) -> Value:
+    """`crops` has a (before, after) row for each spatial axis."""
+    _check_block(x, block)
+    crops, count = pad_pairs(b, crops, len(block)), len(block)
+    if (dilated := _as_dilated(b, x, tuple(block), crops)) is not None:
+        return dilated
+    phases = math.prod(block)
+    require(not dims.surely_different(x.shape[0] % phases, 0), f"{phases} does not divide the batch of {x.type}")
+    batch, sizes, rest = x.shape[0] // phases, x.shape[1 : 1 + count], x.shape[1 + count :]
+    x = reshape_to(b, x, [*block, batch, *sizes, dims.product(rest)])
+    x = b.transpose(x, perm=[count, *(axis for i in range(count) for axis in (count + 1 + i, i)), 2 * count + 1])
+    x = reshape_to(b, x, [batch, *(size * step for size, step in zip(sizes, block, strict=True)), *rest])
+    return pad_or_crop(b, x, b.neg(_on_every_axis(b, crops, x.rank)))
+
+
+def _as_dilated(b: Builder, x: Value, block: tuple[int, ...], crops: Value) -> Value | None:
+    """Run what lies between the two moves on the original tensor, if that is a convolution of stride 1."""
+    chain: list[Node] = []
+    while (node := x.producer) is not None and _treats_blocks_alike(node):
+        chain.insert(0, node)
+        x = node.inputs[0]
+    if node is None or node.op != "space_to_batch" or node.attrs["block"] != block:
+        return None
+    source, pads = node.inputs
+    if (dilations := _dilations(chain, block, source.rank)) is None:
+        return None
+    # What the end is padded by only to fill the last block is cropped again, so neither is needed.
+    margins = b.sub(pads, b.cast(crops, dtype=pads.dtype))
+    x = pad_or_crop(b, source, _on_every_axis(b, margins, source.rank))
+    for link in chain:
+        attrs = link.attrs | {"dilations": dilations} if link.op == "conv" else link.attrs
+        x = b.emit(link.op, x, *link.inputs[1:], **attrs)[0]
+    return x
+
+
+def _treats_blocks_alike(node: Node) -> bool:
+    if node.op == "conv":
+        return bool(set(node.attrs["strides"]) == set(node.attrs["dilations"]) == {1})
+    return node.op in ("transpose", "squeeze", "unsqueeze") or (node.op == "add" and is_stored(node.inputs[1]))
+
+
+def _dilations(chain: Sequence[Node], block: tuple[int, ...], rank: int) -> list[int] | None:
+    """Follow the source's axes along the chain. -1 is an axis that was inserted."""
+    axes, dilations = list(range(rank)), None
+    steps = dict(enumerate(block, 1))
+    for node in chain:
+        if node.op == "transpose":
+            axes = [axes[axis] for axis in node.attrs["perm"]]
+        elif node.op == "squeeze":
+            axes = [label for axis, label in enumerate(axes) if axis not in node.attrs["axes"]]
+        elif node.op == "unsqueeze":
+            for axis in sorted(node.attrs["axes"]):
+                axes.insert(axis, -1)
+        elif node.op == "add":
+            sizes = zip(reversed(node.inputs[1].shape), reversed(axes), strict=False)
+            if node.output.rank != len(axes) or any(size != 1 and 0 <= label <= len(block) for size, label in sizes):
+                return None
+        elif dilations or axes[0] != 0 or axes[1] in steps or set(node.attrs["pads"]) != {0}:
+            return None
+        else:
+            dilations = [steps.get(label, 1) for label in axes[2:]]
+    return dilations if axes == list(range(rank)) else None
