@@ -54,6 +54,11 @@ def test_shape_arithmetic_resolves_beside_dynamic_sizes():
     assert graph.outputs[0].scalar() == 6
 
 
+def test_a_dynamic_operand_may_broadcast_to_a_small_static_result():
+    graph = build_graph(lambda b, x: b.where(b.greater(x, 0), noise(2, 3), 1.0), {"x": X}, {"x": ("N", "M")})
+    assert graph.outputs[0].shape == (2, 3)
+
+
 def test_a_growing_loop_variable_gets_a_dynamic_size():
     def build(b, x):
         def body(b, carried):

@@ -78,7 +78,9 @@ def is_small(type: TensorType) -> bool:
 
 def contents_or_unknown(value: Value) -> Array:
     contents = value.contents()
-    return np.full(value.type.static_shape, None, object) if contents is None else contents
+    if contents is not None:
+        return contents
+    return np.full([size if isinstance(size, int) else 1 for size in value.shape], None, object)  # 1 broadcasts
 
 
 def track_contents(op: Op, operands: Sequence[Value | None], attrs: dict[str, Any], result: TensorType) -> Array | None:
