@@ -34,7 +34,8 @@ def read(path: Path, options: ReadOptions) -> Graph:
         if options.inputs or options.outputs:
             options.check_names(tensor_names(source))
         outputs = options.outputs or [info.name for info in source.output]
-        graph = _Reader(Model(document, path.parent), source, options).read(list(dict.fromkeys(outputs)))
+        model = Model(document, path.parent)
+        graph = _Reader(model, source, options).read(list(dict.fromkeys(outputs)))
     except RefusedNodesError as error:
         refusals = Refusals()
         for reason, node in error.refused:
@@ -45,6 +46,8 @@ def read(path: Path, options: ReadOptions) -> Graph:
         cause = "cannot take the given inputs" if options.inputs else "is not a valid ONNX model"
         raise InvalidModelError(f"{path} {cause}: {error}") from None
     graph.metadata["source_ops"] = str(_count_nodes(source))
+    if model.tensors.side_files:
+        graph.metadata["side_files"] = "\n".join(model.tensors.side_files)
     return graph
 
 

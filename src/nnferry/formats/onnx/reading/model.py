@@ -54,6 +54,7 @@ class Model:
         self.is_probing = False
         self.forks = 0
         self._plans: dict[int, Plan] = {}
+        self._sizes: dict[Plan, int] = {}
         self._nodes_read = 0
 
     def plan_of(self, function: Message) -> Plan:
@@ -63,9 +64,21 @@ class Model:
                 raise InvalidModelError(f"function {function.name} uses {plan.outer_names[0]}, which nothing defines")
         return self._plans[id(function)]
 
-    def count_nodes(self, count: int) -> None:
-        self._nodes_read += count
-        if self._nodes_read > MAX_NODES:
+    def function_for(self, node: Message) -> Message | None:
+        return self.functions.get((domain_name(node.domain), node.op_type, node.overload)) if self.functions else None
+
+    def _expanded_size(self, plan: Plan, depth: int = 0) -> int:
+        """Counted ahead, since a few functions that each call the next twice would take for ever to read."""
+        check_depth(depth)
+        if plan not in self._sizes:
+            inner = [subplan for step in plan.steps for subplan in step.subplans.values()]
+            inner += [self.plan_of(function) for step in plan.steps if (function := self.function_for(step.node))]
+            self._sizes[plan] = len(plan.steps) + sum(self._expanded_size(item, depth + 1) for item in inner)
+        return self._sizes[plan]
+
+    def count_nodes(self, plan: Plan) -> None:
+        ahead, self._nodes_read = self._nodes_read + self._expanded_size(plan), self._nodes_read + len(plan.steps) + 1
+        if ahead > MAX_NODES:
             raise LimitError(f"the model has more than {MAX_NODES} nodes once its functions and loops are expanded")
 
     def attribute_value(self, attribute: Message) -> Any:
@@ -82,6 +95,11 @@ class Model:
         if field in ("t", "sparse_tensor"):
             return self.tensors.read(value)
         return tuple(value) if field in ("ints", "floats") else value
+
+
+def check_depth(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise LimitError(f"functions and subgraphs are recursive, or nested more than {MAX_DEPTH} deep")
 
 
 def domain_name(domain: str) -> str:

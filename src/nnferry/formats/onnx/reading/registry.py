@@ -28,6 +28,7 @@ Floats: TypeAlias = tuple[float, ...]
 Strings: TypeAlias = tuple[str, ...]
 
 NEWEST_OPSET = 29
+MICROSOFT = "com.microsoft"
 
 _SINGLE: dict[str, type | tuple[type, ...]] = {
     "int": int,

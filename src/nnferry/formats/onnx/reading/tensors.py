@@ -27,6 +27,10 @@ class TensorStore:
         self._folder = folder
         self._files: dict[str, Array] = {}
 
+    @property
+    def side_files(self) -> list[str]:
+        return sorted(self._files)
+
     def read(self, proto: Message) -> Tensor:
         """From a TensorProto or a SparseTensorProto."""
         is_sparse = proto.DESCRIPTOR.name == "SparseTensorProto"

@@ -12,7 +12,7 @@ from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.onnx.reading.body import Body, Continuation, give_results
 from nnferry.formats.onnx.reading.branches import Side, fork, only_side_that_runs
 from nnferry.formats.onnx.reading.items import Absent, Item, Narrow, RankError
-from nnferry.formats.onnx.reading.model import MAX_DEPTH, LimitError, Model, domain_name, opsets_of
+from nnferry.formats.onnx.reading.model import LimitError, Model, check_depth, domain_name, opsets_of
 from nnferry.formats.onnx.reading.plan import Plan, Step
 from nnferry.formats.onnx.reading.registry import Site, find_operator, why_unsupported
 from nnferry.ir import Builder, ShapeError, Value, require
@@ -49,9 +49,8 @@ class Scope:
 
     def read(self, b: Builder, arguments: Sequence[Item | None], then: Continuation = give_results) -> list[Item]:
         """Read the graph, and pass its results to `then`: more than once if their ranks depend on the path taken."""
-        if self.depth > MAX_DEPTH:
-            raise LimitError(f"functions and subgraphs are recursive, or nested more than {MAX_DEPTH} deep")
-        self.model.count_nodes(len(self.plan.steps) + 1)
+        check_depth(self.depth)
+        self.model.count_nodes(self.plan)
         expected = len(self.plan.inputs)
         require(len(arguments) == expected, f"its body takes {expected} inputs, but is given {len(arguments)}")
         self.items.update(zip(self.plan.inputs, arguments, strict=True))
@@ -116,7 +115,7 @@ class Scope:
     def _read_step(self, b: Builder, step: Step) -> list[Item]:
         node = step.node
         domain, op_type = domain_name(node.domain), node.op_type
-        if self.model.functions and (function := self.model.functions.get((domain, op_type, node.overload))):
+        if function := self.model.function_for(node):
             return self._call(b, step, function)
         if domain not in self.opsets and not domain:
             raise InvalidModelError("the model names no opset for it")
@@ -186,8 +185,7 @@ class Scope:
     def _unknown_operators(self, step: Step) -> Iterator[tuple[str, str]]:
         domain, op_type = domain_name(step.node.domain), step.node.op_type
         opset = self.opsets.get(domain, 1)
-        is_function = (domain, op_type, step.node.overload) in self.model.functions
-        if not is_function and find_operator(domain, op_type, opset) is None:
+        if self.model.function_for(step.node) is None and find_operator(domain, op_type, opset) is None:
             yield why_unsupported(domain, op_type, opset), self.prefix + step.label
         for plan in step.subplans.values():
             for inner in plan.steps:

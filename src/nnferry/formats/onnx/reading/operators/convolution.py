@@ -78,7 +78,8 @@ def conv_transpose(
             total = full - (output_shape[axis - count] if output_shape else size * stride)
             if not isinstance(total, int):
                 raise UnsupportedError("with output_shape, the input's size must be known; pin it with --input")
-            totals.append(total)
+            # A kernel shorter than its stride gets no SAME padding, so the result falls short of size * stride.
+            totals.append(total if output_shape else max(total, 0))
         # A result larger than the full one grows at its end.
         starts = [max(total // 2 if cut == SAME_UPPER else total - total // 2, 0) for total in totals]
         cut = (*starts, *(total - start for total, start in zip(totals, starts, strict=True)))

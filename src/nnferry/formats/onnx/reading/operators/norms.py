@@ -160,4 +160,5 @@ def lp_norm(b: Builder, x: Value, *, axis: int = -1, p: int = 2) -> Value:
 def lrn(b: Builder, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Value:
     expect_floats(x)
     require(size > 0, f"the size cannot be {size}")
-    return local_response_norm(b, x, (size - 1) // 2, size // 2, alpha / size, beta, bias)
+    y = local_response_norm(b, stashed(b, x), (size - 1) // 2, size // 2, alpha / size, beta, bias)
+    return b.cast(y, dtype=x.dtype)

@@ -7,10 +7,10 @@ import numpy as np
 from nnferry.formats.onnx.reading.elements import NarrowType, element_type
 from nnferry.formats.onnx.reading.items import Tensor, carrier_of, type_of, typed_as
 from nnferry.formats.onnx.reading.operators.casts import convert
-from nnferry.formats.onnx.reading.operators.convolution import conv
+from nnferry.formats.onnx.reading.operators.convolution import kernel_of, window
 from nnferry.formats.onnx.reading.operators.matrices import matmul
 from nnferry.formats.onnx.reading.operators.operands import axis_in, expect_floats, expect_integers, scalar
-from nnferry.formats.onnx.reading.registry import Ints, reads
+from nnferry.formats.onnx.reading.registry import MICROSOFT, Ints, reads
 from nnferry.ir import FLOAT32, INT32, UINT8, Builder, Dim, DType, Quantization, Value, dims, require
 from nnferry.ops.movement import along_axis
 from nnferry.ops.quantization import integer_range
@@ -72,7 +72,7 @@ def dequantized(b: Builder, x: Tensor, scale: Value, zero: Value | None, axis: i
 
 
 @reads("DequantizeLinear")
-@reads("DequantizeLinear", domain="com.microsoft")
+@reads("DequantizeLinear", domain=MICROSOFT)
 def dequantize_linear(
     b: Builder,
     x: Tensor,
@@ -88,7 +88,7 @@ def dequantize_linear(
 
 
 @reads("QuantizeLinear")
-@reads("QuantizeLinear", domain="com.microsoft")
+@reads("QuantizeLinear", domain=MICROSOFT)
 def quantize_linear(
     b: Builder,
     x: Tensor,
@@ -181,18 +181,8 @@ def conv_integer(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Value:
-    sums = conv(
-        b,
-        centred(b, x, x_zero, 1),
-        centred(b, weight, weight_zero, 0),
-        None,
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
-    )
+    geometry = window(kernel_of(x, weight, kernel_shape), strides, dilations, pads, auto_pad)
+    sums = b.conv(centred(b, x, x_zero, 1), centred(b, weight, weight_zero, 0), groups=group, **geometry)
     return _whole(b, sums, dims.product(weight.shape[1:]))
 
 
@@ -220,16 +210,7 @@ def qlinear_conv(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Tensor:
-    real = conv(
-        b,
-        dequantized(b, x, x_scale, x_zero),
-        dequantized(b, weight, weight_scale, weight_zero, 0),
-        dequantized_bias(b, bias, x_scale, weight_scale),
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
-    )
+    geometry = window(kernel_of(x, weight, kernel_shape), strides, dilations, pads, auto_pad)
+    operands = dequantized(b, x, x_scale, x_zero), dequantized(b, weight, weight_scale, weight_zero, 0)
+    real = b.conv(*operands, dequantized_bias(b, bias, x_scale, weight_scale), groups=group, **geometry)
     return quantize_linear(b, real, scale, zero)

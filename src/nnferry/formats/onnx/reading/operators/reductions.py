@@ -17,8 +17,10 @@ Reduction = Callable[[Builder, Value, list[int]], Value]
 
 
 def _in_floats(reduction: Reduction) -> Reduction:
+    """Integers and half precision would overflow before the root or logarithm."""
+
     def reduce(b: Builder, x: Value, axes: list[int]) -> Value:
-        return b.cast(reduction(b, x if x.is_float else b.cast(x, dtype=FLOAT32), axes), dtype=x.dtype)
+        return b.cast(reduction(b, stashed(b, x) if x.is_float else b.cast(x, dtype=FLOAT32), axes), dtype=x.dtype)
 
     return reduce
 

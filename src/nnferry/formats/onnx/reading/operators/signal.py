@@ -14,7 +14,9 @@ from nnferry.formats.onnx.reading.operators.operands import (
     constant_number,
     expect_integers,
     expect_rank,
+    expect_rank_from,
     scalar,
+    static_size,
 )
 from nnferry.formats.onnx.reading.registry import Site, reads
 from nnferry.ir import FLOAT32, FLOAT64, INT64, Builder, Value, constant, require
@@ -24,6 +26,12 @@ _FLOAT = CODES["FLOAT"]
 _MAX_MEL_WEIGHTS = 1 << 25
 
 
+def _checked(x: Value) -> Value:
+    expect_rank_from(x, 2)
+    static_size(x.shape[-1], "whether the signal is real or complex")
+    return x
+
+
 @reads("DFT", inputs_since=20)
 def dft(
     b: Builder, x: Value, length: Value | None, axis: Value | None, *, node: Site, inverse: int = 0, onesided: int = 0
@@ -31,7 +39,9 @@ def dft(
     expect_integers(length)
     along = constant_int(axis, "the axis") if axis is not None else 1 if node.opset < 20 else -2
     count = length and scalar(b, length, INT64)
-    return signal.dft(b, x, axis_in(along, x.rank), length=count, inverse=bool(inverse), onesided=bool(onesided))
+    return signal.dft(
+        b, _checked(x), axis_in(along, x.rank), length=count, inverse=bool(inverse), onesided=bool(onesided)
+    )
 
 
 @reads("STFT")
@@ -40,7 +50,7 @@ def stft(b: Builder, x: Value, step: Value, window: Value | None, length: Value 
     x = b.unsqueeze(x, axes=[2]) if x.rank == 2 else x  # as PyTorch exports real signals
     expect_rank(x, 3)
     size = scalar(b, length, INT64) if length is not None else x.shape[1] if window is None else None
-    return signal.stft(b, x, scalar(b, step, INT64), window=window, length=size, onesided=bool(onesided))
+    return signal.stft(b, _checked(x), scalar(b, step, INT64), window=window, length=size, onesided=bool(onesided))
 
 
 def _cosine_window(b: Builder, size: Value, coefficients: tuple[float, ...], periodic: int, datatype: int) -> Value:

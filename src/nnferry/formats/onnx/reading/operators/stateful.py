@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nnferry.formats.onnx.reading.operators.attention import default_scale, pack_heads, repeat_heads, unpack_heads
-from nnferry.formats.onnx.reading.operators.convolution import kernel_of
+from nnferry.formats.onnx.reading.operators.convolution import kernel_of, window
 from nnferry.formats.onnx.reading.operators.operands import expect_floats, expect_rank, one_of, static_size
 from nnferry.formats.onnx.reading.registry import Site, reads
 from nnferry.ir import FLOAT32, Builder, Value, require
@@ -25,14 +25,16 @@ def causal_conv(
     dilation: int = 1,
 ) -> list[Value]:
     expect_rank(x, 3)
-    history = (kernel_of(x, weight, ())[0] - 1) * dilation
+    kernel = kernel_of(x, weight, ())
+    history = (kernel[0] - 1) * dilation
     if state is None or history == 0:
         padded = b.pad(x, [0, 0, history, 0, 0, 0])
     else:
         expect_rank(state, 3, "the state")
         same_size(state.shape[2], history, "the length of the state and the kernel's reach")
         padded = b.concat(state, x, axis=2)
-    y = b.conv(padded, weight, bias, strides=[1], dilations=[dilation], pads=[0, 0], groups=weight.shape[0])
+    geometry = window(kernel, (), (dilation,), ())
+    y = x if x.shape[2] == 0 else b.conv(padded, weight, bias, groups=weight.shape[0], **geometry)
     is_plain = one_of(activation, ("none", "silu", "swish"), "the activation") == "none"
     return [y if is_plain else b.silu(y), slice_axis(b, padded, 2, x.shape[2])]
 
