@@ -33,7 +33,7 @@ def _(x: Array, k: Array, *, axis: int, largest: bool) -> list[Array]:
         order = x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, stable=True), axis)
     else:
         order = np.argsort(x, axis, stable=True)
-    order = np.take(order, np.arange(k), axis)
+    order = np.take(order, np.arange(int(k)), axis)
     return [np.take_along_axis(x, order, axis), order]
 
 

@@ -17,21 +17,22 @@ from nnferry.formats.onnx.writing.target import (
     SINGLE,
     TARGET,
     UNSIGNED,
+    is_natural,
     kernel,
     plain,
     types,
 )
 from nnferry.ir import Builder, Node, Value
+from nnferry.ops.movement import with_rank
 
 # The operators whose names are the IR's own in capitals.
 _SAME_NAMES = {
     ANY: "identity equal",
     NUMBERS: "add sub mul div abs sign less greater",
-    FLOATS: "exp log sqrt sin cos tanh floor ceil round reciprocal sigmoid",
+    FLOATS: "exp log sqrt sin cos tanh floor ceil round reciprocal sigmoid pow",
     SINGLE: "tan asin acos atan sinh cosh asinh acosh atanh erf softplus",
     FLOATS | SIGNED: "neg",
     FLOATS | types("i1 i4"): "relu",
-    FLOATS | types("i4"): "pow",  # integers pass through float64, which cannot hold every int64
     FLOATS | types("i4 i8 u1"): "where",
 }
 for _accepted, _names in _SAME_NAMES.items():
@@ -94,6 +95,24 @@ def float_mod(b: Builder, node: Node) -> Value | None:
         return None
     rest = b.fmod(x, y)
     return b.where(b.less(b.mul(b.sign(rest), b.sign(y)), 0), b.add(rest, y), rest)
+
+
+@TARGET.rewrites("div")
+def reciprocal(b: Builder, node: Node) -> Value | None:
+    """The runtime's optimiser turns 1 / x * y into y / x, even on integers, and forgets the axes of the 1."""
+    one, x = node.inputs
+    if one.scalar() != 1:
+        return None
+    return with_rank(b, b.reciprocal(x) if x.is_float else b.where(b.equal(b.abs(x), 1), x, 0), node.output.rank)
+
+
+@TARGET.rewrites("floor_div")
+def divide_sizes(b: Builder, node: Node) -> Value | None:
+    """Shape arithmetic is far from overflow, and mostly from negative numbers too."""
+    x, y = node.inputs
+    if x.is_float or x.tracked is None or None in x.elements():
+        return None
+    return b.div(x if is_natural(x) and is_natural(y) else b.sub(x, b.mod(x, y)), y)
 
 
 @TARGET.rewrites("atan2")

@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from typing import Any
+
 import numpy as np
 
 from nnferry.formats.onnx.writing.emitter import Emitter, Input
 from nnferry.formats.onnx.writing.target import SINGLE, TARGET, kernel, types
-from nnferry.ir import FLOAT32, Builder, Node, Value, dims
+from nnferry.ir import FLOAT32, OPS, Builder, Node, TensorType, Value, dims, op
 from nnferry.passes.adapters import permuted
 from nnferry.passes.rewrite import reapply
 
+_RESIZED = SINGLE | types("i1 u1 i4")
 _COORDINATES = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
 
 
 def _scales(node: Node) -> list[float] | None:
-    """Scales for the resized axes, if there are any from which the runtime surely works out the right sizes."""
+    """A scale for every axis, if there are any from which the runtime surely works out the right sizes."""
     x, _, scales, _ = node.inputs
     if scales is not None and not scales.is_constant:
         return None
-    found = []
+    found = [1.0] * x.rank
     for index, axis in enumerate(node.attrs["axes"]):
         old, new = x.shape[axis], node.output.shape[axis]
         ratio = dims.exact_quotient(new, old)
-        scale = ratio if scales is None else scales.elements()[index]
+        scale: Any = ratio if scales is None else scales.elements()[index]
         if isinstance(ratio, int) and ratio > 0 and scale == ratio:
-            found.append(float(ratio))
+            found[axis] = float(ratio)
         elif scales is not None and isinstance(old, int) and int(np.float32(scale) * old) == int(scale * old) == new:
-            found.append(scale)
+            found[axis] = scale
         else:
             return None
     return found
@@ -40,8 +44,29 @@ def _has_native_mapping(node: Node) -> bool:
     if scales is None:
         return True
     factors = _scales(node)
-    pairs = zip(node.attrs["axes"], factors or (), strict=False)
-    return factors is not None and all(scale == 1 or x.shape[axis] != node.output.shape[axis] for axis, scale in pairs)
+    changes = zip(factors or (), x.shape, node.output.shape, strict=False)
+    return factors is not None and all(scale == 1 or old != new for scale, old, new in changes)
+
+
+def _follows_transpose(node: Node, perms: Collection[tuple[int, ...]]) -> bool:
+    """Whether such a transpose is upstream, behind nothing but ops that it could be moved across."""
+    pending, seen = [node.inputs[0]], set()
+    while pending:
+        producer = pending.pop().producer
+        if producer is None or producer in seen:
+            continue
+        seen.add(producer)
+        if producer.op == "transpose" and producer.attrs["perm"] in perms:
+            return True
+        if OPS[producer.op].axis_rule or producer.op in ("quantize", "dequantize"):
+            pending += filter(None, producer.inputs)
+    return False
+
+
+def _survives_optimiser(node: Node) -> bool:
+    """The runtime moves layout transposes across a resize, even to axes for which it then has no kernel."""
+    unsafe = {"nearest": [], "linear": [(0, 2, 3, 1)], "cubic": [(0, 2, 3, 1), (0, 3, 1, 2)]}[node.attrs["mode"]]
+    return not (unsafe and _follows_transpose(node, unsafe))
 
 
 def _fits_image_kernels(node: Node) -> bool:
@@ -49,19 +74,44 @@ def _fits_image_kernels(node: Node) -> bool:
     return (rank == 4 or (rank == 5 and node.attrs["mode"] != "cubic")) and min(axes) >= 2
 
 
-@kernel("resize", SINGLE | types("i1 u1 i4"), when=lambda node: _has_native_mapping(node) and _fits_image_kernels(node))
+def _resizes_natively(node: Node) -> bool:
+    return _has_native_mapping(node) and _fits_image_kernels(node) and _survives_optimiser(node)
+
+
+@op("onnx.resize_by_factors")
+def resize_by_factors(x: Value, *, factors: tuple[int, ...], **attrs: Any) -> TensorType:
+    """A resize that multiplies each size by a whole number, so that dynamic sizes need not be computed."""
+    return x.type.with_shape(size * factor for size, factor in zip(x.shape, factors, strict=True))
+
+
+@resize_by_factors.expansion
+def _(b: Builder, x: Value, *, factors: tuple[int, ...], **attrs: Any) -> Value:
+    return b.resize(x, [x.shape[axis] * factors[axis] for axis in attrs["axes"]], **attrs)
+
+
+@TARGET.rewrites("resize")
+def drop_computed_sizes(b: Builder, node: Node) -> Value | None:
+    x, sizes = node.inputs[:2]
+    if sizes.is_constant or x.dtype not in _RESIZED or not _resizes_natively(node):
+        return None
+    scales = _scales(node)
+    if scales is None or not all(scale.is_integer() for scale in scales):
+        return None
+    return b.emit("onnx.resize_by_factors", x, factors=[int(scale) for scale in scales], **node.attrs)[0]
+
+
+@kernel("onnx.resize_by_factors", _RESIZED)
+@kernel("resize", _RESIZED, when=_resizes_natively)
 def resize(out: Emitter, node: Node) -> None:
-    x, attrs, factors = node.inputs[0], node.attrs, _scales(node)
-    if factors is None:
-        extent: list[Input] = [None, _all_sizes(out, node)]
-    else:
-        extent = [np.array([dict(zip(attrs["axes"], factors, strict=True)).get(a, 1) for a in range(x.rank)], FLOAT32)]
-    options = {
-        "nearest": {"nearest_mode": attrs["rounding"]},
-        "cubic": {"cubic_coeff_a": float(attrs["cubic_a"]), "exclude_outside": attrs["exclude_outside"]},
-    }.get(attrs["mode"], {})
-    mapping = {"mode": attrs["mode"], "coordinate_transformation_mode": attrs["coordinates"]}
-    out.result(node, "Resize", x, None, *extent, **mapping, **options)
+    attrs = node.attrs
+    scales = attrs.get("factors") or _scales(node)
+    extent: list[Input] = [None, _all_sizes(out, node)] if scales is None else [np.array(scales, FLOAT32)]
+    options: dict[str, Any] = {"mode": attrs["mode"], "coordinate_transformation_mode": attrs["coordinates"]}
+    if attrs["mode"] == "nearest":
+        options["nearest_mode"] = attrs["rounding"]
+    elif attrs["mode"] == "cubic":
+        options |= {"cubic_coeff_a": float(attrs["cubic_a"]), "exclude_outside": attrs["exclude_outside"]}
+    out.result(node, "Resize", node.inputs[0], None, *extent, **options)
 
 
 def _all_sizes(out: Emitter, node: Node) -> Input:

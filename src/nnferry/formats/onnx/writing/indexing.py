@@ -5,13 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from nnferry.formats.onnx.writing.emitter import Emitter, Input
-from nnferry.formats.onnx.writing.target import BOOLS, NUMBERS, TARGET, kernel, types
-from nnferry.ir import INT32, Builder, Node, Value, dims
+from nnferry.formats.onnx.writing.target import BOOLS, NUMBERS, TARGET, is_natural, kernel, types
+from nnferry.ir import INT32, INT64, Builder, Node, Value, dims
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.scattering import as_rows
 
 
 def _indices(out: Emitter, indices: Value) -> Input:
+    counter = indices.made_by("range")
+    if counter and not all(map(is_natural, counter.inputs[:2])):
+        # The runtime's optimiser takes a gather by a range for a slice, where negative bounds count from the end.
+        return out.cast(indices, INT64 if indices.dtype == INT32 else INT32)
     return indices if indices.dtype == INT32 else out.cast(indices)
 
 

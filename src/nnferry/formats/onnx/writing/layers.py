@@ -10,6 +10,7 @@ from nnferry.formats.onnx.writing.emitter import Emitter, Input
 from nnferry.formats.onnx.writing.target import COMMON, FLOATS, SINGLE, TARGET, kernel, plain, types
 from nnferry.ir import Builder, Dim, Node, Shape, Value
 from nnferry.ops.norms import scale_and_shift
+from nnferry.ops.windows import static
 from nnferry.passes.adapters import permuted
 
 plain("softmax", "Softmax", FLOATS, axis="axis")
@@ -31,9 +32,9 @@ def _parameter_shape(node: Node) -> Shape | None:
     options = [x.shape[axes[0] :]]
     if axes[0] == 2 and x.dtype in SINGLE:
         options.append((x.shape[1], *[1] * len(axes)))
-    static = [shape for shape in options if all(isinstance(size, int) and size for size in shape)]
-    fitting = [shape for shape in static if all(_fits(value, shape) for value in node.inputs[1:])]
-    return min(fitting, key=np.prod, default=None)  # type: ignore[arg-type]
+    known = [shape for shape in options if all(isinstance(size, int) and size for size in shape)]
+    fitting = [shape for shape in known if all(_fits(value, shape) for value in node.inputs[1:])]
+    return min(fitting, key=np.prod, default=None)
 
 
 def _fits(value: Value | None, shape: Shape) -> bool:
@@ -54,7 +55,7 @@ def layer_norm(out: Emitter, node: Node) -> None:
     first, epsilon, shape = min(node.attrs["axes"]), float(node.attrs["epsilon"]), _parameter_shape(node)
     assert shape is not None
     per_channel = len(shape) > x.rank - first
-    sizes = [int(size) for size in shape[: 1 if per_channel else None]]  # type: ignore[arg-type]
+    sizes = list(static(shape[:1] if per_channel else shape))
 
     def parameter(value: Value | None, default: int) -> Input:
         if value is None or (value.is_constant and value.size == 1):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.schema import SCHEMA
-from nnferry.ir import Array, DType, Graph, Value, Weights
+from nnferry.ir import INT64, Array, DType, Graph, Value, Weights
 from nnferry.ir.graph import TRACKED_ELEMENTS
 from nnferry.passes.naming import unique_names
 from nnferry.wire.mapped import release_pages
@@ -22,12 +22,16 @@ DATA_TYPES = SCHEMA.enum("DataType")
 _TYPE_NAMES = {"float32": "FLOAT", "float64": "DOUBLE"}
 
 _PROTOBUF_LIMIT = 2**31 - 1
-_SMALLEST_STREAMED = 1024  # smaller tensors stay in the model, where shape inference can read them
 _PAGE, _CACHE_LINE, _MAPPED_FROM = 4096, 64, 1 << 20
 
 
 def element_type(dtype: DType) -> int:
     return DATA_TYPES[_TYPE_NAMES.get(dtype.name, dtype.name.upper())]
+
+
+def _stays_in_model(weights: Weights) -> bool:
+    """Shape inference reads small tensors and int64 vectors, such as a split's sizes, but not from a side file."""
+    return weights.nbytes < (1 << 16 if weights.dtype == INT64 else 1 << 10)
 
 
 class ModelFile:
@@ -62,7 +66,7 @@ class ModelFile:
         if key not in self._stored:
             self._stored[key] = name or self.fresh_name()
             tensor = self.model.graph.initializer.add(name=self._stored[key], data_type=data_type, dims=shape)
-            if isinstance(payload, Weights) and payload.nbytes < _SMALLEST_STREAMED:
+            if isinstance(payload, Weights) and _stays_in_model(payload):
                 tensor.raw_data = payload.load().tobytes()
             else:
                 self._streamed.append((tensor, payload))

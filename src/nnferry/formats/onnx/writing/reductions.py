@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from nnferry.formats.onnx.writing.emitter import Emitter
-from nnferry.formats.onnx.writing.target import COMMON, SINGLE, kernel, plain, types
-from nnferry.ir import INT64, Node, constant
+from nnferry.formats.onnx.writing.target import COMMON, SINGLE, TARGET, kernel, plain, types
+from nnferry.ir import INT32, INT64, Builder, Node, Value, constant, dims
+from nnferry.ops.slicing import slice_axis
 
 _ORDERED = COMMON | types("i1 u1")
 
@@ -27,6 +28,21 @@ plain("reduce_mean", "GlobalAveragePool", SINGLE, when=_is_global_pool)
 @kernel("reduce_min", _ORDERED)
 def reduce(out: Emitter, node: Node) -> None:
     out.result(node, node.op.title().replace("_", ""), *node.inputs, sorted(node.attrs["axes"]))
+
+
+@TARGET.rewrites("reduce_sum", "reduce_prod")
+def exact_integer_totals(b: Builder, node: Node) -> Value | None:
+    """The runtime totals integers in float64 and saturates, but its running totals are exact and wrap around."""
+    x: Value = node.inputs[0]
+    is_sum = node.op == "reduce_sum"
+    source = widening.inputs[0] if (widening := x.made_by("cast")) else x
+    if x.dtype not in (INT32, INT64) or x.tracked is not None or (is_sum and source.dtype.itemsize < x.dtype.itemsize):
+        return None
+    for axis in node.attrs["axes"]:
+        if not dims.surely_le(1, x.shape[axis]):
+            x = b.pad(x, [int(position == axis) for position in range(2 * x.rank)], int(not is_sum))
+        x = slice_axis(b, (b.cumsum if is_sum else b.cumprod)(x, axis=axis), axis, -1)
+    return x
 
 
 @kernel("cumsum", COMMON)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nnferry.formats.onnx.writing.emitter import Emitter
-from nnferry.ir import DType, Node
+from nnferry.ir import DType, Node, Value, dims
 from nnferry.passes.legalise import Predicate, Target
 
 Emit = Callable[[Emitter, Node], None]
@@ -32,6 +32,12 @@ ANY = NUMBERS | BOOLS
 def data_type(node: Node) -> DType:
     dtype: DType = node.inputs[1 if node.op == "where" else 0].dtype
     return dtype
+
+
+def is_natural(value: Value) -> bool:
+    """Whether a small integer tensor is known to hold nothing negative."""
+    contents = value.contents()
+    return contents is not None and all(item is not None and dims.surely_le(0, item) for item in contents.flat)
 
 
 def kernel(op: str, accepted: Types = ANY, when: Predicate | None = None) -> Callable[[Emit], Emit]:
