@@ -104,6 +104,26 @@ def test_a_sequence_built_in_a_counted_loop_dissolves():
     check_onnx(m)
 
 
+def test_a_sequence_that_a_loop_only_appends_to_may_have_any_length():
+    m = Onnx()
+    x = m.input("x", noise(4, 2, 3), shape=["T", 2, 3])
+    rows = collecting_loop(m, x, m.SequenceLength(m.SplitToSequence(x)))
+    m.output(m.ConcatFromSequence(rows, axis=-1), m.ConcatFromSequence(rows, axis=1, new_axis=1))
+    m.output(m.Add(m.SequenceAt(rows, -1), m.SequenceAt(m.SplitToSequence(x, keepdims=0), 0)))
+    check_onnx(m, [m.feeds, {"x": noise(1, 2, 3)}, {"x": noise(7, 2, 3)}])
+
+
+def test_a_sequence_of_growing_tensors_needs_a_constant_trip_count():
+    m = Onnx()
+    x = m.input("x", noise(4), shape=["T"])
+    body, index, go = loop_body(m)
+    body.inputs.append(helper.make_tensor_sequence_value_info("rows", TensorProto.FLOAT, None))
+    body.output(body.Identity(go), body.SequenceInsert("rows", body.Slice(x, body.Unsqueeze(index, [0]), [99])))
+    m.output(m.ConcatFromSequence(m.Loop(m.Size(x), True, m.SequenceEmpty(), body=body), axis=0))
+    assert_refused(m, "constant trip count")
+    check_onnx(m, inputs={"x": (4,)})
+
+
 def test_sequence_operators():
     m = Onnx()
     parts = m.SplitToSequence(m.input("x", noise(5, 2)), 2)

@@ -28,6 +28,7 @@ CASES = [
     case("Clip", CUBE, opset=10, min=-0.5),
     case("Clip", CUBE, np.float32(0.3), np.float32(-0.2)),
     case("Clip", integers(3, 4, dtype=np.int32), constants=[None, np.int32(90)]),
+    case("Clip", np.float32([-np.inf, 1, np.inf]), constants=[np.finfo(np.float32).min, np.finfo(np.float32).max]),
     case("Selu", CUBE),
     case("Celu", CUBE, alpha=2.0),
     case("Shrink", CUBE, bias=0.2, lambd=0.7),

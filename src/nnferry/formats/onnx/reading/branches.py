@@ -9,17 +9,19 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from nnferry.errors import Error, UnsupportedError
-from nnferry.formats.onnx.reading.items import Absent, Item, Narrow, RankError, TensorList
+from nnferry.formats.onnx.reading.items import Absent, Appended, Item, Narrow, RankError, Stacked, TensorList
 from nnferry.formats.onnx.reading.model import LimitError, Model
-from nnferry.ir import Builder, Graph, Value
+from nnferry.ir import Builder, Graph, Value, constant
 from nnferry.ops.control import RankMismatchError, branch
 
 Side: TypeAlias = "Callable[[Builder], list[Item]]"
 
 MAX_FORKS = 32
+_BLANK = constant(0)
 
 
 class _NextForkError(LimitError):
@@ -29,19 +31,16 @@ class _NextForkError(LimitError):
 def tensors_in(items: Sequence[Item]) -> list[Value]:
     tensors: list[Value] = []
     for item in items:
-        if isinstance(item, TensorList):
+        if isinstance(item, TensorList | Appended):
             tensors += item.tensors
         elif not isinstance(item, Absent):
-            tensors.append(item.value if isinstance(item, Narrow) else item)
+            tensors.append(item if isinstance(item, Value) else item.value)
     return tensors
 
 
-def structure_of(items: Sequence[Item]) -> list[object]:
+def structure_of(items: Sequence[Item]) -> list[Item]:
     """Equal for two lists if one's tensors can stand in for the other's."""
-    return [
-        len(item.tensors) if isinstance(item, TensorList) else item.type if isinstance(item, Narrow) else type(item)
-        for item in items
-    ]
+    return with_tensors(items, [_BLANK] * len(tensors_in(items)))
 
 
 def with_tensors(items: Sequence[Item], tensors: Sequence[Value]) -> list[Item]:
@@ -49,10 +48,10 @@ def with_tensors(items: Sequence[Item], tensors: Sequence[Value]) -> list[Item]:
     supply = iter(tensors)
 
     def refill(item: Item) -> Item:
-        if isinstance(item, TensorList):
-            return TensorList(tuple(next(supply) for _ in item.tensors))
-        if isinstance(item, Narrow):
-            return Narrow(next(supply), item.type)
+        if isinstance(item, TensorList | Appended):
+            return replace(item, tensors=tuple(next(supply) for _ in item.tensors))
+        if isinstance(item, Narrow | Stacked):
+            return replace(item, value=next(supply))
         return item if isinstance(item, Absent) else next(supply)
 
     return list(map(refill, items))

@@ -6,7 +6,7 @@ import itertools
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.onnx.reading.elements import plain_type
-from nnferry.formats.onnx.reading.items import Absent, Item, Narrow, TensorList
+from nnferry.formats.onnx.reading.items import Absent, Item, Narrow
 from nnferry.ir import Dim, DType, Shape, Value, dims
 from nnferry.wire.proto_schema import Message
 
@@ -51,7 +51,7 @@ def _size(dimension: Message) -> Dim:
 def output_tensor(name: str, item: Item) -> Value:
     if isinstance(item, Narrow):
         raise UnsupportedError(f"output {name} is {item.type.name}, which no target has; choose another with --output")
-    if isinstance(item, TensorList | Absent):
-        kind = "a sequence" if isinstance(item, TensorList) else "an empty optional"
+    if not isinstance(item, Value):
+        kind = "an empty optional" if isinstance(item, Absent) else "a sequence"
         raise UnsupportedError(f"output {name} is {kind}, but outputs must be tensors; choose others with --output")
     return item

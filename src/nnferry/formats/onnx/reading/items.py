@@ -25,12 +25,28 @@ class TensorList:
 
 
 @dataclass(frozen=True)
+class Stacked:
+    """A sequence of any length whose tensors have one shape: the slices of a tensor along its first axis."""
+
+    value: Value
+
+
+@dataclass(frozen=True)
+class Appended:
+    """A sequence inside a loop that only appends to it: what this iteration has added."""
+
+    origin: int  # which of the loop's variables it is
+    tensors: tuple[Value, ...] = ()
+
+
+@dataclass(frozen=True)
 class Absent:
     """An empty optional. One that holds something is just that thing."""
 
 
 Tensor: TypeAlias = "Value | Narrow"
-Item: TypeAlias = "Value | Narrow | TensorList | Absent"
+AnySequence: TypeAlias = "TensorList | Stacked | Appended"
+Item: TypeAlias = "Tensor | AnySequence | Absent"
 
 
 class RankError(ShapeError):

@@ -19,7 +19,7 @@ from typing import Any, TypeAlias, TypeVar
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.onnx.reading.body import Body
 from nnferry.formats.onnx.reading.elements import BFLOAT16
-from nnferry.formats.onnx.reading.items import Absent, Item, Narrow, TensorList
+from nnferry.formats.onnx.reading.items import Appended, Item, Narrow, Stacked, TensorList
 from nnferry.ir import Builder, Value, constant
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,6 +30,7 @@ Strings: TypeAlias = tuple[str, ...]
 NEWEST_OPSET = 29
 MICROSOFT = "com.microsoft"
 
+_SEQUENCES = (TensorList, Stacked, Appended)
 _SINGLE: dict[str, type | tuple[type, ...]] = {
     "int": int,
     "float": (float, int),
@@ -38,7 +39,8 @@ _SINGLE: dict[str, type | tuple[type, ...]] = {
     "Value": Value,
     "Tensor": (Value, Narrow),
     "TensorList": TensorList,
-    "Item": (Value, Narrow, TensorList, Absent),
+    "AnySequence": _SEQUENCES,
+    "Item": object,
     "object": object,
 }
 _LISTED = {"Ints": "int", "Floats": "float", "Strings": "str"}
@@ -122,7 +124,9 @@ def _checked_input(parameter: _Parameter, item: Item | None) -> Item | None:
     if item is None and parameter.required:
         raise InvalidModelError(f"its input {parameter.name} is missing")
     if item is not None and not parameter.accepts(item):
-        wanted = "sequence" if parameter.kind == "TensorList" else "tensor"
+        if parameter.kind == "TensorList" and isinstance(item, _SEQUENCES):
+            raise UnsupportedError("the sequence's length must be known when converting; pin the shapes with --input")
+        wanted = "tensor" if parameter.kind in ("Value", "Tensor") else "sequence"
         raise InvalidModelError(f"its input {parameter.name} must be a {wanted}")
     return item
 

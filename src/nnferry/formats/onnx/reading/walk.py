@@ -76,6 +76,10 @@ class Scope:
                     unknown.update(step.outputs)
                 elif (results := self._read_paths_apart(b, index, then)) is not None:
                     return results
+            except _NodeRankError as error:
+                if step.subplans and step.node.op_type != "If":  # a loop's body may never run
+                    raise _NodeError(*error.args) from None
+                raise
             except (_NodeError, LimitError):
                 raise
             except InvalidModelError as error:

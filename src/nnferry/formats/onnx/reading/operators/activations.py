@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reading.operators.operands import axis_in, expect_floats, one_of, scalar
 from nnferry.formats.onnx.reading.registry import Site, reads
 from nnferry.ir import BOOL, FLOAT32, Builder, Value, dims, require
 from nnferry.ops.movement import along_axis, reshape_to
-
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 @reads("LeakyRelu")
@@ -100,9 +96,7 @@ def geglu(b: Builder, gate: Value, x: Value, *, approximate: str = "none") -> Va
 def clip(b: Builder, x: Value, min: Value | None, max: Value | None) -> Value:
     low, high = (None if bound is None else scalar(b, bound, x.dtype) for bound in (min, max))
     if x.is_float and all(bound is None or bound.is_constant for bound in (low, high)):
-        # Exporters write float32's extremes for "no bound".
-        floor = -math.inf if low is None or low.scalar() == -_FLOAT32_MAX else low.scalar()
-        ceiling = math.inf if high is None or high.scalar() == _FLOAT32_MAX else high.scalar()
+        floor, ceiling = -math.inf if low is None else low.scalar(), math.inf if high is None else high.scalar()
         return b.relu(x) if (floor, ceiling) == (0, math.inf) else b.clip(x, low=floor, high=ceiling)
     x = x if low is None else b.maximum(x, low)
     return x if high is None else b.minimum(x, high)

@@ -59,7 +59,7 @@ def binary_along_axis(
 
 def _power(b: Builder, x: Value, y: Value) -> Value:
     """The exponent may be of another type than the base, whose type the result has."""
-    if x.is_float or not y.is_float or (y.is_constant and (y.array() % 1 == 0).all()):
+    if x.is_float or not y.is_float or (y.is_constant and b.equal(b.floor(y), y).array().all()):
         return b.pow(x, b.cast(y, dtype=x.dtype))
     wide = FLOAT64 if y.dtype == FLOAT64 else FLOAT32
     whole = b.pow(x, b.cast(y, dtype=x.dtype))  # a float power can fall just short of a whole number

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reading.body import Body
 from nnferry.formats.onnx.reading.branches import choose, structure_of, tensors_in, with_tensors
-from nnferry.formats.onnx.reading.items import Item
+from nnferry.formats.onnx.reading.items import Appended, Item, Stacked, TensorList
 from nnferry.formats.onnx.reading.operators.operands import axis_in, expect_integers, expect_rank_from, scalar
 from nnferry.formats.onnx.reading.registry import Ints, reads
-from nnferry.ir import BOOL, Builder, Dim, Value, require
+from nnferry.ir import BOOL, Builder, Dim, Shape, Value, require
 from nnferry.ir.types import same_size
 from nnferry.ops import loops
 from nnferry.ops.control import RankMismatchError
@@ -19,6 +19,10 @@ from nnferry.ops.movement import move_axis, stack
 from nnferry.ops.slicing import flip
 
 MAX_UNROLLED_TRIPS = 1024
+_CHANGING_SEQUENCE = (
+    f"without a constant trip count up to {MAX_UNROLLED_TRIPS}, a sequence must keep its length, "
+    "or start empty and gain one tensor of a fixed shape in each iteration"
+)
 
 
 @reads("If")
@@ -38,9 +42,12 @@ def loop(b: Builder, trips: Value | None, condition: Value | None, *initial: Ite
         return _real_loop(b, trips, flag, initial, body)
     except UnsupportedError:
         b.source = source
-        if (results := _unrolled_loop(b, trips, flag, initial, body)) is None:
+        if (results := _unrolled_loop(b, trips, flag, initial, body)) is not None:
+            return results
+        if TensorList(()) not in initial:
             raise
-        return results
+    b.source = source
+    return _real_loop(b, trips, flag, [Appended(i) if x == TensorList(()) else x for i, x in enumerate(initial)], body)
 
 
 def _flag(b: Builder, item: Item) -> Value:
@@ -68,16 +75,32 @@ def _iterate(b: Builder, body: Body, index: Value, carried: Sequence[Item]) -> t
 
 
 def _real_loop(b: Builder, trips: Value | None, flag: Value, initial: Sequence[Item], body: Body) -> list[Item]:
+    """What the body appends to a sequence is stacked, as its scan outputs are."""
+    collected = [i for i, item in enumerate(initial) if isinstance(item, Appended)]
+    shapes: list[Shape] = []
+
     def step(b: Builder, index: Value, tensors: list[Value]) -> tuple[Value, list[Value], list[Value]]:
         proceed, carried, stacked = _iterate(b, body, index, with_tensors(initial, tensors))
+        added = [_one_appended(carried[i], initial[i]) for i in collected]
+        shapes[:] = [tensor.shape for tensor in added]
+        carried = [initial[i] if i in collected else item for i, item in enumerate(carried)]
         if structure_of(carried) != structure_of(initial):
-            raise RankMismatchError(
-                f"a sequence changes length in the loop, which needs a constant trip count up to {MAX_UNROLLED_TRIPS}"
-            )
-        return proceed, tensors_in(carried), stacked
+            raise RankMismatchError(_CHANGING_SEQUENCE)
+        return proceed, tensors_in(carried), [*added, *stacked]
 
     last, stacked = loops.scan(b, trips, tensors_in(initial), step, condition=flag)
-    return [*with_tensors(initial, last), *stacked]
+    results = with_tensors(initial, last)
+    for i, rows, shape in zip(collected, stacked, shapes, strict=False):
+        if rows.shape[1:] != shape:  # it has a size that may differ between iterations
+            raise RankMismatchError(_CHANGING_SEQUENCE)
+        results[i] = Stacked(rows)
+    return [*results, *stacked[len(collected) :]]
+
+
+def _one_appended(after: Item, before: Item) -> Value:
+    if not (isinstance(after, Appended) and len(after.tensors) == 1 and Appended(after.origin) == before):
+        raise RankMismatchError(_CHANGING_SEQUENCE)
+    return after.tensors[0]
 
 
 def _unrolled_loop(

@@ -43,6 +43,7 @@ def gemm(
 ) -> Value:
     """The early `broadcast` only permits what later opsets always do."""
     if node.opset < 29:
+        x = b.unsqueeze(x, axes=[0] * (x.rank == 1))  # ONNX Runtime takes a vector for a row
         expect_rank(x, 2, "A")
     expect_rank_from(x, 1, "A")
     expect_rank(y, 2, "B")

@@ -166,6 +166,7 @@ def col2im(
 ) -> Value:
     expect_rank(columns, 3)
     kernel = tuple(constant_ints(block_shape, "the block shape"))
+    require(kernel, "the block shape is empty")
     sizes = size_operands(b, image_shape, "the image shape", len(kernel))
     if any(isinstance(size, Value) for size in sizes):
         raise UnsupportedError("the image shape must follow from the shapes of tensors, not from their data")

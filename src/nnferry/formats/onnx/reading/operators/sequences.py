@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reading.body import Body
-from nnferry.formats.onnx.reading.items import Absent, Item, TensorList
+from nnferry.formats.onnx.reading.items import Absent, AnySequence, Appended, Item, Stacked, TensorList
 from nnferry.formats.onnx.reading.operators.operands import (
     axis_in,
     constant_int,
@@ -16,9 +16,9 @@ from nnferry.formats.onnx.reading.operators.operands import (
 from nnferry.formats.onnx.reading.operators.shapes import join
 from nnferry.formats.onnx.reading.operators.slicing import split_into
 from nnferry.formats.onnx.reading.registry import reads
-from nnferry.ir import Builder, Value, require
+from nnferry.ir import Builder, Value, dims, require
 from nnferry.ops.gathering import wrap_indices
-from nnferry.ops.movement import stack
+from nnferry.ops.movement import move_axis, reshape_to, stack
 
 MAX_LENGTH = 1 << 14
 
@@ -35,8 +35,18 @@ def construct(b: Builder, *tensors: Value) -> TensorList:
 
 
 @reads("SequenceLength")
-def length(b: Builder, sequence: TensorList) -> Value:
-    return b.value(len(sequence.tensors))
+def length(b: Builder, sequence: AnySequence) -> Value:
+    return b.value(len(sequence.tensors) if isinstance(sequence, TensorList) else _stacked(b, sequence).shape[0])
+
+
+def _stacked(b: Builder, sequence: AnySequence) -> Value:
+    if isinstance(sequence, Appended):
+        raise UnsupportedError("a loop that appends to a sequence can read it only if its trip count is constant")
+    if isinstance(sequence, Stacked):
+        return sequence.value
+    if len({tensor.shape for tensor in sequence.tensors}) != 1:
+        raise UnsupportedError("the position must be constant unless the sequence's tensors have one shape")
+    return stack(b, sequence.tensors, 0)
 
 
 def _position(position: Value | None, sequence: TensorList, last: int) -> int:
@@ -46,20 +56,24 @@ def _position(position: Value | None, sequence: TensorList, last: int) -> int:
 
 
 @reads("SequenceAt")
-def element_at(b: Builder, sequence: TensorList, position: Value) -> Value:
-    tensors = sequence.tensors
-    if position.is_constant:
-        return tensors[_position(position, sequence, len(tensors) - 1)]
-    if len({tensor.shape for tensor in tensors}) != 1:
-        raise UnsupportedError("the position must be constant unless the sequence's tensors have one shape")
+def element_at(b: Builder, sequence: AnySequence, position: Value) -> Value:
+    if position.is_constant and isinstance(sequence, TensorList):
+        return sequence.tensors[_position(position, sequence, len(sequence.tensors) - 1)]
     expect_integers(position)
-    return b.gather(stack(b, tensors, 0), wrap_indices(b, scalar(b, position), len(tensors)), axis=0)
+    rows = _stacked(b, sequence)
+    return b.gather(rows, wrap_indices(b, scalar(b, position), rows.shape[0]), axis=0)
 
 
 @reads("SequenceInsert")
-def insert(b: Builder, sequence: TensorList, tensor: Value, position: Value | None) -> TensorList:
-    index = _position(position, sequence, len(sequence.tensors))
-    return TensorList((*sequence.tensors[:index], tensor, *sequence.tensors[index:]))
+def insert(b: Builder, sequence: AnySequence, tensor: Value, position: Value | None) -> AnySequence:
+    if isinstance(sequence, TensorList):
+        index = _position(position, sequence, len(sequence.tensors))
+        return TensorList((*sequence.tensors[:index], tensor, *sequence.tensors[index:]))
+    if position is None and isinstance(sequence, Appended):
+        return Appended(sequence.origin, (*sequence.tensors, tensor))
+    if position is None and isinstance(sequence, Stacked) and sequence.value.shape[1:] == tensor.shape:
+        return Stacked(b.concat(sequence.value, b.unsqueeze(tensor, axes=[0]), axis=0))
+    raise UnsupportedError("a sequence of dynamic length can grow only at its end, by tensors of one shape")
 
 
 @reads("SequenceErase")
@@ -69,8 +83,11 @@ def erase(b: Builder, sequence: TensorList, position: Value | None) -> TensorLis
 
 
 @reads("SplitToSequence")
-def split_to_sequence(b: Builder, x: Value, split: Value | None, *, axis: int = 0, keepdims: int = 1) -> TensorList:
+def split_to_sequence(b: Builder, x: Value, split: Value | None, *, axis: int = 0, keepdims: int = 1) -> AnySequence:
     axis = axis_in(axis, x.rank)
+    if not isinstance(x.shape[axis], int) and (split is None or (split.rank == 0 and split.scalar() == 1)):
+        rows = move_axis(b, x, axis, 0)
+        return Stacked(b.unsqueeze(rows, axes=[axis + 1]) if keepdims or split else rows)
     if split is not None and split.rank:
         sizes = size_operands(b, split, "the split")
     else:
@@ -85,7 +102,13 @@ def split_to_sequence(b: Builder, x: Value, split: Value | None, *, axis: int = 
 
 
 @reads("ConcatFromSequence")
-def concat_from_sequence(b: Builder, sequence: TensorList, *, axis: int, new_axis: int = 0) -> Value:
+def concat_from_sequence(b: Builder, sequence: AnySequence, *, axis: int, new_axis: int = 0) -> Value:
+    if not isinstance(sequence, TensorList):
+        rows = _stacked(b, sequence)
+        axis = axis_in(axis, rows.rank - (not new_axis))
+        rows = move_axis(b, rows, 0, axis)
+        merged = [*rows.shape[:axis], dims.product(rows.shape[axis : axis + 2]), *rows.shape[axis + 2 :]]
+        return rows if new_axis else reshape_to(b, rows, merged)
     require(sequence.tensors, "the sequence is empty")
     parts = [b.unsqueeze(x, axes=[axis_in(axis, x.rank + 1)]) if new_axis else x for x in sequence.tensors]
     return join(b, parts, axis)
@@ -93,6 +116,8 @@ def concat_from_sequence(b: Builder, sequence: TensorList, *, axis: int, new_axi
 
 @reads("SequenceMap")
 def sequence_map(b: Builder, sequence: TensorList, *others: Item, body: Body) -> list[TensorList]:
+    if any(isinstance(x, Stacked | Appended) for x in others):
+        raise UnsupportedError("the sequences' lengths must be known when converting; pin the shapes with --input")
     count, inputs = len(sequence.tensors), (sequence, *others)
     require(all(len(x.tensors) == count for x in others if isinstance(x, TensorList)), "the lengths differ")
     columns: list[list[Value]] = [[] for _ in range(body.output_count)]

@@ -21,9 +21,16 @@ from nnferry.formats.onnx.reading.operators.operands import (
 from nnferry.formats.onnx.reading.registry import Site, reads
 from nnferry.ir import FLOAT32, FLOAT64, INT64, Builder, Value, constant, require
 from nnferry.ops import signal
+from nnferry.ops.slicing import END
 
 _FLOAT = CODES["FLOAT"]
 _MAX_MEL_WEIGHTS = 1 << 25
+
+
+def _count(b: Builder, value: Value) -> Value:
+    expect_integers(value)
+    require(value.scalar() is None or 0 <= value.scalar() < END, f"{value.scalar()} is no number of samples")
+    return scalar(b, value, INT64)
 
 
 def _checked(x: Value) -> Value:
@@ -36,9 +43,8 @@ def _checked(x: Value) -> Value:
 def dft(
     b: Builder, x: Value, length: Value | None, axis: Value | None, *, node: Site, inverse: int = 0, onesided: int = 0
 ) -> Value:
-    expect_integers(length)
     along = constant_int(axis, "the axis") if axis is not None else 1 if node.opset < 20 else -2
-    count = length and scalar(b, length, INT64)
+    count = length and _count(b, length)
     return signal.dft(
         b, _checked(x), axis_in(along, x.rank), length=count, inverse=bool(inverse), onesided=bool(onesided)
     )
@@ -46,16 +52,14 @@ def dft(
 
 @reads("STFT")
 def stft(b: Builder, x: Value, step: Value, window: Value | None, length: Value | None, *, onesided: int = 1) -> Value:
-    expect_integers(step, length)
     x = b.unsqueeze(x, axes=[2]) if x.rank == 2 else x  # as PyTorch exports real signals
     expect_rank(x, 3)
-    size = scalar(b, length, INT64) if length is not None else x.shape[1] if window is None else None
-    return signal.stft(b, _checked(x), scalar(b, step, INT64), window=window, length=size, onesided=bool(onesided))
+    size = _count(b, length) if length is not None else x.shape[1] if window is None else None
+    return signal.stft(b, _checked(x), _count(b, step), window=window, length=size, onesided=bool(onesided))
 
 
 def _cosine_window(b: Builder, size: Value, coefficients: tuple[float, ...], periodic: int, datatype: int) -> Value:
-    expect_integers(size)
-    size, dtype = scalar(b, size, INT64), plain_type(datatype)
+    size, dtype = _count(b, size), plain_type(datatype)
     real = FLOAT64 if dtype == FLOAT64 else FLOAT32
     period = b.cast(size if periodic else b.sub(size, 1), dtype=real)
     angles = b.mul(b.cast(b.range(0, size, 1), dtype=real), b.div(math.tau, period))
