@@ -72,8 +72,7 @@ def conv(b, x):
 
 
 def test_the_tolerance_widens_only_for_a_known_cause():
-    assert tolerance(conv, "tflite") == tolerance(lambda b, x: b.relu(x), "mnn") == 1e-3
-    assert tolerance(conv, "mnn") == 5e-3
+    assert tolerance(conv, "tflite") == tolerance(conv, "mnn") == 1e-3
     assert tolerance(lambda b, x: b.gelu(x), "mnn") == 5e-3
     assert tolerance(lambda b, x: b.gelu(x), "mnn", approximate=False) == 1e-3
     assert tolerance(conv, "tflite", "fp16") < tolerance(conv, "tflite", "w8") < tolerance(conv, "tflite", "w4")

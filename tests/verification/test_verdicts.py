@@ -71,6 +71,25 @@ def test_a_fault_of_one_percent_fails(verify):
     assert verify(network(norm=False), network(1.01, norm=False), "mnn").status == "failed"
 
 
+def test_winograd_rounding_is_told_from_a_fault(verify):
+    m = Onnx()
+    x = m.input("x", noise(1, 32, 48, 48))
+    for seed in range(2):
+        x = m.Tanh(m.Conv(x, noise(32, 32, 3, 3, seed=seed) / 4, pads=[1] * 4))
+    result = verify(m.output(x), target="mnn")
+    (check,) = result.outputs
+    assert result.status == "verified" and check.error > 1e-3 and "fast convolution" in check.remark
+
+
+def test_a_model_that_amplifies_rounding_passes_with_a_remark(verify):
+    def model(nudge):
+        m = Onnx()
+        return m.output(m.Floor(m.Mul(m.input("x", noise(20000)), 100 + nudge), outputs=["y"]))
+
+    assert "rounding alone" in verify(model(0.0), model(1e-3)).outputs[0].remark
+    assert verify(model(0.0), model(1.0)).status == "failed"
+
+
 def test_a_fault_that_shows_only_at_the_second_size_fails(verify):
     def model(axes):
         m = Onnx()

@@ -25,6 +25,7 @@ class Candidate:
     channels_last_inputs: Sequence[str] = ()
     channels_last_outputs: Sequence[str] = ()
     warnings: list[str] = field(default_factory=list)
+    plain_kernels: bool = False
 
     def with_channels_last(self, graph: Graph, source_format: str) -> Candidate:
         inputs, outputs = channels_first_ends(graph, source_format)
@@ -45,4 +46,6 @@ class Candidate:
         return child.tensor_names(self._request(()))
 
     def _request(self, outputs: Sequence[str]) -> Request:
-        return Request(self.format, self.path, tuple(self.inputs.values()), tuple(outputs))
+        return Request(
+            self.format, self.path, tuple(self.inputs.values()), tuple(outputs), plain_kernels=self.plain_kernels
+        )

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -147,24 +147,24 @@ class Verifier:
         return seeded_samples(self._graph, reference, self._pinned)
 
     def _run(self, file: Candidate, child: Child, result: Verification) -> None:
-        samples, tolerance = self._answers.samples, self._tolerance(file)
+        samples = self._answers.samples
         rounds: list[dict[str, OutputCheck]] = []
         for sample, shapes in zip(samples, result.samples, strict=True):
             try:
-                rounds.append(self._checks(file.run(child, sample.feeds), sample, tolerance, result))
+                rounds.append(self._checks(file, child, sample, result))
             except RunError as error:
                 result.status, result.reason = "failed", f"{result.runtime} cannot run it{_at(shapes)}: {error}"
                 return
         result.outputs = [judge.worst([checks[name] for checks in rounds]) for name in file.outputs]
-        failures = [[check for check in checks.values() if check.passed is False] for checks in rounds]
-        index = next((index for index, failed in enumerate(failures) if failed), 0)
-        if failures[index] or self._settings.layers:
+        index = next((index for index, checks in enumerate(rounds) if _failed(checks)), 0)
+        if (failed := _failed(rounds[index])) or self._settings.layers:
+            plain = replace(file, plain_kernels=True)
             with suppress(RunError):  # the verdict stands without the details
-                result.layers = layer_errors(self._graph, self._answers.reference, file, child, samples[index])
-        if failed := failures[index]:
+                result.layers = layer_errors(self._graph, self._answers.reference, plain, child, samples[index])
+        if failed:
             result.status = "failed"
-            result.reason = "; ".join(map(_failure, failed)) + _at(result.samples[index])
-            result.divergence = first_divergence(self._graph, result.layers, [c.name for c in failed], tolerance)
+            result.reason = "; ".join(_failure(rounds[index][name]) for name in failed) + _at(result.samples[index])
+            result.divergence = first_divergence(self._graph, result.layers, failed, self._tolerance(file))
         self._conclude(result)
 
     def _tolerance(self, file: Candidate) -> float:
@@ -173,26 +173,35 @@ class Verifier:
         formats = self._source.format, file.format
         return tolerance_for(self._graph, formats, file.outline.compression, self._settings.approximate)
 
-    def _checks(self, got: Tensors, sample: Sample, tolerance: float, result: Verification) -> dict[str, OutputCheck]:
-        moved = cache(lambda: self._nudged_answers(sample))
-        second_opinion = cache(lambda: self._second_opinion(sample))
-        checks = {}
-        for name, array in got.items():
-            value, want = self._values[name], sample.expected[name]
-            if name in sample.random:
-                checks[name] = judge.check_random_output(name, value, array, want)
-                continue
-            check = judge.check_output(name, value, array, want, tolerance)
-            if check.passed is False and self._settings.tolerance is None:
-                check = judge.excuse_rounding(check, value, array, want, [answer[name] for answer in moved()])
-            if check.passed is False and (ours := second_opinion().get(name)) is not None:
-                against_ours = judge.check_output(name, value, array, ours, tolerance)
-                if against_ours.passed and judge.check_output(name, value, ours, want, tolerance).passed is False:
+    def _checks(self, file: Candidate, child: Child, sample: Sample, result: Verification) -> dict[str, OutputCheck]:
+        got, tolerance = file.run(child, sample.feeds), self._tolerance(file)
+        checks = self._judged(got, sample, tolerance)
+        if file.format == "mnn" and self._settings.tolerance is None and _failed(checks):
+            got = replace(file, plain_kernels=True).run(child, sample.feeds)
+            plain = self._judged(got, sample, tolerance)
+            checks |= {name: judge.excuse_winograd(checks[name], plain[name]) for name in _failed(checks)}
+        if self._settings.tolerance is None and _failed(checks):
+            answers = self._nudged_answers(sample)
+            for name in _failed(checks):
+                moved, want = [answer[name] for answer in answers], sample.expected[name]
+                checks[name] = judge.excuse_rounding(checks[name], self._values[name], got[name], want, moved)
+        if _failed(checks) and (ours := self._second_opinion(sample)):
+            references = self._judged(ours, sample, tolerance)
+            against_ours = self._judged(got, replace(sample, expected=ours), tolerance)
+            for name in _failed(checks):
+                if against_ours[name].passed and references[name].passed is False:
                     warning = f"{result.reference} and {Evaluator.title} disagree about {name}"
                     result.warnings.append(f"{warning}; the file matches the evaluator only")
-                    check = against_ours
-            checks[name] = check
+                    checks[name] = against_ours[name]
         return checks
+
+    def _judged(self, got: Tensors, sample: Sample, tolerance: float) -> dict[str, OutputCheck]:
+        return {
+            name: judge.check_random_output(name, self._values[name], array, sample.expected[name])
+            if name in sample.random
+            else judge.check_output(name, self._values[name], array, sample.expected[name], tolerance)
+            for name, array in got.items()
+        }
 
     def _nudged_answers(self, sample: Sample) -> list[Tensors]:
         quantized = {value.name or "" for value in self._graph.inputs if value.type.quant}
@@ -231,6 +240,10 @@ class Verifier:
             result.reason = "it runs, but no output can be compared"
         else:
             result.status = "verified"
+
+
+def _failed(checks: Mapping[str, OutputCheck]) -> list[str]:
+    return [name for name, check in checks.items() if check.passed is False]
 
 
 def _failure(check: OutputCheck) -> str:

@@ -9,8 +9,8 @@ import numpy as np
 from nnferry.ir import FLOAT16, OPS, Array, Graph, Value
 
 EXACT = 1e-3
-# MNN computes wide convolutions by Winograd's method, which rounds to about 6e-4 of the range in each layer.
-MNN_CONVOLUTION = 5e-3
+# MNN's Winograd convolution rounds coarsely. This much passes if the file is within tolerance without that kernel.
+WINOGRAD = 0.05
 APPROXIMATE_GELU = 5e-3
 # By how the file's weights are stored, when that is coarser than the source's.
 COMPRESSED = {"fp16": 2e-2, "w8": 0.1, "int8": 0.25, "w4": 0.5}
@@ -60,7 +60,6 @@ def tolerance_for(graph: Graph, formats: tuple[str, str], compression: str | Non
     )
     allowances = (
         (EXACT, True),
-        (MNN_CONVOLUTION, "mnn" in formats and "conv" in ops),
         (APPROXIMATE_GELU, approximate and formats[1] != "onnx" and bool(ops & {"gelu", "erf"})),
         (COMPRESSED["fp16"], any(value.dtype == FLOAT16 for value in activations)),
         (COMPRESSED["w8"] / 2, has_integer_weights and bool({"tflite", "circle", "mnn"} & set(formats))),

@@ -19,10 +19,10 @@ from nnferry.verification.runtimes import Tensors
 from nnferry.verification.sizes import Sizes, input_shapes
 
 # Tried in this order, until the source gives outputs that are finite and not saturated.
-STYLES = ("signed", "positive", "patches", "faint")
+_RANGES = {"signed": (-1, 1), "positive": (0.05, 1), "patches": (-1, 1), "faint": (-0.02, 0.02), "strong": (1, 10)}
+STYLES = tuple(_RANGES)
 
 _PATCHES_PER_SIDE = 8
-_FAINT = 0.02
 
 
 def seeded_feeds(graph: Graph, sizes: Sizes, switches: Mapping[str, Array], style: str, seed: int) -> Tensors:
@@ -36,25 +36,16 @@ def seeded_feeds(graph: Graph, sizes: Sizes, switches: Mapping[str, Array], styl
     feeds = {}
     for position, value in enumerate(sized.inputs):
         name, rng = value.name or "", np.random.default_rng([seed, position, STYLES.index(style)])
-        is_mask = "mask" in name.lower() and value.rank == 2
         if name in switches:
-            feeds[name] = switches[name]
-        elif value.is_float:
-            array = _floats(value.type.static_shape, style, rng)
-            feeds[name] = _mask(sized, value, rng) if is_mask else array.astype(value.dtype)
+            array = switches[name]
+        elif value.is_float and not ("mask" in name.lower() and value.rank == 2):
+            array = np.asarray(rng.uniform(*_RANGES[style], value.type.static_shape), value.dtype)
+            array = _patchy(array) if style == "patches" else array
         else:
             array = integer_values(sized, value, rng, cautious=style == "positive")
-            feeds[name] = _patchy(array) if style in STYLES[2:] and value.dtype.itemsize == 1 else array
+            array = _patchy(array) if style in STYLES[2:] and value.dtype.itemsize == 1 else array
+        feeds[name] = array
     return feeds | silence_noise(graph, feeds)
-
-
-def _floats(shape: tuple[int, ...], style: str, rng: np.random.Generator) -> Array:
-    array = np.asarray(rng.uniform(0.05 if style == "positive" else -1, 1, shape))
-    return _patchy(array) if style == "patches" else np.asarray(array * (_FAINT if style == "faint" else 1))
-
-
-def _mask(graph: Graph, value: Value, rng: np.random.Generator) -> Array:
-    return integer_values(graph, value, rng, cautious=False)
 
 
 def _patchy(array: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -35,7 +36,7 @@ def integer_values(graph: Graph, value: Value, rng: np.random.Generator, *, caut
     """Values for an input of a graph with static input shapes. Cautious ones are the least likely to be refused."""
     shape, name = value.type.static_shape, value.name or ""
     if "mask" in name.lower() and shape:
-        lengths = _lengths(shape[-1], shape[:-1], rng, full_first=int(np.prod(shape[:-1])) > 1 or cautious)
+        lengths = _lengths(shape[-1], shape[:-1], rng, full_first=math.prod(shape[:-1]) > 1 or cautious)
         return (np.arange(shape[-1]) < lengths[..., None]).astype(value.dtype)
     if value.dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
@@ -44,7 +45,7 @@ def integer_values(graph: Graph, value: Value, rng: np.random.Generator, *, caut
     limits = np.iinfo(value.dtype)
     if (rows := min(_indexed_sizes(value), default=None)) is not None:
         low, high = 0, 0 if cautious else min(rows - 1, limits.max)
-        if high >= value.size - 1 and any(node.op.startswith("scatter") for node, _ in _reach(value)):
+        if high >= math.prod(shape) - 1 and any(node.op.startswith("scatter") for node, _ in _reach(value)):
             # Which of two writes to one place wins is not defined.
             return rng.choice(high + 1, shape, replace=False).astype(value.dtype)
     elif value.dtype.itemsize == 1 or value.type.quant:

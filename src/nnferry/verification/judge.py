@@ -10,7 +10,7 @@ import numpy as np
 from nnferry.ir import Array, Value
 from nnferry.ir.types import format_shape
 from nnferry.report import OutputCheck
-from nnferry.verification.compare import Difference, difference, is_quantized
+from nnferry.verification.compare import WINOGRAD, Difference, difference, is_quantized
 
 _SENSITIVITY_MARGIN = 3
 _CHAOTIC = 0.1  # if rounding alone moves an output this far, it tells a right file from a wrong one no longer
@@ -34,6 +34,14 @@ def check_output(name: str, value: Value, got: Array, want: Array, tolerance: fl
 def check_random_output(name: str, value: Value, got: Array, want: Array) -> OutputCheck:
     problem = _form_problem(got, want, sizes=value.type.is_static)
     return OutputCheck(name, False if problem else None, remark=problem or "it depends on random numbers")
+
+
+def excuse_winograd(check: OutputCheck, plain: OutputCheck) -> OutputCheck:
+    """Pass a small difference that goes when MNN convolves directly, as it did for `plain`."""
+    if not plain.passed or check.error is None or check.error > WINOGRAD:
+        return check
+    remark = f"MNN's fast convolution rounds, and without it the error is {plain.error:.2g}"
+    return OutputCheck(check.name, True, check.error, WINOGRAD, remark)
 
 
 def excuse_rounding(check: OutputCheck, value: Value, got: Array, want: Array, others: Sequence[Array]) -> OutputCheck:

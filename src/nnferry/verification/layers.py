@@ -13,13 +13,13 @@ from nnferry.ir import Array, Graph, Value
 from nnferry.report import Divergence, Layer
 from nnferry.verification.candidate import Candidate
 from nnferry.verification.child import Child, RunError
-from nnferry.verification.compare import difference, is_quantized
+from nnferry.verification.compare import EXACT, difference, is_quantized
 from nnferry.verification.reference import Evaluator, Reference, Sample
 from nnferry.verification.runtimes import Tensors
 
 # What converters append to the name of a tensor that they rearrange; the last is MNNConvert's.
 _SUFFIX = re.compile(r"[@#][^@#]*$|___tr4.*$")
-_FUSED_STEPS = 4
+_FUSED_STEPS = 8
 _MOST_PERMUTED_AXES = 5
 
 
@@ -96,26 +96,28 @@ def _layer(name: str, value: Value, want: Mapping[str, Array], twins: Mapping[st
     node = value.producer.source
     if name not in want or not twins:
         return Layer(name, node, want[name].shape if name in want else None)
-    # A fused operator may have kept the name of its first step, though it holds the result of its last.
-    meanings = [want[step] for step in dict.fromkeys([name, *_sole_successors(value)]) if step in want]
-    errors = [
-        (_error(array, meaning, is_quantized(value)), own)
-        for own, array in twins.items()
-        for meaning in meanings
-        if meaning.size == array.size
-    ]
+    # A fused operator may carry the name of its first step, or of its operand, though it holds its last result.
+    errors: list[tuple[float, str]] = []
+    for meaning in (want[step] for step in [name, *_successors(value)] if step in want):
+        alike = {own: array for own, array in twins.items() if array.size == meaning.size}
+        errors += [(_error(array, meaning, is_quantized(value)), own) for own, array in alike.items()]
+        if errors and min(errors)[0] <= EXACT:
+            break
     if not errors and name not in twins:
         return Layer(name, node, want[name].shape)
-    error, own = min(errors, default=(None, name))
+    error, own = min(errors) if errors else (None, name)
     return Layer(name, node, want[name].shape, own, twins[own].shape, error)
 
 
-def _sole_successors(value: Value) -> Iterator[str]:
-    for _ in range(_FUSED_STEPS):
-        if len(value.users) != 1 or len(value.users[0].outputs) != 1:
-            return
-        value = value.users[0].output
-        yield value.name or ""
+def _successors(value: Value) -> list[str]:
+    """The nearest values computed from this one alone, with constants."""
+    found = [value]
+    for known in found:
+        for node in known.users:
+            is_local = all(operand is None or operand.is_constant or operand in found for operand in node.inputs)
+            if is_local and len(found) <= _FUSED_STEPS:
+                found += [result for result in node.outputs if result not in found]
+    return [step.name for step in found[1:] if step.name]
 
 
 def _error(got: Array, want: Array, quantized: bool) -> float:

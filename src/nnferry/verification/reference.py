@@ -52,8 +52,9 @@ class SourceRuntime:
     def __init__(self, source: Source, graph: Graph, child: Child) -> None:
         self.title = RUNTIMES[source.format].title
         inputs, options = tuple(value.name or "" for value in graph.inputs), source.options
+        outputs = tuple(graph.output_names)
         self._request = Request(
-            source.format, source.path, inputs, tuple(graph.output_names), options.weights, options.signature
+            source.format, source.path, inputs, outputs, options.weights, options.signature, plain_kernels=True
         )
         self._child = child
 

@@ -30,6 +30,7 @@ class Request:
     outputs: tuple[str, ...] = ()  # empty means the file's own
     weights: Path | None = None
     signature: str | None = None
+    plain_kernels: bool = False  # do without the runtime's fast kernels that round coarsely
 
 
 @dataclass(frozen=True)

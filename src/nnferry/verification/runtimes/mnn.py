@@ -14,6 +14,7 @@ from nnferry.wire.flat_reader import read_root
 from nnferry.wire.mapped import map_file
 
 _INT32 = np.iinfo(np.int32)
+_WINOGRAD_LEVEL = 3  # the hint's number; level 0 means direct convolution
 
 
 def load(request: Request) -> Runner:
@@ -35,6 +36,8 @@ class _Module:
         self._carriers = {expr.float: np.float32, expr.int: np.int32, expr.uint8: np.uint8}
         # The module does not keep its manager alive.
         self._manager = MNN.nn.create_runtime_manager(({"backend": 0, "precision": 1, "numThread": 1},))
+        if request.plain_kernels:
+            self._manager.set_hint(_WINOGRAD_LEVEL, 0)
         self._inputs = list(request.inputs)
         self._net = MNN.nn.load_module_from_file(
             str(request.path), self._inputs, list(request.outputs), runtime_manager=self._manager
