@@ -1,0 +1,127 @@
+"""Complex tensors, held as their real and imaginary parts: enough for spectra and rotary embeddings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from nnferry.errors import UnsupportedError
+from nnferry.formats.torch.aten.promotion import (
+    as_type,
+)
+from nnferry.formats.torch.aten.table import (
+    aten,
+)
+from nnferry.formats.torch.overloads import Term
+from nnferry.formats.torch.stored import COMPLEX
+from nnferry.formats.torch.values import Complex, Device
+from nnferry.ir import (
+    FLOAT64,
+    Builder,
+    Value,
+)
+from nnferry.ir.types import broadcast_shapes
+from nnferry.ops.movement import stack
+
+
+def pairs(b: Builder, x: Value | Complex) -> Value:
+    """With a last axis of two parts, or of one for a real tensor."""
+    return stack(b, [x.real, x.imag], -1) if isinstance(x, Complex) else b.unsqueeze(x, axes=[-1])
+
+
+@aten("view_as_real", memory="view")
+def view_as_real(b: Builder, x: Complex) -> Value:
+    return pairs(b, x)
+
+
+@aten("view_as_complex", memory="view")
+def view_as_complex(b: Builder, x: Value) -> Complex:
+    return Complex(b.gather(x, 0, axis=-1), b.gather(x, 1, axis=-1))
+
+
+@aten("complex")
+def from_parts(b: Builder, real: Value, imag: Value) -> Complex:
+    shape = list(broadcast_shapes(real.shape, imag.shape))
+    return Complex(b.broadcast_to(real, shape), b.broadcast_to(imag, shape))
+
+
+@aten("polar")
+def polar(b: Builder, size: Value, angle: Value) -> Complex:
+    return Complex(b.mul(size, b.cos(angle)), b.mul(size, b.sin(angle)))
+
+
+@aten("real", memory="view")
+def real_part(b: Builder, x: Complex) -> Value:
+    return x.real
+
+
+@aten("imag", memory="view")
+def imaginary_part(b: Builder, x: Complex) -> Value:
+    return x.imag
+
+
+@aten("abs")
+def magnitude(b: Builder, x: Complex) -> Value:
+    return b.sqrt(b.add(b.square(x.real), b.square(x.imag)))
+
+
+@aten("angle")
+def angle(b: Builder, x: Complex) -> Value:
+    return b.atan2(x.imag, x.real)
+
+
+@aten("conj", "_conj", "conj_physical")
+def conjugate(b: Builder, x: Complex) -> Complex:
+    return Complex(x.real, b.neg(x.imag))
+
+
+@aten("exp")
+def exponential(b: Builder, x: Complex) -> Complex:
+    return polar(b, b.exp(x.real), x.imag)
+
+
+@aten("resolve_conj", memory="same")
+def resolved(b: Builder, x: Complex) -> Complex:
+    return x
+
+
+@aten("to", memory="same")
+def moved(b: Builder, x: Complex, device: Device | None = None, *, dtype: int | None = None) -> Complex:
+    if dtype not in (None, COMPLEX[x.real.dtype == FLOAT64]):
+        raise UnsupportedError("changing a complex tensor's type is not supported")
+    return x
+
+
+def _parts(b: Builder, x: Complex | Term, like: Complex) -> Complex:
+    if isinstance(x, Complex):
+        return Complex(b.cast(x.real, dtype=like.real.dtype), b.cast(x.imag, dtype=like.real.dtype))
+    return Complex(as_type(b, x, like.real.dtype), as_type(b, 0, like.real.dtype))
+
+
+def _multiply(b: Builder, x: Complex, y: Complex) -> Complex:
+    if y.imag.scalar() == 0:
+        return Complex(b.mul(x.real, y.real), b.mul(x.imag, y.real))
+    real = b.sub(b.mul(x.real, y.real), b.mul(x.imag, y.imag))
+    return Complex(real, b.add(b.mul(x.real, y.imag), b.mul(x.imag, y.real)))
+
+
+def _divide(b: Builder, x: Complex, y: Complex) -> Complex:
+    if y.imag.scalar() == 0:
+        return Complex(b.div(x.real, y.real), b.div(x.imag, y.real))
+    product, size = _multiply(b, x, conjugate(b, y)), b.add(b.square(y.real), b.square(y.imag))
+    return Complex(b.div(product.real, size), b.div(product.imag, size))
+
+
+def _arithmetic(name: str, formula: Callable[[Builder, Complex, Complex], Complex]) -> None:
+    @aten(name)
+    def left(b: Builder, x: Complex, other: Complex | Term) -> Complex:
+        return formula(b, x, _parts(b, other, x))
+
+    @aten(name)
+    def right(b: Builder, x: Term, other: Complex) -> Complex:
+        return formula(b, _parts(b, x, other), other)
+
+
+_arithmetic("add", lambda b, x, y: from_parts(b, b.add(x.real, y.real), b.add(x.imag, y.imag)))
+_arithmetic("sub", lambda b, x, y: from_parts(b, b.sub(x.real, y.real), b.sub(x.imag, y.imag)))
+_arithmetic("mul", _multiply)
+_arithmetic("div", _divide)

@@ -1,0 +1,1 @@
+"""Programs from torch.export: a graph in JSON, and raw weights."""

@@ -1,0 +1,150 @@
+"""What a PyTorch program's variables hold while it is read.
+
+Besides these: None, bool, int, float, str, symbolic sizes, tuples, lists and dicts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from nnferry.errors import UnsupportedError
+from nnferry.ir import Builder, Sym, Value
+from nnferry.refusals import Refusals
+
+MAX_ITEMS = 1_000_000
+Cause = tuple[str, str]  # a reason, and the node that it concerns
+
+
+class LimitError(UnsupportedError):
+    """Reading cannot go on, so this is never put off as other refusals are."""
+
+
+@dataclass(frozen=True)
+class Number:
+    """A Python number that is known only at run time. It promotes as a number does, not as a tensor."""
+
+    value: Value
+
+
+@dataclass(frozen=True)
+class Complex:
+    real: Value
+    imag: Value
+
+
+@dataclass(frozen=True)
+class Device:
+    """Every device is the same to a converted model."""
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """What could not be read. It spreads to all that depends on it, and is refused if an output does."""
+
+    causes: frozenset[Cause]
+
+    @classmethod
+    def because(cls, reason: str, node: str) -> Opaque:
+        return cls(frozenset([(reason, node)]))
+
+    def refusal(self) -> UnsupportedError:
+        refusals = Refusals()
+        for reason, node in sorted(self.causes):
+            refusals.add(reason, node)
+        try:
+            refusals.raise_if_any("cannot read this PyTorch model")
+        except UnsupportedError as error:
+            return error
+        raise AssertionError("an opaque value has no cause")
+
+
+@dataclass(frozen=True)
+class Pile:
+    """The only item of a list whose length depends on the data: its tensors, stacked after one spare row.
+
+    The spare row keeps an empty list from being an empty tensor, which runtimes handle badly.
+    """
+
+    rows: Value
+
+
+class Uninitialized:
+    """TorchScript's stand-in for a variable on a path that never reads it."""
+
+
+Content: TypeAlias = "Value | Complex | Opaque"
+
+
+@dataclass(eq=False, slots=True)
+class Place:
+    """Memory of its own, or a view of its parent's. A view's `content` is what it showed when it was made."""
+
+    content: Content
+    ordered: bool = True  # its strides surely descend, so memory of its own is contiguous
+    parent: Place | None = None
+    derive: Callable[[Builder, Any], Any] | None = None  # from the parent's content to this one's
+    seen: Content | None = None  # the parent's content when this was made
+    copies_if: str | None = None  # "strided" or "unviewable": when PyTorch makes a copy instead of this view
+    made_at: int = -1
+    doubts: list[Place] | None = None  # places that may or may not be the same memory
+
+
+@dataclass(eq=False, slots=True)
+class Tensor:
+    place: Place
+
+
+@dataclass(eq=False)
+class Instance:
+    """An object of a TorchScript class. `state` is what a class with `__setstate__` was saved as."""
+
+    class_name: str
+    attributes: dict[str, Any] = field(default_factory=dict)
+    state: Any = None
+    path: str = ""
+
+
+@dataclass(frozen=True)
+class EnumMember:
+    class_name: str
+    value: Any
+
+
+class Fields(tuple[Any, ...]):
+    """A named tuple."""
+
+    names: tuple[str, ...] = ()
+
+
+SCALARS = (bool, int, float, Sym, Number)
+
+
+def number(value: Value) -> Any:
+    """The Python number in a tensor of one element, if it is known; else a run-time number of rank 0."""
+    known = value.elements()[0]
+    return Number(value) if known is None or (isinstance(known, Sym) and value.dtype.kind != "i") else known
+
+
+def leaves(item: Any) -> Iterator[Any]:
+    """What nested lists, tuples and dicts hold, in order."""
+    pending = [item]
+    for _ in range(MAX_ITEMS):
+        if not pending:
+            return
+        item = pending.pop()
+        if isinstance(item, list | tuple | dict):
+            pending += reversed(item.values() if isinstance(item, dict) else item)
+        else:
+            yield item
+    raise LimitError(f"a list passes the limit of {MAX_ITEMS} items")
+
+
+def opaque_in(item: Any) -> Opaque | None:
+    found = [leaf for leaf in leaves(item) if isinstance(leaf, Opaque)]
+    if not found:
+        return None
+    widest = max(found, key=lambda opaque: len(opaque.causes))
+    others = [opaque.causes for opaque in found if opaque is not widest]
+    return Opaque(widest.causes.union(*others)) if others else widest
