@@ -11,6 +11,7 @@
 
 A numeric vector is a list, a tuple, an array (flattened, and converted if its values fit), or the raw little-endian
 content as bytes, a memoryview or a Payload. Arrays of int8 and uint8 are interchangeable. `[]` writes an empty vector.
+One Payload given for several vectors is stored once.
 
 Every scalar given is stored, even at its default, so the size never depends on a scalar's value: encode once with
 placeholder offsets to learn `nbytes`, then again with the real ones.
@@ -57,11 +58,16 @@ class Encoded:
     def __init__(self, head: bytearray, streamed: list[_Streamed], alignment: int) -> None:
         self._head = head
         self._placed: list[tuple[int, _Streamed]] = []
+        self._links: list[tuple[int, int]] = []
+        positions: dict[tuple[int, int, int], int] = {}
         end = len(head)
         for vector in streamed:
-            position = end + -(end + 4) % max(alignment, vector.field.alignment)
-            self._placed.append((position, vector))
-            end = position + 4 + vector.content.nbytes
+            key = (id(vector.content), vector.field.width, vector.field.alignment)
+            if key not in positions:
+                positions[key] = position = end + -(end + 4) % max(alignment, vector.field.alignment)
+                self._placed.append((position, vector))
+                end = position + 4 + vector.content.nbytes
+            self._links.append((vector.referrer, positions[key]))
         self._nbytes = end + -end % 4
 
     @property
@@ -75,8 +81,8 @@ class Encoded:
     def write_to(self, file: BinaryIO) -> None:
         if not self.fits:
             raise UnsupportedError(f"the model needs {self._nbytes:,} bytes, and a FlatBuffer holds less than 2 GiB")
-        for position, vector in self._placed:
-            _set_u32(self._head, vector.referrer, position - vector.referrer)
+        for referrer, position in self._links:
+            _set_u32(self._head, referrer, position - referrer)
         start = file.tell() if file.seekable() else None
         file.write(self._head)
         end = len(self._head)
