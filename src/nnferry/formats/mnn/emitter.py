@@ -148,6 +148,8 @@ class Emitter:
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
         """A size of 0 copies the operand's size."""
+        if not shape:  # loading a subgraph drops empty vectors, and Reshape crashes without its own
+            return self.add("Squeeze", ("SqueezeParam", {}), x)
         return self.add("Reshape", ("Reshape", {"dims": shape, "dimType": "NCHW"}), x)
 
     def unsqueeze(self, x: Tensor, axes: Sequence[int]) -> Tensor:

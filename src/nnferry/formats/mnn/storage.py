@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from nnferry.formats.mnn.schema import SCHEMA
 from nnferry.wire.flat_writer import encode
@@ -27,11 +27,17 @@ class Storage:
         encoded = encode(SCHEMA, net)
         if (external or not encoded.fits) and self._movable:
             with path.with_name(f"{path.name}.weight").open("wb") as file:
-                for owner, vectors in self._movable:
-                    payloads: list[Payload] = [table.pop(field) for table, field in vectors]
-                    owner["external"] = [file.tell(), *(payload.nbytes for payload in payloads)]
-                    for payload in payloads:
-                        payload.write_to(file)
+                self._move_out(file)
             encoded = encode(SCHEMA, net)
         with path.open("wb") as file:
             encoded.write_to(file)
+
+    def _move_out(self, file: BinaryIO) -> None:
+        offsets: dict[tuple[Payload, ...], int] = {}  # weights that several layers share are stored once
+        for owner, vectors in self._movable:
+            payloads = tuple(table.pop(field) for table, field in vectors)
+            if payloads not in offsets:
+                offsets[payloads] = file.tell()
+                for payload in payloads:
+                    payload.write_to(file)
+            owner["external"] = [offsets[payloads], *(payload.nbytes for payload in payloads)]

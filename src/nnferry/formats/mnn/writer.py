@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import nnferry.formats.mnn.kernels  # noqa: F401  (fills TARGET)
+from nnferry.formats.mnn import packing
 from nnferry.formats.mnn.carriers import check_wide_constants, note_narrowing
 from nnferry.formats.mnn.emitter import TARGET, Emitter, Model
+from nnferry.formats.mnn.kernels import scaling
 from nnferry.formats.mnn.kernels.activations import APPROXIMATIONS
-from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, OPS, Graph
+from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, OPS, Graph, Node
 from nnferry.options import WriteOptions
 from nnferry.passes.activations import fuse_activations
 from nnferry.passes.legalise import legalise
 from nnferry.passes.naming import unique_names
 from nnferry.passes.retype import retype
+from nnferry.passes.rewrite import rewrite
 from nnferry.passes.tidy import tidy
 
 __all__ = ["TARGET", "lower", "write"]
@@ -25,10 +27,19 @@ def lower(graph: Graph, options: WriteOptions) -> None:
         if retype(graph, {dtype: FLOAT32}):
             graph.note(f"MNN holds and computes {dtype.name} tensors as float32")
     legalise(graph, TARGET, APPROXIMATIONS if options.approximate else None)
+    rewrite(graph, packing.RULES)
     tidy(graph)
     legalise(graph, TARGET)  # tidying may have removed what a kernel needs, such as an explicit broadcast
-    fuse_activations(graph, lambda node, activation: node.op in ("conv", "conv_transpose"))
+    rewrite(graph, scaling.RULES)
+    fuse_activations(graph, _applies_activation)
     check_wide_constants(graph)
+
+
+def _applies_activation(node: Node, activation: str) -> bool:
+    """A sum's ReLU turns -inf into NaN, so it is used only for a residual connection."""
+    if node.op == "add" and activation == "relu":
+        return node.inputs[0].shape == node.inputs[1].shape and any(value.made_by("conv") for value in node.inputs)
+    return node.op in ("conv", "conv_transpose")
 
 
 def write(graph: Graph, path: Path, options: WriteOptions) -> int:

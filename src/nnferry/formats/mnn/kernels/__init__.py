@@ -19,4 +19,5 @@ from nnferry.formats.mnn.kernels import (  # noqa: F401
     recurrent,
     reductions,
     sampling,
+    scaling,
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from nnferry.formats.mnn.emitter import TARGET, Emitter, Tensor
 from nnferry.formats.mnn.kernels.lanes import emit_elementwise, is_scalar
 from nnferry.ir import Builder, Node, Value
+from nnferry.ir.op import ACTIVATION
 
 _ARITHMETIC = {
     "add": "ADD", "sub": "SUB", "mul": "MUL", "div": "REALDIV", "pow": "POW", "atan2": "ATAN2", "fmod": "MOD",
@@ -21,7 +22,8 @@ def _is_float(node: Node) -> bool:
 
 @TARGET.emits(*_ARITHMETIC, when=_is_float)
 def arithmetic(out: Emitter, node: Node) -> None:
-    emit_elementwise(out, node, lambda x, y: out.binary(_ARITHMETIC[node.op], x, y))
+    parameters = {"opType": _ARITHMETIC[node.op], "activationType": 1 if ACTIVATION in node.attrs else None}
+    emit_elementwise(out, node, lambda x, y: out.add("BinaryOp", ("BinaryOp", parameters), x, y))
 
 
 @TARGET.emits("maximum", "minimum", when=_is_float)

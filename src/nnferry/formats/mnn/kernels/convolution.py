@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,17 +11,25 @@ import numpy as np
 from nnferry.formats.mnn.carriers import carried_weights
 from nnferry.formats.mnn.emitter import TARGET, Emitter
 from nnferry.formats.mnn.storage import Table
-from nnferry.ir import Builder, Node, Value, Weights
+from nnferry.ir import FLOAT32, Builder, Node, Value, Weights
 from nnferry.ir.op import ACTIVATION
 from nnferry.ops.convolution_steps import Conv, as_2d, without_groups, without_pads
 from nnferry.ops.windows import SAME_UPPER, explicit_pads, window_span
+
+POINTWISE = {"strides": (1, 1), "dilations": (1, 1), "pads": (0, 0, 0, 0)}
 
 
 def store_weights(out: Emitter, table: Table, weight: Value, bias: Value | None, channels: int) -> None:
     """Put constant weights, in the IR's order, into a Convolution2D table. The bias is never optional."""
     table["weight"] = carried_weights(weight)
-    table["bias"] = Weights.of(np.zeros(channels, np.float32)) if bias is None else carried_weights(bias)
+    table["bias"] = _zeros(channels) if bias is None else carried_weights(bias)
     out.model.storage.allow_external(table, (table, "weight"), (table, "bias"))
+
+
+@functools.lru_cache(maxsize=64)
+def _zeros(count: int) -> Weights:
+    """The same object each time, so that layers which share their weights share all that is stored."""
+    return Weights((count,), FLOAT32, lambda: np.zeros(count, FLOAT32))
 
 
 def has_constant_weights(node: Node) -> bool:
@@ -28,7 +38,7 @@ def has_constant_weights(node: Node) -> bool:
 
 def _is_depthwise(node: Node) -> bool:
     weight, groups = node.inputs[1], node.attrs["groups"]
-    return bool(groups > 1 and weight.shape[:2] == (groups, 1))
+    return bool(weight.shape[:2] == (groups, 1))
 
 
 @TARGET.rewrites("conv", "conv_transpose")
@@ -46,11 +56,20 @@ def fit_convolution(b: Builder, node: Node) -> Value | None:
     if conv.groups > 1 and not _is_depthwise(node) and (conv.is_transposed or not conv.weight.is_constant):
         return without_groups(b, conv)
     if not conv.is_transposed:
-        return None
+        return _filter_then_sum(b, conv)
     # Deconvolution can extend only its end, and the depthwise one crashes if a whole window is cut off.
     spans = 2 * list(map(window_span, conv.kernel, conv.dilations))
     crashes = _is_depthwise(node) and any(map(int.__ge__, conv.pads, spans))
     return without_pads(b, conv) if crashes or min(conv.pads[:2]) < 0 else None
+
+
+def _filter_then_sum(b: Builder, conv: Conv) -> Value | None:
+    """With a single output channel, all lanes but one idle. Filtering each input channel apart is twice as fast."""
+    outputs, inputs, *kernel = conv.weight.type.static_shape
+    if outputs > 1 or inputs == 1 or math.prod(kernel) < 5 or not conv.weight.is_constant:
+        return None
+    filtered = conv.apply(b, weight=b.reshape(conv.weight, [inputs, 1, *kernel]), bias=None, groups=inputs)
+    return b.conv(filtered, np.ones((1, inputs, 1, 1), np.float32), conv.bias, **POINTWISE)
 
 
 def _without_same_padding(b: Builder, conv: Conv) -> Value | None:

@@ -12,6 +12,13 @@ def is_scalar(value: Value) -> bool:
     return value.size == 1
 
 
+def is_per_channel(constant: Value, x: Value) -> bool:
+    """Is it a float constant with one number for each of x's channels?"""
+    if not (constant.is_constant and x.is_float and x.rank in (3, 4) and constant.rank <= x.rank):
+        return False
+    return (1,) * (x.rank - constant.rank) + constant.shape == (1, x.shape[1], *[1] * (x.rank - 2))
+
+
 def runs_packed(out: Emitter, node: Node) -> bool:
     """It follows its full-sized operands, so that a chain of convolutions never unpacks."""
     result = node.output

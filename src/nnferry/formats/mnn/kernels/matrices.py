@@ -6,7 +6,7 @@ import numpy as np
 
 from nnferry.formats.mnn.carriers import carried_weights
 from nnferry.formats.mnn.emitter import TARGET, Emitter, Tensor
-from nnferry.formats.mnn.kernels.convolution import has_constant_weights
+from nnferry.formats.mnn.kernels.convolution import POINTWISE, has_constant_weights
 from nnferry.ir import Builder, Node, Value, Weights, dims
 from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.movement import reshape_to
@@ -44,7 +44,7 @@ def pointwise_convolution(b: Builder, node: Node) -> Value | None:
         return None
     rows = reshape_to(b, x, [dims.product(x.shape[:-1]), weight.shape[1], 1, 1])
     kernel = b.unsqueeze(weight, axes=[2, 3])
-    result = b.conv(rows, kernel, bias, strides=[1, 1], dilations=[1, 1], pads=[0] * 4, **node.attrs)
+    result = b.conv(rows, kernel, bias, **POINTWISE)
     return reshape_to(b, result, node.output.shape)
 
 
