@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from nnferry.formats.tensorflow.data import Failure
-from nnferry.formats.tensorflow.steps import Routine, Step, Tensor, reachable, tensor_name
+from nnferry.formats.tensorflow.interface import Interface
+from nnferry.formats.tensorflow.steps import FORWARD, Step, origin, reachable, tensor_name
 from nnferry.refusals import Refusals
 
 _MAX_SUGGESTED = 4
 
 
-def refuse(failures: Sequence[Failure], routine: Routine, heading: str) -> None:
+def refuse(failures: Sequence[Failure], interface: Interface, heading: str) -> None:
     found, seen = list(failures), set(failures)
     for failure in found:
         found += [cause for cause in dict.fromkeys(failure.causes) if cause not in seen]
@@ -21,30 +22,34 @@ def refuse(failures: Sequence[Failure], routine: Routine, heading: str) -> None:
         if failure.reason is not None and failure.step is not None:
             refusals.add(failure.reason, failure.step.name)
             refused.add(failure.step)
-    if cut := _suggest_cut(routine, refused):
+    if cut := _suggest_cut(interface, refused):
         refusals.raise_if_any(heading, f"cut the graph with {cut}, and do that part in your application")
     refusals.raise_if_any(heading)
 
 
-def _suggest_cut(routine: Routine, refused: set[Step]) -> str:
+def _suggest_cut(interface: Interface, refused: set[Step]) -> str:
     """Each refused step goes with the nearer end of the model."""
-    steps = [step for step, _ in routine.plan(frozenset(range(len(routine.results)))).steps]
+    routine = interface.routine
+    plan = routine.plan(frozenset(range(len(routine.results))))
+    planned = [(step, used) for step, used in plan.steps if step.op not in (FORWARD, "Identity")]
+    steps = [step for step, _ in planned]
     readers: dict[Step, list[Step]] = {step: [] for step in steps}
-    sources = {step: [other for other, _ in step.inputs if other in readers] for step in steps}
-    for step in steps:
-        for other in sources[step]:
-            readers[other].append(step)
+    sources: dict[Step, list[Step]] = {step: [] for step in steps}
+    edges = [(origin(step.inputs[at]), step) for step, used in planned for at in sorted(step.needed_inputs(used))]
+    edges = [(tensor, step) for tensor, step in edges if tensor[0] in readers]
+    for (source, _), step in edges:
+        readers[source].append(step)
+        sources[step].append(source)
     before, after = _distances(steps, sources.__getitem__), _distances(steps[::-1], readers.__getitem__)
     operators = [step for step in steps if step in refused and step.inputs]
-    early = _closure([step for step in operators if before[step] <= after[step]], sources)
+    early = _closure([step for step in operators if before[step] < after[step]], sources)
     late = _closure([step for step in operators if step not in early], readers)
-    edges = [(tensor, step) for step in steps for tensor in step.inputs if tensor[0] in readers]
     inputs = [tensor for tensor, step in edges if tensor[0] in early and step not in early and tensor[0].inputs]
-    outputs = [tensor for tensor, step in edges if step in late and tensor[0] not in late and before[tensor[0]] > 0]
-    outputs = [tensor for tensor in outputs if tensor[0] not in refused]
-    if late:
-        outputs += [tensor for tensor in routine.results if tensor[0] not in late]
-    return " ".join([*_options("--input {}:SHAPE", inputs), *_options("--output {}", outputs)])
+    dropped = late | refused
+    last = [tensor for tensor, step in edges if step in late and tensor[0] not in dropped and tensor[0].inputs]
+    results = zip(interface.outputs, routine.results, strict=True)
+    outputs = [*(name for name, tensor in results if late and origin(tensor)[0] not in late), *map(tensor_name, last)]
+    return " ".join([*_options("--input {}:SHAPE", map(tensor_name, inputs)), *_options("--output {}", outputs)])
 
 
 def _distances(steps: Sequence[Step], neighbours: Callable[[Step], list[Step]]) -> dict[Step, int]:
@@ -58,6 +63,6 @@ def _closure(steps: list[Step], neighbours: dict[Step, list[Step]]) -> set[Step]
     return set(reachable(steps, neighbours.__getitem__))
 
 
-def _options(pattern: str, tensors: Iterable[Tensor]) -> list[str]:
-    names = list(dict.fromkeys(map(tensor_name, tensors)))
+def _options(pattern: str, given: Iterable[str]) -> list[str]:
+    names = list(dict.fromkeys(given))
     return [pattern.format(name) for name in names[:_MAX_SUGGESTED]] + ["..."] * (len(names) > _MAX_SUGGESTED)

@@ -49,7 +49,7 @@ class Checkpoint:
             raise InvalidModelError(f"{self._index}: a slice of {key!r} has more axes than the tensor")
         if entry.slices:
             return self._joined(key, entry, part)
-        value = as_constant(self._stored(entry)[(*part, ...)], name)
+        value = as_constant(self._stored(entry)[part] if part else self._stored(entry), name)
         if not isinstance(value, Value):
             raise UnsupportedError(f"variables of type {name}")
         return value

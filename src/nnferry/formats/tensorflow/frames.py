@@ -15,7 +15,7 @@ from nnferry.formats.tensorflow.steps import (
     BRANCH,
     FORWARD,
     LOOP,
-    POSITIONS,
+    POSITION,
     Routine,
     Step,
     Tensor,
@@ -27,7 +27,8 @@ from nnferry.formats.tensorflow.steps import (
 Region: TypeAlias = "str | tuple[Tensor, int]"  # a loop's frame name, or a predicate and the side taken
 Context: TypeAlias = "tuple[Region, ...]"
 
-_INPUT_COUNTS = {"Switch": 2, "Enter": 1, "Exit": 1, "NextIteration": 1, "LoopCond": 1}
+_SWITCHES = ("Switch", "_SwitchN")
+_INPUT_COUNTS = {"Switch": 2, "_SwitchN": 2, "Enter": 1, "Exit": 1, "NextIteration": 1, "LoopCond": 1}
 OPERATOR_NAMES = (*_INPUT_COUNTS, "Merge")
 _MAX_NESTING = 64
 
@@ -61,6 +62,7 @@ class _Nest:
         self._merges_before: dict[Step, int] = {}
         self._conditionals: dict[tuple[Context, Tensor, int], list[Step]] = {}
         self._placed_assignments: set[Step] = set()
+        self._side_counts: dict[Tensor, int] = {}
 
         def forward_edges(step: Step) -> Iterator[Step]:
             return (other for other in routine.edges(step) if (other.op, step.op) != ("NextIteration", "Merge"))
@@ -72,7 +74,7 @@ class _Nest:
     def _context_of(self, tensor: Tensor) -> Context:
         step, position = tensor
         context = () if tensor in self._given else self._contexts.get(step, ())
-        if step.op == "Switch" and tensor not in self._given and not _is_loop_switch(step):
+        if step.op in _SWITCHES and tensor not in self._given and not _is_loop_switch(step):
             return (*context, (origin(step.inputs[1]), position))
         return context
 
@@ -81,6 +83,8 @@ class _Nest:
         context = max(around, key=len, default=())
         if len(context) > _MAX_NESTING:
             raise UnsupportedError(f"{step}: control flow is nested more than {_MAX_NESTING} deep")
+        if step.op in _SWITCHES:
+            self._side_counts[origin(step.inputs[1])] = attribute(step, "num_outs", "int", 2)
         if step.op == "Enter":
             return (*context, attribute(step, "frame_name", "str"))
         if step.op in ("Exit", "LoopCond") or (step.op == "Merge" and _next_iteration(step)):
@@ -88,9 +92,10 @@ class _Nest:
                 raise InvalidModelError(f"{step} belongs to no loop; if --input cuts into a loop, cut before it")
             self._loops.setdefault(context, []).append(step)
             return context[:-1] if step.op == "Exit" else context
-        if step.op == "Merge" and len(step.inputs) == 2 and context and not isinstance(last := context[-1], str):
-            outer, predicate = context[:-1], last[0]
-            if set(around[:2]) == {(*outer, (predicate, side)) for side in (0, 1)}:
+        if step.op == "Merge" and len(step.inputs) > 1 and context and not isinstance(last := context[-1], str):
+            outer, predicate, count = context[:-1], last[0], len(step.inputs)
+            sides = {(*outer, (predicate, side)) for side in range(count)}
+            if count == self._side_counts.get(predicate) and set(around[:count]) == sides:
                 self._merges_before[step] += 1
                 self._conditionals.setdefault((outer, predicate, self._merges_before[step]), []).append(step)
                 return outer
@@ -106,6 +111,8 @@ class _Nest:
             for context, members in self._loops.items():
                 if len(context) - 1 == depth:
                     self._make_loop(context, members)
+        for step in (step for members in self._loops.values() for step in members if step.op == "Merge"):
+            step.inputs = []  # asking for a tensor inside a loop must lead to a refusal, not round the loop
 
     def _enclose(
         self, context: Context, results: list[Tensor], bound: Sequence[Step], owner: Step, first: int
@@ -135,7 +142,7 @@ class _Nest:
         for step in members:
             for other in step.after:
                 if not includes(other) and other not in stops:
-                    owner.after += [other.inputs[0][0]] if other.op in ("Switch", "Enter") else [other]
+                    owner.after += [other.inputs[0][0]] if other.op in (*_SWITCHES, "Enter") else [other]
             if step.assigns:
                 if step in self._placed_assignments:
                     raise UnsupportedError(f"{step} assigns a variable on behalf of several conditionals")
@@ -145,7 +152,7 @@ class _Nest:
     def _outside(self, tensor: Tensor, context: Context, owner: Step) -> Tensor:
         """The same data, before it entered the context."""
         step = tensor[0]
-        if step.op not in ("Switch", "Enter") or self._context_of(tensor) != context:
+        if step.op not in (*_SWITCHES, "Enter") or self._context_of(tensor) != context:
             return tensor
         owner.after += step.after
         return step.inputs[0]
@@ -154,12 +161,12 @@ class _Nest:
         branch = Step(merges[0].name, BRANCH, inputs=[predicate])
         self._contexts[branch] = outer
         routines = []
-        for side in (0, 1):
+        for side in range(len(merges[0].inputs)):
             context = (*outer, (predicate, side))
             results = []
             for merge in merges:
                 taken = [self._context_of(tensor) for tensor in merge.inputs].index(context)
-                results += [merge.inputs[taken], (Step(f"{merge.name}:1", POSITIONS[taken]), 0)]
+                results += [merge.inputs[taken], (Step(f"{merge.name}:1", POSITION), taken)]
                 self._contexts[results[-1][0]] = context
             routines.append(self._enclose(context, results, (), branch, 1))
         branch.routines = routines

@@ -14,7 +14,7 @@ from nnferry.options import ReadOptions, unknown_name
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
 _NO_OUTPUT = re.compile(
-    r"NoOp|Assert|Print|Save|Restore|MergeV2Checkpoints|Placeholder|\w*Summary|(Ref)?(Switch|Enter|Exit|NextIteration)"
+    r"NoOp|Assert|Print|Save|Restore|MergeV2Checkpoints|Placeholder|\w*Summary|(Ref)?(Switch|Enter|NextIteration)"
     r"|Tensor(Array|List)(?!Gather|Stack|Read|GetItem|Concat)|VarIsInit|IsVariableInit|InitializeTable|LookupTableImp"
 )
 
@@ -94,7 +94,7 @@ def _ends(source: Source) -> dict[str, Tensor]:
     starts = [step for step in steps if step.op.startswith("Placeholder")] or [s for s in steps if not s.inputs]
     fed = set(reachable(starts, readers.__getitem__))
     ends = [step for step in steps if step in fed and not readers[step] and step not in awaited and _is_output(step)]
-    ends = ends or [step for step in steps if step.op == "Exit" and not readers[step]][-1:]
+    ends = [step for step in ends if not _is_spare(step)] or ends[-1:]
     # TensorFlow 2 marks a function's results like this.
     marked = [step for step in steps if re.fullmatch(r"Identity(_\d+)?", step.name) and not readers[step]]
     if source.graph_def.versions.producer > 100 and any(step in marked for step in ends):
@@ -118,6 +118,12 @@ def _check_complete(source: Source, readers: dict[Step, list[Step]]) -> None:
 
 def _is_output(step: Step) -> bool:
     return not (_NO_OUTPUT.match(step.op) or step.assigns or origin((step, 0))[0].op in ("Switch", "RefSwitch"))
+
+
+def _is_spare(step: Step) -> bool:
+    """TensorFlow gives every variable of a loop a way out, whether or not anything reads it."""
+    source = origin((step, 0))[0]
+    return step.op in ("Exit", "RefExit") or (step.op == "Identity" and step.name.startswith(f"{source.name}/Identity"))
 
 
 def _result_count(step: Step) -> int:

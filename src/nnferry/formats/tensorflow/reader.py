@@ -85,7 +85,8 @@ class _Attempt:
 
     def _state_input(self, step: Step) -> Value:
         saved, shape = self._source.saved_value(step), symbolic_shape(attribute(step, "shape", "PartialShape"))
-        if shape is None and (shape := saved and saved.shape) is None:
+        shape = saved.shape if shape is None and saved is not None else shape
+        if shape is None:
             raise UnsupportedError("an assigned variable of unknown rank")
         start = "its initial value" if saved is None else "its saved value" if saved.array().any() else "zeros"
         first, last = step.name + STATE_INPUT, step.name + STATE_OUTPUT
@@ -100,7 +101,7 @@ class _Attempt:
     def finish(self) -> Graph:
         graph, outputs = self.graph, self._outputs()
         if failures := failures_in(outputs.values()):
-            refuse(failures, self._interface.routine, f"{self._source.path} holds what nnferry cannot convert")
+            refuse(failures, self._interface, f"{self._source.path} holds what nnferry cannot convert")
         for name, value in outputs.items():
             if not isinstance(value, Value):
                 raise UnsupportedError(f"the output {name} is complex or a list; choose real tensors with --output")

@@ -15,7 +15,7 @@ Tensor: TypeAlias = "tuple[Step, int]"  # a step and the position of one of its 
 
 # Steps that the reader makes. No TensorFlow operator can have these names.
 ARGUMENT, FORWARD, LOOP, BRANCH = "<argument>", "<forward>", "<loop>", "<branch>"
-POSITIONS = ("<position 0>", "<position 1>")  # constants that tell which of its inputs a Merge took
+POSITION = "<position>"  # its result i is the number i, which tells the input that a Merge took
 
 _ASSIGNS = re.compile(
     r"Assign|(Resource)?((Sparse)?Apply|Scatter(?!Nd$|NdNonAliasing)|StridedSliceAssign|CountUpTo)|Rng(ReadAnd)?Skip"

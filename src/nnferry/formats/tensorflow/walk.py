@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tensorflow import frames
@@ -10,7 +10,7 @@ from nnferry.formats.tensorflow.attributes import attribute
 from nnferry.formats.tensorflow.control import run_branch, run_loop
 from nnferry.formats.tensorflow.data import Datum, Failure, Variable, failures_in
 from nnferry.formats.tensorflow.operators import OPERATORS
-from nnferry.formats.tensorflow.steps import BRANCH, FORWARD, LOOP, POSITIONS, Routine, Step, Tensor, tensor_name
+from nnferry.formats.tensorflow.steps import BRANCH, FORWARD, LOOP, POSITION, Routine, Step, Tensor, tensor_name
 from nnferry.formats.tensorflow.tensors import read_tensor, type_name
 from nnferry.ir import INT32, Builder, Value
 from nnferry.wire.proto_read import Document
@@ -58,8 +58,10 @@ class Walker:
         try:
             if step.op in (LOOP, BRANCH):
                 results = (run_loop if step.op == LOOP else run_branch)(self.run, b, step, operands, used)
+                if isinstance(results, Failure) and failures_in(operands):
+                    results = Failure((results, *_unknown_operators(step, used)))
             else:
-                results = self._apply(b, step, list(map(_present, operands)))
+                results = self._apply(b, step, list(map(_present, operands)), used)
         except UnsupportedError as error:
             results = Failure(failures_in(operands), str(error).removeprefix(f"{b.source}: "), step)
         except InvalidModelError as error:
@@ -72,7 +74,7 @@ class Walker:
                     operand.value, operand.is_assigned = results, True
         return results
 
-    def _apply(self, b: Builder, step: Step, operands: list[Datum]) -> Sequence[Datum] | Failure:
+    def _apply(self, b: Builder, step: Step, operands: list[Datum], used: frozenset[int]) -> Sequence[Datum] | Failure:
         if step.op in VARIABLES:
             return [self._variable(step)]
         if step.op == "Const":
@@ -80,8 +82,10 @@ class Walker:
             if type_name(tensor.dtype) != attribute(step, "dtype", "TypeName"):
                 raise InvalidModelError("its value is not of its declared type")
             return [read_tensor(self._document, tensor)]
-        if step.op in POSITIONS:
-            return [b.value(POSITIONS.index(step.op), INT32)]
+        if step.op == POSITION:
+            return [b.value(position, INT32) for position in range(max(used) + 1)]
+        if step.op == "Placeholder":
+            step.check_results(used, 1)
         if step.op in frames.OPERATOR_NAMES:
             raise UnsupportedError("a tensor that exists only inside a loop or on one side of a condition")
         if step.op not in OPERATORS:
@@ -89,6 +93,19 @@ class Walker:
         if causes := failures_in(operands):
             return Failure(causes)
         return OPERATORS[step.op].apply(b, step, operands)
+
+
+def _unknown_operators(owner: Step, used: frozenset[int]) -> Iterator[Failure]:
+    """What the message must also list in routines that could not be run for want of their arguments."""
+    wanted = (
+        [frozenset({0}), frozenset(owner.needed_inputs(used))] if owner.op == LOOP else [used] * len(owner.routines)
+    )
+    for routine, results in zip(owner.routines, wanted, strict=True):
+        for step, needed in routine.plan(results).steps:
+            if step.routines:
+                yield from _unknown_operators(step, needed)
+            elif step.op not in OPERATORS and step.op not in (FORWARD, POSITION, "Const", *VARIABLES):
+                yield Failure((), f"the operator {step.op}", step)
 
 
 def _present(datum: Datum | None) -> Datum:

@@ -12,7 +12,7 @@ from nnferry.formats.tensorflow.data import Complex, Datum
 from nnferry.formats.tensorflow.operators.operands import truth
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.formats.tensorflow.tensors import TypeName, real_type
-from nnferry.ir import BOOL, FLOAT32, FLOAT64, INT32, Builder, Value, dims
+from nnferry.ir import BOOL, FLOAT32, FLOAT64, INT32, Builder, DType, Value, dims
 from nnferry.ops import tensorflow_forms
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -211,6 +211,13 @@ def bucketize(b: Builder, x: Value, *, boundaries: Floats) -> Value:
     limits = b.value([*boundaries, math.inf], FLOAT32)
     passed = b.greater_equal(b.unsqueeze(b.cast(x, dtype=FLOAT32), axes=[-1]), limits)
     return b.minimum(b.squeeze(b.reduce_sum(b.cast(passed, dtype=INT32), axes=[-1]), axes=[-1]), len(boundaries))
+
+
+@reads("Bitcast")
+def bitcast(b: Builder, x: Value, *, type: DType) -> Value:
+    if x.dtype != type and not (x.dtype.kind in "iu" and type.kind in "iu" and x.dtype.itemsize == type.itemsize):
+        raise UnsupportedError(f"a Bitcast from {x.dtype} to {type}")
+    return b.cast(x, dtype=type)
 
 
 @reads("Cast")

@@ -97,8 +97,8 @@ def invert_permutation(b: Builder, x: Value) -> Value:
 
 @reads("ConcatV2", linear=True)
 def concat_v2(b: Builder, first: Value, second: Value, *others: Value) -> Value:
-    *parts, axis = first, second, *others
-    return concat(b, axis, *parts)
+    operands = [first, second, *others]
+    return concat(b, operands[-1], *operands[:-1])
 
 
 @reads("Concat", linear=True)

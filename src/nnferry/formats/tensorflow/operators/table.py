@@ -28,7 +28,7 @@ _IMPLIED = {
     *("Tperm", "Tdim", "Tlen", "Tpaddings", "Tcrops", "Tblock_shape", "Tmultiples", "Tshift", "Tnumsegments"),
     *("Tsegmentids", "Tlabels", "T_threshold", "Tseed", "TArgs"),
 }
-_KINDS: dict[str, Any] = {
+_KINDS: dict[str, type | tuple[type, ...]] = {
     "Value": Value,
     "Value | Complex": (Value, Complex),
     "TensorList": TensorList,
