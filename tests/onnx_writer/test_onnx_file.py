@@ -203,3 +203,22 @@ def test_boxes_and_deformed_convolutions():
 
     model = written(build, (noise(1, 20, 4), noise(1, 2, 20), noise(1, 3, 5, 5), noise(1, 18, 5, 5)))
     assert op_types(model) == ["NonMaxSuppression", "DeformConv"]
+
+
+@pytest.mark.parametrize("dtype", [INT8, UINT8])
+def test_a_quantised_network_runs_on_integer_kernels_within_one_step(dtype):
+    def rounded(b, x, scale):
+        params = Quantization(np.float32(scale), np.int64(3 if dtype == INT8 else 131))
+        return b.dequantize(b.quantize(x, params=params, dtype=dtype), params=params)
+
+    def build(b, x):
+        window = {"strides": (2, 2), "dilations": (1, 1), "pads": "same_upper"}
+        scales, zeros = np.linspace(0.001, 0.002, 8, dtype=np.float32), np.zeros(8, int)
+        integers = np.random.default_rng(0).integers(-127, 128, (8, 4, 3, 3)).astype(INT8)
+        weight = b.dequantize(integers, params=Quantization(scales, zeros, 0))
+        bias = b.dequantize(np.arange(8, dtype=INT32) * 500, params=Quantization(scales * np.float32(0.02), zeros, 0))
+        y = rounded(b, b.conv(rounded(b, x, 0.02), weight, bias, **window), 0.02)
+        return rounded(b, b.max_pool(y, kernel=(2, 2), **window), 0.02)
+
+    model = written(build, [noise(1, 4, 9, 9)], tolerance=0.02, optimize=True)
+    assert [op for op in op_types(model) if "uantize" not in op] == ["Conv", "MaxPool"]

@@ -6,7 +6,8 @@ from onnx_writer.written import written
 from support import build_graph, noise
 
 from nnferry.formats.onnx import writer
-from nnferry.ir import OPS, ShapeError, constant
+from nnferry.ir import INT64, OPS, ShapeError, constant
+from nnferry.ops.sorting import unique
 from nnferry.options import WriteOptions
 
 DTYPES = [
@@ -125,3 +126,34 @@ def test_float64_in_a_float32_kernel_is_noted():
     graph = build_graph(lambda b, x: b.erf(x), {"x": noise(3, dtype=np.float64)})
     writer.lower(graph, WriteOptions())
     assert graph.notes == ["ONNX Runtime has no float64 erf, so it is computed in float32"]
+
+
+def found_sequences(b, x):
+    found = b.flatten(b.nonzero(b.flatten(b.reduce_sum(x, axes=[1, 2, 3]))))
+    sequences = b.transpose(b.gather(b.gather(x, found, axis=0), 0, axis=1), perm=(1, 0, 2))
+    return b.emit("lstm", sequences, noise(8, 6), noise(8, 2))
+
+
+ROW_WISE = {
+    "linear": lambda b, x: [b.linear(x, noise(3, 6), noise(3)), b.linear(b.reshape(x, [-1, 96]), noise(3, 96))],
+    "nothing to sum": lambda b, x: b.matmul(*[b.reshape(x, [-1, 96])] * 2, transpose_x=True),
+    "conv": lambda b, x: [b.emit(op, x, noise(4, 4, 2, 2), **WINDOW)[0] for op in ("conv", "conv_transpose")],
+    "pools": lambda b, x: [b.emit(op, x, kernel=(2, 2), **WINDOW)[0] for op in ("max_pool", "average_pool")],
+    "mean": lambda b, x: b.reduce_mean(x, axes=[2, 3]),
+    "totals": lambda b, x: [b.emit(op, b.cast(x, dtype=INT64), axes=[0])[0] for op in ("reduce_sum", "reduce_prod")],
+    "layer_norm": lambda b, x: [b.layer_norm(x, axes=[3], epsilon=0.1), b.softmax(x, axis=1)],
+    "instance_norm": lambda b, x: b.layer_norm(x, noise(4, 1, 1), axes=[2, 3], epsilon=0.1),
+    "resize": lambda b, x: b.resize(x, [5, 9], axes=[2, 3], mode="linear", coordinates="half_pixel"),
+    "doubling": lambda b, x: b.resize(x, [8, 12], axes=[2, 3], mode="nearest", coordinates="asymmetric"),
+    "pad": lambda b, x: [b.pad(x, [0, 0, 1, 2] * 2, mode=mode) for mode in ("constant", "edge", "reflect")],
+    "order": lambda b, x: [*b.emit("top_k", x, 2, axis=3), b.arg_max(x, axis=1), b.cumsum(x, axis=0)],
+    "sort": lambda b, x: b.emit("top_k", x, x.shape[0], axis=0),
+    "unique": lambda b, x: unique(b, b.floor(x)),
+    "lstm": found_sequences,
+}
+
+
+@pytest.mark.parametrize("name", ROW_WISE)
+def test_no_rows(name):
+    """Detectors pass on as many rows as they found boxes."""
+    written(ROW_WISE[name], [noise(*SHAPE)], [noise(0, *SHAPE[1:])], shapes=[("N", *SHAPE[1:])])

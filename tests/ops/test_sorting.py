@@ -41,7 +41,7 @@ def test_top_k_of_dynamic_sizes(form):
     check(
         lambda b, x, k: FORMS[form](b, x, k, axis=1, largest=True),
         lambda x, k: top_k(x, k, 1, True),
-        *[(integers(5, 2, size, dtype=np.float32), np.int32(k)) for size, k in ((33, 9), (1, 1), (6, 6))],
+        *[(integers(5, 2, size, dtype=np.float32), np.int32(k)) for size, k in ((33, 9), (1, 1), (6, 6), (5, 0))],
         shapes=[(2, "N")],
     )
 

@@ -18,11 +18,17 @@ __all__ = ["TARGET", "lower", "write"]
 
 
 def lower(graph: Graph, options: WriteOptions) -> None:
+    settled = _transposes(graph)
     legalise(graph, TARGET, quantization.APPROXIMATE if options.approximate else quantization.EXACT)
-    optimize_layout(graph, fixed=_needs_its_layout)
+    if _transposes(graph) - settled:
+        optimize_layout(graph, fixed=_needs_its_layout)
     tidy(graph)
     legalise(graph, TARGET)
     separate_outputs(graph)
+
+
+def _transposes(graph: Graph) -> set[Node]:
+    return {node for node in graph.all_nodes() if node.op == "transpose"}
 
 
 def _needs_its_layout(node: Node) -> bool:

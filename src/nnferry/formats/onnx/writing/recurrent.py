@@ -8,16 +8,27 @@ import numpy as np
 
 from nnferry.formats.onnx.writing.emitter import Emitter, Input
 from nnferry.formats.onnx.writing.target import SINGLE, kernel
-from nnferry.ir import INT32, Node, Value
+from nnferry.ir import INT32, Node, Value, dims
 
 # The others take parameters, whose order the runtime's three kernels read differently.
 _ACTIVATIONS = ("sigmoid", "tanh", "relu")
 
 
+def _may_find_nothing(node: Node) -> bool:
+    """The runtime's kernels abort on empty data, which is an everyday result of a search."""
+    sizes, graph = node.inputs[0].shape[:2], node.graph
+    symbols = set().union(*map(dims.symbols_in, sizes))
+    while graph is not None and symbols:
+        if any(other.op in ("nonzero", "nms") and other.output.shape[0] in symbols for other in graph):
+            return True
+        graph = graph.owner.graph if graph.owner else None
+    return 0 in sizes
+
+
 def _is_native(node: Node) -> bool:
-    x, _, recurrence = node.inputs[:3]
+    recurrence = node.inputs[2]
     known = all(name in _ACTIVATIONS for name, _, _ in node.attrs["activations"])
-    return known and recurrence.type.is_static and 0 not in x.shape and node.attrs["clip"] != 0
+    return known and recurrence.type.is_static and not _may_find_nothing(node) and node.attrs["clip"] != 0
 
 
 @kernel("lstm", SINGLE, when=_is_native)
