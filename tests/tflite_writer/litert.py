@@ -57,7 +57,7 @@ def run(net, feed):
             net.resize_tensor_input(detail["index"], feed[detail["name"]].shape, strict=True)
     net.allocate_tensors()
     for detail in net.get_input_details():
-        net.set_tensor(detail["index"], feed[detail["name"]])
+        net.set_tensor(detail["index"], feed[detail["name"]].astype(detail["dtype"]))
     net.invoke()
     return [net.get_tensor(detail["index"]) for detail in net.get_output_details()]
 
@@ -73,6 +73,7 @@ def check(build, feeds, shapes=None, *, tolerance=1e-5, **options):
         net = written.interpreter(xnnpack)
         for index, (feed, wanted) in enumerate(zip(feeds, expected, strict=True)):
             for got, want in zip(run(net, feed), wanted, strict=True):
+                got = got.astype(np.int64) if options.get("profile") and want.dtype == np.int64 else got
                 _compare(got, want, tolerance, xnnpack, f"feed {index}, xnnpack {xnnpack}")
     return written
 

@@ -1,10 +1,12 @@
 """Seeded graphs of one op, with random attributes, types, ranks and dynamic sizes."""
 
+import itertools
 import random
 
 import numpy as np
 
 from nnferry.ops.control import branch, loop
+from nnferry.ops.movement import move_axis
 from nnferry.ops.resize import COORDINATES, ROUNDINGS
 from nnferry.ops.slicing import PAD_MODES, slice_axis
 
@@ -16,10 +18,11 @@ ANY = [*NUMBERS, "bool", "bool"]
 class Case:
     """Collects inputs for three feeds. A size is a number, or a word that has another value in each feed."""
 
-    def __init__(self, seed, least=1):
+    def __init__(self, seed, least=1, wide=True):
         self.pick, self.rng = random.Random(seed), np.random.default_rng(seed)
         self.dynamic = self.pick.choice([0, 0, 0.3, 0.7])
         self.least = least  # 0 allows empty tensors
+        self.wide = wide  # whether int64 values may exceed int32
         self.feeds, self.shapes, self.sizes = [{}, {}, {}], {}, {}
 
     def size(self, low=None, high=4):
@@ -44,6 +47,8 @@ class Case:
             return np.asarray(few > 0)
         if dtype.kind == "f":
             many = self.rng.standard_normal(shape) * 2
+        elif dtype == np.int64 and not self.wide:
+            many = self.rng.integers(-1, 2, shape)
         else:
             many = self.rng.integers(np.iinfo(dtype).min + 1, np.iinfo(dtype).max, shape, dtype)
         return np.where(self.rng.random(shape) < 0.5, np.asarray(few).astype(dtype), np.asarray(many, dtype))
@@ -77,7 +82,7 @@ def activation(c):
     low, high, slope = (
         c.pick.choice([0.0, -1.0, -np.inf, 2.0]),
         c.pick.choice([6.0, 1.0, np.inf]),
-        c.pick.uniform(-2, 2),
+        c.pick.choice([0.0, 1.0, 0.1, -0.7, 1.9]),
     )
     name, attrs = c.pick.choice(
         [
@@ -107,7 +112,7 @@ def binary(c):
     def second(sizes):
         y = c.data(sizes, dtype)
         if name.startswith("shift") or (name == "pow" and dtype != "float32"):
-            return c.rng.integers(0, 8 * y.itemsize, sizes).astype(dtype)
+            return c.rng.integers(0, 8 * y.itemsize if c.wide else 8, sizes).astype(dtype)
         return np.where(y == 0, np.ones_like(y), y) if "div" in name or "mod" in name else y
 
     c.input(c.partner(shape), dtype)
@@ -187,7 +192,7 @@ def slices(c):
     c.input(shape, c.pick.choice(ANY))
     axes = c.pick.sample(range(len(shape)), c.pick.randint(1, len(shape)))
     steps = c.pick.choices([1, 1, 1, 1, 2, -1, -2, 2**63 - 1], k=len(axes))
-    far = [99, 2**63 - 1] + [1, 2, -1] * (c.least == 0)
+    far = [99, 2**63 - 1 if c.wide else 2**31 - 1] + [1, 2, -1] * (c.least == 0)
     starts = [c.pick.choice([0, 0, -1, -2, -99] if step > 0 else [-1, 0, 1, 99]) for step in steps]
     ends = [c.pick.choice(far) * (1 if step > 0 else -1) for step in steps]
     if c.pick.random() < 0.7:
@@ -348,7 +353,49 @@ def control(c):
     return lambda b, x, n: [*repeat(b, kinds[:2], x, x, n), b.abs(step(b, 5, x, x, n))]
 
 
+def chains(c):
+    """Delegated and plain operators in turn, so that sizes must pass between XNNPACK's partitions."""
+    count = c.pick.choice([1, 2])
+    c.input([c.size(high=2), 4, *(c.size(6, 10) for _ in range(count))])
+    weight, mixer = c.data([4, 4, *[3] * count]) / 8, c.data([4, 4])
+    window = {"strides": [1] * count, "dilations": [1] * count, "pads": [1] * 2 * count}
+    last = count + 1
+
+    def resized(b, x):
+        sizes, mode = [size * 2 for size in x.shape[2:]], ["nearest", "linear"][len(picked) % 2]
+        return b.resize(x, sizes, axes=range(2, x.rank), mode=mode, coordinates="asymmetric")
+
+    steps = [
+        lambda b, x: b.conv(x, weight, **window),
+        lambda b, x: b.relu(b.conv(x, weight, **window | {"strides": [2] * count})),
+        lambda b, x: b.conv_transpose(x, weight, **window | {"strides": [2] * count}),
+        lambda b, x: b.max_pool(x, kernel=[3] * count, **window),
+        lambda b, x: b.average_pool(x, kernel=[3] * count, **window | {"strides": [2] * count}),
+        lambda b, x: b.add(x, b.reduce_mean(x, axes=range(2, x.rank))),
+        lambda b, x: b.mul(x, b.cast(b.range(0, x.shape[last], 1), dtype=x.dtype)),
+        lambda b, x: b.div(x, x.shape[2]),
+        lambda b, x: b.add(x, b.broadcast_to(b.value(1.5), b.shape(x))),
+        lambda b, x: b.where(b.greater(x, 0.123), x, b.mul(x, 0.999)),
+        lambda b, x: b.reshape(b.softmax(b.reshape(x, [x.shape[0], 4, -1]), axis=2), b.shape(x)),
+        lambda b, x: b.concat(*b.emit("split", x, axis=1, sizes=(2, 2))[::-1], axis=1),
+        lambda b, x: slice_axis(b, b.concat(x, x, axis=last), last, 1),
+        lambda b, x: slice_axis(b, b.pad(x, [0] * last + [1] + [0] * last + [2]), last, 0, -1),
+        lambda b, x: b.layer_norm(x, axes=[1], epsilon=0.1),
+        lambda b, x: move_axis(b, b.linear(move_axis(b, x, 1, -1), mixer), -1, 1),
+        lambda b, x: b.matmul(b.softmax(b.matmul(x, x, transpose_y=True), axis=-1), x),
+        lambda b, x: b.gather(x, [3, 0, 2, 1], axis=1),
+        resized,
+    ]
+    picked = c.pick.choices(steps, k=c.pick.randint(3, 7))
+
+    def build(b, x):
+        values = list(itertools.accumulate(picked, lambda value, step: step(b, value), initial=x))
+        return [values[-1], values[len(values) // 2]]
+
+    return build
+
+
 FAMILIES = [
     unary, activation, binary, where, cast, reduction, along_axis, movement, slices, pads, indexing, products,
-    convolutions, pools, resizes, blocks, control,
+    convolutions, pools, resizes, blocks, control, chains,
 ]  # fmt: skip

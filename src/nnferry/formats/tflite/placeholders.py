@@ -25,6 +25,7 @@ _COMBINE: dict[str, Callable[[list[int]], int]] = {
     "max": max,
     "broadcast": max,
 }
+_NEED_ROOM = ("conv", "max_pool", "average_pool", "top_k")
 _CANDIDATES = sorted({*range(1, 17), *(factor << power for factor in (1, 3, 5, 7) for power in range(15))})
 _MAX_ELEMENTS = 2**24  # of the inputs together; past this, allocating would harm more than it helps
 
@@ -53,6 +54,15 @@ def choose_placeholders(graph: Graph) -> Callable[[Dim], int]:
     decidable = [(kind, a, b) for kind, a, b in rules if a != b and dims.symbols_in(a) | dims.symbols_in(b) <= free]
     valuation = _Valuation(_search(graph, sorted(symbol.key for symbol in free), decidable))
     return lambda size: size if isinstance(size, int) else max(valuation(size), 1)
+
+
+def constrains_sizes(graph: Graph) -> bool:
+    """Whether some sizes that the graph's types allow would make one of its nodes fail."""
+    return any(
+        a != b and not (kind == "broadcasts to" and a == 1) and (kind != "reaches" or node.op in _NEED_ROOM)
+        for node in graph.all_nodes()
+        for kind, a, b in _rules(node)
+    )
 
 
 def _search(graph: Graph, symbols: list[str], rules: list[_Rule]) -> dict[str, int]:
@@ -89,6 +99,8 @@ def _rules(node: Node) -> Iterator[_Rule]:
         yield "equals", x.shape[-1 - transposed[0]], operands[1].shape[-2 + transposed[1]]
     elif node.op == "split":
         yield "equals", x.shape[axis], sum(node.attrs["sizes"])
+    elif node.op == "conv":
+        yield "equals", x.shape[-1], operands[1].shape[1] * node.attrs["groups"]
     elif node.op == "top_k":
         yield "reaches", x.shape[axis], result.shape[axis]
     elif node.op == "gather" and operands[1].is_constant and isinstance(x.shape[axis], Sym):

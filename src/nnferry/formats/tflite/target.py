@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from nnferry.formats.tflite.emitter import Emitter
 from nnferry.formats.tflite.kernels import control, elementwise, indexing, matrices, movement, reductions, slicing
 from nnferry.formats.tflite.kernels import windows as window_kernels
@@ -14,20 +16,21 @@ _DELEGATED_RANK = 6  # beyond it, XNNPACK fails where it should fall back
 _RANK_LIMITS = {"pad": 5, "matmul": 5, "bit_xor": 4}
 
 
-def _rank_limit(node: Node) -> int:
-    return _RANK_LIMITS.get(node.op, _DELEGATED_RANK)
+def rules_for(rank_limit: Callable[[Node], int], *own: Rules) -> Rules:
+    return Rules(
+        empties.RULES,
+        sizes.RULES,
+        *own,
+        windows.BEFORE_LAYOUT,
+        windows.AFTER_LAYOUT,
+        integers.RULES,
+        ranks.rank_rules(rank_limit),
+        operands.RULES,
+        speed.RULES,
+    )
 
 
 TARGET: Target[Emitter] = Target("TFLite")
-TARGET.rules = Rules(
-    empties.RULES,
-    sizes.RULES,
-    windows.BEFORE_LAYOUT,
-    windows.AFTER_LAYOUT,
-    integers.RULES,
-    ranks.rank_rules(_rank_limit),
-    operands.RULES,
-    speed.RULES,
-)
+TARGET.rules = rules_for(lambda node: _RANK_LIMITS.get(node.op, _DELEGATED_RANK))
 for _family in (control, elementwise, indexing, matrices, movement, reductions, slicing, window_kernels):
     TARGET.kernels |= _family.KERNELS.kernels

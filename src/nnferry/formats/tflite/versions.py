@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nnferry.formats.tflite.emitter import Operator
-from nnferry.ir import Value
+from nnferry.ir import Value, dims
 
 _SMALL = {"int8": 2, "int16": 3}
 
@@ -21,7 +21,6 @@ _BY_TYPE: dict[str, dict[str, int]] = {
     "FILL": {"bool": 2, "int8": 3, "int16": 3},
     "GATHER": {"int8": 2, "bool": 3, "int16": 4},
     "GATHER_ND": {"int16": 3, "bool": 5},
-    "MIRROR_PAD": _SMALL,
     "MUL": {"int64": 5},
     "PAD": _SMALL | {"bool": 5},
     "PADV2": _SMALL | {"bool": 5},
@@ -60,12 +59,10 @@ def _transposed_convolution(operator: Operator) -> int:
 _BY_FEATURE: dict[str, Callable[[Operator], int]] = {
     "BROADCAST_TO": lambda op: 2,
     "CAST": lambda op: max(_CAST_TYPES.get(value.dtype.name, 1) for value in (_operand(op, 0), op.outputs[0])),
-    "CONV_2D": lambda op: 6 if _operand(op, 0).shape[3] != _operand(op, 1).shape[3] else 1,
+    "CONV_2D": lambda op: 6 if dims.surely_different(_operand(op, 0).shape[3], _operand(op, 1).shape[3]) else 1,
     "DEPTHWISE_CONV_2D": lambda op: 2 if _is_dilated(op) else 1,
     "FULLY_CONNECTED": lambda op: 5 if op.options["keep_num_dims"] else 1,
-    "GATHER": lambda op: 5 if op.options.get("batch_dims") else 1,
     "RESIZE_BILINEAR": lambda op: 3 if op.options["half_pixel_centers"] else 1,
-    "RESIZE_NEAREST_NEIGHBOR": lambda op: 3 if any(op.options.values()) else 1,
     "TRANSPOSE": lambda op: 6 if op.outputs[0].rank > 5 else 1,
     "TRANSPOSE_CONV": _transposed_convolution,
 }

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 
 from nnferry.formats.tflite.emitter import Emitter
+from nnferry.formats.tflite.gpu import int32
+from nnferry.formats.tflite.gpu.audit import audit
+from nnferry.formats.tflite.gpu.target import BEFORE_LAYOUT as GPU_BEFORE_LAYOUT
+from nnferry.formats.tflite.gpu.target import GPU_TARGET
 from nnferry.formats.tflite.kernels.matrices import has_constant_weights
 from nnferry.formats.tflite.placeholders import choose_placeholders
-from nnferry.formats.tflite.rewrites import empties, operands, windows
+from nnferry.formats.tflite.rewrites import empties, operands, unit_axes, windows
 from nnferry.formats.tflite.schema import SCHEMA
 from nnferry.formats.tflite.serialiser import Serialiser
 from nnferry.formats.tflite.target import TARGET
@@ -16,7 +21,7 @@ from nnferry.ir.op import CHANNELS_LAST
 from nnferry.options import WriteOptions
 from nnferry.passes.activations import fuse_activations
 from nnferry.passes.layout import optimize_layout
-from nnferry.passes.legalise import legalise
+from nnferry.passes.legalise import Target, legalise
 from nnferry.passes.naming import separate_outputs, unique_names
 from nnferry.passes.retype import retype
 from nnferry.passes.rewrite import Rules, rewrite
@@ -24,38 +29,66 @@ from nnferry.passes.tidy import tidy
 
 __all__ = ["TARGET", "lower", "write"]
 
+_TAKES_ANY_FLOAT = ("cast", "shape", "reshape", "squeeze", "unsqueeze", "transpose", "dequantize")
+
 _BEFORE_LAYOUT = Rules(empties.RULES, windows.BEFORE_LAYOUT)
 _BEFORE_LAYOUT.on("softmax", "log_softmax", "top_k")(operands.axis_last)
 
 
 def lower(graph: Graph, options: WriteOptions) -> None:
     _compute_in_float32(graph)
-    rewrite(graph, _BEFORE_LAYOUT)
-    optimize_layout(graph, fixed=_needs_its_axes)
-    tidy(graph)
-    fuse_activations(graph, accepts=_takes_activation)  # before one-dimensional windows get reshapes around them
-    legalise(graph, TARGET)
-    tidy(graph)
-    fuse_activations(graph, accepts=_takes_activation)
-    separate_outputs(graph)
-    empties.copy_outputs_that_may_be_empty(graph)
-    legalise(graph, TARGET)
+    if options.profile != "gpu":
+        _lower_for(graph, TARGET, _BEFORE_LAYOUT, _takes_activation)
+        return
+    narrows = int32.can_narrow(graph)
+    if narrows:
+        int32.narrow_interface(graph)
+    _lower_for(
+        graph,
+        GPU_TARGET,
+        Rules(GPU_BEFORE_LAYOUT, _BEFORE_LAYOUT),
+        lambda node, activation: node.op != "conv_transpose" and _takes_activation(node, activation),
+        int32.RULES if narrows else None,
+    )
+    for line in audit(Emitter(GPU_TARGET).subgraph(graph)):
+        graph.note(line)
 
 
 def write(graph: Graph, path: Path, options: WriteOptions) -> int:
+    main = Emitter(GPU_TARGET if options.profile == "gpu" else TARGET).subgraph(graph)
     serialiser = Serialiser(SCHEMA, unique_names(graph), choose_placeholders(graph))
-    serialiser.write(Emitter(TARGET).subgraph(graph), path, append_weights=options.external_weights or None)
+    serialiser.write(main, path, append_weights=options.external_weights or None)
     return serialiser.operator_count
 
 
+def _lower_for(
+    graph: Graph,
+    target: Target[Emitter],
+    before_layout: Rules,
+    takes_activation: Callable[[Node, str], bool],
+    extra: Rules | None = None,
+) -> None:
+    rewrite(graph, before_layout)
+    optimize_layout(graph, fixed=_needs_its_axes)
+    if rewrite(graph, windows.AFTER_LAYOUT):
+        rewrite(graph, unit_axes.RULES)
+    tidy(graph)
+    legalise(graph, target, extra)
+    tidy(graph)
+    fuse_activations(graph, accepts=takes_activation)
+    separate_outputs(graph)
+    empties.copy_outputs_that_may_be_empty(graph)
+    legalise(graph, target, extra)
+
+
 def _compute_in_float32(graph: Graph) -> None:
-    computed = {value.dtype for node in graph.all_nodes() for value in node.outputs}
-    found = [dtype for dtype in (FLOAT16, FLOAT64) if dtype in computed | {value.dtype for value in graph.inputs}]
+    nodes = (node for node in graph.all_nodes() if node.op not in _TAKES_ANY_FLOAT)
+    computed = {value.dtype for node in nodes for value in (*node.inputs, *node.outputs) if value is not None}
+    found = [dtype for dtype in (FLOAT16, FLOAT64) if dtype in computed]
     if found:
         retype(graph, dict.fromkeys(found, FLOAT32), keep_interface=True)
-        graph.note(
-            f"{' and '.join(dtype.name for dtype in found)} is computed in float32; inputs and outputs keep their types"
-        )
+        names = " and ".join(dtype.name for dtype in found)
+        graph.note(f"{names} values are computed in float32; inputs and outputs keep their types")
 
 
 def _needs_its_axes(node: Node) -> bool:

@@ -82,10 +82,16 @@ def xor_by_halves(out: Emitter, node: Node) -> None:
     out.op("BITCAST", [out.step("BITWISE_XOR", halves, TensorType(INT32, (*node.output.shape, 2)))], node.outputs)
 
 
-def _adds_an_epsilon(node: Node) -> bool:
-    """XNNPACK's RSQRT of 0 is NaN, so it only serves norms."""
+def _is_of_a_norm(node: Node) -> bool:
+    """XNNPACK's RSQRT of 0 is NaN, so it serves only a sum of squares and an epsilon."""
     total = node.inputs[0].made_by("add")
-    return node.output.dtype == FLOAT32 and total is not None and any((x.scalar() or 0) > 0 for x in total.inputs)
+    if total is None or not (total.inputs[1].scalar() or 0) > 0:
+        return False
+    x = total.inputs[0]
+    while (step := x.made_by("reduce_mean", "reduce_sum", "average_pool", "reshape", "transpose")) is not None:
+        x = step.inputs[0]
+    product = x.made_by("square", "mul")
+    return product is not None and len(set(product.inputs)) == 1
 
 
 def _has_channel_slopes(node: Node) -> bool:
@@ -106,7 +112,7 @@ def _shifts_by_known_amounts(node: Node) -> bool:
 
 _CONDITIONS = {
     "shift_right": _shifts_by_known_amounts,
-    "rsqrt": _adds_an_epsilon,
+    "rsqrt": _is_of_a_norm,
     "prelu": _has_channel_slopes,
     "atan2": _has_equal_shapes,
 }

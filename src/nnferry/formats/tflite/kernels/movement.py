@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nnferry.formats.tflite.emitter import Emitter, ints, reshape_operand
 from nnferry.formats.tflite.kernels.common import UINT64, Kernels, is_float
-from nnferry.ir import Node, Shape, Sym
+from nnferry.ir import BOOL, Node, Shape, Sym, constant, dims
 from nnferry.ir.op import CHANNELS_LAST
 
 KERNELS: Kernels = Kernels("movement")
@@ -79,9 +79,29 @@ def fill(out: Emitter, node: Node) -> None:
     out.op("FILL", [out.int32(sizes), out.reshaped(x, []) if x.rank else x], node.outputs)
 
 
-@KERNELS.emits("range")
+def _runs_forwards(node: Node) -> bool:
+    first, last, step = (value.elements()[0] for value in node.inputs)
+    if node.output.is_float or first is None or last is None or not isinstance(step, int):
+        return False
+    return dims.surely_le(first, last) if step > 0 else dims.surely_le(last, first)
+
+
+@KERNELS.emits("range", when=_runs_forwards)
 def value_range(out: Emitter, node: Node) -> None:
     out.op("RANGE", node.inputs, node.outputs)
+
+
+@KERNELS.emits("range")
+def clamped_range(out: Emitter, node: Node) -> None:
+    """RANGE fails, where it should give nothing, if the limit lies behind the start."""
+    start, limit, step = node.inputs
+    upwards, downwards = (out.step(code, [limit, start], limit.type) for code in ("MAXIMUM", "MINIMUM"))
+    if step.is_constant:
+        limit = upwards if step.scalar() > 0 else downwards
+    else:
+        rises = out.step("GREATER", [step, constant(0, step.dtype)], step.type.with_dtype(BOOL))
+        limit = out.step("SELECT_V2", [rises, upwards, downwards], limit.type)
+    out.op("RANGE", [start, limit, step], node.outputs)
 
 
 def swaps_blocks_natively(node: Node) -> bool:

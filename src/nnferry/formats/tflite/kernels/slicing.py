@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nnferry.formats.tflite.emitter import Emitter, ints
 from nnferry.formats.tflite.kernels.common import Kernels
-from nnferry.ir import INT32, Node, Value, dims
+from nnferry.ir import INT32, Node, Value
 from nnferry.ops.slicing import END, slice_extent
 
 KERNELS: Kernels = Kernels("slicing")
@@ -13,7 +13,7 @@ _LONGEST_STEP = 2**30  # any longer one takes the same single element, and would
 _DELEGATED_PARTS = 4
 
 
-def _has_constant_bounds(node: Node) -> bool:
+def has_constant_bounds(node: Node) -> bool:
     return bool(node.inputs[1].is_constant and node.inputs[2].is_constant)
 
 
@@ -29,7 +29,7 @@ def _bounds(node: Node) -> list[tuple[int, int, int]]:
 
 def _block(node: Node) -> list[tuple[int, int]] | None:
     """Each axis's offset and size, -1 for all of a dynamic one, if the slice is such a block."""
-    if not _has_constant_bounds(node):
+    if not has_constant_bounds(node):
         return None
     block = []
     for size, (start, end, step) in zip(node.inputs[0].shape, _bounds(node), strict=True):
@@ -53,7 +53,7 @@ def _steps(steps: tuple[int, ...]) -> Value:
     return ints([max(-_LONGEST_STEP, min(step, _LONGEST_STEP)) for step in steps])
 
 
-@KERNELS.emits("slice", when=_has_constant_bounds)
+@KERNELS.emits("slice", when=has_constant_bounds)
 def strided_slice(out: Emitter, node: Node) -> None:
     starts, ends, steps = zip(*_bounds(node), strict=True)
     open_ends = sum(1 << axis for axis, end in enumerate(ends) if end == END and steps[axis] > 0)
@@ -82,30 +82,11 @@ def split(out: Emitter, node: Node) -> None:
     out.op("SPLIT", [ints(node.attrs["axis"]), node.inputs[0]], node.outputs, num_splits=len(node.outputs))
 
 
-def _paddings(out: Emitter, node: Node) -> Value:
-    return out.transposed(out.reshaped(out.int32(node.inputs[1]), [2, node.output.rank]), (1, 0))
-
-
 @KERNELS.emits("pad", when=lambda node: node.attrs["mode"] == "constant")
 def pad(out: Emitter, node: Node) -> None:
-    x, _, fill = node.inputs
+    x, pads, fill = node.inputs
+    paddings = out.transposed(out.reshaped(out.int32(pads), [2, x.rank]), (1, 0))
     if fill is None or fill.scalar() == 0:
-        out.op("PAD", [x, _paddings(out, node)], node.outputs)
+        out.op("PAD", [x, paddings], node.outputs)
     else:
-        out.op("PADV2", [x, _paddings(out, node), fill], node.outputs)
-
-
-def _mirrors_once(node: Node) -> bool:
-    """MIRROR_PAD reads out of bounds if the padding is wider than the data."""
-    x, pads, _ = node.inputs
-    if node.attrs["mode"] not in ("reflect", "symmetric") or not pads.is_constant:
-        return False
-    skipped = node.attrs["mode"] == "reflect"
-    return all(
-        n == 0 or dims.surely_le(n + skipped, size) for n, size in zip(pads.elements(), x.shape * 2, strict=True)
-    )
-
-
-@KERNELS.emits("pad", when=_mirrors_once)
-def mirror_pad(out: Emitter, node: Node) -> None:
-    out.op("MIRROR_PAD", [node.inputs[0], _paddings(out, node)], node.outputs, mode=node.attrs["mode"].upper())
+        out.op("PADV2", [x, paddings, fill], node.outputs)

@@ -54,7 +54,7 @@ def _fits(node: Node, rank: int = 4) -> bool:
     return bool(is_float(node) and CHANNELS_LAST in node.attrs and node.output.rank == rank and padding_mode(node))
 
 
-def _window(node: Node, dilated: bool = False) -> dict[str, Any]:
+def window_options(node: Node, dilated: bool = False) -> dict[str, Any]:
     options: dict[str, Any] = {"padding": padding_mode(node), **fused_activation(node)}
     axes = "dhw"[-len(node.attrs["strides"]) :]
     for axis, stride, dilation in zip(axes, node.attrs["strides"], node.attrs["dilations"], strict=True):
@@ -79,19 +79,25 @@ def depthwise_conv(out: Emitter, node: Node) -> None:
     x, weight, _ = node.inputs
     operands = [x, out.transposed(weight, (1, 2, 3, 0)), _bias(node)]
     multiplier = weight.shape[0] // node.attrs["groups"]
-    out.op("DEPTHWISE_CONV_2D", operands, node.outputs, depth_multiplier=multiplier, **_window(node, dilated=True))
+    out.op(
+        "DEPTHWISE_CONV_2D", operands, node.outputs, depth_multiplier=multiplier, **window_options(node, dilated=True)
+    )
 
 
 @KERNELS.emits("conv", when=_fits)
 def conv(out: Emitter, node: Node) -> None:
     x, weight, _ = node.inputs
-    out.op("CONV_2D", [x, out.transposed(weight, (0, 2, 3, 1)), _bias(node)], node.outputs, **_window(node, True))
+    out.op(
+        "CONV_2D", [x, out.transposed(weight, (0, 2, 3, 1)), _bias(node)], node.outputs, **window_options(node, True)
+    )
 
 
 @KERNELS.emits("conv", when=lambda node: _fits(node, rank=5) and node.attrs["groups"] == 1)
 def conv_3d(out: Emitter, node: Node) -> None:
     x, weight, _ = node.inputs
-    out.op("CONV_3D", [x, out.transposed(weight, (2, 3, 4, 1, 0)), _bias(node)], node.outputs, **_window(node, True))
+    out.op(
+        "CONV_3D", [x, out.transposed(weight, (2, 3, 4, 1, 0)), _bias(node)], node.outputs, **window_options(node, True)
+    )
 
 
 def is_undilated(node: Node) -> bool:
@@ -106,14 +112,14 @@ def is_plain_conv_transpose(node: Node) -> bool:
 def conv_transpose(out: Emitter, node: Node) -> None:
     x, weight, _ = node.inputs
     operands = [ints(node.output.shape), out.transposed(weight, (1, 2, 3, 0)), x, _bias(node)]
-    out.op("TRANSPOSE_CONV", operands, node.outputs, **_window(node))
+    out.op("TRANSPOSE_CONV", operands, node.outputs, **window_options(node))
 
 
 @KERNELS.emits("max_pool", "average_pool", when=lambda node: _fits(node) and is_undilated(node))
 def pool(out: Emitter, node: Node) -> None:
     height, width = node.attrs["kernel"]
     code = f"{node.op.upper()}_2D"
-    out.op(code, node.inputs, node.outputs, filter_height=height, filter_width=width, **_window(node))
+    out.op(code, node.inputs, node.outputs, filter_height=height, filter_width=width, **window_options(node))
 
 
 def bilinear_options(node: Node) -> dict[str, bool] | None:

@@ -1,6 +1,7 @@
 """Bring nodes down to a rank that kernels take, by merging the neighbouring axes that an op treats alike.
 
 Where too many axes remain, the op is done in two steps. So any limit from 4 up can be met.
+Sizes come from the operands: a result's may be symbols that no tensor in scope can tell.
 """
 
 from __future__ import annotations
@@ -98,7 +99,7 @@ def _broadcasts(node: Node) -> bool:
 
 
 def _elementwise(b: Builder, node: Node, limit: int, must: bool) -> Results:
-    shape = node.output.shape
+    shape = broadcast_shapes(*(x.shape for x in node.inputs))
     columns = list(zip(*(_full_shape(x, len(shape)) for x in node.inputs), strict=True))
     keys = [
         tuple(size == 1 for size in sizes) if set(sizes) <= {1, shape[axis]} else axis
@@ -106,7 +107,7 @@ def _elementwise(b: Builder, node: Node, limit: int, must: bool) -> Results:
     ]
     runs = _runs(keys, [size == 1 for size in shape])
     if len(runs) <= limit:
-        return _restored(b, reapply(b, node, *(_merged(b, x, runs) for x in node.inputs)), runs, node.output.shape)
+        return _restored(b, reapply(b, node, *(_merged(b, x, runs) for x in node.inputs)), runs, shape)
     if not must:
         return None
     flat = [b.flatten(b.broadcast_to(x, list(shape))) if x.rank else x for x in node.inputs]
@@ -126,7 +127,8 @@ def _reduction(b: Builder, node: Node, limit: int, must: bool) -> Results:
     runs = _runs([(axis in axes,) for axis in range(x.rank)], [False] * x.rank)
     reduced = [index for index, run in enumerate(runs) if run[0] in axes]
     if len(runs) <= limit:
-        return _restored(b, reapply(b, node, _merged(b, x, runs), axes=reduced), runs, node.output.shape)
+        shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+        return _restored(b, reapply(b, node, _merged(b, x, runs), axes=reduced), runs, shape)
     first = runs[reduced[0]]
     return reapply(b, node, *reapply(b, node, x, axes=first), axes=[axis for axis in axes if axis not in first])
 
@@ -166,7 +168,7 @@ def _transpose(b: Builder, node: Node, limit: int, must: bool) -> Results:
     if len(groups) <= limit or (not must and len(groups) < x.rank):
         sources = sorted(groups)
         merged = reshape_to(b, x, [dims.product(x.shape[kept[axis]] for axis in group) for group in sources])
-        return reshape_to(b, b.transpose(merged, perm=list(map(sources.index, groups))), node.output.shape)
+        return reshape_to(b, b.transpose(merged, perm=list(map(sources.index, groups))), [x.shape[i] for i in perm])
     if not must:
         return None
     # Moving one axis into place needs four groups at most.
@@ -179,7 +181,7 @@ def _gather(b: Builder, node: Node, limit: int, must: bool) -> Results:
     (x, indices), axis = node.inputs, node.attrs["axis"]
     runs = _around([axis], x.rank)
     rows = b.gather(_merged(b, x, runs), b.flatten(indices), axis=_position(runs, axis))
-    return reshape_to(b, rows, node.output.shape)
+    return reshape_to(b, rows, [*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]])
 
 
 def _linear(b: Builder, node: Node, limit: int, must: bool) -> Results:
@@ -196,7 +198,7 @@ def _matmul(b: Builder, node: Node, limit: int, must: bool) -> Results:
     if len(runs) + 2 > limit:
         runs, operands = [list(range(len(batch)))], [b.broadcast_to(x, [*batch, *x.shape[-2:]]) for x in operands]
     runs += [[len(batch)], [len(batch) + 1]]
-    return _restored(b, reapply(b, node, *(_merged(b, x, runs) for x in operands)), runs, node.output.shape)
+    return _restored(b, reapply(b, node, *(_merged(b, x, runs) for x in operands)), runs, batch)
 
 
 _PLANS: dict[str, Callable[[Builder, Node, int, bool], Results]] = {

@@ -30,26 +30,26 @@ def _holds_sizes(value: Value) -> bool:
     )
 
 
-def _is_widened(value: Value) -> bool:
+def is_widened(value: Value) -> bool:
     return value.producer is not None and value.producer.op == "cast" and value.producer.inputs[0].dtype == INT32
 
 
 def fits_int32(value: Value) -> bool:
     if value.weights is not None:
         array = value.array()
-        return bool(-(2**31) < array.min(initial=0) and array.max(initial=0) < 2**31)
+        return bool(array.min(initial=0) > -(2**31) and array.max(initial=0) < 2**31)
     producer = value.made_by("shape", "arg_max", "arg_min", "top_k")
-    return _is_widened(value) or _holds_sizes(value) or (producer is not None and value is producer.outputs[-1])
+    return is_widened(value) or _holds_sizes(value) or (producer is not None and value is producer.outputs[-1])
 
 
 def narrowed(b: Builder, value: Value) -> Value:
-    return value.producer.inputs[0] if value.producer and _is_widened(value) else b.cast(value, dtype=INT32)
+    return value.producer.inputs[0] if value.producer and is_widened(value) else b.cast(value, dtype=INT32)
 
 
 @RULES.on("cast")
 def cast_of_widened(b: Builder, node: Node) -> Value | None:
     (x,) = node.inputs
-    return b.cast(narrowed(b, x), dtype=node.output.dtype) if x.dtype == INT64 and _is_widened(x) else None
+    return b.cast(narrowed(b, x), dtype=node.output.dtype) if x.dtype == INT64 and is_widened(x) else None
 
 
 @RULES.on(*_WITHIN_RANGE, *_ARITHMETIC, "div", "floor_div")

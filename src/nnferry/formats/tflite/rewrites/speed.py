@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from nnferry.ir import Builder, Node, Value
+from nnferry.ops.slicing import slice_axis
 from nnferry.passes.rewrite import Rules
 
 RULES = Rules()
@@ -31,6 +34,29 @@ def few_copies(b: Builder, node: Node) -> Value | None:
     for axis, count in reversed(list(enumerate(repeats.elements()))):
         x = b.concat(*[x] * count, axis=axis)
     return x
+
+
+@RULES.on("pad")
+def borders_joined_on(b: Builder, node: Node) -> Value | None:
+    """MIRROR_PAD is some 25 times slower than this, or than the gathers that serve dynamic sizes."""
+    (x, pads, _), mode = node.inputs, node.attrs["mode"]
+    if mode == "constant" or not pads.is_constant:
+        return None
+    padded = [(axis, pair) for axis, pair in enumerate(pads.array().reshape(2, -1).T.tolist()) if any(pair)]
+    if not all(isinstance(x.shape[axis], int) for axis, _ in padded):
+        return None
+    for axis, (before, after) in padded:
+        sources = np.pad(np.arange(x.shape[axis]), (before, after), mode).tolist()
+        head, tail = (_picked(b, x, axis, part) for part in (sources[:before], sources[len(sources) - after :]))
+        x = b.concat(*head, x, *tail, axis=axis)
+    return x
+
+
+def _picked(b: Builder, x: Value, axis: int, positions: list[int]) -> list[Value]:
+    if len(positions) > DELEGATED_PARTS:
+        return [b.gather(x, positions, axis=axis)]
+    parts = [slice_axis(b, x, axis, position, position + 1) for position in positions]
+    return [b.concat(*parts, axis=axis)] if len(parts) > 2 else parts
 
 
 @RULES.on("pow")

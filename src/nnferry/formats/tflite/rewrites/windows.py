@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from nnferry.formats.tflite.kernels.movement import has_constant_form
 from nnferry.formats.tflite.kernels.windows import bilinear_options, is_plain_conv_transpose, is_undilated, padding_mode
+from nnferry.formats.tflite.rewrites.speed import DELEGATED_PARTS
 from nnferry.ir import Builder, Node, Value, dims
 from nnferry.ir.op import CHANNELS_LAST
 from nnferry.ops import convolution_steps, pool_steps
 from nnferry.ops.convolution_steps import Conv
+from nnferry.ops.movement import inverse_permutation, reshape_to
 from nnferry.ops.pool_steps import Pool
 from nnferry.ops.resize import same_pixels
 from nnferry.ops.slicing import slice_axis
@@ -22,7 +25,6 @@ BEFORE_LAYOUT = Rules()
 AFTER_LAYOUT = Rules()
 
 _WINDOWED = ("conv", "conv_transpose", "max_pool", "average_pool")
-_LARGEST_BLOCK = 4  # upsampling by more would join too many copies
 
 
 def _has_kernel(node: Node) -> bool:
@@ -89,14 +91,9 @@ def block_swaps(b: Builder, node: Node) -> Value | None:
         return None
     if not node.attrs["depth_first"]:
         return channels_last(b, node)
-    producer = x.only_made_by("transpose")
-    conv = producer and producer.inputs[0].only_made_by("conv")
-    if (
-        node.op == "space_to_depth"
-        or conv is None
-        or conv.attrs["groups"] != 1
-        or producer.attrs["perm"] != (0, 3, 1, 2)
-    ):
+    move = x.only_made_by("transpose")
+    conv = move.inputs[0].only_made_by("conv") if move and move.attrs["perm"] == (0, 3, 1, 2) else None
+    if node.op == "space_to_depth" or conv is None or conv.attrs["groups"] != 1 or CHANNELS_LAST not in conv.attrs:
         return None
     # A pixel shuffle: the convolution before it can give its channels in the kernel's order.
     data, *filters = conv.inputs
@@ -106,24 +103,31 @@ def block_swaps(b: Builder, node: Node) -> Value | None:
     return b.depth_to_space(b.transpose(shuffled, perm=(0, 3, 1, 2)), block=block)
 
 
-def _repetition(node: Node) -> int | None:
-    """How often a nearest resize repeats each element, if that is all it does and alike on all its axes."""
-    factor, *others = (dims.exact_quotient(node.output.shape[i], node.inputs[0].shape[i]) for i in node.attrs["axes"])
-    if not isinstance(factor, int) or any(other != factor for other in others):
+@BEFORE_LAYOUT.on("resize")
+def repeated_pixels(b: Builder, node: Node) -> Value | None:
+    """XNNPACK has no nearest resize, but repeating each pixel and then each row is two concatenations."""
+    x, axes = node.inputs[0], sorted(node.attrs["axes"])
+    if x.rank != 4 or len(axes) != 2 or not x.is_float or not has_constant_form(x.shape):
         return None
-    return factor if same_pixels(node, coordinates="asymmetric", rounding="floor") else None
+    down, across = (dims.exact_quotient(node.output.shape[axis], x.shape[axis]) for axis in axes)
+    if not (isinstance(down, int) and isinstance(across, int) and min(down, across) > 0):
+        return None
+    if max(down, across) > DELEGATED_PARTS or not same_pixels(node, coordinates="asymmetric", rounding="floor"):
+        return None
+    first, last = (axis for axis in range(4) if axis not in axes)
+    perm = [first, *axes, last]
+    batch, height, width, channels = (x.shape[axis] for axis in perm)
+    pixels = reshape_to(b, b.transpose(x, perm=perm), [1, batch * height * width, channels])
+    rows = reshape_to(b, b.concat(*[pixels] * across, axis=2), [1, batch * height, width * across * channels])
+    image = reshape_to(b, b.concat(*[rows] * down, axis=2), [batch, height * down, width * across, channels])
+    return b.transpose(image, perm=inverse_permutation(perm))
 
 
 @BEFORE_LAYOUT.on("resize")
-def image_resize(b: Builder, node: Node) -> Value | list[Value] | None:
+def bilinear_on_middle_axes(b: Builder, node: Node) -> Value | list[Value] | None:
     (x, sizes, *others), axes = node.inputs, node.attrs["axes"]
-    if x.rank != 4 or len(axes) > 2 or not x.is_float:
+    if len(axes) > 2:
         return None
-    if len(axes) == 2 and 1 < (block := _repetition(node) or 0) <= _LARGEST_BLOCK:
-        # XNNPACK has no nearest resize.
-        perm = [axis for axis in range(4) if axis not in axes] + sorted(axes)
-        copies = b.concat(*[b.transpose(x, perm=perm)] * block**2, axis=1)
-        return b.transpose(b.depth_to_space(copies, block=block), perm=[perm.index(axis) for axis in range(4)])
     if not bilinear_options(node) or axes == (1, 2):
         return None
     if len(axes) == 1:

@@ -1,0 +1,1 @@
+"""The `gpu` profile: keep to what LiteRT's GPU delegate is documented to take, wherever an exact equivalent exists."""
