@@ -1,4 +1,4 @@
-"""The file's interface, weights, control flow and quantisation."""
+"""The file's interface, weights and control flow."""
 
 import subprocess
 import sys
@@ -11,7 +11,7 @@ from support import Onnx, assert_close, build_graph, load_file, noise
 
 from nnferry import pipeline
 from nnferry.formats.onnx.writing import model_file
-from nnferry.ir import FLOAT16, INT8, INT32, UINT8, Quantization, constant
+from nnferry.ir import constant
 from nnferry.ops.control import branch, loop
 from nnferry.ops.loops import scan
 from nnferry.options import WriteOptions
@@ -122,67 +122,6 @@ def test_stacked_results_are_scan_outputs():
     assert "Concat" not in op_types(body)
 
 
-def initializers(model):
-    return {tensor.name: tensor for tensor in model.graph.initializer}
-
-
-@pytest.mark.parametrize("dtype", [INT8, UINT8, np.dtype(np.int16)])
-@pytest.mark.parametrize("axis", [None, 1])
-def test_activations_keep_their_scales(dtype, axis):
-    shape = () if axis is None else (3,)
-    params = Quantization(np.abs(noise(*shape)) / 50 + 0.01, np.full(shape, 5), axis)
-    model = written(lambda b, x: b.dequantize(b.quantize(x, params=params, dtype=dtype), params=params), [noise(2, 3)])
-    assert op_types(model) == ["QuantizeLinear", "DequantizeLinear"]
-    scale = onnx.numpy_helper.to_array(initializers(model)[model.graph.node[0].input[1]])
-    np.testing.assert_array_equal(scale, params.scale)
-
-
-def test_narrow_activations_saturate():
-    params = Quantization(np.float32(0.1), np.int64(0), bits=4)
-    written(lambda b, x: b.quantize(x, params=params, dtype=INT8), [noise(20) * 2])
-
-
-@pytest.mark.parametrize(
-    ("stored", "dtype", "shape", "layout"),
-    [
-        ("INT8", INT8, (7,), {"axis": 0}),
-        ("UINT8", UINT8, (), {}),
-        ("INT4", INT8, (7, 3), {"axis": 1, "block_size": 16, "bits": 4}),
-        ("UINT4", UINT8, (7,), {"axis": 0, "bits": 4}),
-        ("INT32", INT32, (), {}),
-    ],
-)
-def test_compressed_weights_stay_integers(stored, dtype, shape, layout):
-    integers = (np.random.default_rng(0).integers(0, 16, (7, 45)) - 8 * (dtype.kind == "i")).astype(dtype)
-    params = Quantization(np.abs(noise(*shape)) + 0.1, np.full(shape, 0 if dtype == INT32 else 3), **layout)
-    model = written(lambda b, x: b.mul(x, b.dequantize(integers, params=params)), [noise(7, 45)])
-    assert op_types(model) == ["DequantizeLinear", "Mul"]
-    assert initializers(model)[model.graph.node[0].input[0]].data_type == getattr(onnx.TensorProto, stored)
-
-
-@pytest.mark.parametrize("rows", [(2,), (2, 3)])
-@pytest.mark.parametrize("layout", [{"axis": 0}, {"axis": 1, "block_size": 32, "bits": 4}], ids=["w8", "w4"])
-def test_compressed_linear_layers_are_exact_or_noted(rows, layout):
-    integers = np.random.default_rng(0).integers(-8, 8, (16, 64)).astype(INT8)
-    shape = (16, 2) if "bits" in layout else (16,)
-    params = Quantization(np.abs(noise(*shape)) + 0.1, np.zeros(shape, int), **layout)
-    graphs = []
-
-    def build(b, x):
-        graphs.append(b.graph)
-        return b.linear(x, b.dequantize(integers, params=params))
-
-    written(build, [noise(*rows, 64)], approximate=False)
-    model = written(build, [noise(*rows, 64)], tolerance=1e-4 if len(rows) == 1 else 2e-2)
-    assert "Transpose" not in op_types(model)
-    assert [len(graph.notes) for graph in graphs] == [0, len(rows) - 1]
-
-
-def test_half_precision_weights_stay_small():
-    model = written(lambda b, x: b.linear(x, b.dequantize(noise(40, 50, dtype=FLOAT16))), [noise(2, 3, 50)])
-    assert model.ByteSize() < 40 * 50 * 2 + 500
-
-
 def test_random_operators_have_their_distributions(tmp_path):
     feeds = {"x": noise(200, 50)}
     graph = build_graph(
@@ -203,22 +142,3 @@ def test_boxes_and_deformed_convolutions():
 
     model = written(build, (noise(1, 20, 4), noise(1, 2, 20), noise(1, 3, 5, 5), noise(1, 18, 5, 5)))
     assert op_types(model) == ["NonMaxSuppression", "DeformConv"]
-
-
-@pytest.mark.parametrize("dtype", [INT8, UINT8])
-def test_a_quantised_network_runs_on_integer_kernels_within_one_step(dtype):
-    def rounded(b, x, scale):
-        params = Quantization(np.float32(scale), np.int64(3 if dtype == INT8 else 131))
-        return b.dequantize(b.quantize(x, params=params, dtype=dtype), params=params)
-
-    def build(b, x):
-        window = {"strides": (2, 2), "dilations": (1, 1), "pads": "same_upper"}
-        scales, zeros = np.linspace(0.001, 0.002, 8, dtype=np.float32), np.zeros(8, int)
-        integers = np.random.default_rng(0).integers(-127, 128, (8, 4, 3, 3)).astype(INT8)
-        weight = b.dequantize(integers, params=Quantization(scales, zeros, 0))
-        bias = b.dequantize(np.arange(8, dtype=INT32) * 500, params=Quantization(scales * np.float32(0.02), zeros, 0))
-        y = rounded(b, b.conv(rounded(b, x, 0.02), weight, bias, **window), 0.02)
-        return rounded(b, b.max_pool(y, kernel=(2, 2), **window), 0.02)
-
-    model = written(build, [noise(1, 4, 9, 9)], tolerance=0.02, optimize=True)
-    assert [op for op in op_types(model) if "uantize" not in op] == ["Conv", "MaxPool"]

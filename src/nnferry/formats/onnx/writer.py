@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from nnferry.formats.onnx.writing import TARGET, quantization
+from nnferry.formats.onnx.writing import TARGET, integer_kernels
 from nnferry.formats.onnx.writing.emitter import Emitter
 from nnferry.formats.onnx.writing.model_file import ModelFile
 from nnferry.ir import Graph, Node
@@ -19,7 +19,7 @@ __all__ = ["TARGET", "lower", "write"]
 
 def lower(graph: Graph, options: WriteOptions) -> None:
     settled = _transposes(graph)
-    legalise(graph, TARGET, quantization.APPROXIMATE if options.approximate else quantization.EXACT)
+    legalise(graph, TARGET, integer_kernels.APPROXIMATE if options.approximate else integer_kernels.EXACT)
     if _transposes(graph) - settled:
         optimize_layout(graph, fixed=_needs_its_layout)
     tidy(graph)

@@ -6,6 +6,7 @@ from nnferry.formats.onnx.writing import (  # noqa: F401
     elementwise,
     images,
     indexing,
+    integer_kernels,
     layers,
     movement,
     quantization,

@@ -10,9 +10,7 @@ import numpy as np
 from nnferry.formats.onnx.writing.emitter import Emitter
 from nnferry.formats.onnx.writing.model_file import DATA_TYPES
 from nnferry.formats.onnx.writing.target import TARGET, types
-from nnferry.ir import FLOAT16, FLOAT32, INT32, Builder, Node, Quantization, Value, Weights, dims
-from nnferry.ops.movement import reshape_to
-from nnferry.passes.rewrite import Rules
+from nnferry.ir import FLOAT16, FLOAT32, INT32, Node, Quantization, Weights
 
 _STORAGE = types("i1 u1 i2 u2")
 
@@ -43,13 +41,13 @@ def _layout(params: Quantization) -> dict[str, Any]:
     return {"axis": params.axis, "block_size": params.block_size}
 
 
-def _quantizes_natively(node: Node) -> bool:
+def quantizes_natively(node: Node) -> bool:
     dtype = node.output.dtype
     fills_type = node.attrs["params"].bits in (None, 8 * dtype.itemsize)
     return node.inputs[0].dtype == FLOAT32 and dtype in _STORAGE and fills_type
 
 
-@TARGET.emits("quantize", when=_quantizes_natively)
+@TARGET.emits("quantize", when=quantizes_natively)
 def quantize(out: Emitter, node: Node) -> None:
     params = node.attrs["params"]
     scale, zero = np.asarray(params.scale, FLOAT32), np.asarray(params.zero_point, node.output.dtype)
@@ -77,31 +75,3 @@ def dequantize(out: Emitter, node: Node) -> None:
     else:
         operands = [x, scale, zero if needs_zero else None]
     out.result(node, "DequantizeLinear", *operands, **_layout(params))
-
-
-def _has_compressed_weights(node: Node) -> bool:
-    """Whether a linear would become the MatMul of floats by stored integers that the runtime fuses."""
-    x, weight = node.inputs[:2]
-    stored = weight.made_by("dequantize")
-    if stored is None or stored.attrs["params"] is None or not stored.inputs[0].is_constant:
-        return False
-    return x.rank != 2 and not x.made_by("dequantize")
-
-
-APPROXIMATE, EXACT = Rules(), Rules()
-
-
-@APPROXIMATE.on("linear")
-def note_rounded_activations(b: Builder, node: Node) -> None:
-    if _has_compressed_weights(node):
-        b.note("ONNX Runtime rounds activations to 8 bits when it multiplies them by compressed weights")
-
-
-@EXACT.on("linear")
-def multiply_in_floats(b: Builder, node: Node) -> Value | None:
-    """The runtime leaves a Gemm with transposed weights alone."""
-    if not _has_compressed_weights(node):
-        return None
-    x, weight, bias = node.inputs
-    rows = reshape_to(b, x, [dims.product(x.shape[:-1]), x.shape[-1]])
-    return reshape_to(b, b.linear(rows, weight, bias), node.output.shape)
