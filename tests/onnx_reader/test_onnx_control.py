@@ -1,6 +1,7 @@
 """If, Loop, Scan, sequences and functions."""
 
 import numpy as np
+import pytest
 from onnx import AttributeProto, TensorProto, helper
 from onnx_reader.onnx_checks import assert_refused, read_graph
 from support import Onnx, check_onnx, noise, op_names
@@ -73,8 +74,29 @@ def test_a_rank_may_stay_open_until_after_the_enclosing_branch():
 def test_an_output_whose_rank_varies_needs_a_pin():
     m = Onnx()
     m.output(squeeze_if_one(m, m.input("x", noise(2, 1), shape=[2, "T"]), 1))
-    assert_refused(m, "ranks must be fixed; pin")
+    assert_refused(m, r"after If_3 \(If\).*ranks must be fixed; pin")
     check_onnx(m, inputs={"x": (2, 1)})
+
+
+@pytest.mark.parametrize("bounds", [([0], [1]), ([-1], [2**63 - 1])])
+def test_a_slice_of_one_has_size_one_unless_the_input_is_empty(bounds):
+    m = Onnx()
+    m.output(squeeze_if_one(m, m.Slice(m.input("x", X, shape=[2, "T"]), *bounds, [1]), 1))
+    assert "not empty" in read_graph(m).notes[0]
+    check_onnx(m, [m.feeds, {"x": noise(2, 1)}])
+
+
+def test_squeeze_without_axes_serves_a_batch_of_one_and_of_more():
+    m = Onnx()
+    features = m.Squeeze(m.input("x", noise(1, 4, 1, 1), shape=["N", 4, 1, 1]))
+    m.output(m.Reshape(m.Softmax(features, axis=0), [-1, 4]))
+    check_onnx(m, [m.feeds, {"x": noise(3, 4, 1, 1)}])
+
+
+@pytest.mark.parametrize("rows", [2, "N"])
+def test_splitting_into_ones_drops_the_axis_as_pytorch_exports_expect(rows):
+    m = Onnx()
+    check_onnx(m.output(m.SequenceAt(m.SplitToSequence(m.input("x", X, shape=[rows, 3]), 1, keepdims=0), 1)))
 
 
 def test_loop_with_a_condition_and_stacked_outputs():

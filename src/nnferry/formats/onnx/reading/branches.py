@@ -8,57 +8,44 @@ too, so leaving it out changes no answer. If both sides stand, the rest of the g
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+import functools
+import operator
+from collections.abc import Callable, Collection, Iterator
 from typing import TypeAlias
 
 from nnferry.errors import Error, UnsupportedError
-from nnferry.formats.onnx.reading.items import Absent, Appended, Item, Narrow, RankError, Stacked, TensorList
+from nnferry.formats.onnx.reading.body import Body
+from nnferry.formats.onnx.reading.items import Item, RankError, structure_of, tensors_in, with_tensors
 from nnferry.formats.onnx.reading.model import LimitError, Model
-from nnferry.ir import Builder, Graph, Value, constant
+from nnferry.ir import Builder, Dim, Graph, Sym, Value, dims
+from nnferry.ir.dims import Atom
 from nnferry.ops.control import RankMismatchError, branch
 
 Side: TypeAlias = "Callable[[Builder], list[Item]]"
 
 MAX_FORKS = 32
-_BLANK = constant(0)
+_COMBINED: dict[str, Callable[[Dim, Dim], Dim]] = {
+    "floordiv": operator.floordiv,
+    "min": dims.minimum,
+    "max": dims.maximum,
+}
+
+
+class ForkError(RankMismatchError):
+    """Raised by an operator's reader, to have the rest of the graph read once for each of two bodies."""
+
+    def __init__(self, message: str, condition: Value, bodies: tuple[Body, Body]) -> None:
+        super().__init__(message)
+        self.condition = condition
+        self.bodies = bodies
 
 
 class _NextForkError(LimitError):
     """Ends a probe, which would otherwise take exponential time."""
 
 
-def tensors_in(items: Sequence[Item]) -> list[Value]:
-    tensors: list[Value] = []
-    for item in items:
-        if isinstance(item, TensorList | Appended):
-            tensors += item.tensors
-        elif not isinstance(item, Absent):
-            tensors.append(item if isinstance(item, Value) else item.value)
-    return tensors
-
-
-def structure_of(items: Sequence[Item]) -> list[Item]:
-    """Equal for two lists if one's tensors can stand in for the other's."""
-    return with_tensors(items, [_BLANK] * len(tensors_in(items)))
-
-
-def with_tensors(items: Sequence[Item], tensors: Sequence[Value]) -> list[Item]:
-    """The inverse of `tensors_in`."""
-    supply = iter(tensors)
-
-    def refill(item: Item) -> Item:
-        if isinstance(item, TensorList | Appended):
-            return replace(item, tensors=tuple(next(supply) for _ in item.tensors))
-        if isinstance(item, Narrow | Stacked):
-            return replace(item, value=next(supply))
-        return item if isinstance(item, Absent) else next(supply)
-
-    return list(map(refill, items))
-
-
 @contextlib.contextmanager
-def scratch(b: Builder) -> Iterator[Builder]:
+def _scratch(b: Builder) -> Iterator[Builder]:
     """A builder that sees the same values, for learning types without keeping any node."""
     inner = Builder(Graph(), source=b.source, parent=b)
     try:
@@ -94,14 +81,17 @@ def choose(b: Builder, condition: Value, sides: tuple[Side, Side]) -> list[Item]
     return with_tensors(built[0], tensors)
 
 
-def only_side_that_runs(model: Model, b: Builder, sides: tuple[Side, Side]) -> int | None:
+def only_side_that_runs(model: Model, b: Builder, condition: Value, sides: tuple[Side, Side]) -> int | None:
     """The index of the one side that may run, if reading as far as the next fork shows that the other cannot."""
+    if _holds_unless_empty(b, condition):
+        b.note(f"{b.source} has a fixed rank only for inputs that are not empty, so the file needs such inputs")
+        return 0
     if model.is_probing:
         raise _NextForkError
     for index in (1, 0):
         model.is_probing = True
         try:
-            with scratch(b) as inner:
+            with _scratch(b) as inner:
                 sides[index](inner)
         except RankError as error:
             _note_dropped(b, b.source, error)
@@ -114,11 +104,42 @@ def only_side_that_runs(model: Model, b: Builder, sides: tuple[Side, Side]) -> i
 
 
 def fork(model: Model, b: Builder, condition: Value, sides: tuple[Side, Side]) -> list[Item]:
-    model.forks += 1
-    if model.forks > MAX_FORKS:
+    count = model.forks = model.forks + 1
+    if count > MAX_FORKS:
         raise UnsupportedError(f"{b.source}: too many ranks depend on the path taken; pin the shapes with --input")
-    return choose(b, condition, sides)
+    source = b.source
+    try:
+        return choose(b, condition, sides)
+    except RankMismatchError as error:
+        raise RankMismatchError(f"after {source}, {error}" if model.forks == count else str(error)) from None
+
+
+def _holds_unless_empty(b: Builder, condition: Value) -> bool:
+    """Is this a test such as "x[:, :1] has size 1", which only an empty input of the model can fail?"""
+    while node := condition.made_by("cast", "reshape", "squeeze", "unsqueeze"):
+        condition = node.inputs[0]
+    test = condition.made_by("equal")
+    if test is None or condition.size != 1:
+        return False
+    while b.parent is not None:
+        b = b.parent
+    given = {size for value in b.graph.inputs for size in value.shape}
+    left, right = (value.elements()[0] for value in test.inputs)
+    return isinstance(left, Sym) and isinstance(right, int) and _one_larger(left, given) == right
+
+
+def _one_larger(size: Dim, symbols: Collection[Dim]) -> Dim:
+    """The size once 1 is added to each of these symbols, so that its bounds are those for symbols of at least 1."""
+
+    def factor(atom: Atom) -> Dim:
+        whole = dims.from_atom(atom)
+        if atom.kind not in _COMBINED:
+            return whole + 1 if whole in symbols else whole if atom.kind == "symbol" else dims.fresh()
+        return functools.reduce(_COMBINED[atom.kind], [_one_larger(argument, symbols) for argument in atom.args])
+
+    return sum(dims.product([weight, *map(factor, atoms)]) for atoms, weight in dims.terms_of(size).items())
 
 
 def _note_dropped(b: Builder, source: str, error: RankError) -> None:
-    b.note(f"one branch of {source} is left out, because the source fails whenever it is taken ({error})")
+    failing = str(error).partition(": ")[0]
+    b.note(f"one path from {source} is left out: the source fails whenever it is taken, on a rank at {failing}")

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from nnferry.formats.onnx.reading.elements import NarrowType
-from nnferry.ir import DType, ShapeError, Value
+from nnferry.ir import DType, ShapeError, Value, constant
+
+_BLANK = constant(0)
 
 
 @dataclass(frozen=True)
@@ -63,3 +66,32 @@ def type_of(tensor: Tensor) -> DType | NarrowType:
 
 def typed_as(value: Value, type: DType | NarrowType) -> Tensor:
     return Narrow(value, type) if isinstance(type, NarrowType) else value
+
+
+def tensors_in(items: Sequence[Item]) -> list[Value]:
+    tensors: list[Value] = []
+    for item in items:
+        if isinstance(item, TensorList | Appended):
+            tensors += item.tensors
+        elif not isinstance(item, Absent):
+            tensors.append(item if isinstance(item, Value) else item.value)
+    return tensors
+
+
+def structure_of(items: Sequence[Item]) -> list[Item]:
+    """Equal for two lists if one's tensors can stand in for the other's."""
+    return with_tensors(items, [_BLANK] * len(tensors_in(items)))
+
+
+def with_tensors(items: Sequence[Item], tensors: Sequence[Value]) -> list[Item]:
+    """The inverse of `tensors_in`."""
+    supply = iter(tensors)
+
+    def refill(item: Item) -> Item:
+        if isinstance(item, TensorList | Appended):
+            return replace(item, tensors=tuple(next(supply) for _ in item.tensors))
+        if isinstance(item, Narrow | Stacked):
+            return replace(item, value=next(supply))
+        return item if isinstance(item, Absent) else next(supply)
+
+    return list(map(refill, items))

@@ -48,7 +48,8 @@ class TensorStore:
         bits = element.bits if isinstance(element, NarrowType) else 8 * element.itemsize
         needed = (count * bits + 7) // 8
         data = self._external(proto, needed) if proto.data_location == _EXTERNAL else self._internal(proto, element)
-        require(len(data) == needed, f"{element.name}{list(shape)} needs {needed} bytes, but {len(data)} are stored")
+        if len(data) != needed:
+            raise InvalidModelError(f"{element.name}{list(shape)} needs {needed} bytes, but {len(data)} are stored")
         if isinstance(element, NarrowType):
             weights = Weights(
                 shape, element.carrier, lambda: element.values[unpack_bits(data, bits, count)].reshape(shape)

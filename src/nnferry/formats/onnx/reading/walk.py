@@ -10,7 +10,7 @@ from typing import Any
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.onnx.reading.body import Body, Continuation, give_results
-from nnferry.formats.onnx.reading.branches import Side, fork, only_side_that_runs
+from nnferry.formats.onnx.reading.branches import ForkError, Side, fork, only_side_that_runs
 from nnferry.formats.onnx.reading.items import Absent, Item, Narrow, RankError
 from nnferry.formats.onnx.reading.model import LimitError, Model, check_depth, domain_name, opsets_of
 from nnferry.formats.onnx.reading.plan import Plan, Step
@@ -70,11 +70,11 @@ class Scope:
             try:
                 self._store(step, self._read_step(b, step))
             except UnsupportedError as error:
-                if not (isinstance(error, RankMismatchError) and step.node.op_type == "If" and not refused):
+                if refused or not isinstance(error, ForkError):
                     reason = f"{step.node.op_type}: {str(error).removeprefix(source + ': ')}"
                     refused += error.refused if isinstance(error, RefusedNodesError) else [(reason, source)]
                     unknown.update(step.outputs)
-                elif (results := self._read_paths_apart(b, index, then)) is not None:
+                elif (results := self._read_paths_apart(b, index, error, then)) is not None:
                     return results
             except _NodeRankError as error:
                 if step.subplans and step.node.op_type != "If":  # a loop's body may never run
@@ -90,11 +90,10 @@ class Scope:
         b.source = caller
         return then(b, [self._look_up(name) or Absent() for name in self.plan.outputs])
 
-    def _read_paths_apart(self, b: Builder, index: int, then: Continuation) -> list[Item] | None:
-        """For an If whose results have no common type: the final results, or None if just the If has been read."""
-        step = self.plan.steps[index]
-        condition, branches = self._look_up(step.inputs[0]), self._attributes(step)
-        assert isinstance(condition, Value)
+    def _read_paths_apart(self, b: Builder, index: int, paths: ForkError, then: Continuation) -> list[Item] | None:
+        """For a node whose results have no one type: the final results, or None if just that node has been read."""
+        step, condition, bodies = self.plan.steps[index], paths.condition, paths.bodies
+        b.source = self.prefix + step.label
 
         def finish(b: Builder, results: list[Item]) -> list[Item]:
             rest = copy.copy(self)
@@ -105,9 +104,8 @@ class Scope:
         def side(body: Body) -> Side:
             return lambda b: body.read(b, (), finish)
 
-        bodies = branches["then_branch"], branches["else_branch"]
         sides = side(bodies[0]), side(bodies[1])
-        taken = only_side_that_runs(self.model, b, sides)
+        taken = only_side_that_runs(self.model, b, condition, sides)
         if taken is None:
             return fork(self.model, b, condition, sides)
         try:

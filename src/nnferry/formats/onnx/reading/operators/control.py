@@ -7,8 +7,16 @@ from collections.abc import Sequence
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reading.body import Body
-from nnferry.formats.onnx.reading.branches import choose, structure_of, tensors_in, with_tensors
-from nnferry.formats.onnx.reading.items import Appended, Item, Stacked, TensorList
+from nnferry.formats.onnx.reading.branches import ForkError, choose
+from nnferry.formats.onnx.reading.items import (
+    Appended,
+    Item,
+    Stacked,
+    TensorList,
+    structure_of,
+    tensors_in,
+    with_tensors,
+)
 from nnferry.formats.onnx.reading.operators.operands import axis_in, expect_integers, expect_rank_from, scalar
 from nnferry.formats.onnx.reading.registry import Ints, reads
 from nnferry.ir import BOOL, Builder, Dim, Shape, Value, require
@@ -28,7 +36,10 @@ _CHANGING_SEQUENCE = (
 @reads("If")
 def conditional(b: Builder, condition: Value, *, then_branch: Body, else_branch: Body) -> list[Item]:
     require(then_branch.output_count == else_branch.output_count, "its branches give different numbers of results")
-    return choose(b, condition, (then_branch, else_branch))
+    try:
+        return choose(b, condition, (then_branch, else_branch))
+    except RankMismatchError as error:
+        raise ForkError(str(error), condition, (then_branch, else_branch)) from None
 
 
 @reads("Loop")

@@ -27,7 +27,7 @@ def kernel_of(x: Value, weight: Value, declared: Ints) -> Ints:
     expect_rank_from(weight, 3, "the weights")
     expect_rank(x, weight.rank)
     kernel = tuple(static_size(size, "the shape of the weights") for size in weight.shape)[2:]
-    require(declared in ((), kernel), f"kernel_shape is {list(declared)}, but the weights are {weight.type}")
+    require(declared in ((), kernel), f"kernel_shape is {list(declared)}, but the weights have {list(kernel)}")
     return kernel
 
 

@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnferry.errors import UnsupportedError
+from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.onnx.reading.elements import unpack_bits
 from nnferry.formats.onnx.reading.items import Tensor
 from nnferry.formats.onnx.reading.operators import activations
-from nnferry.formats.onnx.reading.operators.fused import plus
+from nnferry.formats.onnx.reading.operators.fused import embed_layer_norm, plus
+from nnferry.formats.onnx.reading.operators.fused_attention import self_attention
 from nnferry.formats.onnx.reading.operators.matrices import gemm, matmul
 from nnferry.formats.onnx.reading.operators.operands import expect_floats, expect_rank_from
 from nnferry.formats.onnx.reading.operators.pooling import average_pool
@@ -175,6 +176,53 @@ def integer_matmul_to_float(
 def dynamic_matmul(b: Builder, x: Value, y: Value, y_scale: Value, y_zero: Value | None, bias: Value | None) -> Value:
     steps, scale, zero = dynamic_quantize(b, x)
     return integer_matmul_to_float(b, steps, y, scale, y_scale, zero, y_zero, bias)
+
+
+@reads("QAttention", domain=MICROSOFT)
+def attention(
+    b: Builder,
+    x: Value,
+    weights: Value,
+    bias: Value,
+    x_scale: Value,
+    weight_scale: Value,
+    mask: Value | None,
+    x_zero: Value | None,
+    weight_zero: Value | None,
+    past: Value | None,
+    *,
+    num_heads: int,
+    mask_filter_value: float = -10000.0,
+    scale: float = 0.0,
+    unidirectional: int = 0,
+) -> list[Value]:
+    operands = dequantized(b, x, x_scale, x_zero), dequantized(b, weights, weight_scale, weight_zero), bias, mask, past
+    return self_attention(
+        b,
+        *operands,
+        None,
+        None,
+        num_heads=num_heads,
+        mask_filter_value=mask_filter_value,
+        scale=scale,
+        unidirectional=unidirectional,
+    )
+
+
+@reads("QEmbedLayerNormalization", domain=MICROSOFT)
+def embed(
+    b: Builder, ids: Value, segment_ids: Value | None, *others: Value | None, node: Site, epsilon: float = 1e-12
+) -> list[Value]:
+    """The other inputs are five stored tensors, the mask, five scales and five zero points."""
+    require(len(others) == 16, f"it takes 18 inputs, not {2 + len(others)}")
+    words, positions, segments, scale, shift = (
+        stored and step and dequantized(b, stored, step, zero)
+        for stored, step, zero in zip(others[:5], others[6:11], others[11:], strict=True)
+    )
+    if not (words and positions and scale and shift):
+        raise InvalidModelError("one of its tables or scales is missing")
+    tables = words, positions, segments
+    return embed_layer_norm(b, ids, segment_ids, *tables, scale, shift, others[5], None, node=node, epsilon=epsilon)
 
 
 @reads("MatMulNBits", domain=MICROSOFT)

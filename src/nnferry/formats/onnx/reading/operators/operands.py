@@ -7,7 +7,7 @@ from typing import Any
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reading.items import RankError
-from nnferry.ir import INT64, Builder, Dim, DType, Value, dims, require
+from nnferry.ir import INT64, Builder, Dim, DType, ShapeError, Value, dims, require
 
 _LONGEST_LIST = 1 << 16
 
@@ -24,12 +24,14 @@ def expect_rank_from(x: Value, rank: int, what: str = "the input") -> None:
 
 def expect_floats(*values: Value | None) -> None:
     for value in values:
-        require(value is None or value.is_float, f"it takes floats, not {value and value.type}")
+        if value is not None and not value.is_float:
+            raise ShapeError(f"it takes floats, not {value.type}")
 
 
 def expect_integers(*values: Value | None) -> None:
     for value in values:
-        require(value is None or value.dtype.kind in "iu", f"it takes integers here, not {value and value.type}")
+        if value is not None and value.dtype.kind not in "iu":
+            raise ShapeError(f"it takes integers here, not {value.type}")
 
 
 def one_of(value: str, known: Collection[str], what: str) -> str:
@@ -59,7 +61,8 @@ def static_size(size: Dim, what: str) -> int:
 def entries(vector: Value, what: str, count: int | None = None) -> list[Any]:
     """A short list's numbers, with symbolic sizes and None for those that are not constant."""
     length = static_size(vector.size, f"the length of {what}")
-    require(vector.rank <= 1 and length <= _LONGEST_LIST, f"{what} must be a short list, not {vector.type}")
+    if vector.rank > 1 or length > _LONGEST_LIST:
+        raise ShapeError(f"{what} must be a short list, not {vector.type}")
     require(count is None or count == length, f"{what} must have {count} entries, not {length}")
     return vector.elements()
 

@@ -85,9 +85,11 @@ def erase(b: Builder, sequence: TensorList, position: Value | None) -> TensorLis
 @reads("SplitToSequence")
 def split_to_sequence(b: Builder, x: Value, split: Value | None, *, axis: int = 0, keepdims: int = 1) -> AnySequence:
     axis = axis_in(axis, x.rank)
-    if not isinstance(x.shape[axis], int) and (split is None or (split.rank == 0 and split.scalar() == 1)):
+    if split is not None and split.rank == 0 and split.scalar() == 1:
+        split = None  # PyTorch's unbind counts on keepdims still applying, as it does in ONNX Runtime
+    if split is None and not isinstance(x.shape[axis], int):
         rows = move_axis(b, x, axis, 0)
-        return Stacked(b.unsqueeze(rows, axes=[axis + 1]) if keepdims or split else rows)
+        return Stacked(b.unsqueeze(rows, axes=[axis + 1]) if keepdims else rows)
     if split is not None and split.rank:
         sizes = size_operands(b, split, "the split")
     else:

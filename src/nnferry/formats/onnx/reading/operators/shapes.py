@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from nnferry.errors import UnsupportedError
+from nnferry.formats.onnx.reading.body import Body
+from nnferry.formats.onnx.reading.branches import ForkError
 from nnferry.formats.onnx.reading.items import Item, RankError
 from nnferry.formats.onnx.reading.operators.operands import (
     axes_in,
@@ -44,7 +46,7 @@ def size(b: Builder, x: Value) -> Value:
 def reshape(b: Builder, x: Value, shape: Value, *, allowzero: int = 0) -> Value:
     sizes = size_operands(b, shape, "the shape")
     if not allowzero:
-        require(0 not in sizes[x.rank :], f"a 0 in the shape copies an axis that {x.type} does not have")
+        require(0 not in sizes[x.rank :], f"a 0 in the shape copies an axis beyond rank {x.rank}")
         sizes[: x.rank] = [_copied_if_zero(b, x, axis, size) for axis, size in enumerate(sizes[: x.rank])]
     if any(isinstance(size, Value) for size in sizes):
         return b.reshape(x, sizes)
@@ -75,9 +77,17 @@ def flatten(b: Builder, x: Value, *, axis: int = 1) -> Value:
 def squeeze(b: Builder, x: Value, axes: Value | None) -> Value:
     if axes is not None and (listed := constant_ints(axes, "the axes")):
         return b.squeeze(x, axes=sorted({axis_in(axis, x.rank) for axis in listed}))
-    if any(isinstance(size, Sym) and not dims.surely_different(size, 1) for size in x.shape):
-        raise UnsupportedError("without axes, the result's rank depends on dynamic sizes; pin them with --input")
-    return b.squeeze(x, axes=[axis for axis, size in enumerate(x.shape) if size == 1])
+    x = b.squeeze(x, axes=[axis for axis, size in enumerate(x.shape) if size == 1])
+    undecided = [axis for axis, size in enumerate(x.shape) if not dims.surely_different(size, 1)]
+    if not undecided:
+        return x
+    reason = "without axes, the result's rank depends on dynamic sizes; pin them with --input"
+    if len(undecided) > 1:
+        raise UnsupportedError(reason)
+    (axis,) = undecided
+    dropped = Body(lambda b, _, then: then(b, [b.gather(x, 0, axis=axis)]), 1, ())
+    kept = Body(lambda b, _, then: then(b, [x]), 1, ())
+    raise ForkError(reason, b.equal(x.shape[axis], 1), (dropped, kept))
 
 
 @reads("Unsqueeze", inputs_since=13)
