@@ -1,0 +1,1 @@
+"""The parts of the TFLite reader, which Circle's shares."""

@@ -1,0 +1,26 @@
+"""What a tensor of the file can hold while it is being read."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from nnferry.ir import Value
+
+
+@dataclass(frozen=True)
+class Complex:
+    """No target has complex numbers, so they are two real tensors."""
+
+    real: Value
+    imag: Value
+
+
+@dataclass(frozen=True)
+class Resource:
+    """The handle of a resource variable."""
+
+    name: str
+
+
+Item: TypeAlias = "Value | Complex | Resource"

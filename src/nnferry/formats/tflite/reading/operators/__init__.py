@@ -1,0 +1,1 @@
+"""One short function for each operator. Importing `everything` registers them all."""

@@ -1,0 +1,16 @@
+"""Register every operator."""
+
+from nnferry.formats.tflite.reading.operators import (  # noqa: F401
+    activations,
+    arithmetic,
+    control,
+    detection,
+    indexing,
+    matrices,
+    mediapipe,
+    recurrent,
+    reductions,
+    shapes,
+    signal,
+    windows,
+)

@@ -1,0 +1,34 @@
+"""The Fourier transform, and the ways from its complex result back to real numbers."""
+
+from __future__ import annotations
+
+from nnferry.formats.tflite.reading.items import Complex
+from nnferry.formats.tflite.reading.registry import reads
+from nnferry.ir import Builder, Value, require
+from nnferry.ops.signal import dft
+from nnferry.ops.tensorflow_forms import entries
+
+
+@reads("RFFT2D")
+def rfft_2d(b: Builder, x: Value, lengths: Value) -> Complex:
+    require(x.rank >= 2, f"it cannot transform two axes of {x.type}")
+    rows, columns = entries(b, lengths, "the lengths", 2)
+    spectrum = dft(b, b.unsqueeze(x, axes=[-1]), -2, length=columns, onesided=True)
+    if (rows, x.shape[-2]) != (1, 1):  # a 1-D transform is written with a unit axis
+        spectrum = dft(b, spectrum, -3, length=rows)
+    return Complex(*(b.squeeze(part, axes=[-1]) for part in b.emit("split", spectrum, axis=-1, sizes=(1, 1))))
+
+
+@reads("REAL")
+def real(b: Builder, x: Complex) -> Value:
+    return x.real
+
+
+@reads("IMAG")
+def imag(b: Builder, x: Complex) -> Value:
+    return x.imag
+
+
+@reads("COMPLEX_ABS")
+def magnitude(b: Builder, x: Complex) -> Value:
+    return b.sqrt(b.add(b.square(x.real), b.square(x.imag)))
