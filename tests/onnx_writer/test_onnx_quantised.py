@@ -103,3 +103,15 @@ def test_int8_inputs_and_outputs_beside_reshapes():
         return result, b.reshape(b.dequantize(result, params=other), [-1])
 
     written(build, [np.arange(-128, 128).astype(INT8)])
+
+
+def test_a_float_layer_between_quantised_ones_stays_float():
+    params = Quantization(np.float32(0.02), np.int64(128))
+    weight = noise(8, 8, 1, 1) / 4
+    weight[0, 0] = 500  # one scale for all weights would round the others to nothing
+
+    def build(b, x):
+        y = b.conv(b.dequantize(x, params=params), weight, strides=(1, 1), dilations=(1, 1), pads=(0, 0, 0, 0))
+        return b.dequantize(b.quantize(y, params=params, dtype=UINT8), params=params)
+
+    written(build, [(noise(1, 8, 4, 4) * 30 + 128).astype(UINT8)], tolerance=0.01, optimize=True)

@@ -5,6 +5,7 @@ int8 becomes uint8 by adding 128 to the integers and to the zero points, which c
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from nnferry.formats.onnx.writing.quantization import quantizes_natively
@@ -56,10 +57,20 @@ def unsigned_weights(b: Builder, node: Node) -> list[Value] | None:
     return reapply(b, node, x, weight, *node.inputs[2:])
 
 
+@TARGET.rewrites("conv", "conv_transpose", "linear")
+def keep_float_weights(b: Builder, node: Node) -> list[Value] | None:
+    """Between quantised layers the runtime would quantise float weights too. An op that changes nothing stops it."""
+    x, weight = node.inputs[:2]
+    stored = weight.made_by("dequantize")
+    is_float = weight.is_constant or (stored is not None and stored.attrs["params"] is None)
+    return reapply(b, node, b.maximum(x, -math.inf), *node.inputs[1:]) if is_float and _is_quantized(x) else None
+
+
 def _is_quantized(x: Value) -> bool:
     while node := x.made_by("reshape", "transpose", "squeeze", "unsqueeze", "slice", "max_pool"):
         x = node.inputs[0]
-    return x.made_by("dequantize") is not None
+    stored = x.made_by("dequantize")
+    return stored is not None and stored.attrs["params"] is not None
 
 
 def _has_compressed_weights(node: Node) -> bool:
