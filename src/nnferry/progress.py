@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -42,7 +43,7 @@ class Progress:
         from tqdm import tqdm
 
         layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
-        with tqdm(total=self._steps, leave=False, file=sys.stderr, bar_format=layout, dynamic_ncols=True) as bar:
+        with tqdm(total=self._steps, leave=False, file=sys.stderr, bar_format=layout, ncols=_width(), nrows=24) as bar:
             while True:
                 index, label, share_done = self._state
                 with suppress(OSError):  # a file that is being measured may just have been moved
@@ -50,3 +51,11 @@ class Progress:
                 bar.set_description_str(printable(label))
                 if self._finished.wait(_REFRESH_SECONDS):
                     return
+
+
+def _width() -> int:
+    """Some terminals report a size of zero, and tqdm would then draw nothing."""
+    try:
+        return (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+    except OSError:
+        return 79

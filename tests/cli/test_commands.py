@@ -4,6 +4,7 @@ import dataclasses
 import io
 import json
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -158,6 +159,16 @@ def test_the_progress_bar_is_for_terminals_only(run, monkeypatch, is_terminal):
     monkeypatch.setattr(sys, "stderr", screen)
     assert main(["convert", "m.onnx", "-o", "a.mnn", "--no-verify"]) == 0
     assert "optimising for a.mnn" in screen.getvalue() if is_terminal else not screen.getvalue()
+
+
+def test_the_bar_shows_on_a_terminal_of_unknown_size(monkeypatch):
+    screen, terminal = os.openpty()
+    monkeypatch.setattr(progress, "DELAY_SECONDS", 0)
+    with os.fdopen(terminal, "w") as stream, os.fdopen(screen, "rb", 0) as shown:
+        monkeypatch.setattr(sys, "stderr", stream)
+        with progress.Progress(wanted=True):
+            assert select.select([shown], [], [], 20)[0]
+        assert b"0%|" in shown.read(4096)
 
 
 @pytest.mark.parametrize("command", [(), ("convert",), ("verify",), ("ops",)])

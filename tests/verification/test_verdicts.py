@@ -10,8 +10,11 @@ import pytest
 from support import TARGETS, Onnx, noise, single_op
 
 import nnferry
+from nnferry.formats.tflite.schema import SCHEMA as TFLITE
 from nnferry.verification import child, reference
 from nnferry.verification.runtimes import RUNTIMES, Request
+from nnferry.wire.flat_reader import read_root, to_tree
+from nnferry.wire.flat_writer import encode
 
 
 def network(middle=1, shape=(1, 3, 8, 8), norm=True, names=("x", "y")):
@@ -90,6 +93,19 @@ def test_a_model_that_amplifies_rounding_passes_with_a_remark(verify):
     assert verify(model(0.0), model(1.0)).status == "failed"
 
 
+def test_wrong_scores_do_not_hide_beside_large_boxes(verify):
+    def detector(gain):
+        m = Onnx()
+        x = m.input("x", noise(1, 4, 8), ["N", 4, 8])
+        scores = m.Sigmoid(m.Mul(x, gain), outputs=["scores"])
+        return m.output(m.Flatten(m.Concat(m.Mul(x, 640.0), scores, axis=1), outputs=["y"]))
+
+    assert verify(detector(1.0)).status == "verified"
+    result = verify(detector(1.0), detector(0.5))
+    assert result.status == "failed" and "diverges" in str(result.divergence)
+    assert result.divergence.layer.name in ("Mul_0_out0", "scores")
+
+
 def test_a_fault_that_shows_only_at_the_second_size_fails(verify):
     def model(axes):
         m = Onnx()
@@ -110,6 +126,34 @@ def test_another_converters_names_and_layout_are_allowed_for(verify):
     result = verify(network(), foreign, "tflite", {"io_layout": "nhwc"})
     assert "conv2" in str(result.divergence)
     assert "x as input_1" in result.warnings[0] and "channels-last" in result.warnings[2]
+
+
+def test_a_signature_pairs_tensors_that_are_in_another_order(tmp_path):
+    def model(names):
+        m = Onnx()
+        for name in names:
+            m.input(name, noise(4))
+        return m.output(m.Sub("a", "b", outputs=["y"]))
+
+    path = tmp_path / "foreign.tflite"
+    nnferry.convert(model("ba").save(tmp_path / "swapped.onnx"), path)
+    tree = to_tree(read_root(TFLITE, path.read_bytes()))
+    for tensor in tree["subgraphs"][0]["tensors"]:
+        tensor["name"] = f"serving_default_{tensor['name']}:0"
+    path.write_bytes(encode(TFLITE, tree).to_bytes())
+    report = nnferry.verify(model("ab").save(tmp_path / "source.onnx"), path)
+    assert report.verified and report.targets[0].verification.warnings == []
+
+
+@pytest.mark.parametrize(("sign", "status"), [(1, "verified"), (-1, "failed")])
+def test_a_compressed_file_gets_a_wider_tolerance(verify, sign, status):
+    def model(weights):
+        m = Onnx()
+        return m.output(m.MatMul(m.input("x", noise(4, 64)), weights(m), outputs=["y"]))
+
+    steps = np.int8(sign * np.round(noise(64, 64) * 20))
+    result = verify(model(lambda m: noise(64, 64)), model(lambda m: m.DequantizeLinear(steps, 0.05)))
+    assert result.status == status and result.outputs[0].tolerance == 0.1 and result.outputs[0].error > 1e-3
 
 
 def test_the_cuts_and_pins_of_an_existing_file_are_worked_out(verify):

@@ -20,11 +20,12 @@ from nnferry.source import Source
 from nnferry.verification import judge
 from nnferry.verification.candidate import Candidate
 from nnferry.verification.child import Child, RunError
-from nnferry.verification.compare import EXACT, tolerance_for
+from nnferry.verification.compare import APPROXIMATE_GELU, EXACT, tolerance_for
 from nnferry.verification.feeds import given_feeds, nudged
 from nnferry.verification.layers import first_divergence, layer_errors
 from nnferry.verification.outline import read_outline
 from nnferry.verification.pairing import pair
+from nnferry.verification.parts import part_scales, rescaled
 from nnferry.verification.reference import Evaluator, Reference, Sample, SourceRuntime, sample_for, seeded_samples
 from nnferry.verification.runtimes import RUNTIMES, Tensors
 from nnferry.verification.sizes import Sizes
@@ -174,18 +175,22 @@ class Verifier:
         return tolerance_for(self._graph, formats, file.outline.compression, self._settings.approximate)
 
     def _checks(self, file: Candidate, child: Child, sample: Sample, result: Verification) -> dict[str, OutputCheck]:
-        got, tolerance = file.run(child, sample.feeds), self._tolerance(file)
+        tolerance = self._tolerance(file)
+        # Quantisation puts a joined output's parts on one scale, so only float models are judged part by part.
+        scales = part_scales(self._graph, sample.feeds, sample.expected) if tolerance <= APPROXIMATE_GELU else {}
+        sample = replace(sample, expected=rescaled(sample.expected, scales))
+        got = rescaled(file.run(child, sample.feeds), scales)
         checks = self._judged(got, sample, tolerance)
         if file.format == "mnn" and self._settings.tolerance is None and _failed(checks):
-            got = replace(file, plain_kernels=True).run(child, sample.feeds)
+            got = rescaled(replace(file, plain_kernels=True).run(child, sample.feeds), scales)
             plain = self._judged(got, sample, tolerance)
             checks |= {name: judge.excuse_winograd(checks[name], plain[name]) for name in _failed(checks)}
         if self._settings.tolerance is None and _failed(checks):
-            answers = self._nudged_answers(sample)
+            answers = [rescaled(answer, scales) for answer in self._nudged_answers(sample)]
             for name in _failed(checks):
                 moved, want = [answer[name] for answer in answers], sample.expected[name]
                 checks[name] = judge.excuse_rounding(checks[name], self._values[name], got[name], want, moved)
-        if _failed(checks) and (ours := self._second_opinion(sample)):
+        if _failed(checks) and (ours := rescaled(self._second_opinion(sample), scales)):
             references = self._judged(ours, sample, tolerance)
             against_ours = self._judged(got, replace(sample, expected=ours), tolerance)
             for name in _failed(checks):

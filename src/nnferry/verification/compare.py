@@ -15,9 +15,9 @@ APPROXIMATE_GELU = 5e-3
 # By how the file's weights are stored, when that is coarser than the source's.
 COMPRESSED = {"fp16": 2e-2, "w8": 0.1, "int8": 0.25, "w4": 0.5}
 QUANTIZED_SOURCE = 0.15  # integer kernels round differently from each other, and from float arithmetic
+SMALLEST_SCALE = 1e-4  # no output counts as smaller than this
 
-_SMALLEST_SCALE = 1e-4
-_STANDS_FOR_INFINITY = 1e30
+STANDS_FOR_INFINITY = 1e30
 _SQUASHING_OPS = ("softmax", "sigmoid", "tanh", "hard_sigmoid")
 
 
@@ -34,16 +34,16 @@ def difference(got: Array, want: Array, *, quantized: bool = False) -> Differenc
         return Difference(share, share)
     steps = 2.0 ** (8 * want.dtype.itemsize) - 1 if want.dtype.kind != "f" else None
     got, want = got.astype(np.float64).ravel(), want.astype(np.float64).ravel()
-    infinite, finite = np.abs(want) >= _STANDS_FOR_INFINITY, np.abs(want) < _STANDS_FOR_INFINITY
-    if not (np.all(got[infinite] * np.sign(want[infinite]) >= _STANDS_FOR_INFINITY) and np.isfinite(got[finite]).all()):
+    infinite, finite = np.abs(want) >= STANDS_FOR_INFINITY, np.abs(want) < STANDS_FOR_INFINITY
+    if not (np.all(got[infinite] * np.sign(want[infinite]) >= STANDS_FOR_INFINITY) and np.isfinite(got[finite]).all()):
         return Difference(np.inf, np.inf)
     if not finite.any():
         return Difference(0.0, 0.0)
     want = want[finite]
     gaps = np.abs(got[finite] - want)
     with np.errstate(over="ignore"):
-        largest = gaps.max() / (steps or max(np.abs(want).max(), _SMALLEST_SCALE))
-        typical = np.sqrt(np.mean(gaps**2)) / (steps or max(np.sqrt(np.mean(want**2)), _SMALLEST_SCALE))
+        largest = gaps.max() / (steps or max(np.abs(want).max(), SMALLEST_SCALE))
+        typical = np.sqrt(np.mean(gaps**2)) / (steps or max(np.sqrt(np.mean(want**2)), SMALLEST_SCALE))
     return Difference(float(largest), float(typical))
 
 
@@ -89,7 +89,7 @@ def is_saturated(array: Array, value: Value) -> bool:
         margin = 5 * EXACT
         at_limit = np.minimum(np.abs(numbers), np.abs(np.abs(numbers) - 1)) < margin
         return bool(at_limit.all() and (np.abs(numbers).max() > 1 - margin or array.size == 1))
-    return bool(np.abs(numbers).max() < _SMALLEST_SCALE * EXACT)
+    return bool(np.abs(numbers).max() < SMALLEST_SCALE * EXACT)
 
 
 def _origin(value: Value, skipped: tuple[str, ...]) -> str | None:

@@ -14,6 +14,7 @@ from nnferry.report import Divergence, Layer
 from nnferry.verification.candidate import Candidate
 from nnferry.verification.child import Child, RunError
 from nnferry.verification.compare import EXACT, difference, is_quantized
+from nnferry.verification.parts import JOINING_OPS
 from nnferry.verification.reference import Evaluator, Reference, Sample
 from nnferry.verification.runtimes import Tensors
 
@@ -47,8 +48,10 @@ def first_divergence(
     by_value = {values[layer.name]: layer for layer in layers}
     compared = {value for value, layer in by_value.items() if layer.target_name is not None}
     agreeing = {value for value in compared if (error := by_value[value].error) is not None and error <= tolerance}
-    suspects = _upstream([values[name] for name in outputs if name in values], agreeing)
-    first = next((value for value in by_value if value in compared and value in suspects), None)
+    # A joined tensor can agree as a whole while a small part of it is wrong.
+    barriers = {value for value in agreeing if not value.made_by(*JOINING_OPS)}
+    suspects = _upstream([values[name] for name in outputs if name in values], barriers) & (compared - agreeing)
+    first = next((value for value in by_value if value in suspects), None)
     if first is None:
         return None
     hidden = _upstream([first], compared - {first}) - {first}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ class Outline:
     outputs: list[str]
     ops: int
     compression: str | None  # "fp16", "w8", "w4" or "int8"
+    aliases: dict[str, str] = field(default_factory=dict)  # what a TFLite signature calls each tensor
 
 
 def read_outline(path: Path, format: str) -> Outline:
@@ -98,7 +99,14 @@ def _tflite(model: Any) -> Outline:
     is_int8 = any(is_coarse(t) and t.type != "FLOAT16" for op in operators for t in _picked(tensors, op.outputs))
     stored = [tensor.type for graph in graphs for tensor in _listed(graph.tensors) if is_coarse(tensor)]
     outputs = [tensor.name or "" for tensor in _picked(tensors, graphs[0].outputs)]
-    return Outline(inputs, outputs, len(operators), _coarsest(is_int8, stored))
+    aliases = {
+        tensor.name: entry.name
+        for signature in _listed(model.signature_defs)
+        if signature.subgraph_index == 0
+        for entry in _listed(signature.inputs) + _listed(signature.outputs)
+        for tensor in _picked(tensors, [entry.tensor_index])
+    }
+    return Outline(inputs, outputs, len(operators), _coarsest(is_int8, stored), aliases)
 
 
 def _mnn(net: Any) -> Outline:

@@ -66,8 +66,8 @@ def _likely_options(source: Source, outline: Outline, format: str) -> Iterator[R
 
 def _matched(source: Source, graph: Graph, file: Candidate, channels_last: bool, *, by_position: bool) -> Pair:
     names = [value.name or "" for value in graph.inputs]
-    inputs = _names(names, list(file.outline.inputs), "inputs", file, by_position)
-    outputs = _names(graph.output_names, file.outline.outputs, "outputs", file, by_position)
+    inputs = _own_names(names, list(file.outline.inputs), "inputs", file, by_position)
+    outputs = _own_names(graph.output_names, file.outline.outputs, "outputs", file, by_position)
     file = replace(file, inputs=inputs, outputs=outputs)
     turned = file.with_channels_last(graph, source.format)
     if channels_last:
@@ -81,6 +81,17 @@ def _matched(source: Source, graph: Graph, file: Candidate, channels_last: bool,
             raise error from None
     turned.warnings.append("the file's images are channels-last (NHWC), unlike the source's")
     return Pair(source, graph, turned, pinned)
+
+
+def _own_names(
+    wanted: Sequence[str], found: Sequence[str], what: str, file: Candidate, by_position: bool
+) -> dict[str, str]:
+    """The source's name may be the file's own, that without `:0`, or the one in its signature."""
+    known_as = {}
+    for own in found:
+        forms = (own, file.outline.aliases.get(own, own), own.removesuffix(":0"))
+        known_as[next((form for form in forms if form in wanted), own)] = own
+    return {name: known_as[form] for name, form in _names(wanted, list(known_as), what, file, by_position).items()}
 
 
 def _names(
