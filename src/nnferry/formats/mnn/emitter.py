@@ -27,6 +27,7 @@ Parameters = tuple[str, Table] | None
 TARGET: Target[Emitter] = Target("MNN")
 
 _SHARED_ELEMENTS = 64
+_REPEATED = ("Shape", "GatherV2", "Unsqueeze", "ConvertTensor", "BroadcastTo")  # by kernels, on the same operands
 _NO_TRAIL = Trail()
 
 
@@ -49,7 +50,7 @@ class Emitter:
         self._plain: dict[Value, Tensor] = {}
         self._packed: dict[Value, Tensor] = {}
         self.trails: dict[Value, Trail] = {}
-        self._small_constants: dict[object, Tensor] = {}
+        self._shared: dict[object, Tensor] = {}
 
     def add_many(self, count: int, kind: str, parameters: Parameters, *inputs: Tensor) -> list[Tensor]:
         """Append an operator with this many results."""
@@ -67,7 +68,12 @@ class Emitter:
         return outputs
 
     def add(self, kind: str, parameters: Parameters, *inputs: Tensor) -> Tensor:
-        return self.add_many(1, kind, parameters, *inputs)[0]
+        if kind not in _REPEATED:
+            return self.add_many(1, kind, parameters, *inputs)[0]
+        key = (kind, repr(parameters), inputs)
+        if key not in self._shared:
+            self._shared[key] = self.add_many(1, kind, parameters, *inputs)[0]
+        return self._shared[key]
 
     def define(self, value: Value, tensor: Tensor, packed: bool = False) -> None:
         (self._packed if packed else self._plain)[value] = tensor
@@ -127,9 +133,9 @@ class Emitter:
         """A small constant, shared with every equal one."""
         data = carried(data)
         key = (data.dtype, data.shape, data.tobytes())
-        if key not in self._small_constants:
-            self._small_constants[key] = self._blob(Weights.of(data))
-        return self._small_constants[key]
+        if key not in self._shared:
+            self._shared[key] = self._blob(Weights.of(data))
+        return self._shared[key]
 
     def ints(self, numbers: int | Sequence[int]) -> Tensor:
         return self.array(np.array(numbers, np.int64))

@@ -7,6 +7,7 @@ axes were really swapped. Where that could be wrong, a real copy must part the t
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -47,6 +48,7 @@ def _has_area(shape: Shape) -> bool:
     return shape[1] != 1 and dims.product(shape[2:]) != 1
 
 
+@functools.lru_cache(maxsize=256)
 def _may_be_mistaken(transpose: Transpose, packed: Shape, packing: bool) -> bool:
     sizes, perm = transpose
     batch, channels, area = packed[0], packed[1], dims.product(packed[2:])

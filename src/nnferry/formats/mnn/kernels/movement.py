@@ -8,7 +8,7 @@ from nnferry.formats.mnn.emitter import TARGET, Emitter, Tensor
 from nnferry.formats.mnn.fences import Trail
 from nnferry.formats.mnn.kernels.integers import EXACT_IN_FLOAT
 from nnferry.ir import INT32, Builder, Node, Value, dims
-from nnferry.ops.slicing import END, slice_extent
+from nnferry.ops.slicing import slice_extent
 
 WIDEST_PACK = 16  # channels to a vector, with AVX-512
 
@@ -79,40 +79,45 @@ def repeat(out: Emitter, node: Node) -> None:
 def strided_slice(out: Emitter, node: Node) -> None:
     """Forwards only: going backwards, StridedSlice clamps its end to the rank instead of the size."""
     x, packed = node.inputs[0], out.is_only_packed(node.inputs[0])
-    bounds = _constant_bounds(out, node) or _computed_bounds(out, node)
+    bounds = _static_bounds(out, node) or _computed_bounds(out, node)
     operands = out.tensor(x, packed), *bounds[:2], out.ints(node.attrs["axes"]), bounds[2]
     out.define(node.output, out.add("StridedSlice", ("StridedSliceParam", {"fromType": 1}), *operands), packed)
 
 
-def _constant_bounds(out: Emitter, node: Node) -> tuple[Tensor, Tensor, Tensor] | None:
+def _static_bounds(out: Emitter, node: Node) -> tuple[Tensor, Tensor, Tensor] | None:
     x, starts, ends = node.inputs
     firsts, lasts, steps = [], [], node.attrs["steps"]
     for axis, start, end, step in zip(node.attrs["axes"], starts.elements(), ends.elements(), steps, strict=True):
         first, count = slice_extent(x.shape[axis], start, end, step) or (None, None)
-        if isinstance(first, int) and isinstance(count, int) and count > 0:
-            start, end = first, first + (count - 1) * step + 1
-        elif not (isinstance(start, int) and isinstance(end, int) and min(start, end) >= 0 and step == 1):
+        if not (isinstance(first, int) and isinstance(count, int) and count > 0):
             return None
-        firsts.append(min(start, END))
-        lasts.append(min(end, END))
+        firsts.append(first)
+        lasts.append(first + (count - 1) * step + 1)
     return out.ints(firsts), out.ints(lasts), out.ints(steps)
 
 
 def _computed_bounds(out: Emitter, node: Node) -> tuple[Tensor, Tensor, Tensor]:
     """StridedSlice wraps a bound below -size a second time, and takes one element of an empty range with a step."""
-    x, starts, ends = node.inputs
-    sizes = out.add("GatherV2", None, out.shape(x), out.ints(node.attrs["axes"]))
+    (x, starts, ends), axes = node.inputs, node.attrs["axes"]
+
+    def sizes() -> Tensor:
+        return out.add("GatherV2", None, out.shape(x), out.ints(axes))
 
     def where_greater(left: Tensor, right: Tensor, then: Tensor, otherwise: Tensor) -> Tensor:
         return out.add("Select", None, out.binary("GREATER", left, right), then, otherwise)
 
-    def clamped(bound: Tensor) -> Tensor:
-        zeros = out.ints([0] * len(node.attrs["axes"]))
-        bound = where_greater(zeros, bound, out.binary("ADD", bound, sizes), bound)
-        return where_greater(bound, sizes, sizes, where_greater(bound, zeros, bound, zeros))
+    def from_start(bounds: Value) -> Tensor:
+        tensor = out.plain(bounds)
+        if all(bound is not None and dims.surely_le(0, bound) for bound in bounds.elements()):
+            return tensor
+        zeros = out.ints([0] * len(axes))
+        tensor = where_greater(zeros, tensor, out.binary("ADD", tensor, sizes()), tensor)
+        return where_greater(tensor, zeros, tensor, zeros)
 
-    first, last, steps = clamped(out.plain(starts)), clamped(out.plain(ends)), out.ints(node.attrs["steps"])
-    return first, last, where_greater(last, first, steps, out.ints(1)) if max(node.attrs["steps"]) > 1 else steps
+    first, last, steps = from_start(starts), from_start(ends), out.ints(node.attrs["steps"])
+    if max(node.attrs["steps"]) > 1:
+        steps = where_greater(where_greater(last, sizes(), sizes(), last), first, steps, out.ints(1))
+    return first, last, steps
 
 
 def _pads_natively(node: Node) -> bool:
