@@ -163,3 +163,22 @@ def test_a_loop_whose_body_does_not_suit_a_size_that_skips_it():
 
     feeds = [{"x": noise(1, 1, 1, width)} for width in (1, 9, 2)]
     check(lambda b, x: loop(b, b.less(4, b.value(x.shape[3])), [x], body), feeds, {"x": (1, 1, 1, "W")})
+
+
+def test_branches_whose_sizes_agree_at_first_and_then_differ():
+    def build(b, x, y, flag):
+        return branch(b, flag, lambda b: [b.neg(x)], lambda b: [b.abs(y)])
+
+    feeds = [{"x": noise(size), "y": noise(2), "flag": True} for size in (2, 5000, 2, 9000)]
+    check(build, feeds, {"x": ("N",)})
+
+
+def test_a_loop_variable_grows_from_empty():
+    def build(b, x, count):
+        def body(b, carried):
+            left = b.sub(carried[0], 1)
+            return b.greater(left, 0), [left, b.concat(carried[1], x, axis=0)]
+
+        return loop(b, True, [count, np.zeros((0, 3), np.float32)], body)[1]
+
+    check(build, [{"x": noise(1, 3), "count": count} for count in (3, 1)])

@@ -10,6 +10,7 @@ from nnferry.formats.tflite.gpu import int32
 from nnferry.formats.tflite.gpu.audit import audit
 from nnferry.formats.tflite.gpu.target import BEFORE_LAYOUT as GPU_BEFORE_LAYOUT
 from nnferry.formats.tflite.gpu.target import GPU_TARGET
+from nnferry.formats.tflite.kernels.common import UINT64
 from nnferry.formats.tflite.kernels.matrices import has_constant_weights
 from nnferry.formats.tflite.placeholders import choose_placeholders
 from nnferry.formats.tflite.rewrites import empties, operands, unit_axes, windows
@@ -28,8 +29,6 @@ from nnferry.passes.rewrite import Rules, rewrite
 from nnferry.passes.tidy import tidy
 
 __all__ = ["TARGET", "lower", "write"]
-
-_TAKES_ANY_FLOAT = ("cast", "shape", "reshape", "squeeze", "unsqueeze", "transpose", "dequantize")
 
 _BEFORE_LAYOUT = Rules(empties.RULES, windows.BEFORE_LAYOUT)
 _BEFORE_LAYOUT.on("softmax", "log_softmax", "top_k")(operands.axis_last)
@@ -82,13 +81,19 @@ def _lower_for(
 
 
 def _compute_in_float32(graph: Graph) -> None:
-    nodes = (node for node in graph.all_nodes() if node.op not in _TAKES_ANY_FLOAT)
+    nodes = (node for node in graph.all_nodes() if not _takes_any_float(node))
     computed = {value.dtype for node in nodes for value in (*node.inputs, *node.outputs) if value is not None}
     found = [dtype for dtype in (FLOAT16, FLOAT64) if dtype in computed]
     if found:
         retype(graph, dict.fromkeys(found, FLOAT32), keep_interface=True)
         names = " and ".join(dtype.name for dtype in found)
         graph.note(f"{names} values are computed in float32; inputs and outputs keep their types")
+
+
+def _takes_any_float(node: Node) -> bool:
+    if node.op == "cast":
+        return UINT64 not in (node.inputs[0].dtype, node.output.dtype)
+    return node.op in ("shape", "reshape", "squeeze", "unsqueeze", "transpose", "dequantize")
 
 
 def _needs_its_axes(node: Node) -> bool:

@@ -1,4 +1,9 @@
-"""Branches and loops."""
+"""Branches and loops.
+
+The runtime has a static and a dynamic way to run each. It prepares every subgraph ahead, whether or not it will run,
+and picks the dynamic way if preparation meets a result that is sized while running. Where that choice would go wrong,
+a subgraph starts with such a result.
+"""
 
 from __future__ import annotations
 
@@ -10,13 +15,9 @@ from nnferry.ir import INT32, Graph, Node, TensorType, Value, constant, dims
 KERNELS: Kernels = Kernels("control")
 
 
-def _deferred(out: Emitter, graph: Graph) -> Subgraph:
-    """The runtime prepares a subgraph even if it will not run, and fails if the sizes do not suit it.
-
-    It stops at the first result that is sized while running, so a subgraph that is fussy about sizes starts with one.
-    """
+def _subgraph(out: Emitter, graph: Graph, prepared_late: bool) -> Subgraph:
     subgraph = out.subgraph(graph)
-    if constrains_sizes(graph):
+    if prepared_late:
         size, unused = Value(TensorType(INT32, (1,))), Value(TensorType(INT32, (dims.fresh(),)))
         gate = [Operator("CAST", [constant([True])], [size], {}), Operator("FILL", [size, ints(0)], [unused], {})]
         subgraph.operators[:0] = gate
@@ -25,15 +26,30 @@ def _deferred(out: Emitter, graph: Graph) -> Subgraph:
 
 @KERNELS.emits("if")
 def conditional(out: Emitter, node: Node) -> None:
-    then, otherwise = (_deferred(out, node.attrs[name]) for name in ("then", "otherwise"))
+    """Sizes must not fail the branch that is not taken. And a branch that has run the static way writes to freed
+    memory if, at other sizes, it runs the dynamic way.
+    """
+    branches = node.attrs["then"], node.attrs["otherwise"]
+    may_switch = not all(value.type.is_static for branch in branches for value in branch.outputs)
+    then, otherwise = (_subgraph(out, branch, may_switch or constrains_sizes(branch)) for branch in branches)
     out.op("IF", node.inputs, node.outputs, then_subgraph_index=then, else_subgraph_index=otherwise)
+
+
+def _may_pass_for_static(node: Node) -> bool:
+    """The runtime overlooks a variable whose first size goes from 0 to 1, or back."""
+    body = node.attrs["body"]
+    return any(
+        before.shape != after.shape
+        and not (dims.surely_le(1, start.shape[0]) and dims.surely_le(before.shape[0], after.shape[0]))
+        for start, before, after in zip(node.inputs[1:], body.inputs, body.outputs[1:], strict=False)
+    )
 
 
 @KERNELS.emits("while")
 def while_loop(out: Emitter, node: Node) -> None:
     """WHILE knows only variables, so the condition is one, and so is each captured value."""
-    flag = node.inputs[0]
-    body = out.subgraph(node.attrs["body"]) if flag.is_constant else _deferred(out, node.attrs["body"])
+    flag, graph = node.inputs[0], node.attrs["body"]
+    body = _subgraph(out, graph, _may_pass_for_static(node) or (not flag.is_constant and constrains_sizes(graph)))
     captured = body.inputs[len(node.outputs) :]
     body = Subgraph([Value(flag.type), *body.inputs], [*body.outputs, *captured], body.operators)
 

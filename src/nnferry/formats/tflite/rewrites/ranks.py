@@ -124,6 +124,8 @@ def _along_one_axis(b: Builder, node: Node, limit: int, must: bool) -> Results:
 
 def _reduction(b: Builder, node: Node, limit: int, must: bool) -> Results:
     (x,), axes = node.inputs, node.attrs["axes"]
+    if node.op == "reduce_mean" and not x.is_float:
+        return None  # each step would truncate; its expansion is a sum
     runs = _runs([(axis in axes,) for axis in range(x.rank)], [False] * x.rank)
     reduced = [index for index, run in enumerate(runs) if run[0] in axes]
     if len(runs) <= limit:

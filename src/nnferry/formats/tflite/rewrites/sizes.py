@@ -6,7 +6,7 @@ next node looks through, so whole chains of shape arithmetic end up without any.
 
 from __future__ import annotations
 
-from nnferry.formats.tflite.kernels.common import data_type
+from nnferry.formats.tflite.kernels.common import UINT64, data_type
 from nnferry.formats.tflite.rewrites.ranks import PORTABLE_RANK
 from nnferry.ir import INT32, INT64, OPS, Builder, Node, Value, dims
 from nnferry.passes.rewrite import Rules, reapply
@@ -49,7 +49,9 @@ def narrowed(b: Builder, value: Value) -> Value:
 @RULES.on("cast")
 def cast_of_widened(b: Builder, node: Node) -> Value | None:
     (x,) = node.inputs
-    return b.cast(narrowed(b, x), dtype=node.output.dtype) if x.dtype == INT64 and is_widened(x) else None
+    if x.dtype != INT64 or not is_widened(x) or node.output.dtype == UINT64:  # which only int64 leads to
+        return None
+    return b.cast(narrowed(b, x), dtype=node.output.dtype)
 
 
 @RULES.on(*_WITHIN_RANGE, *_ARITHMETIC, "div", "floor_div")
