@@ -60,7 +60,7 @@ def _rounded(b: Builder, x: Value, to: NarrowType, saturate: bool) -> Value:
     if not to.mantissa:
         raise UnsupportedError(f"casting to {to.name} is not supported")
     if saturate or not to.nan:
-        x = b.clip(x, low=-to.largest, high=to.largest)
+        x = b.where(b.is_nan(x), x, b.clip(x, low=-to.largest, high=to.largest))  # some runtimes clip NaN too
     # A logarithm that is off by one rounding is harmless: beside a power of two, either spacing rounds to it.
     lowest, highest = max(1 - to.bias, to.mantissa - 126), math.floor(math.log2(to.largest))
     size = b.clip(b.where(b.is_nan(x), 0, b.abs(x)), low=2.0**lowest, high=2.0**highest)
