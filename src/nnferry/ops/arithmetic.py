@@ -81,8 +81,8 @@ def _power_of_two(b: Builder, exponent: Value) -> Value:
     """With the wrap-around of the exponent's type, so 0 from its width on."""
     width = 8 * exponent.dtype.itemsize
     table = np.append(np.left_shift(1, np.arange(width, dtype=exponent.dtype)), exponent.dtype.type(0))
-    position = b.cast(b.minimum(exponent, width), dtype=INT32)
-    return b.gather(table, b.where(b.less(position, 0), width, position), axis=0)
+    position = b.where(b.less(exponent, 0), width, b.minimum(exponent, width))
+    return b.gather(table, b.cast(position, dtype=INT32), axis=0)
 
 
 @shift_right.expansion
