@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,7 @@ def _arguments(torch: Any, module: Any, examples: Any, specs: Mapping[str, Input
         raise UsageError(f"example_inputs do not fit {type(module).__name__}.forward: {error}") from None
     by_name = dict(bound) if args else kwargs
     paths = [path for path, leaf in pytree.tree_flatten_with_path(by_name)[0] if isinstance(leaf, torch.Tensor)]
-    own = ["_".join(str(next(iter(vars(key).values()))) for key in path).lower() for path in paths]
+    own = ["_".join(re.findall(r"\w+", pytree.keystr(path))).lower() for path in paths]
     names = iter(input_names(own, list(specs), len(own)))
     dynamic = torch.export.ShapesCollection()
 

@@ -150,8 +150,9 @@ class Machine:
             return self._views(overload.memory, args[0].place, contents[0], result, compute, reordered)
         dense = overload.memory == "dense" or placement.get("memory_format") == 0 or all(x.ordered for x in operands)
         result = self._wrap(result, dense and not reordered)
-        if overload.memory == "same" and reordered:
-            self.heap.doubt(result.place, args[0].place)
+        if overload.memory == "shared" or (overload.memory == "same" and reordered):
+            for tensor, place in zip(leaves(result), operands, strict=False):
+                self.heap.doubt(tensor.place, place)
         return result
 
     def _select(self, name: str, contents: list[Any], named: dict[str, Any]) -> tuple[Overload, Callable[..., Any]]:

@@ -125,6 +125,7 @@ class Table:
         "view" shares the first argument's memory, and "permuted" does so with strides in another order.
         "unviewable" and "strided" are views unless the strides force a copy (reshape, contiguous).
         "same" is the first argument itself whenever the function returns that. "dense" is new and contiguous.
+        "shared" results may each share the memory of the operand in the same position.
         """
 
         def register(function: Function) -> Function:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -34,6 +35,7 @@ SCALAR_OPS: dict[str, Callable[..., Any]] = {
     "__lshift__": lambda x, y: x << min(y, 64),
     "div": operator.truediv,
     "pow": math.pow,
+    "int_pow": pow,
     "round": lambda x: float(round(x)),
     "min": min,
     "max": max,
@@ -45,6 +47,11 @@ _TENSOR_NAMES = {"floordiv": "floor_divide", "min": "minimum", "max": "maximum",
 
 
 def apply_scalar(b: Builder, name: str, args: Sequence[Any]) -> Any:
+    if name == "int_pow":  # Python's own **, which keeps integers whole; TorchScript's never does
+        base, exponent = args[0], args[-1]
+        if result_type(base) != INT64 or type(exponent) is not int or not 0 <= exponent <= 64:
+            return apply_scalar(b, "pow", args)
+        return functools.reduce(lambda total, _: apply_scalar(b, "mul", [total, base]), range(exponent), 1)
     if not any(isinstance(item, Sym | Number) for item in args):
         return _apply_now(b, name, args)
     if name in _SYMBOLIC and len(args) == 2 - (name == "neg") and all(type(item) in (int, Sym) for item in args):

@@ -205,6 +205,11 @@ def copysign(b: Builder, x: Value, other: Term) -> Value:
     return b.where(b.less(b.add(other, b.div(1, other)), 0), b.neg(b.abs(x)), b.abs(x))  # 1 / -0 is negative
 
 
+@aten("heaviside")
+def heaviside(b: Builder, x: Value, at_zero: Value) -> Value:
+    return b.where(b.equal(x, 0), at_zero, b.cast(b.greater(x, 0), dtype=x.dtype))
+
+
 @aten("lerp")
 def lerp(b: Builder, x: Value, end: Value, weight: Term) -> Value:
     x, end, weight = floats(b, x, end, weight)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from nnferry.errors import UnsupportedError
@@ -77,6 +78,13 @@ def conjugate(b: Builder, x: Complex) -> Complex:
 @aten("exp")
 def exponential(b: Builder, x: Complex) -> Complex:
     return polar(b, b.exp(x.real), x.imag)
+
+
+@aten("pow")
+def whole_power(b: Builder, x: Complex, exponent: int) -> Complex:
+    if not 0 < exponent <= 16:
+        raise UnsupportedError("a complex tensor can be raised only to a small positive integer")
+    return functools.reduce(functools.partial(_multiply, b), [x] * exponent)
 
 
 @aten("resolve_conj", memory="same")

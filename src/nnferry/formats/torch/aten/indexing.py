@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from nnferry.errors import UnsupportedError
+from nnferry.formats.torch.aten.promotion import as_type
 from nnferry.formats.torch.aten.table import (
     add_sizes,
     as_size,
     at_least_1d,
     aten,
 )
-from nnferry.formats.torch.overloads import Indices, Size
+from nnferry.formats.torch.overloads import Indices, Scalar, Size
 from nnferry.ir import (
     BOOL,
     INT64,
@@ -169,3 +170,10 @@ def index(b: Builder, x: Value, indices: Indices) -> Value:
     axes, flat = linear_index(b, x, indices)
     order, start = gathered_order(x, axes)
     return b.gather(merge_axes(b, b.transpose(x, perm=order), start, len(axes)), flat, axis=start)
+
+
+@aten("_unsafe_masked_index")
+def masked_index(b: Builder, x: Value, mask: Value, indices: Indices, fill: Scalar) -> Value:
+    pairs = zip(indices, x.shape, strict=False)
+    clamped = [each and b.minimum(b.maximum(each, -size), size - 1) for each, size in pairs]
+    return b.where(mask, index(b, x, clamped), as_type(b, fill, x.dtype))

@@ -14,6 +14,7 @@ from nnferry.formats.torch.aten.promotion import (
     filled,
     promote,
 )
+from nnferry.formats.torch.aten.shapes import atleast_3d
 from nnferry.formats.torch.aten.table import (
     add_sizes,
     as_size,
@@ -80,6 +81,11 @@ def vstack(b: Builder, tensors: Tensors) -> Value:
     return cat(b, [with_rank(b, x, 2) for x in tensors])
 
 
+@aten("dstack")
+def dstack(b: Builder, tensors: Tensors) -> Value:
+    return cat(b, [atleast_3d(b, x) for x in tensors], 2)
+
+
 @aten("column_stack")
 def column_stack(b: Builder, tensors: Tensors) -> Value:
     return cat(b, [b.unsqueeze(x, axes=range(x.rank, 2)) for x in tensors], 1)
@@ -134,6 +140,13 @@ def split_evenly(b: Builder, x: Value, sections: int, dim: int = 0) -> list[Valu
 @aten("tensor_split", memory="view")
 def split_at(b: Builder, x: Value, indices: Sizes, dim: int = 0) -> list[Value]:
     return [slice_tensor(b, x, dim, start, end) for start, end in itertools.pairwise([None, *indices, None])]
+
+
+@aten("tensor_split", memory="view")
+def split_by_tensor(b: Builder, x: Value, where: Value, dim: int = 0) -> list[Value]:
+    if not where.rank:
+        return split_evenly(b, x, static(as_size(b, where), "the number of parts"), dim)
+    return split_at(b, x, [as_size(b, select(b, where, 0, i)) for i in range(_part_count(where.size))], dim)
 
 
 @aten("unbind", memory="view")

@@ -20,6 +20,7 @@ from nnferry.ir import (
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.einsum import einsum
 from nnferry.ops.matrices import numpy_matmul
+from nnferry.ops.movement import reshape_to, with_rank
 
 
 @aten("matmul", "mm", "bmm", "mv", "dot", "vdot", "linalg_matmul", memory="dense")
@@ -53,6 +54,19 @@ def addbmm(b: Builder, x: Value, left: Value, right: Value, *, beta: Scalar = 1,
 @aten("outer", "ger", memory="dense")
 def outer(b: Builder, x: Value, other: Value) -> Value:
     return b.mul(*promote(b, b.unsqueeze(x, axes=[1]), other))
+
+
+@aten("inner", memory="dense")
+def inner(b: Builder, x: Value, other: Value) -> Value:
+    return tensordot(b, x, other, [-1], [-1]) if x.rank and other.rank else b.mul(*promote(b, x, other))
+
+
+@aten("kron", memory="dense")
+def kron(b: Builder, x: Value, other: Value) -> Value:
+    rank = max(x.rank, other.rank)
+    x, other = (with_rank(b, each, rank) for each in promote(b, x, other))
+    product = b.mul(b.unsqueeze(x, axes=range(1, 2 * rank, 2)), b.unsqueeze(other, axes=range(0, 2 * rank, 2)))
+    return reshape_to(b, product, [one * two for one, two in zip(x.shape, other.shape, strict=True)])
 
 
 @aten("einsum")

@@ -23,7 +23,7 @@ from nnferry.ir import (
     require,
 )
 from nnferry.ir.types import normalize_axis
-from nnferry.ops.movement import reshape_to, with_rank
+from nnferry.ops.movement import move_axis, reshape_to, with_rank
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.sorting import unique
 
@@ -100,6 +100,20 @@ def unique_slices(
 ) -> tuple[Value, Value, Value]:
     values, _, inverse, counts = unique(b, x, normalize_axis(dim, x.rank))
     return values, inverse, counts
+
+
+@aten("unique_consecutive")
+def unique_consecutive(
+    b: Builder, x: Value, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
+) -> tuple[Value, Value, Value]:
+    rows = b.flatten(x) if dim is None else move_axis(b, x, normalize_axis(dim, x.rank), 0)
+    places = b.range(0, rows.shape[0], 1)
+    differs = b.not_equal(rows, b.gather(rows, b.maximum(b.sub(places, 1), 0), axis=0))
+    opens = b.logical_or(b.flatten(b.reduce_any(differs, axes=range(1, rows.rank))), b.equal(places, 0))
+    starts, inverse = b.flatten(b.nonzero(opens)), b.sub(b.cumsum(b.cast(opens, dtype=INT64), axis=0), 1)
+    counts = b.sub(slice_axis(b, b.value([starts, rows.shape[0]]), 0, 1), starts)
+    values = move_axis(b, b.gather(rows, starts, axis=0), 0, dim or 0)
+    return values, reshape_to(b, inverse, x.shape) if dim is None else inverse, counts
 
 
 @aten("torchvision::nms")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from nnferry.errors import UnsupportedError
@@ -12,10 +13,11 @@ from nnferry.formats.torch.aten.promotion import (
     promote,
 )
 from nnferry.formats.torch.aten.table import (
+    add_sizes,
     aten,
     static,
 )
-from nnferry.formats.torch.overloads import Scalar, Term
+from nnferry.formats.torch.overloads import Scalar, Sizes, Term
 from nnferry.formats.torch.stored import COMPLEX, TYPE_NAMES
 from nnferry.formats.torch.values import Complex, Device, number
 from nnferry.ir import (
@@ -115,6 +117,12 @@ def choose_number(b: Builder, condition: Scalar, x: Scalar, other: Scalar) -> An
     return number(b.where(as_type(b, condition, BOOL), *promote(b, x, other)))
 
 
+@aten("sym_sum")
+def sum_of_sizes(b: Builder, sizes: Sizes) -> Any:
+    total = functools.reduce(functools.partial(add_sizes, b), sizes, 0)
+    return number(total) if isinstance(total, Value) else total
+
+
 @aten("sym_pos")
 def positive_number(b: Builder, x: Scalar) -> Scalar:
     return x
@@ -151,7 +159,7 @@ def type_as(b: Builder, x: Value, other: Value) -> Value:
     return b.cast(x, dtype=other.dtype)
 
 
-@aten("cpu", "cuda", "positive", "resolve_conj", "resolve_neg", "conj", "real", memory="same")
+@aten("cpu", "cuda", "positive", "resolve_conj", "resolve_neg", "conj", "conj_physical", "real", memory="same")
 def unchanged(b: Builder, x: Value) -> Value:
     return x
 

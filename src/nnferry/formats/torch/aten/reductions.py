@@ -112,6 +112,14 @@ def nansum(
     return reduce(b, "reduce_sum", accumulator(b, x, dtype), dim, keepdim)
 
 
+@aten("nanmean")
+def nanmean(
+    b: Builder, x: Value, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Value:
+    total = nansum(b, x, dim, keepdim, dtype=dtype)
+    return b.div(total, reduce(b, "reduce_sum", b.cast(b.logical_not(b.is_nan(x)), dtype=total.dtype), dim, keepdim))
+
+
 @aten("count_nonzero")
 def count_nonzero(b: Builder, x: Value, dim: Ints | None = None) -> Value:
     return reduce(b, "reduce_sum", b.cast(b.cast(x, dtype=BOOL), dtype=INT64), dim)

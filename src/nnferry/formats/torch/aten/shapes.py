@@ -29,7 +29,7 @@ from nnferry.ir import (
     require,
 )
 from nnferry.ir.types import broadcast_shapes
-from nnferry.ops.movement import along_axis, move_axis, reshape_to, with_rank
+from nnferry.ops.movement import along_axis, move_axis, reshape_to, stack, with_rank
 from nnferry.ops.slicing import slice_axis
 
 
@@ -100,6 +100,11 @@ def atleast_2d(b: Builder, x: Value) -> Value:
     return with_rank(b, x, 2)
 
 
+@aten("atleast_3d", memory="view")
+def atleast_3d(b: Builder, x: Value) -> Value:
+    return b.unsqueeze(with_rank(b, x, 2), axes=[2] * (x.rank < 3))
+
+
 @aten("permute", memory="permuted")
 @aten("permute_copy", memory="dense")
 def permute(b: Builder, x: Value, order: Ints) -> Value:
@@ -152,18 +157,24 @@ def expand_as(b: Builder, x: Value, other: Value) -> Value:
     return expand(b, x, other.shape)
 
 
-@aten("broadcast_tensors")
+@aten("broadcast_tensors", memory="shared")
 def broadcast_tensors(b: Builder, tensors: Tensors) -> list[Value]:
     return [expand(b, x, broadcast_shapes(*(each.shape for each in tensors))) for x in tensors]
 
 
-@aten("meshgrid")
+@aten("meshgrid", memory="shared")
 def meshgrid(b: Builder, tensors: Tensors, *, indexing: str | None = "ij") -> list[Value]:
     axes = list(range(len(tensors)))
     axes[:2] = axes[1::-1] if indexing == "xy" else axes[:2]
     return broadcast_tensors(
         b, [along_axis(b, b.flatten(x), axis, len(axes)) for x, axis in zip(tensors, axes, strict=True)]
     )
+
+
+@aten("cartesian_prod", memory="dense")
+def cartesian_prod(b: Builder, tensors: Tensors) -> Value:
+    require(tensors, "needs at least one vector")
+    return b.squeeze(stack(b, [b.flatten(x) for x in meshgrid(b, tensors)], 1), axes=[1] * (len(tensors) == 1))
 
 
 @aten("unfold", memory="permuted")

@@ -17,7 +17,7 @@ from nnferry.ir.types import format_shape
 _KEYWORD = 2
 _UNROLLED_ITERATIONS = 64
 _PYTHON_OPERATORS = {
-    "truediv": "div", "mod": "remainder", "and_": "__and__", "or_": "__or__", "lshift": "__lshift__",
+    "pow": "int_pow", "truediv": "div", "mod": "remainder", "and_": "__and__", "or_": "__or__", "lshift": "__lshift__",
     "rshift": "__rshift__", "pos": "sym_pos", "sym_not": "__not__", "not_": "__not__", "sym_int": "Int",
     "sym_float": "Float", "sym_max": "max", "sym_min": "min", "sym_sqrt": "sqrt", "_sym_sqrt": "sqrt",
 }  # fmt: skip

@@ -15,14 +15,16 @@ from nnferry.formats.torch.values import (
     SCALARS,
     Device,
     EnumMember,
+    LimitError,
     Number,
     Opaque,
     Pile,
+    Place,
     Tensor,
     number,
     opaque_in,
 )
-from nnferry.ir import INT64, Sym, Value
+from nnferry.ir import INT64, Builder, Sym, Value
 from nnferry.ops.gathering import wrap_indices
 from nnferry.ops.movement import stack
 
@@ -107,7 +109,10 @@ def item_at(m: Machine, items: Items | tuple[Any, ...] | str, index: Size) -> An
 
 @containers("__getitem__", "select")
 def pile_item(m: Machine, pile: Pile, index: Size) -> Tensor:
-    return m.heap.tensor(_row(m, pile.rows, index, 1))
+    def refuse_writes(b: Builder, rows: Value) -> Value:
+        raise LimitError(f"{m.b.source}: cannot write into an item of a list whose length depends on the data")
+
+    return m.heap.view(Place(pile.rows), pile.rows, _row(m, pile.rows, index, 1), refuse_writes, True, None)
 
 
 def _row(m: Machine, rows: Value, index: Size, spare: int) -> Value:
