@@ -1,14 +1,12 @@
 """Seeded graphs of one op, with random attributes, types, ranks and dynamic sizes."""
 
-import itertools
 import random
 
 import numpy as np
+from random_graphs import chains, control, formulas
 
-from nnferry.ops.control import branch, loop
-from nnferry.ops.movement import move_axis
 from nnferry.ops.resize import COORDINATES, ROUNDINGS
-from nnferry.ops.slicing import PAD_MODES, slice_axis
+from nnferry.ops.slicing import PAD_MODES
 
 INTEGERS = ["int32", "int32", "int64", "int64", "int8", "uint8", "int16", "uint16", "uint32", "uint64"]
 NUMBERS = ["float32"] * 8 + INTEGERS
@@ -145,7 +143,8 @@ def reduction(c):
     small = name == "mean" and dtype != "float32"
     c.input(shape, dtype, (lambda s: c.rng.integers(-9 * dtype.startswith("i"), 99, s)) if small else None)
     axes = c.pick.sample(range(len(shape)), c.pick.randint(1, min(len(shape), 5)))
-    return lambda b, x: b.emit(f"reduce_{name}", x, axes=axes)
+    dropped = c.pick.choice([axes, []])
+    return lambda b, x: b.squeeze(b.emit(f"reduce_{name}", x, axes=axes)[0], axes=dropped)
 
 
 def along_axis(c):
@@ -323,79 +322,7 @@ def blocks(c):
     return build
 
 
-def control(c):
-    shape, dtype = c.shape(1)[:4], c.pick.choice(["float32", "float32", "int32", "int64"])
-    c.input(shape, dtype, lambda s: c.rng.integers(-3, 4, s))
-    c.input([], "int64", lambda _: c.pick.randint(0, 3))
-    kinds = [c.pick.randrange(7) for _ in range(4)]
-
-    def step(b, kind, x, y, n):
-        return [
-            lambda: y,
-            lambda: x,
-            lambda: b.add(y, y),
-            lambda: b.concat(y, x, axis=0),
-            lambda: slice_axis(b, b.concat(y, x, x, axis=0), 0, 1 - c.least, n if c.least == 0 else None),
-            lambda: branch(b, b.less(n, 2), lambda b: [step(b, kinds[2] % 5, x, y, n)], lambda b: [b.neg(y)])[0],
-            lambda: repeat(b, [kinds[3] % 6], x, y, n)[0],
-        ][kind]()
-
-    def repeat(b, own, x, y, n):
-        def body(b, carried):
-            left = b.sub(carried[0], 1)
-            return b.greater(left, 0), [
-                left,
-                *(step(b, k, x, v, left) for k, v in zip(own, carried[:0:-1], strict=True)),
-            ]
-
-        return loop(b, b.greater(n, 0), [n, *[y] * len(own)], body)[1:]
-
-    return lambda b, x, n: [*repeat(b, kinds[:2], x, x, n), b.abs(step(b, 5, x, x, n))]
-
-
-def chains(c):
-    """Delegated and plain operators in turn, so that sizes must pass between XNNPACK's partitions."""
-    count = c.pick.choice([1, 2])
-    c.input([c.size(high=2), 4, *(c.size(6, 10) for _ in range(count))])
-    weight, mixer = c.data([4, 4, *[3] * count]) / 8, c.data([4, 4])
-    window = {"strides": [1] * count, "dilations": [1] * count, "pads": [1] * 2 * count}
-    last = count + 1
-
-    def resized(b, x):
-        sizes, mode = [size * 2 for size in x.shape[2:]], ["nearest", "linear"][len(picked) % 2]
-        return b.resize(x, sizes, axes=range(2, x.rank), mode=mode, coordinates="asymmetric")
-
-    steps = [
-        lambda b, x: b.conv(x, weight, **window),
-        lambda b, x: b.relu(b.conv(x, weight, **window | {"strides": [2] * count})),
-        lambda b, x: b.conv_transpose(x, weight, **window | {"strides": [2] * count}),
-        lambda b, x: b.max_pool(x, kernel=[3] * count, **window),
-        lambda b, x: b.average_pool(x, kernel=[3] * count, **window | {"strides": [2] * count}),
-        lambda b, x: b.add(x, b.reduce_mean(x, axes=range(2, x.rank))),
-        lambda b, x: b.mul(x, b.cast(b.range(0, x.shape[last], 1), dtype=x.dtype)),
-        lambda b, x: b.div(x, x.shape[2]),
-        lambda b, x: b.add(x, b.broadcast_to(b.value(1.5), b.shape(x))),
-        lambda b, x: b.where(b.greater(x, 0.123), x, b.mul(x, 0.999)),
-        lambda b, x: b.reshape(b.softmax(b.reshape(x, [x.shape[0], 4, -1]), axis=2), b.shape(x)),
-        lambda b, x: b.concat(*b.emit("split", x, axis=1, sizes=(2, 2))[::-1], axis=1),
-        lambda b, x: slice_axis(b, b.concat(x, x, axis=last), last, 1),
-        lambda b, x: slice_axis(b, b.pad(x, [0] * last + [1] + [0] * last + [2]), last, 0, -1),
-        lambda b, x: b.layer_norm(x, axes=[1], epsilon=0.1),
-        lambda b, x: move_axis(b, b.linear(move_axis(b, x, 1, -1), mixer), -1, 1),
-        lambda b, x: b.matmul(b.softmax(b.matmul(x, x, transpose_y=True), axis=-1), x),
-        lambda b, x: b.gather(x, [3, 0, 2, 1], axis=1),
-        resized,
-    ]
-    picked = c.pick.choices(steps, k=c.pick.randint(3, 7))
-
-    def build(b, x):
-        values = list(itertools.accumulate(picked, lambda value, step: step(b, value), initial=x))
-        return [values[-1], values[len(values) // 2]]
-
-    return build
-
-
 FAMILIES = [
     unary, activation, binary, where, cast, reduction, along_axis, movement, slices, pads, indexing, products,
-    convolutions, pools, resizes, blocks, control, chains,
+    convolutions, pools, resizes, blocks, control, chains, formulas,
 ]  # fmt: skip

@@ -30,12 +30,10 @@ def _rank_limit(node: Node) -> int:
 
 
 @BEFORE_LAYOUT.on("conv")
-def plain_convolution(b: Builder, node: Node) -> Value | None:
-    if CHANNELS_LAST in node.attrs:
+def one_group_at_a_time(b: Builder, node: Node) -> Value | None:
+    if CHANNELS_LAST in node.attrs or is_depthwise(node):
         return None
-    if node.output.rank > PORTABLE_RANK:
-        return convolution_steps.as_2d(b, Conv.of(node))
-    return None if is_depthwise(node) else convolution_steps.without_groups(b, Conv.of(node))
+    return convolution_steps.without_groups(b, Conv.of(node))
 
 
 @_RULES.on("conv_transpose")

@@ -15,6 +15,10 @@ Kernels: TypeAlias = Target[Emitter]
 
 UINT64: DType = np.dtype(np.uint64)
 
+REDUCERS = {"reduce_sum": "SUM", "reduce_mean": "MEAN"} | {
+    name: name.upper() for name in ("reduce_prod", "reduce_max", "reduce_min", "reduce_any", "reduce_all")
+}
+
 _FUSED = {None: "NONE", "relu": "RELU", "relu6": "RELU6"}
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nnferry.formats.tflite.emitter import Emitter, ints, reshape_operand
-from nnferry.formats.tflite.kernels.common import UINT64, Kernels, is_float
+from nnferry.formats.tflite.kernels.common import REDUCERS, UINT64, Kernels, is_float
 from nnferry.ir import BOOL, Node, Shape, Sym, constant, dims
 from nnferry.ir.op import CHANNELS_LAST
 
@@ -15,6 +15,21 @@ _SQUEEZED_RANK = 8
 def has_constant_form(shape: Shape) -> bool:
     """Whether a constant with at most one -1 gives this shape."""
     return sum(isinstance(size, Sym) for size in shape) <= (0 not in shape)
+
+
+def _drops_reduced_axes(node: Node) -> bool:
+    reduction = node.inputs[0].only_made_by(*REDUCERS)
+    if reduction is None:
+        return False
+    axes = reduction.attrs["axes"]
+    return node.output.shape == tuple(size for axis, size in enumerate(reduction.output.shape) if axis not in axes)
+
+
+@KERNELS.emits("reshape", "squeeze", when=_drops_reduced_axes)
+def reduce_and_drop(out: Emitter, node: Node) -> None:
+    reduction = node.inputs[0].producer
+    operands = [reduction.inputs[0], ints(sorted(reduction.attrs["axes"]))]
+    out.op(REDUCERS[reduction.op], operands, node.outputs, keep_dims=False)
 
 
 @KERNELS.emits("shape")

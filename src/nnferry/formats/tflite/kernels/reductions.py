@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from nnferry.formats.tflite.emitter import Emitter, ints, reshape_operand
-from nnferry.formats.tflite.kernels.common import Kernels, is_float, of_type
+from nnferry.formats.tflite.kernels.common import REDUCERS, Kernels, is_float, of_type
 from nnferry.formats.tflite.kernels.movement import has_constant_form
 from nnferry.ir import FLOAT32, INT32, Node, TensorType, Value
 
 KERNELS: Kernels = Kernels("reductions")
 
-_CODES = {"reduce_sum": "SUM", "reduce_mean": "MEAN"}
-
 
 @KERNELS.emits("reduce_sum", "reduce_prod", "reduce_max", "reduce_min", "reduce_any", "reduce_all")
 @KERNELS.emits("reduce_mean", when=is_float)
 def reduce(out: Emitter, node: Node) -> None:
-    code = _CODES.get(node.op, node.op.upper())
-    out.op(code, [node.inputs[0], ints(sorted(node.attrs["axes"]))], node.outputs, keep_dims=True)
+    out.op(REDUCERS[node.op], [node.inputs[0], ints(sorted(node.attrs["axes"]))], node.outputs, keep_dims=True)
 
 
 @KERNELS.emits("arg_max", "arg_min", when=of_type(FLOAT32, INT32))

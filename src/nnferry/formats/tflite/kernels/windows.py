@@ -50,14 +50,13 @@ def padding_mode(node: Node) -> str | None:
     return "SAME" if is_same or attrs["pads"] == SAME_UPPER else None
 
 
-def _fits(node: Node, rank: int = 4) -> bool:
-    return bool(is_float(node) and CHANNELS_LAST in node.attrs and node.output.rank == rank and padding_mode(node))
+def _fits(node: Node) -> bool:
+    return bool(is_float(node) and CHANNELS_LAST in node.attrs and node.output.rank == 4 and padding_mode(node))
 
 
 def window_options(node: Node, dilated: bool = False) -> dict[str, Any]:
     options: dict[str, Any] = {"padding": padding_mode(node), **fused_activation(node)}
-    axes = "dhw"[-len(node.attrs["strides"]) :]
-    for axis, stride, dilation in zip(axes, node.attrs["strides"], node.attrs["dilations"], strict=True):
+    for axis, stride, dilation in zip("hw", node.attrs["strides"], node.attrs["dilations"], strict=True):
         options[f"stride_{axis}"] = stride
         if dilated:
             options[f"dilation_{axis}_factor"] = dilation
@@ -89,14 +88,6 @@ def conv(out: Emitter, node: Node) -> None:
     x, weight, _ = node.inputs
     out.op(
         "CONV_2D", [x, out.transposed(weight, (0, 2, 3, 1)), _bias(node)], node.outputs, **window_options(node, True)
-    )
-
-
-@KERNELS.emits("conv", when=lambda node: _fits(node, rank=5) and node.attrs["groups"] == 1)
-def conv_3d(out: Emitter, node: Node) -> None:
-    x, weight, _ = node.inputs
-    out.op(
-        "CONV_3D", [x, out.transposed(weight, (2, 3, 4, 1, 0)), _bias(node)], node.outputs, **window_options(node, True)
     )
 
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from nnferry.formats.tflite.kernels.common import REDUCERS
 from nnferry.ir import Builder, Graph, Node, Value, constant, dims
 from nnferry.ir.evaluate import evaluate_op
 from nnferry.passes.rewrite import Rules, reapply
 
 RULES = Rules()
-
-_REDUCTIONS = ("reduce_sum", "reduce_prod", "reduce_mean", "reduce_max", "reduce_min", "reduce_any", "reduce_all")
 
 
 def _is_empty(value: Value | None) -> bool:
@@ -34,7 +33,7 @@ def without_empty_parts(b: Builder, node: Node) -> list[Value] | None:
     return reapply(b, node, *parts) if 0 < len(parts) < len(node.inputs) else None
 
 
-@RULES.on(*_REDUCTIONS)
+@RULES.on(*REDUCERS)
 def neutral_element(b: Builder, node: Node) -> Value | None:
     (x,) = node.inputs
     if not any(x.shape[axis] == 0 for axis in node.attrs["axes"]):

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Hashable, Sequence
 
+from nnferry.formats.tflite.kernels.common import REDUCERS
 from nnferry.formats.tflite.kernels.movement import has_constant_form
 from nnferry.ir import OPS, Builder, Dim, Node, Value, dims
 from nnferry.ir.types import broadcast_shapes
@@ -22,7 +23,6 @@ Runs = list[list[int]]
 Results = Value | list[Value] | None
 
 _ALONG_ONE_AXIS = ("concat", "split", "softmax", "log_softmax", "cumsum", "arg_max", "arg_min", "top_k")
-_REDUCTIONS = ("reduce_sum", "reduce_prod", "reduce_mean", "reduce_max", "reduce_min", "reduce_any", "reduce_all")
 
 
 def rank_rules(limit_for: Callable[[Node], int]) -> Rules:
@@ -205,7 +205,7 @@ def _matmul(b: Builder, node: Node, limit: int, must: bool) -> Results:
 
 _PLANS: dict[str, Callable[[Builder, Node, int, bool], Results]] = {
     **dict.fromkeys(_ALONG_ONE_AXIS, _along_one_axis),
-    **dict.fromkeys(_REDUCTIONS, _reduction),
+    **dict.fromkeys(REDUCERS, _reduction),
     **dict.fromkeys(("pad", "tile"), _per_axis),
     "slice": _slice,
     "transpose": _transpose,

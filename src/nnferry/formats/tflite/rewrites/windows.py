@@ -28,12 +28,11 @@ _WINDOWED = ("conv", "conv_transpose", "max_pool", "average_pool")
 
 
 def _has_kernel(node: Node) -> bool:
-    rank = node.output.rank
-    if node.op == "conv":
-        return rank <= 4 or (rank == 5 and node.attrs["groups"] == 1)
+    if node.output.rank > 4:
+        return False  # XNNPACK lacks CONV_3D, and runs the sum of two-dimensional ones in under half its time
     if node.op == "conv_transpose":
-        return rank <= 4 and is_plain_conv_transpose(node)
-    return rank <= 4 and is_undilated(node) and node.output.is_float
+        return is_plain_conv_transpose(node)
+    return node.op == "conv" or (is_undilated(node) and node.output.is_float)
 
 
 @BEFORE_LAYOUT.on(*_WINDOWED)
