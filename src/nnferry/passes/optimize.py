@@ -11,6 +11,7 @@ from nnferry.passes import (
     fuse_gates,
     fuse_linear,
     fuse_norms,
+    fuse_recurrent,
     simplify,
 )
 from nnferry.passes.layout import optimize_layout
@@ -24,6 +25,7 @@ _FUSIONS = Rules(
     fuse_gates.RULES,
     fuse_attention.RULES,
     fuse_linear.RULES,
+    fuse_recurrent.RULES,
     fold_padding.RULES,
     fold_affine.RULES,
 )
