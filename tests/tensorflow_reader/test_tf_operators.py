@@ -130,6 +130,20 @@ ANY_SIZE = {
         tf.math.segment_min(x[0, :4], [0, 0, 2, 2]),
         tf.sparse.segment_sqrt_n(x[0], [4, 1, 2], [0, 0, 1]),
     ],
+    "counts": lambda x: [
+        tf.math.bincount(abs(whole(x[0, 0], 2)), minlength=3, maxlength=3, axis=-1, binary_output=flag)
+        for flag in (False, True)
+    ],
+    "weighted_counts": lambda x: tf.math.bincount(abs(whole(x, 2)), x, minlength=4, maxlength=4),
+    "sparse_product": lambda x: tf.sparse.sparse_dense_matmul(
+        tf.SparseTensor([[0, 1], [0, 3], [2, 1]], x[0, 0, 0, :3], [3, 4]), x[0, 0], adjoint_b=True
+    ),
+    "odds_and_ends": lambda x: [
+        raw.NthElement(input=x, n=1),
+        tf.unravel_index(tf.argmax(x[0, 0], 0, tf.int32) * 7, tf.shape(x)),
+        tf.linalg.cross(x[..., :3], x[..., 1:]),
+        raw.InplaceUpdate(x=x * 2, i=[1], v=x[:1]),
+    ],
     "conv": lambda x: [tf.nn.conv2d(x, KERNEL, s, p) for s in (1, 2) for p in ("SAME", "VALID")],
     "conv_variants": lambda x: [
         tf.nn.conv2d(x, KERNEL, 1, "SAME", dilations=2),
@@ -260,6 +274,10 @@ FIXED_SIZE = {
         suppressed(x, raw.NonMaxSuppressionV3, score_threshold=0.5),
         suppressed(x, raw.NonMaxSuppressionV4, score_threshold=0.5, pad_to_max_output_size=True),
         suppressed(x, raw.NonMaxSuppressionV5, score_threshold=0.5, soft_nms_sigma=0.0),
+    ],
+    "soft_suppression": lambda x: [
+        suppressed(x, raw.NonMaxSuppressionV5, score_threshold=lowest, soft_nms_sigma=0.25, pad_to_max_output_size=pad)
+        for lowest, pad in ((0.0, False), (0.8, False), (0.8, True))
     ],
     "combined_suppression": lambda x: [
         tf.image.combined_non_max_suppression(corners(x)[:, :, :kinds], x[:, :, 3:, 0], 3, 8, 0.4, 0.1)

@@ -117,7 +117,7 @@ def test_tensorflow_1_state(tmp_path):
     def model(x):
         total = v1.Variable(tf.ones([3]), name="total", use_resource=False)
         with tf.control_dependencies([v1.assign_add(total, x[0])]):
-            return x * total.read_value()
+            return x * total.read_value() + total
 
     feed = X | {"total_in": noise(3)}
     (expected,) = check_saved(save_old(tmp_path / "old", model), feed)

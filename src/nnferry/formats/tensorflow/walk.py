@@ -82,6 +82,8 @@ class Walker:
             if type_name(tensor.dtype) != attribute(step, "dtype", "TypeName"):
                 raise InvalidModelError("its value is not of its declared type")
             return [read_tensor(self._document, tensor)]
+        if step.op == "Identity" and step.inputs and step.name == f"{step.inputs[0][0].name}/read":
+            return operands[:1]  # TensorFlow 1's snapshot of a variable shares its memory, so it sees assignments
         if step.op == POSITION:
             return [b.value(position, INT32) for position in range(max(used) + 1)]
         if step.op == "Placeholder":

@@ -5,13 +5,16 @@ from __future__ import annotations
 import math
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.tensorflow.operators.operands import check_rank, integer, number
+from nnferry.formats.tensorflow.operators.operands import check_rank, integer, number, size_of
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.ir import INT32, Builder, Operand, Value, dims, require
+from nnferry.ops.elementwise import FLOATS, check_operands
 from nnferry.ops.loops import scan
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.tensorflow_forms import positions
+
+_GONE = -3e38  # below any score
 
 
 def _filled(b: Builder, x: Value, length: Operand, fill: Operand = None) -> Value:
@@ -27,6 +30,33 @@ def _kept(b: Builder, boxes: Value, scores: Value, limit: Value, overlap: Value,
     lowest = None if lowest is None or lowest.scalar() == -math.inf else b.cast(lowest, dtype=scores.dtype)
     rows = b.nms(b.unsqueeze(boxes, axes=[0]), b.unsqueeze(scores, axes=[0, 1]), limit, overlap, lowest)
     return b.cast(b.gather(rows, 2, axis=1), dtype=INT32)
+
+
+def _softly_kept(b: Builder, boxes: Value, scores: Value, limit: Value, lowest: Value, sigma: float) -> list[Value]:
+    """Each box that is taken lowers the scores of those that it overlaps. Gives the positions and the final scores."""
+    check_rank(boxes, 2, "the boxes")
+    check_rank(scores, 1, "the scores")
+    check_operands(FLOATS, boxes, scores, lowest)
+    if not lowest.is_constant or not lowest.scalar() >= 0:
+        b.note("soft non-maximum suppression matches TensorFlow's as long as no score is negative")
+    # One box that can never be taken keeps the tensors filled.
+    one, other = b.emit("split", b.pad(boxes, [0, 0, 1, 0]), axis=1, sizes=[2, 2])
+    low, high = b.minimum(one, other), b.maximum(one, other)
+    areas, places = b.flatten(b.reduce_prod(b.sub(high, low), axes=[1])), positions(b, one.shape[0])
+    floor = b.maximum(lowest, _GONE)
+
+    def take_best(b: Builder, _: Value, state: list[Value]) -> tuple[Value, list[Value], list[Value]]:
+        best = b.cast(b.reshape(b.arg_max(state[0], axis=0), []), dtype=INT32)
+        own_low, own_high, area, score = (b.gather(x, best, axis=0) for x in (low, high, areas, state[0]))
+        shared = b.flatten(b.reduce_prod(b.relu(b.sub(b.minimum(high, own_high), b.maximum(low, own_low))), axes=[1]))
+        overlap = b.div(shared, b.maximum(b.sub(b.add(areas, area), shared), 1e-30))
+        lowered = b.mul(state[0], b.exp(b.mul(b.square(overlap), -0.5 / sigma)))
+        is_left = b.logical_and(b.not_equal(places, best), b.greater(state[0], floor))
+        return b.greater(score, floor), [b.where(is_left, lowered, _GONE)], [best, score]
+
+    indices, found = scan(b, size_of(b, b.maximum(limit, 1)), [b.pad(scores, [0, 1], _GONE)], take_best)[1]
+    count = b.minimum(b.reduce_sum(b.cast(b.greater(found, floor), dtype=INT32), axes=[0]), b.cast(limit, dtype=INT32))
+    return [slice_axis(b, x, 0, None, count) for x in (indices, found)]
 
 
 @reads("NonMaxSuppression")
@@ -62,10 +92,11 @@ def suppress_v5(
     *,
     pad_to_max_output_size: bool = False,
 ) -> list[Value]:
-    if number(sigma, "soft_nms_sigma") != 0:
-        raise UnsupportedError("soft non-maximum suppression")
-    kept = _kept(b, boxes, scores, limit, overlap, lowest)
-    results = [kept, b.gather(scores, kept, axis=0)]
+    if (softness := number(sigma, "soft_nms_sigma")) > 0:
+        results = _softly_kept(b, boxes, scores, limit, lowest, softness)
+    else:
+        results = [indices := _kept(b, boxes, scores, limit, overlap, lowest), b.gather(scores, indices, axis=0)]
+    kept = results[0]
     return [*(_filled(b, x, limit) if pad_to_max_output_size else x for x in results), b.value(kept.shape[0], INT32)]
 
 
@@ -102,7 +133,7 @@ def suppress_combined(
         group, member, box = (b.gather(b.pad(rows, [0, 0, total, 0]), column, axis=1) for column in range(3))
         label = b.add(group, member)
         found_scores = b.gather(b.flatten(own_scores), b.add(b.mul(label, count), box), axis=0)
-        best = b.emit("top_k", b.where(is_found, found_scores, -3e38), total, axis=0)[1]
+        best = b.emit("top_k", b.where(is_found, found_scores, _GONE), total, axis=0)[1]
         places = b.gather(b.add(b.mul(group, count), box), best, axis=0)
         chosen = b.gather(reshape_to(b, own_boxes, [kinds * count, 4]), places, axis=0)
         valid = dims.minimum(rows.shape[0], total)

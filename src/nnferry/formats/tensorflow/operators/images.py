@@ -10,6 +10,7 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.operators.operands import check_choice, check_rank, integers, numbers
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.ir import FLOAT32, INT32, Array, Builder, Dim, Value, require
+from nnferry.ops.elementwise import FLOATS, check_operands
 from nnferry.ops.movement import along_axis, move_axis, reshape_to
 from nnferry.ops.tensorflow_forms import resize_images
 
@@ -152,6 +153,7 @@ def crop_and_resize(
     check_rank(x, 4)
     check_rank(boxes, 2, "the boxes")
     check_rank(images, 1, "the boxes' images")
+    check_operands(FLOATS, boxes)
     counts = integers(size, "a crop's size")
     require(len(counts) == 2 and 0 < min(counts) <= max(counts) < 1 << 16, f"cannot crop to {counts}")
     batch, height, width, channels = x.shape

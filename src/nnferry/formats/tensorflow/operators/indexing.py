@@ -94,6 +94,18 @@ reads("TensorScatterMax")(_scatter("max"))
 reads("TensorScatterMin")(_scatter("min"))
 
 
+@reads("InplaceUpdate")
+def update_rows(b: Builder, x: Value, rows: Value, updates: Value) -> Value:
+    return _scatter("none")(b, x, rows, updates)
+
+
+@reads("UnravelIndex")
+def unravel_index(b: Builder, indices: Value, shape: Value) -> Value:
+    strides = b.cumprod(shape, axis=0, exclusive=True, reverse=True)
+    strides, sizes = (b.unsqueeze(vector, axes=[1] * indices.rank) for vector in (strides, shape))
+    return b.mod(b.floor_div(indices, strides), sizes)
+
+
 @reads("ScatterNd")
 def scatter_nd(b: Builder, indices: Value, updates: Value, shape: Value, *, bad_indices_policy: str = "") -> Value:
     zeros = b.broadcast_to(b.value(0, updates.dtype), shape_of(b, shape))

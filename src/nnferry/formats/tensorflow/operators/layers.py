@@ -12,6 +12,7 @@ from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.ir import Builder, DType, Value, dims, require
 from nnferry.ir.types import same_size
 from nnferry.ops.einsum import einsum
+from nnferry.ops.elementwise import FLOATS, check_operands
 from nnferry.ops.movement import along_axis, move_axis
 from nnferry.ops.norms import batch_norm
 from nnferry.ops.pooling import local_response_norm
@@ -35,6 +36,12 @@ def batch_matmul(
 @reads("Einsum", "XlaEinsum")
 def einstein_sum(b: Builder, first: Value, *others: Value, equation: str) -> Value:
     return einsum(b, equation, [first, *others])
+
+
+@reads("Cross")
+def cross(b: Builder, x: Value, y: Value) -> Value:
+    (x1, x2), (y1, y2) = ([b.gather(v, order, axis=-1) for order in ([1, 2, 0], [2, 0, 1])] for v in (x, y))
+    return b.sub(b.mul(x1, y2), b.mul(x2, y1))
 
 
 @reads("BiasAdd", "BiasAddV1")
@@ -65,6 +72,7 @@ def fused_batch_norm(
     is_training: bool = True,
 ) -> list[Value]:
     require(x.rank in (4, 5), f"cannot normalise {x.type}")
+    check_operands(FLOATS, scale, offset, mean, variance)
     axis, dtype, x = channel_axis(data_format, x.rank), x.dtype, b.cast(x, dtype=scale.dtype)
     if not is_training:
         return [b.cast(batch_norm(b, x, scale, offset, mean, variance, epsilon, axis), dtype=dtype), mean, variance]
@@ -96,6 +104,7 @@ def global_batch_norm(
     scale_after_normalization: bool,
 ) -> Value:
     check_rank(x, 4)
+    check_operands(FLOATS, x, variance)
     return batch_norm(b, x, scale if scale_after_normalization else None, offset, mean, variance, variance_epsilon, 3)
 
 
@@ -104,6 +113,7 @@ def lrn(
     b: Builder, x: Value, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
 ) -> Value:
     check_rank(x, 4)
+    check_operands(FLOATS, x)
     return move_axis(
         b, local_response_norm(b, move_axis(b, x, -1, 1), depth_radius, depth_radius, alpha, beta, bias), 1, -1
     )

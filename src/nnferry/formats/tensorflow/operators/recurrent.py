@@ -7,6 +7,7 @@ from collections.abc import Callable
 from nnferry.formats.tensorflow.operators.operands import check_rank, size_of
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.ir import Builder, Value, dims, require
+from nnferry.ops.elementwise import FLOATS, check_operands
 from nnferry.ops.loops import scan
 
 _LSTM_RESULTS = "i cs f o ci co h"
@@ -15,6 +16,7 @@ _LSTM_RESULTS = "i cs f o ci co h"
 def _gates(b: Builder, x: Value, state: Value, weight: Value, bias: Value, count: int) -> list[Value]:
     for matrix in (x, state, weight):
         check_rank(matrix, 2, "each matrix")
+    check_operands(FLOATS, x)
     sums = b.add(b.matmul(b.concat(x, state, axis=1), weight), bias)
     size = weight.shape[1] // count
     return b.emit("split", sums, axis=1, sizes=[size] * count)

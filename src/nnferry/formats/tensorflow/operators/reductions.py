@@ -8,11 +8,11 @@ import numpy as np
 
 from nnferry.formats.tensorflow.operators.operands import axis_of, check_rank, integers, size_of
 from nnferry.formats.tensorflow.operators.table import reads
-from nnferry.ir import INT32, INT64, Builder, DType, Value, require
+from nnferry.ir import INT32, INT64, Builder, DType, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.elementwise import NUMBERS, check_operands
 from nnferry.ops.movement import along_axis, reshape_to
-from nnferry.ops.tensorflow_forms import batched_gather
+from nnferry.ops.tensorflow_forms import batched_gather, positions
 
 
 def _reduction(op: str) -> Callable[..., Value]:
@@ -68,6 +68,11 @@ def top_k_v2(b: Builder, x: Value, k: Value, *, index_type: DType = INT32) -> li
 @reads("TopK", results="values indices", ignores="sorted")
 def top_k(b: Builder, x: Value, *, k: int) -> list[Value]:
     return top_k_v2(b, x, b.value(k))
+
+
+@reads("NthElement")
+def nth_element(b: Builder, x: Value, n: Value, *, reverse: bool = False) -> Value:
+    return b.gather(b.top_k(x, b.add(n, 1), axis=-1, largest=reverse), n, axis=-1)
 
 
 @reads("InTopKV2")
@@ -132,6 +137,38 @@ def _sparse(kind: str) -> Callable[..., Value]:
         return _sorted_segments(b, b.gather(x, indices, axis=0), ids, count, kind)
 
     return read
+
+
+@reads("Bincount", "DenseBincount")
+def bincount(b: Builder, x: Value, size: Value, weights: Value, *, binary_output: bool = False) -> Value:
+    """A matrix is counted row by row. Empty weights stand for ones, and values from `size` on are left out."""
+    require(x.rank in (1, 2), f"cannot count the values of {x.type}")
+    size, rows = b.cast(b.reshape(size, []), dtype=x.dtype), x.shape[:-1]
+    starts = b.mul(b.cast(positions(b, dims.product(rows)), dtype=x.dtype), size)
+    ids = b.where(b.less(x, size), b.add(x, along_axis(b, starts, 0, x.rank)), -1)
+    if binary_output or weights.size == 0:
+        weights = b.broadcast_to(b.value(1, weights.dtype), list(x.shape))
+    counts = _segments(b, weights, ids, b.mul(size, dims.product(rows)), "add")
+    return b.reshape(b.minimum(counts, 1) if binary_output else counts, [*rows, size])
+
+
+@reads("SparseTensorDenseMatMul")
+def sparse_product(
+    b: Builder,
+    indices: Value,
+    values: Value,
+    shape: Value,
+    y: Value,
+    *,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+) -> Value:
+    require(indices.rank == y.rank == 2 and values.rank == 1, f"cannot multiply {values.type} by {y.type}")
+    rows, columns = (b.gather(indices, int(side), axis=1) for side in (adjoint_a, not adjoint_a))
+    terms = b.mul(
+        b.gather(b.transpose(y, perm=(1, 0)) if adjoint_b else y, columns, axis=0), b.unsqueeze(values, axes=[1])
+    )
+    return _segments(b, terms, rows, b.gather(shape, int(adjoint_a), axis=0), "add")
 
 
 _REDUCTIONS = {"Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}
