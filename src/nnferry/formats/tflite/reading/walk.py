@@ -93,7 +93,7 @@ class Scope:
         settings = operator.settings(self.model.dialect.schema, step)
         results = operator(b, Site(self, step), self._operands(b, step, operator), settings)
         if ACTIVATION in settings and ACTIVATION not in operator.keywords:
-            results = [fused(b, as_value(results[0], "its result"), settings[ACTIVATION])]
+            results = [fused(b, as_value(results[0], "its result"), settings[ACTIVATION], step.code)]
         count = len(results) - len(operator.state)
         require(len(step.outputs) == count, f"it has {len(step.outputs)} outputs, but gives {count}")
         for position, item in zip(operator.state, results[count:], strict=True):

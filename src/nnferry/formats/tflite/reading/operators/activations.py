@@ -11,6 +11,20 @@ from nnferry.ops.movement import move_axis
 from nnferry.ops.pooling import local_response_norm
 
 _BOUNDS = {"RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
+_ONLY_CLAMP = [
+    "ADD",
+    "SUB",
+    "MUL",
+    "DIV",
+    "CONV_2D",
+    "DEPTHWISE_CONV_2D",
+    "TRANSPOSE_CONV",
+    "CONV_3D",
+    "CONV_3D_TRANSPOSE",
+    "AVERAGE_POOL_2D",
+    "MAX_POOL_2D",
+    "L2_POOL_2D",
+]
 _SMALLEST_NORM = 1e-6
 
 
@@ -26,7 +40,11 @@ def activate(b: Builder, x: Value, name: str) -> Value:
     return x if name == "NONE" else b.emit(name.lower(), x)[0]
 
 
-def fused(b: Builder, x: Value, name: str) -> Value:
+def fused(b: Builder, x: Value, name: str, code: str) -> Value:
+    """Most of LiteRT's kernels know an activation only as bounds to clamp to, and skip one that has none."""
+    if name in ("TANH", "SIGN_BIT") and code in _ONLY_CLAMP:
+        b.note(f"LiteRT skips a {name} that is fused into {code}, so the converted model does too")
+        return x
     return activate(b, x, name)
 
 
