@@ -162,8 +162,12 @@ def _over_time(
     initial = [state or b.broadcast_to(zero, [batch, recurrence.shape[1]]) for state in states]
     ends = lengths and b.unsqueeze(lengths, axes=[1])
 
-    def body(b: Builder, index: Value, old: list[Value]) -> tuple[None, list[Value], list[Value]]:
-        time = b.sub(steps - 1, index) if reverse else index
+    # Filling a tensor of fixed size is faster than growing one. Every row is overwritten, so any start will do.
+    is_fixed = projected.type.is_static and projected.size != 0 and steps != 1
+    buffers = [slice_axis(b, projected, 2, None, recurrence.shape[1])] if is_fixed else []
+
+    def body(b: Builder, index: Value, carried: list[Value]) -> tuple[None, list[Value], list[Value]]:
+        time, old = b.sub(steps - 1, index) if reverse else index, carried[: len(initial)]
         new = cell(b, b.squeeze(projected, axes=[0]) if steps == 1 else b.gather(projected, time, axis=0), old)
         output = new[0]
         if ends is not None:  # going backwards too, the state then waits until the sequence's own end
@@ -172,10 +176,14 @@ def _over_time(
             new = [b.where(running, after, before) for after, before in zip(new, old, strict=True)]
         for value, before in zip([*new, output], [*old, old[0]], strict=True):
             value.type = before.type  # a state's batch size may go by another symbol than the data's
+        if is_fixed:
+            return None, [*new, b.scatter_nd(carried[-1], b.reshape(time, [1, 1]), b.unsqueeze(output, axes=[0]))], []
         return None, new, [output]
 
-    last, (sequence,) = scan(b, steps, initial, body)
-    return [flip(b, sequence, [0]) if reverse and steps != 1 else sequence, *last]
+    last, stacked = scan(b, steps, [*initial, *buffers], body)
+    if is_fixed:
+        return [last[-1], *last[:-1]]
+    return [flip(b, stacked[0], [0]) if reverse and steps != 1 else stacked[0], *last]
 
 
 @lstm.expansion
