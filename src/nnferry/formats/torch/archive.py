@@ -79,7 +79,7 @@ class Archive:
         """A member's bytes, untouched unless they are compressed."""
         member = self._member(name)
         header = self._data[max(member.header_offset, 0) :][: _LOCAL_HEADER.size]
-        if len(header) < _LOCAL_HEADER.size or header[:4] != b"PK\x03\x04":
+        if len(header) < _LOCAL_HEADER.size or bytes(header[:4]) != b"PK\x03\x04":
             raise self.damaged(f"{name} is not where the directory says")
         start = member.header_offset + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack(header)[1:])
         content = self._data[start : start + member.compress_size]

@@ -25,12 +25,16 @@ from nnferry.formats.torch.values import (
     leaves,
     opaque_in,
 )
-from nnferry.ir import Builder, Graph, TensorType, Value, require
+from nnferry.ir import Builder, Graph, Value, require
 from nnferry.options import ReadOptions
 
 MAX_STEPS = 200_000  # beyond one for each statement in the file
 _PLACEMENT = ("device", "layout", "pin_memory", "non_blocking", "memory_format", "requires_grad", "generator")
 _VIEWS = ("view", "permuted", "unviewable", "strided")
+_ADVICE = {
+    "_nested_tensor": " (build nn.TransformerEncoder with enable_nested_tensor=False, or use torch.export)",
+    "quantize": " (convert the float model with --quantize)",
+}
 _RETURN_NOTHING = ("_assert", "sym_constrain_range", "warn", "set_grad_enabled", "prim::Print", "profiler::")
 
 
@@ -89,10 +93,8 @@ class Machine:
             return item
         content = self.read(item)
         if name in self.cuts:
-            spec = self.options.inputs[name]
-            declared = content.type if isinstance(content, Value) else None
-            type = self.options.input_type(name, declared and declared.dtype, declared and declared.shape)
-            content = self.graph.add_input(TensorType(type.dtype, spec.shape), name)
+            dtype, shape = (content.dtype, content.shape) if isinstance(content, Value) else (None, None)
+            content = self.graph.add_input(self.options.input_type(name, dtype, shape), name)
             if isinstance(item, Tensor):
                 item.place = Place(content)
             else:
@@ -126,7 +128,8 @@ class Machine:
         if name in SCALAR_OPS and args and not kwargs and all(isinstance(item, SCALARS) for item in args):
             return apply_scalar(self.b, name, args)
         if name not in aten and name not in SCALAR_OPS:
-            raise UnsupportedError("this operator is not supported")
+            advice = next((text for start, text in _ADVICE.items() if name.startswith(start)), "")
+            raise UnsupportedError(f"this operator is not supported{advice}")
         placement = {key: kwargs.pop(key) for key in _PLACEMENT if key in kwargs}
         if placement.get("layout") not in (None, 0):
             raise UnsupportedError("sparse and MKL-DNN tensors are not supported")

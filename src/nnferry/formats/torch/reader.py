@@ -31,7 +31,7 @@ def operators() -> list[str]:
 
 def open_program(path: Path) -> ExportedProgram | ScriptModule:
     data = map_file(path)
-    if data[:1] == b"\x80":
+    if bytes(data[:1]) == b"\x80":
         raise UnsupportedError(f"{path} {_CHECKPOINT}")
     archive = Archive(data, str(path))
     if "archive_format" in archive or "serialized_exported_program.json" in archive:

@@ -38,16 +38,6 @@ def _plain(name: str, formula: Callable[[Builder, Value], Value]) -> None:
         return formula(b, x)
 
 
-_plain("relu", lambda b, x: b.relu(x))
-_plain("relu6", lambda b, x: hardtanh(b, x, 0, 6))
-_plain("silu", lambda b, x: b.silu(x))
-_plain("hardswish", lambda b, x: b.hard_swish(x))
-_plain("hardsigmoid", lambda b, x: b.hard_sigmoid(x, alpha=1 / 6, beta=0.5))
-_plain("mish", lambda b, x: b.mul(x, b.tanh(b.softplus(x))))
-_plain("log_sigmoid", lambda b, x: b.neg(b.softplus(b.neg(x))))
-_plain("selu", lambda b, x: elu(b, x, _SELU_ALPHA, _SELU_SCALE))
-
-
 @aten("hardtanh")
 def hardtanh(b: Builder, x: Value, min_val: float = -1.0, max_val: float = 1.0) -> Value:
     if x.is_float:
@@ -157,3 +147,13 @@ def dropout(b: Builder, x: Value, p: float, train: bool) -> Value:
 @aten("native_dropout")
 def native_dropout(b: Builder, x: Value, p: float, train: bool | None) -> tuple[Value, Value]:
     return dropout(b, x, p, train is not False), filled(b, x.shape, True, BOOL)
+
+
+_plain("relu", lambda b, x: b.relu(x))
+_plain("relu6", lambda b, x: hardtanh(b, x, 0, 6))
+_plain("silu", lambda b, x: b.silu(x))
+_plain("hardswish", lambda b, x: b.hard_swish(x))
+_plain("hardsigmoid", lambda b, x: b.hard_sigmoid(x, alpha=1 / 6, beta=0.5))
+_plain("mish", lambda b, x: b.mul(x, b.tanh(b.softplus(x))))
+_plain("log_sigmoid", lambda b, x: b.neg(b.softplus(b.neg(x))))
+_plain("selu", lambda b, x: elu(b, x, _SELU_ALPHA, _SELU_SCALE))

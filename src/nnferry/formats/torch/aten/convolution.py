@@ -156,4 +156,4 @@ def _prepacked(name: str, layer: Callable[..., Value], *kinds: type) -> None:
 
 _prepacked("linear", linear)
 _prepacked("conv2d", conv, list, list, list, int)
-_prepacked("conv2d_transpose", lambda b, *a: conv_transpose(b, *a[:6], groups=a[7], dilation=a[6]), *[list] * 4, int)
+_prepacked("conv2d_transpose", lambda b, *a: conv_transpose(b, *a[:6], *a[:5:-1]), *[list] * 4, int)

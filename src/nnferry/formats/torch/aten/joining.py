@@ -115,7 +115,7 @@ def split(b: Builder, x: Value, split_size: Size, dim: int = 0) -> list[Value]:
 def split_with_sizes(b: Builder, x: Value, split_sizes: Sizes, dim: int = 0) -> list[Value]:
     if all(isinstance(size, int) and size > 0 for size in split_sizes):
         return b.emit("split", x, axis=dim, sizes=split_sizes)
-    starts = itertools.accumulate(split_sizes, functools.partial(add_sizes, b), initial=0)
+    starts = itertools.accumulate([0, *split_sizes], functools.partial(add_sizes, b))
     return [narrow(b, x, dim, start, size) for start, size in zip(starts, split_sizes, strict=False)]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from nnferry.errors import UnsupportedError
@@ -17,7 +16,7 @@ from nnferry.formats.torch.aten.table import (
     aten,
     static,
 )
-from nnferry.formats.torch.overloads import Scalar, Sizes, Term
+from nnferry.formats.torch.overloads import Scalar, Size, Sizes, Term
 from nnferry.formats.torch.stored import COMPLEX, TYPE_NAMES
 from nnferry.formats.torch.values import Complex, Device, number
 from nnferry.ir import (
@@ -119,7 +118,9 @@ def choose_number(b: Builder, condition: Scalar, x: Scalar, other: Scalar) -> An
 
 @aten("sym_sum")
 def sum_of_sizes(b: Builder, sizes: Sizes) -> Any:
-    total = functools.reduce(functools.partial(add_sizes, b), sizes, 0)
+    total: Size = 0
+    for size in sizes:
+        total = add_sizes(b, total, size)
     return number(total) if isinstance(total, Value) else total
 
 

@@ -63,7 +63,7 @@ def _family(name: str, inverse: bool, onesided: bool) -> None:
         rank = (x.real if isinstance(x, Complex) else x).rank
         axes = dim or range(-len(s) if s else -rank, 0)
         require(axes and (not s or len(s) == len(axes)), "needs one size for each axis")
-        steps = [(size, axis, False) for size, axis in zip(s or [None] * len(axes), axes, strict=True)]
+        steps = [(s[index] if s else None, axis, False) for index, axis in enumerate(axes)]
         steps[-1] = *steps[-1][:2], onesided
         for size, axis, half in steps if inverse else reversed(steps):
             x = _transform(b, x, size, axis, norm, inverse, half)

@@ -6,7 +6,7 @@ import functools
 from typing import Any, TypeAlias
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.aten.promotion import as_type, result_type
+from nnferry.formats.torch.aten.promotion import promote
 from nnferry.formats.torch.control import RaisedError
 from nnferry.formats.torch.machine import Machine
 from nnferry.formats.torch.overloads import Size, Table
@@ -95,9 +95,8 @@ def item_at(m: Machine, items: Items | tuple[Any, ...] | str, index: Size) -> An
     if isinstance(index, int):
         return items[_position(m, list(items) if isinstance(items, str) else items, index)]
     contents = m.read(items)
-    if items and all(isinstance(item, SCALARS) for item in items):
-        dtype = result_type(*items)
-        return number(_row(m, stack(m.b, [as_type(m.b, item, dtype) for item in items], 0), index, 0))
+    if isinstance(contents, list) and contents and all(isinstance(item, SCALARS) for item in contents):
+        return number(_row(m, stack(m.b, promote(m.b, *contents), 0), index, 0))
     if items and all(isinstance(item, Value) and item.type == contents[0].type for item in contents):
         picked = m.heap.tensor(_row(m, stack(m.b, contents, 0), index, 0))
         for item in items:
