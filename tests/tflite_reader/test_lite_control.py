@@ -186,3 +186,10 @@ def test_missing_and_repeated_names_are_made_distinct():
     total = m.op("ADD", m.input(X, ""), m.input(X, "x"), out=m.tensor(name="x"))
     graph = read(m.output(total, total))
     assert [x.name for x in graph.inputs] + graph.output_names == ["input_0", "x", "x_0", "x_1"]
+
+
+def test_groups_come_from_the_declared_shape_when_the_channels_are_computed():
+    m = Lite()
+    x = m.op("RESHAPE", m.input(noise(16)), m.input(np.int32([1, 2, 2, 4])), out=m.tensor([1, 2, 2, 4]))
+    window = ("Conv2D", {"stride_h": 1, "stride_w": 1})
+    check(m.output(m.op("CONV_2D", x, noise(4, 1, 1, 2), noise(4), options=window)), targets="numpy")

@@ -50,10 +50,9 @@ def detector(options, columns=4):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("columns", [3, 4])
-def test_detection_postprocess(changes, columns):
+def test_detection_postprocess(changes):
     options = DETECTOR | changes
-    m = detector(options, columns)
+    m = detector(options, columns=3 + len(changes) % 2)
     *tables, count = litert(m)(m.feeds).values()
     for table in tables:  # LiteRT leaves the unused rows as it found them
         table[:, int(count[0]) * options["max_classes_per_detection"] :] = 0

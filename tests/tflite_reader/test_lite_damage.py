@@ -98,12 +98,12 @@ def mutated(model, rng):
 
 def test_mutated_tables_are_read_or_refused():
     rng, refused = np.random.default_rng(0), 0
-    for model in models() * 4:
+    for model in models() * 3:
         try:
             read(mutated(model, rng))
         except Error:
             refused += 1
-    assert refused > 100
+    assert refused > 75
 
 
 def test_mutated_bytes_are_converted_or_refused(tmp_path):

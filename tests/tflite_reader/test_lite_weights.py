@@ -170,3 +170,9 @@ def test_appended_buffers():
     check(content, m.feeds, expected=expected)
     with pytest.raises(InvalidModelError, match="truncated"):
         read(content[:-1])
+
+
+def test_a_stray_scale_on_a_list_of_axes_means_nothing():
+    m = Lite()
+    axes = m.constant([1], quantization=quant(0.5))
+    check(m.output(m.op("SUM", m.input(noise(2, 3)), axes, options=("Reducer", {}))), targets="numpy")

@@ -57,14 +57,20 @@ def _read(model: Model, options: ReadOptions) -> Graph:
 
     for name, index in outputs.items():
         graph.add_output(as_value(scope.look_up(index), f"output {name}"), name)
-    tensors = {index: item for index, item in scope.items.items() if isinstance(item, Value)}
-    scope.state.close({**tensors, **scope.resources})
+    final = (*scope.items.items(), *scope.resources.items())
+    scope.state.close({key: item for key, item in final if isinstance(item, Value)})
     for node in reversed(graph):
         graph.remove_if_unused(node)
+    _note_what_is_left(graph, model, interface, options)
+    graph.metadata["source_ops"] = str(model.operator_count)
+    return graph
+
+
+def _note_what_is_left(graph: Graph, model: Model, interface: Interface, options: ReadOptions) -> None:
     if options.signature is None and len(interface.signatures) > 1:
         graph.note(
             f"the model has the signatures {', '.join(interface.signatures)}; "
             f"this is {interface.signature or 'its first subgraph'}, and --signature chooses another"
         )
-    graph.metadata["source_ops"] = str(model.operator_count)
-    return graph
+    if any(entry.name == "TFLITE_METADATA" for entry in model.root.metadata or ()):
+        graph.note("the source's TFLite metadata (labels, normalisation and the like) is not carried over")

@@ -43,9 +43,8 @@ def copies_as_stored(source: Tensor, value: Value, result: Tensor) -> bool:
 
     A constant is moved as integers too, so that a lookup never dequantises a whole table.
     """
-    if source.quant is None or source.quant.axis is not None:
-        return source.quant is None
-    return source.quant != result.quant or value.is_constant or source.dtype.itemsize > 2
+    is_per_tensor = source.quant is not None and source.quant.axis is None
+    return is_per_tensor and (source.quant != result.quant or value.is_constant)
 
 
 def real_bias(b: Builder, bias: Value | None, x: Value, weight: Value) -> Value | None:

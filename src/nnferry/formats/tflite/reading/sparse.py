@@ -8,9 +8,14 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.ir import Array, require
+from nnferry.ir.types import MAX_RANK
 from nnferry.wire.flat_reader import Table
 
 _MAX_ELEMENTS = 1 << 28  # a few bytes of a file can declare any size
+
+
+def _axes(vector: Array | None) -> list[int]:
+    return [] if vector is None else list(vector[: 2 * MAX_RANK + 1].tolist())
 
 
 class SparseLayout:
@@ -19,7 +24,7 @@ class SparseLayout:
         if math.prod(shape) > _MAX_ELEMENTS:
             raise UnsupportedError(f"sparse tensors of more than {_MAX_ELEMENTS:,} elements")
         self._shape = shape
-        order, blocked = ([] if v is None else v[:64].tolist() for v in (table.traversal_order, table.block_map))
+        order, blocked = _axes(table.traversal_order), _axes(table.block_map)
         levels, rank = table.dim_metadata or (), len(shape)
         self._check(len(levels) == rank + len(blocked) and sorted(order) == list(range(len(levels))))
         self._check(len(set(blocked)) == len(blocked) and all(0 <= axis < rank for axis in blocked))

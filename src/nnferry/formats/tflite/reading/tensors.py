@@ -11,7 +11,7 @@ import numpy as np
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tflite.reading.sparse import SparseLayout
 from nnferry.ir import FLOAT32, Array, DType, Quantization, Shape, TensorType, Value, Weights, dims, require
-from nnferry.ir.types import format_shape
+from nnferry.ir.types import MAX_RANK, format_shape
 from nnferry.ops.quantization import integer_range
 from nnferry.wire.flat_reader import Table, require_known
 from nnferry.wire.flat_schema import UnknownEnum
@@ -72,7 +72,7 @@ class Tensor:
     @cached_property
     def stored_shape(self) -> tuple[int, ...]:
         """The shape that the runtime starts with. A dynamic size has a placeholder here."""
-        shape = () if self.table.shape is None else tuple(self.table.shape[:64].tolist())
+        shape = () if self.table.shape is None else tuple(self.table.shape[: MAX_RANK + 1].tolist())
         try:
             TensorType(FLOAT32, shape).check_limits()
         except InvalidModelError as error:

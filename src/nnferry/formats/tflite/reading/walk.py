@@ -111,6 +111,8 @@ class Scope:
             if not isinstance(item, Value) or (tensor := self.subgraph.tensor(index)).quant is None:
                 continue
             require(not item.is_float, f"the tensor {tensor.name} is declared as {tensor.kind}, but is {item.type}")
+            if item.dtype.itemsize > 2 and operator.numbers != "weights":
+                continue  # wide integers are scaled only as biases; elsewhere they are sizes and indices
             if operator.numbers == "weights" and result.kind == "FLOAT32" and item.is_constant:
                 items[position] = quantized.hybrid_weights(b, item, tensor)
             elif operator.numbers != "copies" or not quantized.copies_as_stored(tensor, item, result):

@@ -11,20 +11,10 @@ from nnferry.ops.movement import move_axis
 from nnferry.ops.pooling import local_response_norm
 
 _BOUNDS = {"RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
-_ONLY_CLAMP = [
-    "ADD",
-    "SUB",
-    "MUL",
-    "DIV",
-    "CONV_2D",
-    "DEPTHWISE_CONV_2D",
-    "TRANSPOSE_CONV",
-    "CONV_3D",
-    "CONV_3D_TRANSPOSE",
-    "AVERAGE_POOL_2D",
-    "MAX_POOL_2D",
-    "L2_POOL_2D",
-]
+_ONLY_CLAMP = (
+    *("ADD", "SUB", "MUL", "DIV", "AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"),
+    *("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "CONV_3D", "CONV_3D_TRANSPOSE"),
+)
 _SMALLEST_NORM = 1e-6
 
 

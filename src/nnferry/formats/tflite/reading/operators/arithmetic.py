@@ -10,13 +10,15 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.reading.items import Complex, Item
-from nnferry.formats.tflite.reading.registry import Site, as_value, reads
+from nnferry.formats.tflite.reading.quantized import real
+from nnferry.formats.tflite.reading.registry import Site, reads
 from nnferry.ir import FLOAT16, FLOAT32, INT8, INT32, Array, Builder, Quantization, Value, require
 from nnferry.ops import tensorflow_forms as forms
 
 _UNARY = "ABS CEIL COS EXP FLOOR LOG LOGICAL_NOT NEG ROUND RSQRT SIGN SIN SQRT SQUARE"
 _BINARY = """ADD SUB MUL DIV FLOOR_DIV POW ATAN2 EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL LOGICAL_AND
     LOGICAL_OR MAXIMUM MINIMUM"""
+_STABLEHLO = {"ADD": "add", "MULTIPLY": "mul", "MAXIMUM": "maximum", "MINIMUM": "minimum"}
 
 
 def _unary(op: str) -> Callable[..., Value]:
@@ -37,6 +39,8 @@ for _name in _UNARY.split():
     reads(_name)(_unary(_name.lower()))
 for _name in _BINARY.split():
     reads(_name)(_binary(_name.lower()))
+for _name, _op in _STABLEHLO.items():
+    reads(f"STABLEHLO_{_name}")(_binary(_op))
 reads("FLOOR_MOD")(_binary("mod"))
 reads("BITWISE_XOR", numbers="raw")(_binary("bit_xor"))
 reads("Erf", "FlexErf", custom=True)(_unary("erf"))
@@ -95,10 +99,10 @@ def bitcast(b: Builder, x: Value, *, node: Site) -> Value:
     return b.cast(x, dtype=dtype)
 
 
-@reads("QUANTIZE", "DEQUANTIZE")
-def requantize(b: Builder, x: Item) -> Value:
-    """Every operator's inputs are dequantised and its results quantised, which leaves only float16 to widen."""
-    x = as_value(x, "its input")
+@reads("QUANTIZE", "DEQUANTIZE", numbers="raw")
+def requantize(b: Builder, x: Value, *, node: Site) -> Value:
+    """The real numbers, which are then quantised if the result has a scale, as any operator's are."""
+    x = real(b, x, node.input(0))
     require(x.is_float, f"its input is {x.type}, with no scale")
     if x.dtype != FLOAT16:
         return x

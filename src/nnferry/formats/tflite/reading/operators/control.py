@@ -1,15 +1,15 @@
-"""Subgraphs and resource variables. A variable that a branch or a loop assigns is passed through it as a value."""
+"""Subgraphs. A resource variable that a branch or a loop assigns is passed through it as a value."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.tflite.reading.items import Item, Resource
-from nnferry.formats.tflite.reading.model import Step
+from nnferry.formats.tflite.reading.items import Item
+from nnferry.formats.tflite.reading.operators.variables import current_value
 from nnferry.formats.tflite.reading.plan import touches
 from nnferry.formats.tflite.reading.registry import Site, as_value, reads
-from nnferry.ir import BOOL, Builder, TensorType, Value, require
+from nnferry.ir import BOOL, Builder, Value, require
 from nnferry.ops.control import BranchBody, branch, loop
 
 
@@ -18,8 +18,8 @@ def _assigned_within(node: Site) -> list[str]:
     scope = node.scope
     if not touches(scope.model, node.step, "ASSIGN_VARIABLE"):
         return []
-    for name in scope.state.initial:
-        _current(node, name)
+    for name, start in scope.state.initial.items():
+        current_value(node, name, start.type)
     return list(scope.resources)
 
 
@@ -90,70 +90,3 @@ def while_loop(
 def composite(b: Builder, *arguments: Item, decomposition_subgraph_index: int, node: Site) -> list[Item]:
     """The name and the attributes only let a delegate recognise what the decomposition computes."""
     return node.scope.call(b, decomposition_subgraph_index, arguments, node.scope.resources)
-
-
-@reads("CALL_ONCE")
-def call_once(b: Builder, *, init_subgraph_index: int, node: Site) -> list[Item]:
-    node.scope.call(b, init_subgraph_index, [], node.scope.state.initial)
-    return []
-
-
-@reads("VAR_HANDLE")
-def var_handle(b: Builder, *, container: str | None, shared_name: str | None) -> Resource:
-    return Resource(_variable_name(container, shared_name))
-
-
-@reads("ASSIGN_VARIABLE", numbers="raw")
-def assign_variable(b: Builder, variable: Resource, value: Value, *, node: Site) -> list[Item]:
-    node.scope.resources[variable.name] = value
-    return []
-
-
-@reads("READ_VARIABLE", numbers="raw")
-def read_variable(b: Builder, variable: Resource, *, node: Site) -> Value:
-    tensor = node.output()
-    return _current(node, variable.name, TensorType(tensor.dtype, tensor.declared_shape(), tensor.quant))
-
-
-def _current(node: Site, name: str, declared: TensorType | None = None) -> Value:
-    """A variable that only the initialiser assigns is a constant. Any other, if read first, is state."""
-    scope, state = node.scope, node.scope.state
-    if name not in scope.resources:
-        start = state.initial.get(name)
-        if name in state.inputs:
-            scope.resources[name] = state.inputs[name]
-        elif start is not None and not _may_change(node, name):
-            scope.resources[name] = start
-        else:
-            type = declared if start is None else start.type
-            assert type is not None
-            scope.resources[name] = state.add(name, name, type)
-    return scope.resources[name]
-
-
-def _may_change(node: Site, name: str) -> bool:
-    """Whether the converted subgraph, or one that it calls, may assign the variable."""
-    model, state = node.scope.model, node.scope.state
-    if state.assigned is None:
-        state.assigned = set()
-        pending = [(*node.scope.callers, node.scope.subgraph.index)[0]]
-        for index in pending:
-            steps = model.subgraph(index).steps
-            handles = {
-                step.outputs[0]: _handle_name(step) for step in steps if step.code == "VAR_HANDLE" and step.outputs
-            }
-            for step in steps:
-                if step.code == "ASSIGN_VARIABLE" and step.inputs:
-                    state.assigned.add(handles.get(step.inputs[0]))
-                elif step.code != "CALL_ONCE":
-                    pending += [callee for callee in step.callees if callee not in pending]
-    return name in state.assigned or None in state.assigned
-
-
-def _handle_name(step: Step) -> str:
-    options = step.options[1]
-    return _variable_name(getattr(options, "container", None), getattr(options, "shared_name", None))
-
-
-def _variable_name(container: str | None, shared_name: str | None) -> str:
-    return f"{container}/{shared_name}" if container else shared_name or "variable"

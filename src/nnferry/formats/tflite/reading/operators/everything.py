@@ -12,5 +12,6 @@ from nnferry.formats.tflite.reading.operators import (  # noqa: F401
     reductions,
     shapes,
     signal,
+    variables,
     windows,
 )

@@ -21,7 +21,7 @@ from nnferry.formats.tflite.reading.registry import Site, reads
 from nnferry.ir import INT32, Array, Builder, Dim, Sym, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.elementwise import INTEGERS, check_operands
-from nnferry.ops.movement import size_entries, stack
+from nnferry.ops.movement import reshape_to, size_entries, stack
 from nnferry.ops.slicing import flip, slice_axis
 from nnferry.ops.tensorflow_forms import pad_pairs
 
@@ -152,6 +152,20 @@ def pad(b: Builder, x: Value, paddings: Value, fill: Value | None) -> Value:
 @reads("MIRROR_PAD", numbers="copies")
 def mirror_pad(b: Builder, x: Value, paddings: Value, *, mode: str) -> Value:
     return b.pad(x, pad_pairs(b, paddings, x.rank), mode=mode.lower())
+
+
+@reads("DILATE")
+def dilate(b: Builder, x: Value, dilations: Value, fill: Value) -> Value:
+    """Put dilation - 1 copies of `fill` between neighbours."""
+    steps = integers(dilations, "dilations")
+    require(len(steps) == x.rank and min(steps, default=1) > 0, f"dilations {steps} do not fit {x.type}")
+    for axis, step in enumerate(steps):
+        if step > 1:
+            pads = [(step - 1) * (place == x.rank + axis + 2) for place in range(2 * x.rank + 2)]
+            spaced = b.pad(b.unsqueeze(x, axes=[axis + 1]), pads, scalar(b, fill))
+            merged = reshape_to(b, spaced, [*x.shape[:axis], x.shape[axis] * step, *x.shape[axis + 1 :]])
+            x = slice_axis(b, merged, axis, None, 1 - step)
+    return x
 
 
 @reads("REVERSE_V2", numbers="copies")

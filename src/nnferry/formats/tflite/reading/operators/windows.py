@@ -7,7 +7,7 @@ from typing import Any
 
 from nnferry.formats.tflite.reading.operators.operands import check_rank, integers, static_shape
 from nnferry.formats.tflite.reading.quantized import real_bias
-from nnferry.formats.tflite.reading.registry import reads
+from nnferry.formats.tflite.reading.registry import Site, reads
 from nnferry.ir import INT64, Builder, Dim, Value, require
 from nnferry.ops import space_batch
 from nnferry.ops.movement import move_axis
@@ -29,6 +29,14 @@ def pads_of(padding: str, count: int = 2) -> Pads:
     return SAME_UPPER if padding == "SAME" else (0,) * 2 * count
 
 
+def _channel_count(x: Value, node: Site, default: int) -> int:
+    """Where it is computed at run time, the weights fix it all the same, and the declared shape tells."""
+    if isinstance(x.shape[1], int):
+        return x.shape[1]
+    declared = node.input(0).declared_shape()
+    return declared[3] if len(declared) == 4 and isinstance(declared[3], int) else default
+
+
 @reads("CONV_2D", numbers="weights")
 def conv_2d(
     b: Builder,
@@ -41,10 +49,11 @@ def conv_2d(
     stride_w: int,
     dilation_h_factor: int,
     dilation_w_factor: int,
+    node: Site,
 ) -> Value:
     """The weights are [out, height, width, in / groups]."""
     bias, x, depth = real_bias(b, bias, x, weight), channels_first(b, x), static_shape(weight, 4)[3]
-    groups = max(x.shape[1] // depth, 1) if isinstance(x.shape[1], int) else 1
+    groups = max(_channel_count(x, node, depth) // depth, 1)
     window = {"strides": (stride_h, stride_w), "dilations": (dilation_h_factor, dilation_w_factor)}
     return channels_last(b, b.conv(x, channels_first(b, weight), bias, **window, pads=pads_of(padding), groups=groups))
 
@@ -62,11 +71,12 @@ def depthwise_conv_2d(
     depth_multiplier: int,
     dilation_h_factor: int,
     dilation_w_factor: int,
+    node: Site,
 ) -> Value:
     """The weights are [1, height, width, out]. The runtime takes the multiplier from the shapes, not the option."""
     bias, x, (one, _, _, count) = real_bias(b, bias, x, weight), channels_first(b, x), static_shape(weight, 4)
     require(one == 1, f"depthwise weights cannot be {weight.type}")
-    groups = x.shape[1] if isinstance(x.shape[1], int) else count // max(depth_multiplier, 1)
+    groups = _channel_count(x, node, count // max(depth_multiplier, 1))
     window = {"strides": (stride_h, stride_w), "dilations": (dilation_h_factor, dilation_w_factor)}
     weight = b.transpose(weight, perm=(3, 0, 1, 2))
     return channels_last(b, b.conv(x, weight, bias, **window, pads=pads_of(padding), groups=groups))
