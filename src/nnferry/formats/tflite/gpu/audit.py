@@ -63,6 +63,7 @@ def audit(main: Subgraph) -> Iterator[str]:
     verdict = "some of the file is outside" if found or dynamic else "the whole file is within"
     yield f"gpu profile: {verdict} what the GPU delegate's documentation lists (a static check, not a run on a phone)"
     for obstacle, codes in found.items():
-        yield f"gpu profile: {', '.join(f'{count} {code}' for code, count in codes.most_common())} remain, {obstacle}"
+        listed = ", ".join(f"{count} {code}" for code, count in codes.most_common())
+        yield f"gpu profile: kept {listed}, {obstacle}"
     if dynamic:
         yield f"gpu profile: the delegate needs fixed sizes; pin {', '.join(dynamic)} with --input"

@@ -26,7 +26,8 @@ def few_parts_at_once(b: Builder, node: Node) -> Value | None:
 
 @RULES.on("tile")
 def few_copies(b: Builder, node: Node) -> Value | None:
-    x, repeats = node.inputs
+    x: Value = node.inputs[0]
+    repeats = node.inputs[1]
     if not x.is_float or x.is_constant or not repeats.is_constant:
         return None
     if not all(0 < count <= DELEGATED_PARTS for count in repeats.elements()):
@@ -39,7 +40,8 @@ def few_copies(b: Builder, node: Node) -> Value | None:
 @RULES.on("pad")
 def borders_joined_on(b: Builder, node: Node) -> Value | None:
     """MIRROR_PAD is some 25 times slower than this, or than the gathers that serve dynamic sizes."""
-    (x, pads, _), mode = node.inputs, node.attrs["mode"]
+    x: Value = node.inputs[0]
+    pads, mode = node.inputs[1], node.attrs["mode"]
     if mode == "constant" or not pads.is_constant:
         return None
     padded = [(axis, pair) for axis, pair in enumerate(pads.array().reshape(2, -1).T.tolist()) if any(pair)]

@@ -15,7 +15,7 @@ from nnferry.ops.movement import inverse_permutation, reshape_to
 from nnferry.ops.pool_steps import Pool
 from nnferry.ops.resize import same_pixels
 from nnferry.ops.slicing import slice_axis
-from nnferry.ops.windows import pad_spatial, static
+from nnferry.ops.windows import pad_spatial, pads_with_unit_axis, static
 from nnferry.passes.adapters import channels_last, permuted
 from nnferry.passes.legalise import expand
 from nnferry.passes.rewrite import Rules, reapply
@@ -76,9 +76,8 @@ def as_two_dimensions(b: Builder, node: Node) -> Value | None:
     if node.output.rank != 3 or CHANNELS_LAST not in node.attrs:
         return None
     x, *weights = node.inputs
-    changes = {name: (1, *node.attrs[name]) for name in ("kernel", "strides", "dilations") if name in node.attrs}
-    if not isinstance(pads := node.attrs["pads"], str):
-        changes["pads"] = (0, pads[0], 0, pads[1])
+    changes: dict[str, object] = {"pads": pads_with_unit_axis(node.attrs["pads"], 0)}
+    changes |= {name: (1, *node.attrs[name]) for name in ("kernel", "strides", "dilations") if name in node.attrs}
     weights[:1] = [b.unsqueeze(weight, axes=[2]) for weight in weights[:1]]
     return b.squeeze(reapply(b, node, b.unsqueeze(x, axes=[1]), *weights, **changes)[0], axes=[1])
 
