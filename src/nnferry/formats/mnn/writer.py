@@ -22,6 +22,7 @@ __all__ = ["TARGET", "lower", "write"]
 
 
 def lower(graph: Graph, options: WriteOptions) -> None:
+    check_wide_constants(graph)
     note_narrowing(graph)
     for dtype in (FLOAT16, FLOAT64):
         if retype(graph, {dtype: FLOAT32}):
@@ -32,7 +33,6 @@ def lower(graph: Graph, options: WriteOptions) -> None:
     legalise(graph, TARGET)  # tidying may have removed what a kernel needs, such as an explicit broadcast
     rewrite(graph, scaling.RULES)
     fuse_activations(graph, _applies_activation)
-    check_wide_constants(graph)
 
 
 def _applies_activation(node: Node, activation: str) -> bool:

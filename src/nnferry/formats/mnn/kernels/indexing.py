@@ -22,14 +22,18 @@ def _scatters_natively(node: Node) -> bool:
 
 
 def _is_list_of_rows(node: Node) -> bool:
-    return node.inputs[1].rank == 2 and node.inputs[1].shape[1] == 1
+    return bool(node.inputs[1].shape[1:] == (1,))
 
 
 @TARGET.rewrites("scatter_nd")
 def scatter_rows(b: Builder, node: Node) -> Value | None:
     """ScatterNd finds the size of an update correctly only for a list of row numbers."""
     x, indices, updates = node.inputs
-    if _is_list_of_rows(node) or not _scatters_natively(node):
+    if not _scatters_natively(node):
+        return None
+    if not dims.surely_le(x.size, EXACT_IN_FLOAT):
+        b.note(f"MNN scatters correctly only into tensors of up to {EXACT_IN_FLOAT:,} elements")
+    if _is_list_of_rows(node):
         return None
     depth, count = index_depth(x, indices), dims.product(indices.shape[:-1])
     rows = reshape_to(b, x, [dims.product(x.shape[:depth]), *x.shape[depth:]])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from nnferry.errors import UnsupportedError
+from nnferry.formats.mnn.carriers import is_wide
 from nnferry.formats.mnn.emitter import TARGET
 from nnferry.ir import Builder, Node, Value, constant, dims
 from nnferry.ir.evaluate import evaluate_op
@@ -50,6 +51,10 @@ def neutral_element(node: Node) -> Value:
 @TARGET.rewrites(*REDUCTIONS)
 def reduce_nothing(b: Builder, node: Node) -> Value | None:
     if any(node.inputs[0].shape[axis] == 0 for axis in node.attrs["axes"]):
+        if node.op in ("reduce_max", "reduce_min") and is_wide(node.output.dtype):
+            raise UnsupportedError(
+                f"{node.op} of no {node.output.dtype.name} elements, whose result does not fit int32"
+            )
         return b.broadcast_to(neutral_element(node), node.output.shape)
     return None
 

@@ -70,7 +70,8 @@ def fit_layer_norm(b: Builder, node: Node) -> Value | list[Value] | None:
 
 @TARGET.emits("layer_norm", "rms_norm", when=lambda node: node.attrs["axes"])
 def layer_norm(out: Emitter, node: Node) -> None:
-    x, scale, bias = [*node.inputs, None][:3]
+    x, scale = node.inputs[:2]
+    bias = node.inputs[2] if node.op == "layer_norm" else None
     parameters = {
         "axis": list(range(-len(node.attrs["axes"]), 0)),
         "epsilon": node.attrs["epsilon"],

@@ -6,7 +6,6 @@ import itertools
 
 from nnferry.formats.mnn.emitter import TARGET, Emitter, Tensor
 from nnferry.formats.mnn.fences import Trail
-from nnferry.formats.mnn.kernels.integers import EXACT_IN_FLOAT
 from nnferry.ir import INT32, Builder, Node, Value, dims
 from nnferry.ops.slicing import slice_extent
 
@@ -130,7 +129,7 @@ def _pads_natively(node: Node) -> bool:
     if mode == "wrap" or any(amount != 0 and axis < x.rank - 2 for amount, _, axis in amounts):
         return False
     if mode == "constant":
-        return x.type.is_static  # an empty operand would leave zeros
+        return bool(x.type.is_static)  # an empty operand would leave zeros
     mirrors = [(amount, size) for amount, size, _ in amounts if amount != 0 and mode != "edge"]
     return all(isinstance(amount, int) and not dims.surely_le(size, amount) for amount, size in mirrors)
 
@@ -154,7 +153,7 @@ def pad(out: Emitter, node: Node) -> None:
 def counted_range(b: Builder, node: Node) -> Value | None:
     """Range finds its length in float32 and builds floats by repeated addition. Counting from a small start is safe."""
     start, limit, step = node.inputs
-    if not start.is_float and start.is_constant and abs(start.scalar()) < EXACT_IN_FLOAT // 2:
+    if not start.is_float and start.is_constant and abs(start.scalar()) < 2**16 and step.scalar() in (1, -1):
         return None
     if start.is_float:
         count = b.cast(b.ceil(b.div(b.sub(limit, start), step)), dtype=INT32)

@@ -64,7 +64,8 @@ def _interp_pixels(old: int, new: int, kind: int, coordinates: str) -> list[Arra
     single, pinned = np.float32, coordinates == "align_corners"
     scale = single(old - pinned) / single(new - pinned) if new > pinned else single(0)
     offset = single(0.5) * scale - single(0.5) if coordinates == "half_pixel" else single(0)
-    sources = [(np.arange(new, dtype=dtype) * scale + offset).astype(single) for dtype in (single, np.float64)]
+    steps: list[Array] = [np.arange(new, dtype=single), np.arange(new, dtype=np.float64)]
+    sources = [(positions * scale + offset).astype(single) for positions in steps]
     return [np.floor(source + single(0.499 if kind == _ROUND else 0)).clip(0, old - 1) for source in sources]
 
 

@@ -1,0 +1,10 @@
+import mnn_layer_sweeps  # noqa: F401
+import mnn_tensor_sweeps  # noqa: F401
+import pytest
+from mnn_sweeps import SWEEPS, run_sweep
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("family", SWEEPS)
+def test_random_graph_matches_the_evaluator(family, seed):
+    run_sweep(family, seed)
