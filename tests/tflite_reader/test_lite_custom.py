@@ -9,6 +9,7 @@ from flatbuffers import flexbuffers
 from support import noise, run_file
 from tflite_reader.lite_models import Lite, check, litert, read, saved
 
+import nnferry
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.circle.schema import SCHEMA as CIRCLE
 
@@ -57,6 +58,13 @@ def test_detection_postprocess(changes):
     for table in tables:  # LiteRT leaves the unused rows as it found them
         table[:, int(count[0]) * options["max_classes_per_detection"] :] = 0
     check(m, expected=[*tables, count])
+
+
+def test_a_detector_with_unused_rows_is_verified(tmp_path):
+    with saved(detector(DETECTOR | {"max_detections": 40})) as source:
+        report = nnferry.convert(source, tmp_path / "out.onnx", verify=True)
+    assert report.verified
+    assert "LiteRT" in report.targets[0].verification.reference
 
 
 def test_damaged_detection_options_are_refused():
