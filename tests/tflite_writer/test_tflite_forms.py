@@ -119,3 +119,14 @@ def test_gpu_profile_refuses_a_constant_beyond_int32_unless_it_is_a_bound():
         return b.slice(x, n, b.where(b.less(n, 0), n, 2**63 - 1), axes=[0], steps=[1])
 
     check(bounded, feed, profile="gpu")
+
+
+@pytest.mark.parametrize(("length", "loops"), [("T", 2), (130, 1)])
+def test_a_recurrent_layer_that_may_be_long_runs_in_blocks(length, loops):
+    feeds = [{"x": noise(steps, 2, 3)} for steps in ([130, 1, 64, 65, 128] if length == "T" else [length])]
+
+    def build(b, x):
+        return b.emit("lstm", x, noise(16, 3), noise(16, 4) / 4, noise(16))
+
+    written = check(build, feeds, {"x": (length, 2, 3)}, tolerance=1e-4)
+    assert [node.op for node in written.graph.all_nodes()].count("while") == loops

@@ -13,7 +13,7 @@ from nnferry.formats.tflite.gpu.target import GPU_TARGET
 from nnferry.formats.tflite.kernels.common import UINT64
 from nnferry.formats.tflite.kernels.matrices import has_constant_weights
 from nnferry.formats.tflite.placeholders import choose_placeholders
-from nnferry.formats.tflite.rewrites import empties, operands, unit_axes, windows
+from nnferry.formats.tflite.rewrites import empties, loops, operands, unit_axes, windows
 from nnferry.formats.tflite.schema import SCHEMA
 from nnferry.formats.tflite.serialiser import Serialiser
 from nnferry.formats.tflite.target import TARGET
@@ -73,6 +73,8 @@ def _lower_for(
         rewrite(graph, unit_axes.RULES)
     tidy(graph)
     legalise(graph, target, extra)
+    if loops.stack_in_blocks(graph):  # only now have the recurrent layers become loops
+        legalise(graph, target, extra)
     tidy(graph)
     fuse_activations(graph, accepts=takes_activation)
     separate_outputs(graph)

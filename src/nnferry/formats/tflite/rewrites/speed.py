@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -48,7 +49,7 @@ def borders_joined_on(b: Builder, node: Node) -> Value | None:
     if not all(isinstance(x.shape[axis], int) for axis, _ in padded):
         return None
     for axis, (before, after) in padded:
-        sources = np.pad(np.arange(x.shape[axis]), (before, after), mode).tolist()
+        sources = np.pad(np.arange(cast("int", x.shape[axis])), (before, after), mode).tolist()
         head, tail = (_picked(b, x, axis, part) for part in (sources[:before], sources[len(sources) - after :]))
         x = b.concat(*head, x, *tail, axis=axis)
     return x
