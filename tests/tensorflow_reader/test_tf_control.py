@@ -134,6 +134,14 @@ def test_a_branch_that_is_never_taken_may_hold_anything(tmp_path, old):
         read(path, inputs={"training": ()})
 
 
+def test_a_cut_at_a_predicate_decides_the_branch(tmp_path):
+    def model(x):
+        return tf.cond(tf.identity(x[0, 0] > 0, "flag"), lambda: x + 1, lambda: -x)
+
+    path = save(build(model, {"x": WEIGHT}, old=True)[0], tmp_path)
+    check_saved(path, [{"x": WEIGHT, "flag": flag} for flag in (True, False)], inputs={"flag": ()})
+
+
 def test_calls_are_inlined_and_unused_results_ignored(tmp_path):
     @old_function.Defun(tf.float32)
     def swish(x):

@@ -209,6 +209,10 @@ ANY_SIZE = {
         tf.math.real(tf.math.conj(tf.signal.ifft(tf.cast(x, tf.complex64)))),
         tf.signal.irfft2d(tf.signal.rfft2d(x, [4, 6]), [4, 6]),
     ],
+    "cepstrum": lambda x: [
+        tf.signal.mfccs_from_log_mel_spectrograms(x),
+        tf.math.angle(tf.square(tf.complex(x, x + 1)) / tf.complex(2.0, x)),
+    ],
     "fake_quant": lambda x: [
         tf.quantization.fake_quant_with_min_max_args(x, -1.0, 2.0),
         tf.quantization.fake_quant_with_min_max_vars(x, -1.1, 0.7, 4, True),

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
-from support import check_file, noise
+from support import assert_close, check_file, noise, run_file
 from tensorflow.core.protobuf import saved_model_pb2
-from tensorflow_reader.graphs import TARGETS, check_saved, dataflow_control, freeze, ops_of, read, save, v1
+from tensorflow_reader.graphs import TARGETS, build, check_saved, dataflow_control, freeze, ops_of, read, save, v1
 
 import nnferry
 from nnferry import Error
@@ -153,7 +153,29 @@ def test_assigned_variables_become_inputs_and_outputs(tmp_path):
         y = model.step(x)["y"].numpy()
         expected.append({"y": y, "calls_out": model.calls.numpy(), "window_out": model.window.numpy()})
     check_file(tmp_path / "saved", feeds, expected, TARGETS)
-    nnferry.convert(tmp_path / "saved", tmp_path / "checked.onnx", verify=True)
+    assert_close(run_file(tmp_path / "saved", feeds[1]), expected[1])
+
+
+def test_a_custom_operator(tmp_path):
+    @nnferry.custom_operator("tensorflow", "LogMatrixDeterminant")
+    def of_one_by_one_matrices(b, x):
+        x = b.squeeze(x, axes=[-2, -1])
+        return b.sign(x), b.log(b.abs(x))
+
+    @nnferry.custom_operator("tensorflow", "FractionalMaxPool")
+    def of_whole_ratios(b, x, *, pooling_ratio, overlapping=False, **seeds):
+        assert (pooling_ratio, overlapping) == ((1, 2, 1, 1), False)
+        return b.reduce_max(x, axes=[1])
+
+    @tf.function(input_signature=[tf.TensorSpec([2, 3])], autograph=False)
+    def model(x):
+        sign, size = tf.linalg.slogdet(x[..., None, None])
+        return tf.nn.fractional_max_pool((size + 2 * sign)[None, ..., None], [1.0, 2.0, 1.0, 1.0])[0]
+
+    tf.saved_model.save(tf.Module(), tmp_path / "saved", model)
+    check_saved(tmp_path / "saved", X)
+    with pytest.raises(Error, match="several results inside a function"):
+        read(save(build(model, X)[0], tmp_path))
 
 
 def test_keras_recurrent_layers(tmp_path):
@@ -167,13 +189,14 @@ def test_keras_recurrent_layers(tmp_path):
     check_saved(tmp_path / "saved", [{"x": np.int32([[1, 5, 2], [8, 0, 3]])}, {"x": np.int32([[4, 4, 7, 1, 6]])}])
 
 
+@pytest.mark.filterwarnings("ignore:.*mask")  # about passing the mask on, which nothing here needs
 def test_keras_masking(tmp_path):
     keras.utils.set_random_seed(0)
-    model = keras.Sequential(
-        [keras.Input((4,), dtype="int32"), keras.layers.Embedding(9, 3, mask_zero=True), keras.layers.GRU(4)]
-    )
+    embedding, layer = keras.layers.Embedding(9, 3), keras.layers.GRU(4)
+    embedding.build()
+    layer.build((None, 4, 3))
     feeds = [{"x": np.int32([[1, 5, 0, 0], [8, 0, 3, 2]])}, {"x": np.int32([[4, 4, 7, 0]])}]
-    check_saved(save(freeze(lambda x: model(x), feeds, lowered=True)[0], tmp_path), feeds)
+    check_saved(save(freeze(lambda x: layer(embedding(x), mask=x > 0), feeds, lowered=True)[0], tmp_path), feeds)
 
 
 def test_keras_image_layers(tmp_path):

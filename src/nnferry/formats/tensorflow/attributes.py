@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from nnferry.errors import InvalidModelError
+from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tensorflow.steps import Step
 from nnferry.formats.tensorflow.tensors import partial_shape, real_type, type_name
 from nnferry.wire.proto_schema import Message
@@ -38,7 +38,7 @@ _SINGLE: dict[str, tuple[str, Callable[[Any], Any], str]] = {
     "Function": ("func", _itself, "a function"),
 }
 _LISTS = {"Ints": "int", "Floats": "float", "Strings": "str", "TypeNames": "TypeName"}
-_LISTS |= {"PartialShapes": "PartialShape", "Functions": "Function"}
+_LISTS |= {"Bools": "bool", "PartialShapes": "PartialShape", "Functions": "Function"}
 
 
 def decode(name: str, value: Message, kind: str) -> Any:
@@ -51,6 +51,22 @@ def decode(name: str, value: Message, kind: str) -> Any:
     if held not in ("list", None) or any(listed.name != field for listed, _ in value.list.ListFields()):
         raise InvalidModelError(f"its attribute {name} must be a list in which each entry is {description}")
     return tuple(map(convert, getattr(value.list, field)))
+
+
+def plain_attributes(step: Step) -> dict[str, Any]:
+    """Each attribute by its own kind, for a custom operator. Private ones, and types named T..., are left out."""
+    kinds = {field: kind for kind, (field, _, _) in _SINGLE.items() if kind != "DType"}
+    list_kinds = {kind: name for name, kind in _LISTS.items()}
+    attrs = {}
+    for name, value in sorted(step.attrs.items()):
+        is_list = (field := value.WhichOneof("value")) in ("list", None)
+        field = next((listed.name for listed, _ in value.list.ListFields()), "i") if is_list else field
+        if name.startswith("_") or (field == "type" and name.startswith("T")):
+            continue
+        if field not in ("i", "f", "b", "s", "type", "shape"):
+            raise UnsupportedError(f"a custom operator whose attribute {name} holds a tensor or a function")
+        attrs[name] = decode(name, value, list_kinds[kinds[field]] if is_list else kinds[field])
+    return attrs
 
 
 def attribute(step: Step, name: str, kind: str, default: Any = REQUIRED) -> Any:

@@ -75,7 +75,7 @@ class _Nest:
         step, position = tensor
         context = () if tensor in self._given else self._contexts.get(step, ())
         if step.op in _SWITCHES and tensor not in self._given and not _is_loop_switch(step):
-            return (*context, (origin(step.inputs[1]), position))
+            return (*context, (origin(step.inputs[1], self._given), position))
         return context
 
     def _place(self, step: Step) -> Context:
@@ -84,10 +84,10 @@ class _Nest:
         if len(context) > _MAX_NESTING:
             raise UnsupportedError(f"{step}: control flow is nested more than {_MAX_NESTING} deep")
         if step.op in _SWITCHES:
-            self._side_counts[origin(step.inputs[1])] = attribute(step, "num_outs", "int", 2)
+            self._side_counts[origin(step.inputs[1], self._given)] = attribute(step, "num_outs", "int", 2)
         if step.op == "Enter":
             return (*context, attribute(step, "frame_name", "str"))
-        if step.op in ("Exit", "LoopCond") or (step.op == "Merge" and _next_iteration(step)):
+        if step.op in ("Exit", "LoopCond") or _is_loop_switch(step) or (step.op == "Merge" and _next_iteration(step)):
             if not context or not isinstance(context[-1], str):
                 raise InvalidModelError(f"{step} belongs to no loop; if --input cuts into a loop, cut before it")
             self._loops.setdefault(context, []).append(step)
@@ -193,7 +193,7 @@ class _Nest:
             if not _is_loop_switch(switch) or (variable := origin(switch.inputs[0])[0]) not in merges:
                 raise InvalidModelError(f"{step} does not read a variable of its loop")
             step.become_forward([(loop, merges.index(variable))], [])
-        for step in [step for step, own in self._contexts.items() if own == context and _is_loop_switch(step)]:
+        for step in (step for step in members if step.op == "Switch"):
             step.become_forward([step.inputs[0]] * 2, step.after)
         for step in (*updates, *conditions):
             step.op = FORWARD

@@ -24,7 +24,13 @@ _RESULT_NAMES = {"Switch": ("output_false", "output_true"), "Merge": ("output", 
 class Program:
     """A GraphDef. `steps` holds its nodes by name, and after `expand` those of inlined calls too, as call/node."""
 
-    def __init__(self, graph_def: Message) -> None:
+    def __init__(self, graph_def: Message, definitions: Iterable[Message] = ()) -> None:
+        """`definitions` are the operators' own, which only a SavedModel carries."""
+        self._defined_results = {
+            op.name: [arg.name for arg in op.output_arg]
+            for op in definitions
+            if not any(arg.number_attr or arg.type_list_attr for arg in op.output_arg[:-1])
+        }
         self._functions = {function.signature.name: function for function in graph_def.library.function}
         self._inlined = 0
         self.steps = _steps_of(graph_def.node, "", {})
@@ -146,6 +152,9 @@ class Program:
             names = [arg.name for arg in self._functions[step.op].signature.output_arg]
         elif step.op in OPERATORS:
             names = OPERATORS[step.op].results
+        elif not names:
+            names = self._defined_results.get(step.op, ())
+            step.has_unplaced_results = not names
         if names and result not in names:
             raise InvalidModelError(f"{step} has no result named {result}")
         return names.index(result) if names else 0

@@ -42,7 +42,8 @@ class Source:
         self.graph_def = root if self.meta_graph is None else self.meta_graph.graph_def
         if not self.graph_def.node:
             raise InvalidModelError(f"{path} holds no TensorFlow graph: it is damaged, or in another format")
-        self.program = Program(self.graph_def)
+        definitions = () if self.meta_graph is None else self.meta_graph.meta_info_def.stripped_op_list.op
+        self.program = Program(self.graph_def, definitions)
         self.signature = self._choose_signature(signature)
         self.inputs, self.outputs = self._endpoints("inputs"), self._endpoints("outputs")
 

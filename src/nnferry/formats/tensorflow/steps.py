@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -37,6 +37,7 @@ class Step:
     inputs: list[Tensor] = field(default_factory=list)
     after: list[Step] = field(default_factory=list)  # control dependencies
     routines: Sequence[Routine] = ()
+    has_unplaced_results: bool = False  # a function reads its results by names whose order the file does not give
 
     def __repr__(self) -> str:
         return f"{self.name} ({self.op})"
@@ -75,10 +76,10 @@ def tensor_name(tensor: Tensor) -> str:
     return f"{step.name}:{position}" if position else step.name
 
 
-def origin(tensor: Tensor) -> Tensor:
-    """The tensor that this one is a plain copy of."""
+def origin(tensor: Tensor, given: Container[Tensor] = ()) -> Tensor:
+    """The tensor that this one is a plain copy of. A given tensor is a copy of nothing."""
     seen = set()
-    while tensor not in seen:
+    while tensor not in seen and tensor not in given:
         seen.add(tensor)
         step, position = tensor
         if step.op in (FORWARD, "Identity") and position < len(step.inputs):
@@ -177,10 +178,4 @@ class Routine:
 
     def passes_through(self, position: int) -> bool:
         """Is this result always the argument in the same position?"""
-        tensor = self.results[position]
-        while tensor not in self.parameters:
-            step, index = tensor
-            if step.op not in (FORWARD, "Identity") or index >= len(step.inputs):
-                return False
-            tensor = step.inputs[index]
-        return self.parameters[tensor] == position
+        return self.parameters.get(origin(self.results[position], self.parameters)) == position

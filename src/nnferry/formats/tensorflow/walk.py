@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tensorflow import frames
-from nnferry.formats.tensorflow.attributes import attribute
+from nnferry.formats.tensorflow.attributes import attribute, plain_attributes
 from nnferry.formats.tensorflow.control import run_branch, run_loop
 from nnferry.formats.tensorflow.data import Datum, Failure, Variable, failures_in
 from nnferry.formats.tensorflow.operators import OPERATORS
+from nnferry.formats.tensorflow.operators.table import checked_operand
 from nnferry.formats.tensorflow.steps import BRANCH, FORWARD, LOOP, POSITION, Routine, Step, Tensor, tensor_name
 from nnferry.formats.tensorflow.tensors import read_tensor, type_name
 from nnferry.ir import INT32, Builder, Value
+from nnferry.plugins import find_custom
 from nnferry.wire.proto_read import Document
 
 VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
@@ -90,11 +92,24 @@ class Walker:
             step.check_results(used, 1)
         if step.op in frames.OPERATOR_NAMES:
             raise UnsupportedError("a tensor that exists only inside a loop or on one side of a condition")
-        if step.op not in OPERATORS:
+        if not _is_known(step.op):
             raise UnsupportedError(f"the operator {step.op}")
         if causes := failures_in(operands):
             return Failure(causes)
-        return OPERATORS[step.op].apply(b, step, operands)
+        return OPERATORS[step.op].apply(b, step, operands) if step.op in OPERATORS else _apply_custom(b, step, operands)
+
+
+def _is_known(op: str) -> bool:
+    return op in OPERATORS or find_custom("tensorflow", op) is not None
+
+
+def _apply_custom(b: Builder, step: Step, operands: list[Datum]) -> list[Value]:
+    custom = find_custom("tensorflow", step.op)
+    assert custom is not None
+    results = custom(b, [checked_operand(operand, "Value") for operand in operands], plain_attributes(step))
+    if len(results) > 1 and step.has_unplaced_results:
+        raise UnsupportedError("a custom operator with several results inside a function (convert a SavedModel)")
+    return results
 
 
 def _unknown_operators(owner: Step, used: frozenset[int]) -> Iterator[Failure]:
@@ -106,7 +121,7 @@ def _unknown_operators(owner: Step, used: frozenset[int]) -> Iterator[Failure]:
         for step, needed in routine.plan(results).steps:
             if step.routines:
                 yield from _unknown_operators(step, needed)
-            elif step.op not in OPERATORS and step.op not in (FORWARD, POSITION, "Const", *VARIABLES):
+            elif step.op not in (FORWARD, POSITION, "Const", *VARIABLES) and not _is_known(step.op):
                 yield Failure((), f"the operator {step.op}", step)
 
 

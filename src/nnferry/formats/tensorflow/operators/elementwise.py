@@ -20,17 +20,17 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 # fmt: off
 _UNARY = {
     "Abs": "abs", "Acos": "acos", "Acosh": "acosh", "Asin": "asin", "Asinh": "asinh", "Atan": "atan", "Atanh": "atanh",
-    "Ceil": "ceil", "Cos": "cos", "Cosh": "cosh", "Elu": "elu", "Erf": "erf", "Exp": "exp", "Expm1": "expm1",
+    "Ceil": "ceil", "Cos": "cos", "Cosh": "cosh", "Elu": "elu", "Erf": "erf", "Expm1": "expm1",
     "Floor": "floor", "Inv": "reciprocal", "Invert": "bit_not", "IsInf": "is_inf", "IsNan": "is_nan", "Log": "log",
     "Log1p": "log1p", "LogicalNot": "logical_not", "Reciprocal": "reciprocal", "Relu": "relu", "Rint": "round",
     "Rsqrt": "rsqrt", "Sigmoid": "sigmoid", "Sign": "sign", "Sin": "sin", "Sinh": "sinh", "Softplus": "softplus",
-    "Sqrt": "sqrt", "Square": "square", "Tan": "tan", "Tanh": "tanh",
+    "Sqrt": "sqrt", "Tan": "tan", "Tanh": "tanh",
 }
 _BINARY = {
-    "Atan2": "atan2", "BitwiseAnd": "bit_and", "BitwiseOr": "bit_or", "BitwiseXor": "bit_xor", "Div": "div",
+    "Atan2": "atan2", "BitwiseAnd": "bit_and", "BitwiseOr": "bit_or", "BitwiseXor": "bit_xor",
     "FloorDiv": "floor_div", "FloorMod": "mod", "Greater": "greater", "GreaterEqual": "greater_equal", "Less": "less",
     "LessEqual": "less_equal", "LogicalAnd": "logical_and", "LogicalOr": "logical_or", "Maximum": "maximum",
-    "Minimum": "minimum", "Mod": "fmod", "Pow": "pow", "RealDiv": "div", "TruncateMod": "fmod",
+    "Minimum": "minimum", "Mod": "fmod", "Pow": "pow", "TruncateMod": "fmod",
 }
 # fmt: on
 
@@ -118,16 +118,6 @@ def to_bool(b: Builder, x: Value) -> Value:
 def device_index(b: Builder, *, device_names: Strings) -> Value:
     """Keras chooses between a recurrent layer's kernels with this."""
     return b.value(device_names.index("CPU") if "CPU" in device_names else len(device_names), INT32)
-
-
-@reads("Mul")
-def multiply(b: Builder, x: Value | Complex, y: Value | Complex) -> Value | Complex:
-    if isinstance(x, Complex) and isinstance(y, Complex):
-        real = b.sub(b.mul(x.real, y.real), b.mul(x.imag, y.imag))
-        return Complex(real, b.add(b.mul(x.real, y.imag), b.mul(x.imag, y.real)))
-    if isinstance(x, Complex) or isinstance(y, Complex):
-        raise UnsupportedError("a product of a real and a complex tensor")
-    return b.mul(x, y)
 
 
 @reads("AddN", "AccumulateNV2", ignores="shape", linear=True)

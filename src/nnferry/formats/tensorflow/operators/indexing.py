@@ -208,6 +208,7 @@ def _check_main_diagonal(k: Value | None) -> None:
 @reads("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", ignores="align")
 def matrix_set_diag(b: Builder, x: Value, diagonal: Value, k: Value | None = None) -> Value:
     _check_main_diagonal(k)
+    require(diagonal.rank == x.rank - 1, f"the diagonal {diagonal.type} does not fit {x.type}")
     on_diagonal = b.equal(_diagonal_numbers(b, x), 0)
     is_tall = dims.surely_le(x.shape[-1], x.shape[-2])
     if not is_tall and not dims.surely_le(x.shape[-2], x.shape[-1]):

@@ -1,4 +1,4 @@
-"""Complex numbers, held as two real tensors, and Fourier transforms over the last axes."""
+"""Complex numbers, held as two real tensors; the arithmetic that may take them; and Fourier transforms."""
 
 from __future__ import annotations
 
@@ -56,6 +56,37 @@ def conjugate(b: Builder, x: Value | Complex) -> Value | Complex:
 def conjugate_transpose(b: Builder, x: Value | Complex, perm: Value) -> Value | Complex:
     x = conjugate(b, x)
     return x.map(lambda part: transpose(b, part, perm)) if isinstance(x, Complex) else transpose(b, x, perm)
+
+
+@reads("Mul")
+def multiply(b: Builder, x: Value | Complex, y: Value | Complex) -> Value | Complex:
+    if isinstance(x, Value) and isinstance(y, Value):
+        return b.mul(x, y)
+    x, y = _complex(b, x), _complex(b, y)
+    real = b.sub(b.mul(x.real, y.real), b.mul(x.imag, y.imag))
+    return Complex(real, b.add(b.mul(x.real, y.imag), b.mul(x.imag, y.real)))
+
+
+@reads("Div", "RealDiv")
+def divide(b: Builder, x: Value | Complex, y: Value | Complex) -> Value | Complex:
+    if isinstance(x, Value) and isinstance(y, Value):
+        return b.div(x, y)
+    y = _complex(b, y)
+    power = b.add(b.square(y.real), b.square(y.imag))
+    return multiply(b, x, Complex(b.div(y.real, power), b.div(b.neg(y.imag), power)))
+
+
+@reads("Square")
+def square(b: Builder, x: Value | Complex) -> Value | Complex:
+    return b.square(x) if isinstance(x, Value) else multiply(b, x, x)
+
+
+@reads("Exp")
+def exponential(b: Builder, x: Value | Complex) -> Value | Complex:
+    if isinstance(x, Value):
+        return b.exp(x)
+    size = b.exp(x.real)
+    return Complex(b.mul(size, b.cos(x.imag)), b.mul(size, b.sin(x.imag)))
 
 
 def _transform(count: int, inverse: bool, real: bool) -> Callable[..., Value | Complex]:

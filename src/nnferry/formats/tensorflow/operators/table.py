@@ -70,7 +70,7 @@ class Operator:
         if len(operands) < fewest or (further is None and len(operands) > len(fixed)):
             raise InvalidModelError(f"it cannot take {len(operands)} input(s)")
         kinds = [*fixed, *[further or ""] * len(operands)]
-        results = self.function(b, *map(_checked, operands, kinds), **attrs)
+        results = self.function(b, *map(checked_operand, operands, kinds), **attrs)
         return results if isinstance(results, list | tuple) else [results]
 
     def _attributes(self, step: Step) -> dict[str, Any]:
@@ -85,7 +85,7 @@ class Operator:
         return attrs
 
 
-def _checked(operand: Datum, kind: str) -> Datum:
+def checked_operand(operand: Datum, kind: str) -> Datum:
     if isinstance(operand, Variable) and operand.is_reference and kind != "Variable":
         operand = operand.value
     if not isinstance(operand, _KINDS[kind]):
