@@ -13,7 +13,7 @@ import pytest
 import torch
 from support import assert_close, check_file, run_file
 from torch import nn
-from torch_reader.models import answers, randn, save
+from torch_reader.models import answers, check, randn, save
 
 import nnferry
 from nnferry.formats.torch import reader
@@ -106,6 +106,21 @@ def test_every_unsupported_operator_is_named(form, tmp_path):
     with pytest.raises(nnferry.Error, match=r"(?s)aten::digamma.*aten::lgamma"):
         read(path, inputs={"x": (2, 4)})
     assert read(path, inputs={"x": (2, 4)}, outputs=["output_1"]).output_names == ["output_1"]
+
+
+def test_a_custom_operator(tmp_path):
+    library = torch.library.Library("nnferry_test", "FRAGMENT")
+    library.define("shift(Tensor x, float by, *, bool twice) -> (Tensor, Tensor)")
+    library.impl("shift", lambda x, by, *, twice: (x + by * (1 + twice), -x), "CompositeExplicitAutograd")
+
+    @nnferry.custom_operator("torch", "nnferry_test::shift")
+    def shift(b, x, by, *, twice):
+        return b.add(x, by * (1 + twice)), b.neg(x)
+
+    def model(x):
+        return torch.ops.nnferry_test.shift(x, 0.5, twice=True)
+
+    check(model, X)
 
 
 def test_training_mode(tmp_path):

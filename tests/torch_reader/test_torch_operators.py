@@ -138,7 +138,7 @@ def test_sizes_computed_at_run_time():
 
 def test_dynamic_program():
     def model(x):
-        resized = F.interpolate(x, scale_factor=1.5, mode="bilinear")
+        resized = [F.interpolate(x, scale_factor=1.5, mode=mode) for mode in ("bilinear", "area")]
         tokens = x.flatten(2).transpose(1, 2)
         return resized, F.scaled_dot_product_attention(tokens, tokens, tokens, is_causal=True), x[x > 0.5], x[:, :, 1:]
 

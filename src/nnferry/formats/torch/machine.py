@@ -18,6 +18,7 @@ from nnferry.formats.torch.values import (
     Cause,
     Complex,
     LimitError,
+    Number,
     Opaque,
     Pile,
     Place,
@@ -27,6 +28,7 @@ from nnferry.formats.torch.values import (
 )
 from nnferry.ir import Builder, Graph, Value, require
 from nnferry.options import ReadOptions
+from nnferry.plugins import find_custom
 
 MAX_STEPS = 200_000  # beyond one for each statement in the file
 _PLACEMENT = ("device", "layout", "pin_memory", "non_blocking", "memory_format", "requires_grad", "generator")
@@ -112,7 +114,8 @@ class Machine:
         base, in_place = _functional_name(name)
         target = kwargs.pop("out", args[0] if in_place and args else None)
         try:
-            result = self._apply(base, args, kwargs)
+            known = base in aten or base in SCALAR_OPS
+            result = self._apply(base, args, kwargs) if known else self._apply_custom(name, args, kwargs)
             return result if target is None else self._assign(base, target, result, resizes=not in_place)
         except LimitError:
             raise
@@ -124,12 +127,21 @@ class Machine:
             self.heap.write(self.b, target.place, refused)
         return opaque_in([refused, self.read(args)])
 
+    def _apply_custom(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        custom = find_custom("torch", qualified(name))
+        if custom is None:
+            advice = next((text for start, text in _ADVICE.items() if name.startswith(start)), "")
+            raise UnsupportedError(f"this operator is not supported{advice}")
+        contents, named = self.read(args), {key: self.read(item) for key, item in kwargs.items()}
+        if (opaque := opaque_in([contents, named])) is not None:
+            return opaque
+        results = custom(self.b, [item.value if isinstance(item, Number) else item for item in contents], named)
+        self.operator_count += 1
+        return self._wrap(results[0] if len(results) == 1 else tuple(results), ordered=False)
+
     def _apply(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if name in SCALAR_OPS and args and not kwargs and all(isinstance(item, SCALARS) for item in args):
             return apply_scalar(self.b, name, args)
-        if name not in aten and name not in SCALAR_OPS:
-            advice = next((text for start, text in _ADVICE.items() if name.startswith(start)), "")
-            raise UnsupportedError(f"this operator is not supported{advice}")
         placement = {key: kwargs.pop(key) for key in _PLACEMENT if key in kwargs}
         if placement.get("layout") not in (None, 0):
             raise UnsupportedError("sparse and MKL-DNN tensors are not supported")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.ir import OPS, Array, Builder, Node, Value, dims
+from nnferry.ir import OPS, Array, Builder, Node, Value, dims, require
 from nnferry.ops.movement import inverse_permutation, move_axis, reshape_to
 from nnferry.ops.slicing import slice_axis, slice_extent
 
@@ -45,7 +45,9 @@ def write_through(b: Builder, x: Value, derive: Derive, new: Value) -> Value:
     steps = _steps(b, x, derive)
     if steps is None:
         raise UnsupportedError("writing through this kind of view is not supported")
-    olds = [x]
+    view = steps[-1].node.outputs[steps[-1].result] if steps else x
+    require(new.rank == view.rank, f"{b.source}: cannot store {new.type} in {view.type}")
+    new, olds = b.cast(new, dtype=x.dtype), [x]
     for step in steps[:-1]:
         olds.append(step.apply(b, olds[-1]))
     for step, old in reversed(list(zip(steps, olds, strict=False))):

@@ -70,6 +70,7 @@ def broadcast_prelu(b: Builder, x: Value, weight: Value) -> Value:
 
 @aten("elu")
 def elu(b: Builder, x: Value, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1.0) -> Value:
+    x = floating(b, x)
     if input_scale > 0:
         return scaled(b, b.elu(scaled(b, x, input_scale), alpha=alpha * input_scale), scale / input_scale)
     return scaled(b, b.add(b.relu(x), b.mul(b.expm1(b.mul(b.minimum(x, 0), input_scale)), alpha)), scale)
@@ -134,7 +135,7 @@ _softmax("log_softmax")
 @aten("_safe_softmax")
 def safe_softmax(b: Builder, x: Value, dim: int, dtype: DType | None = None) -> Value:
     """Zeros, not NaN, where everything is masked."""
-    x = as_type(b, x, dtype)
+    x = floating(b, as_type(b, x, dtype))
     return b.where(b.equal(b.reduce_max(x, axes=[dim]), -math.inf), 0, b.softmax(x, axis=dim))
 
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.aten.arithmetic import clamp
 from nnferry.formats.torch.aten.matrices import linear
 from nnferry.formats.torch.aten.table import (
+    as_dims,
     aten,
     batched,
-    known_dims,
     like_batch,
     per_axis,
 )
@@ -130,9 +129,7 @@ def im2col(b: Builder, x: Value, kernel_size: Ints, dilation: Ints, padding: Int
 def col2im(
     b: Builder, x: Value, output_size: Sizes, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints
 ) -> Value:
-    sizes = known_dims(per_axis(output_size, 2))
-    if sizes is None:
-        raise UnsupportedError("the output size cannot depend on the data")
+    sizes = as_dims(b, per_axis(output_size, 2))
     return like_batch(
         b, fold_patches(b, batched(b, x, 1), sizes, **_window(kernel_size, dilation, padding, stride)), x, 1
     )

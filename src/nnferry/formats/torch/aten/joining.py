@@ -106,7 +106,8 @@ def split(b: Builder, x: Value, split_size: Size, dim: int = 0) -> list[Value]:
     require(not isinstance(split_size, int) or split_size > 0, "parts must have a positive size")
     if isinstance(split_size, Value):
         raise UnsupportedError("the number of parts must be static")
-    count = _part_count(dims.exact_quotient(size, split_size) or dims.ceil_div(size, split_size))
+    exact = dims.exact_quotient(size, split_size)
+    count = _part_count(dims.ceil_div(size, split_size) if exact is None else exact)
     return split_with_sizes(b, x, [*[split_size] * (count - 1), size - (count - 1) * split_size], dim)
 
 

@@ -44,7 +44,7 @@ def _channel_norm(name: str, other_axes: Ints) -> Callable[..., Value]:
         eps: float,
         cudnn_enabled: bool = False,
     ) -> Value:
-        require(x.rank >= 2, f"{b.source}: {x.type} has no channels")
+        require(x.rank >= 2 and x.is_float, f"{b.source}: needs floats with channels, not {x.type}")
         if not training and running_mean is not None and running_var is not None:
             affine = (None if each is None else b.cast(each, dtype=x.dtype) for each in (weight, bias))
             statistics = (b.cast(each, dtype=x.dtype) for each in (running_mean, running_var))

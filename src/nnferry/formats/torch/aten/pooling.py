@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.aten.table import (
+    as_dims,
     aten,
     batched,
-    known_dims,
     like_batch,
     per_axis,
 )
 from nnferry.formats.torch.overloads import Ints, Sizes
 from nnferry.ir import (
     Builder,
+    Dim,
     Value,
     require,
 )
@@ -46,11 +46,8 @@ def _mean_by(b: Builder, x: Value, window: dict[str, Any], divisor: int) -> Valu
     return b.mul(mean, math.prod(window["kernel"]) / divisor)
 
 
-def _sizes(output_size: Sizes, count: int) -> list[Any]:
-    sizes = known_dims(per_axis(output_size, count))
-    if sizes is None:
-        raise UnsupportedError("the output size cannot depend on the data")
-    return sizes
+def _sizes(b: Builder, output_size: Sizes, count: int) -> list[Dim]:
+    return as_dims(b, per_axis(output_size, count))
 
 
 def _pools(count: int) -> None:
@@ -100,11 +97,11 @@ def _pools(count: int) -> None:
 
     @aten(f"adaptive_avg_pool{count}d", f"_adaptive_avg_pool{count}d")
     def adaptive_average(b: Builder, x: Value, output_size: Sizes) -> Value:
-        return like_batch(b, adaptive_pool(b, batched(b, x, count), _sizes(output_size, count), "average"), x, count)
+        return like_batch(b, adaptive_pool(b, batched(b, x, count), _sizes(b, output_size, count), "average"), x, count)
 
     @aten(f"adaptive_max_pool{count}d")
     def adaptive_max(b: Builder, x: Value, output_size: Sizes) -> tuple[Value, ...]:
-        whole, sizes = batched(b, x, count), _sizes(output_size, count)
+        whole, sizes = batched(b, x, count), _sizes(b, output_size, count)
         results = adaptive_pool(b, whole, sizes, "max"), adaptive_max_pool_indices(b, whole, sizes)
         return tuple(like_batch(b, y, x, count) for y in results)
 
@@ -114,7 +111,7 @@ def _pools(count: int) -> None:
         def unpool(
             b: Builder, x: Value, indices: Value, output_size: Sizes, stride: Ints = (), padding: Ints = ()
         ) -> Value:
-            whole = max_unpool(b, batched(b, x, count), batched(b, indices, count), _sizes(output_size, count))
+            whole = max_unpool(b, batched(b, x, count), batched(b, indices, count), _sizes(b, output_size, count))
             return like_batch(b, whole, x, count)
 
 

@@ -145,6 +145,7 @@ def _spread(name: str) -> None:
         correction: float | None = None,
     ) -> Any:
         axes, lost = axes_of(x, dim), float(unbiased) if correction is None else correction
+        require(x.is_float, f"{b.source}: {name} takes floats, not {x.type}")
         mean = b.reduce_mean(x, axes=axes)
         result = b.reduce_mean(b.square(b.sub(x, mean)), axes=axes)
         if lost:

@@ -15,8 +15,8 @@ from nnferry.formats.torch.aten.promotion import (
     filled,
 )
 from nnferry.formats.torch.aten.table import (
+    as_dims,
     aten,
-    known_dims,
     per_axis,
 )
 from nnferry.formats.torch.overloads import Floats, Size, Sizes
@@ -171,9 +171,8 @@ def grid_sample(b: Builder, x: Value, grid: Value, mode: int, padding_mode: int,
 
 @aten("affine_grid_generator")
 def affine_grid(b: Builder, theta: Value, size: Sizes, align_corners: bool) -> Value:
-    sizes = known_dims(size[2:])
-    if not sizes or theta.rank != 3:
-        raise UnsupportedError("it needs a batch of matrices, and sizes that do not depend on the data")
+    sizes = as_dims(b, size[2:])
+    require(sizes and theta.rank == 3, f"{b.source}: needs a batch of matrices, not {theta.type}")
     coordinates = [filled(b, sizes, 1, theta.dtype)]
     for axis, count in enumerate(sizes):
         centred = b.cast(b.range(1 - count, count, 2), dtype=theta.dtype)

@@ -47,12 +47,12 @@ _REDUCTIONS = {
 def slice_scatter(
     b: Builder, x: Value, source: Value, dim: int = 0, start: Size | None = None, end: Size | None = None, step: int = 1
 ) -> Value:
-    return write_through(b, x, lambda b, x: slice_tensor(b, x, dim, start, end, step), b.cast(source, dtype=x.dtype))
+    return write_through(b, x, lambda b, x: slice_tensor(b, x, dim, start, end, step), source)
 
 
 @aten("select_scatter")
 def select_scatter(b: Builder, x: Value, source: Value, dim: int, index: Size) -> Value:
-    return write_through(b, x, lambda b, x: select(b, x, dim, index), b.cast(source, dtype=x.dtype))
+    return write_through(b, x, lambda b, x: select(b, x, dim, index), source)
 
 
 @aten("index_put", "_index_put_impl", "_unsafe_index_put")

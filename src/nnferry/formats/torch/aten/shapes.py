@@ -204,7 +204,7 @@ def diagonal(b: Builder, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 1
 
 @aten("diagonal_scatter")
 def diagonal_scatter(b: Builder, x: Value, source: Value, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Value:
-    return write_through(b, x, lambda b, x: diagonal(b, x, offset, dim1, dim2), b.cast(source, dtype=x.dtype))
+    return write_through(b, x, lambda b, x: diagonal(b, x, offset, dim1, dim2), source)
 
 
 @aten("diag_embed")

@@ -52,9 +52,9 @@ def static(size: Any, what: str) -> int:
     return size
 
 
-def known_dims(sizes: Sizes) -> list[Dim] | None:
-    known = [size for size in sizes if not isinstance(size, Value)]
-    return known if len(known) == len(sizes) else None
+def as_dims(b: Builder, sizes: Sizes) -> list[Dim]:
+    """A size that is only a run-time number gets a symbol, as the length of a range."""
+    return [b.range(0, size, 1).shape[0] if isinstance(size, Value) else size for size in sizes]
 
 
 def add_sizes(b: Builder, x: Size, y: Size) -> Size:
@@ -71,11 +71,11 @@ def as_size(b: Builder, x: Value) -> Size:
 
 
 def reshape(b: Builder, x: Value, sizes: Sizes) -> Value:
-    known = known_dims(sizes)
-    if known is not None and known.count(-1) == 1:
-        rest = dims.exact_quotient(x.size, -dims.product(known))
-        known = None if rest is None else [rest if size == -1 else size for size in known]
-    return b.reshape(x, b.value(list(sizes), INT64)) if known is None else reshape_to(b, x, known)
+    known = [size for size in sizes if not isinstance(size, Value)]
+    rest = dims.exact_quotient(x.size, -dims.product(known)) if known.count(-1) == 1 else -1
+    if rest is None or len(known) < len(sizes) or known.count(-1) > 1:
+        return b.reshape(x, b.value(list(sizes), INT64))
+    return reshape_to(b, x, [rest if size == -1 else size for size in known])
 
 
 def no_training(active: bool, what: str) -> None:

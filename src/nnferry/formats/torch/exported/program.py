@@ -53,6 +53,7 @@ class ExportedProgram:
         self._inputs = list(map(variant, get(signature, "input_specs", list)))
         self._outputs = list(map(variant, get(signature, "output_specs", list)))
         self._ranges = get(document, "range_constraints", dict)
+        self._guards = expect(document.get("guards_code", []), list, "the guards")
         self._stored = stored_tensors(archive, model)
         users = (names_in(get(spec, "arg", dict)) for kind, spec in self._inputs if kind == "user_input")
         self._own = [name for name in users if isinstance(name, str)]
@@ -70,6 +71,9 @@ class ExportedProgram:
         pins: dict[Dim, Dim] = {}
         names = dict(zip(self._own, self.input_names(given), strict=True))
         own = {name: self._user_input(machine, state, name, names[name], pins) for name in self._own}
+        if self._guards:
+            listed = "; ".join(str(guard)[:120] for guard in self._guards[:3]) + "; ..." * (len(self._guards) > 3)
+            machine.b.note(f"the program holds only under conditions that the converted model does not check: {listed}")
         stored: dict[str, Any] = {}
         arguments = []
         for kind, spec in self._inputs:
