@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 from nnferry.errors import Error, InvalidModelError, UnsupportedError, UsageError, VerificationError
 
 if TYPE_CHECKING:
+    from nnferry.inspection.survey import inspect
     from nnferry.pipeline import convert, verify
+    from nnferry.plugins import custom_operator
     from nnferry.report import Report
 
 __all__ = [
@@ -17,11 +19,19 @@ __all__ = [
     "UsageError",
     "VerificationError",
     "convert",
+    "custom_operator",
+    "inspect",
     "verify",
 ]
 
 # These load NumPy and the IR, so they wait for their first use.
-_HOMES = {"convert": "nnferry.pipeline", "verify": "nnferry.pipeline", "Report": "nnferry.report"}
+_HOMES = {
+    "convert": "nnferry.pipeline",
+    "verify": "nnferry.pipeline",
+    "Report": "nnferry.report",
+    "inspect": "nnferry.inspection.survey",
+    "custom_operator": "nnferry.plugins",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -17,7 +17,7 @@ from nnferry.cli.arguments import Formatter
 from nnferry.cli.output import print_json, warn
 from nnferry.errors import Error, UsageError, VerificationError
 
-COMMANDS = ("convert", "verify", "ops")
+COMMANDS = ("convert", "verify", "inspect", "ops")
 
 REFUSED, WRONG_USAGE, INTERNAL_FAULT, INTERRUPTED, PIPE_CLOSED = 1, 2, 70, 130, 141
 
@@ -25,6 +25,7 @@ _EXAMPLES = """examples:
   nnferry convert model.onnx -o model.mnn -o model.tflite
   nnferry convert model.pt -o model.mnn --input image:1x3x224x224
   nnferry verify model.onnx model.mnn --data inputs.npz
+  nnferry inspect model.onnx --html model.html
   nnferry ops --from onnx
 
 exit status: 0 done, 1 refused or verification failed, 2 wrong usage"""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import functools
 
 import nnferry
 from nnferry.cli.arguments import Commands, add_command, add_source_options, add_verification_options, source_options
+from nnferry.cli.page import add_html_option, with_page
 from nnferry.errors import VerificationError
 
 _EXAMPLES = """
@@ -18,6 +20,7 @@ def register(commands: Commands) -> None:
     parser.usage = "%(prog)s SRC OUT [options]"
     parser.add_argument("source", metavar="SRC", help="the source model")
     parser.add_argument("target", metavar="OUT", help="the converted file, from nnferry or another converter")
+    add_html_option(parser)
     add_source_options(parser)
     group = add_verification_options(parser)
     group.add_argument("--io-layout", choices=("source", "nhwc"), help="nhwc: the file's images are channels-last")
@@ -27,17 +30,19 @@ def register(commands: Commands) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from nnferry.cli.summary import print_report
 
+    check = functools.partial(
+        nnferry.verify,
+        arguments.source,
+        arguments.target,
+        **source_options(arguments),
+        io_layout=arguments.io_layout,
+        data=arguments.data,
+        tolerance=arguments.tolerance,
+        layers=arguments.layers or bool(arguments.html),
+        progress=True,
+    )
     try:
-        report = nnferry.verify(
-            arguments.source,
-            arguments.target,
-            **source_options(arguments),
-            io_layout=arguments.io_layout,
-            data=arguments.data,
-            tolerance=arguments.tolerance,
-            layers=arguments.layers,
-            progress=True,
-        )
+        report = with_page(arguments, check)
     except VerificationError as error:
         if error.report is not None and not arguments.json:
             print_report(error.report, as_json=False, layers=arguments.layers)

@@ -36,13 +36,19 @@ def transpose_as_flag(b: Builder, node: Node) -> Value | None:
     return None
 
 
+def _can_reorder(weight: Value) -> bool:
+    """Are these stored weights of one layer's own, whose scales (if any) do not vary along the features?"""
+    params = node.attrs["params"] if (node := weight.made_by("dequantize")) else None
+    return is_stored(weight) and len(weight.uses) == 1 and not (params and (params.axis or params.block_size))
+
+
 @RULES.on("linear")
 def flattened_transpose_into_weights(b: Builder, node: Node) -> Value | None:
     """Flattening a transposed tensor only reorders the features, which the weights can do instead."""
     x, weight, bias = node.inputs
     flatten = x.only_made_by("reshape")
     inner = flatten and flatten.inputs[0].only_made_by("transpose")
-    if inner is None or not weight.is_constant or len(weight.uses) > 1:
+    if inner is None or not _can_reorder(weight):
         return None
     source, perm, shape = inner.inputs[0], inner.attrs["perm"], inner.output.shape
     kept = next((axis for axis in range(len(shape)) if dims.product(shape[axis:]) == weight.shape[1]), None)

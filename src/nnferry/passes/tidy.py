@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from nnferry.ir import Builder, Graph, Node, Value
 from nnferry.ops.movement import reshape_to
-from nnferry.passes import simplify
+from nnferry.passes import fuse_linear, simplify
 from nnferry.passes.movement import fits_constant_shape, moves_nothing
 from nnferry.passes.rewrite import Rules
 
 RULES = Rules(simplify.RULES)
+RULES.on("linear")(fuse_linear.flattened_transpose_into_weights)
 
 
 def tidy(graph: Graph) -> None:

@@ -18,6 +18,7 @@ from nnferry.formats.caffe.files import Blobs
 from nnferry.formats.caffe.network import Layer
 from nnferry.formats.caffe.schema import SCHEMA
 from nnferry.ir import Builder, ShapeError, Value, require
+from nnferry.plugins import find_custom
 from nnferry.wire.proto_read import unknown_fields
 from nnferry.wire.proto_schema import enum_name
 
@@ -59,12 +60,17 @@ def _keywords(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     return {name: p for name, p in inspect.signature(function).parameters.items() if p.kind is p.KEYWORD_ONLY}
 
 
+def _reader(layer: Layer) -> tuple[Callable[..., Any], str | None] | None:
+    custom = None if layer.type in READERS else find_custom("caffe", layer.type)
+    return READERS.get(layer.type) if custom is None else (lambda b, *bottoms: custom(b, bottoms, {}), None)
+
+
 def objections(layer: Layer) -> Iterator[str]:
     """Why the layer cannot be read as it stands."""
-    if layer.type not in READERS:
+    if (reader := _reader(layer)) is None:
         yield f"the layer type {layer.type} is not supported"
         return
-    function, param = READERS[layer.type]
+    function, param = reader
     given = [path for path in unknown_fields(layer.message) if not path.startswith(tuple(_WITHOUT_EFFECT))]
     for field, value in layer.message.ListFields():
         if field.name == param:
@@ -76,7 +82,9 @@ def objections(layer: Layer) -> Iterator[str]:
 
 
 def apply(b: Builder, layer: Layer, blobs: Blobs, bottoms: Sequence[Value]) -> list[Value]:
-    function, param = READERS[layer.type]
+    reader = _reader(layer)
+    assert reader is not None
+    function, param = reader
     settings: dict[str, Any] = {}
     for name, parameter in _keywords(function).items():
         settings[name] = Site(b, layer, blobs) if name == "site" else _setting(layer, param, name, parameter.default)

@@ -17,6 +17,7 @@ from nnferry.formats.onnx.reading.plan import Plan, Step
 from nnferry.formats.onnx.reading.registry import Site, find_operator, why_unsupported
 from nnferry.ir import Builder, ShapeError, Value, require
 from nnferry.ops.control import RankMismatchError
+from nnferry.plugins import CustomOperator, find_custom
 from nnferry.wire.proto_schema import Message
 
 
@@ -123,9 +124,13 @@ class Scope:
             raise InvalidModelError("the model names no opset for it")
         opset = self.opsets.get(domain, 1)
         operator = find_operator(domain, op_type, opset)
-        if operator is None:
+        custom = None if operator else _custom(domain, op_type)
+        if operator is None and custom is None:
             raise RefusedNodesError(list(self._unknown_operators(step)))
         inputs = [self._look_up(name) if name else None for name in step.inputs]
+        if operator is None:
+            assert custom is not None
+            return [*custom(b, inputs, self._attributes(step))]
         return operator(b, Site(op_type, opset, step.outputs, self.plan.needed), inputs, self._attributes(step))
 
     def _call(self, b: Builder, step: Step, function: Message) -> list[Item]:
@@ -187,8 +192,14 @@ class Scope:
     def _unknown_operators(self, step: Step) -> Iterator[tuple[str, str]]:
         domain, op_type = domain_name(step.node.domain), step.node.op_type
         opset = self.opsets.get(domain, 1)
-        if self.model.function_for(step.node) is None and find_operator(domain, op_type, opset) is None:
+        if not (
+            self.model.function_for(step.node) or find_operator(domain, op_type, opset) or _custom(domain, op_type)
+        ):
             yield why_unsupported(domain, op_type, opset), self.prefix + step.label
         for plan in step.subplans.values():
             for inner in plan.steps:
                 yield from self._unknown_operators(inner)
+
+
+def _custom(domain: str, op_type: str) -> CustomOperator | None:
+    return find_custom("onnx", f"{domain}::{op_type}" if domain else op_type)

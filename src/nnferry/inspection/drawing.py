@@ -1,0 +1,53 @@
+"""Place the boxes and edges of a graph's drawing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+Point = tuple[float, float]
+
+COLUMN, ROW = 190, 70
+_LONGEST_ROUTED = 48  # in rows; routing an edge costs a placeholder in each row that it crosses
+
+
+@dataclass(frozen=True)
+class Drawing:
+    centres: list[Point]
+    edges: list[tuple[int, int, list[Point]]]  # from, to, and the bends between
+
+
+def lay_out(count: int, edges: Sequence[tuple[int, int]]) -> Drawing:
+    """A layered layout, from the top down, of boxes numbered in running order."""
+    from fast_sugiyama import from_edges
+
+    routed = _short_edges(count, edges)
+    places: dict[int, Point] = {}
+    bends: dict[tuple[int, int], list[Point]] = {}
+    left = 0.0
+    for points, width, height, links in (
+        from_edges(routed, vertex_spacing=COLUMN, dummy_vertices=True) if routed else []
+    ):
+        local = {int(box): (left + x, (height - y) * ROW / COLUMN) for box, (x, y) in points}
+        places |= {box: place for box, place in local.items() if box < count}
+        onward = {int(start): int(end) for start, end in links or [] if int(start) >= count}
+        for start, end in ((int(start), int(end)) for start, end in links or [] if int(start) < count):
+            path = []
+            while end >= count:
+                path.append(local[end])
+                end = onward[end]
+            bends[start, end] = path
+        left += width + COLUMN
+    for row, box in enumerate(box for box in range(count) if box not in places):
+        places[box] = (left, row * ROW)
+    return Drawing([places[box] for box in range(count)], [(*edge, bends.get(edge, [])) for edge in edges])
+
+
+def _short_edges(count: int, edges: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """All but the far-reaching edges, such as a mask that every layer reads. Each box keeps its nearest user."""
+    depth, nearest = [0] * count, [count] * count
+    for start, end in sorted(edges, key=lambda edge: edge[1]):
+        depth[end], nearest[start] = max(depth[end], depth[start] + 1), min(nearest[start], end)
+    return [
+        (start, end) for start, end in edges if end == nearest[start] or depth[end] - depth[start] <= _LONGEST_ROUTED
+    ]
