@@ -7,6 +7,7 @@ from support import check_graph, noise
 
 from nnferry.errors import UnsupportedError
 from nnferry.ops.control import branch, loop
+from nnferry.ops.loops import scan
 from nnferry.ops.slicing import END, slice_axis
 
 WINDOW = {"strides": (1, 1), "dilations": (1, 1)}
@@ -142,6 +143,23 @@ def test_a_loop_that_never_runs():
         )
 
     check_graph(build, [{"x": noise(3), "count": count} for count in (0, 3, 0)], "mnn")
+
+
+def test_a_stacking_loop_that_never_runs():
+    def build(b, x, count):
+        return scan(b, count, [x], lambda b, _, carried: (None, [b.tanh(carried[0])], [carried[0], b.neg(x)]))[1]
+
+    feeds = [{"x": noise(size, 2), "count": count} for size, count in ((3, 0), (3, 4), (0, 2), (1, 1), (2, 0))]
+    check_graph(build, feeds, "mnn", shapes={"x": ("N", 2)})
+
+
+def test_a_squeezed_tensor_that_shrinks_to_one_element():
+    def build(b, x):
+        return b.concat(b.squeeze(x, axes=[2]), b.squeeze(b.tanh(x), axes=[2]), axis=0)
+
+    for larger in range(2, 12):  # the fault depends on what the heap holds
+        feeds = [{"x": noise(*sizes, 1)} for sizes in ((1 + larger % 3, larger), (1, 1))]
+        check_graph(build, feeds, "mnn", shapes={"x": ("T", "N", 1)})
 
 
 def test_too_many_axes_are_refused(tmp_path):

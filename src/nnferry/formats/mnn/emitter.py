@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,7 +17,7 @@ import numpy as np
 from nnferry.formats.mnn.carriers import TYPE_NAMES, carried, carried_weights, carrier
 from nnferry.formats.mnn.fences import FUSED_MOVES, Trail
 from nnferry.formats.mnn.storage import Storage, Table
-from nnferry.ir import FLOAT32, INT32, UINT8, Array, DType, Graph, Node, Value, Weights
+from nnferry.ir import FLOAT32, INT32, UINT8, Array, DType, Graph, Node, Shape, Value, Weights
 from nnferry.ir.types import broadcast_shapes
 from nnferry.passes.legalise import Target
 
@@ -61,7 +61,7 @@ class Emitter:
                 "type": kind,
                 "main": parameters,
                 "inputIndexes": inputs or None,
-                "outputIndexes": outputs,
+                "outputIndexes": tuple(outputs),
                 "defaultDimentionFormat": "NCHW",  # by default, Shape reports a packed tensor as channels-last
             }
         )
@@ -164,6 +164,12 @@ class Emitter:
     def squeeze(self, x: Tensor, axes: Sequence[int]) -> Tensor:
         return self.add("Squeeze", ("SqueezeParam", {"squeezeDims": axes}), x)
 
+    def after_rank_change(self, x: Tensor, value: Value) -> Tensor:
+        """Squeeze and Unsqueeze keep strides from their last run. Shrunk to one element, fusing may then drop it."""
+        if value.type.is_static or any(isinstance(size, int) and size != 1 for size in value.shape):
+            return x
+        return self.cast(x, carrier(value.dtype), carrier(value.dtype))
+
     def shape(self, value: Value) -> Tensor:
         if value.type.is_static:
             return self.ints(value.type.static_shape)
@@ -175,30 +181,41 @@ class Emitter:
             return self.plain(value)
         return self.add("BroadcastTo", None, self.plain(value), self.shape(against))
 
-    def emit_graph(self) -> tuple[list[Tensor], list[Tensor], list[str]]:
-        """Emit every node. Gives the input tensors, the output tensors, and the names of all tensors."""
+    def emit_graph(self, aliases: Mapping[Node, Value] = {}) -> tuple[list[Tensor], list[Tensor], list[str]]:
+        """Gives the input tensors, the output tensors, and the names of all. An aliased node yields that value."""
         graph = self._graph
         inputs = [self._input(value) for value in graph.inputs]
         for node in graph:
-            TARGET.emit(self, node)
+            if node in aliases:
+                self.alias(node.output, aliases[node])
+            else:
+                TARGET.emit(self, node)
             if node.op in FUSED_MOVES and node.output not in self.trails:
-                trails = [self.trails[value] for value in node.inputs if value in self.trails]
-                self.trails.update(
-                    dict.fromkeys(node.outputs, functools.reduce(operator.or_, trails)) if trails else {}
-                )
-        outputs = list(map(self._output, graph.outputs, graph.output_names))
+                self._extend_trail(node)
+        return inputs, list(map(self._output, graph.outputs, graph.output_names)), self.finish()
+
+    def _extend_trail(self, node: Node) -> None:
+        if trails := [self.trails[value] for value in node.inputs if value in self.trails]:
+            self.trails.update(dict.fromkeys(node.outputs, functools.reduce(operator.or_, trails)))
+
+    def finish(self) -> list[str]:
+        """Name the operators, and give the names of the tensors."""
         names = self._name_tensors()
         for table in self.ops:
             table["name"] = names[table["outputIndexes"][0]]
-        return inputs, outputs, names
+        return names
+
+    def placeholder(self, shape: Shape, dtype: DType) -> Tensor:
+        sizes = [size if isinstance(size, int) else -1 for size in shape]
+        return self.add("Input", ("Input", {"dims": sizes, "dtype": TYPE_NAMES[dtype], "dformat": "NCHW"}))
 
     def _edge_type(self, value: Value) -> DType:
         """Images stay bytes where the application hands them over."""
         return UINT8 if value.dtype == UINT8 and self._graph.owner is None else carrier(value.dtype)
 
     def _input(self, value: Value) -> Tensor:
-        sizes, dtype = [size if isinstance(size, int) else -1 for size in value.shape], self._edge_type(value)
-        tensor = self.add("Input", ("Input", {"dims": sizes, "dtype": TYPE_NAMES[dtype], "dformat": "NCHW"}))
+        dtype = self._edge_type(value)
+        tensor = self.placeholder(value.shape, dtype)
         self._names[tensor] = value.name if self._graph.owner is None else self.model.names[value]
         self.define(value, self.cast(tensor, UINT8, INT32) if dtype == UINT8 else tensor)
         return tensor

@@ -30,7 +30,7 @@ def lower(graph: Graph, options: WriteOptions) -> None:
     legalise(graph, TARGET, APPROXIMATIONS if options.approximate else None)
     rewrite(graph, packing.RULES)
     tidy(graph)
-    legalise(graph, TARGET)  # tidying may have removed what a kernel needs, such as an explicit broadcast
+    legalise(graph, TARGET)  # tidying makes new nodes, which may need fitting too
     rewrite(graph, scaling.RULES)
     fuse_activations(graph, _applies_activation)
 

@@ -41,7 +41,7 @@ def reshape(out: Emitter, node: Node) -> None:
 @TARGET.emits("squeeze", "unsqueeze")
 def change_rank(out: Emitter, node: Node) -> None:
     change = out.squeeze if node.op == "squeeze" else out.unsqueeze
-    out.define(node.output, change(out.plain(node.inputs[0]), node.attrs["axes"]))
+    out.define(node.output, out.after_rank_change(change(out.plain(node.inputs[0]), node.attrs["axes"]), node.output))
 
 
 @TARGET.emits("transpose")

@@ -33,7 +33,7 @@ def reduction(out: Emitter, node: Node) -> None:
 def position(out: Emitter, node: Node) -> None:
     kind, axis = "ArgMax" if node.op == "arg_max" else "ArgMin", node.attrs["axis"]
     positions = out.add(kind, ("ArgMax", {"axis": axis, "topK": 1}), out.plain(node.inputs[0]))
-    out.define(node.output, out.unsqueeze(positions, [axis]))
+    out.define(node.output, out.after_rank_change(out.unsqueeze(positions, [axis]), node.output))
 
 
 @TARGET.emits("cumsum", when=lambda node: not node.attrs["exclusive"])
