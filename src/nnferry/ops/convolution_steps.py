@@ -197,6 +197,8 @@ def _by_phases(b: Builder, conv: Conv) -> Value:
         strides=(1, 1),
         pads=(rows - 1, columns - 1) * 2,
     )
+    if down == across:
+        return _trim(b, b.depth_to_space(phases, block=down), [0, 0, *spare])
     batch, _, height, width = phases.shape
     y = reshape_to(b, b.transpose(phases, perm=(0, 2, 3, 1)), [batch * height, width, down, across * outputs])
     y = reshape_to(b, b.transpose(y, perm=(0, 2, 1, 3)), [batch, height * down, width * across, outputs])
