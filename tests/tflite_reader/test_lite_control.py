@@ -162,9 +162,29 @@ def test_dynamic_sizes_stay_dynamic_unless_pinned():
         read(m, inputs={"x": (1, 8, 8, 5)})
 
 
+def classifier():
+    m = network()
+    flat = m.op("RESHAPE", m.outputs.pop(), [-1, 64])
+    return m.output(m.op("FULLY_CONNECTED", flat, noise(5, 64), noise(5), options=("FullyConnected", {})))
+
+
+def upsampler():
+    m = Lite()
+    x = m.input(noise(1, 8, 8, 3), "x", shape_signature=[-1, -1, -1, 3])
+    x = m.op("CONV_2D", x, noise(4, 1, 1, 3), noise(4), options=("Conv2D", {"stride_h": 1, "stride_w": 1}))
+    shape = m.op("SHAPE", x, out="INT32", options=("Shape", {"out_type": "INT32"}))
+    operands = m.op("MUL", shape, [1, 2, 2, 1], out="INT32"), noise(4, 3, 3, 4), x, noise(4)
+    return m.output(m.op("TRANSPOSE_CONV", *operands, options=("TransposeConv", {"stride_h": 2, "stride_w": 2})))
+
+
+def test_a_transposed_convolution_of_dynamic_size():
+    check(upsampler(), [{"x": noise(1, 8, 8, 3)}, {"x": noise(2, 3, 5, 3)}])
+
+
+@pytest.mark.parametrize("build", [network, classifier, upsampler])
 @pytest.mark.parametrize("inputs", [{}, {"x": (1, 8, 8, 3)}])
-def test_tflite_to_tflite_adds_no_transposes(inputs, tmp_path):
-    with saved(network()) as source:
+def test_tflite_to_tflite_adds_no_transposes(build, inputs, tmp_path):
+    with saved(build()) as source:
         nnferry.convert(source, tmp_path / "out.tflite", inputs=inputs)
     codes = Model(TFLITE, memoryview((tmp_path / "out.tflite").read_bytes())).codes
     assert "CONV_2D" in codes

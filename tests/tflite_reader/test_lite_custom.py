@@ -12,6 +12,7 @@ from tflite_reader.lite_models import Lite, check, litert, read, saved
 import nnferry
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.circle.schema import SCHEMA as CIRCLE
+from nnferry.formats.tflite.schema import SCHEMA
 
 DETECTOR = {
     "max_detections": 6,
@@ -114,6 +115,25 @@ def test_pooling_with_argmax_and_unpooling():
     windows = noise(1, 6, 4, 3).reshape(1, 3, 2, 2, 2, 3)
     peaks = windows.max((2, 4), keepdims=True)
     check(m, expected=[peaks.reshape(1, 3, 2, 3), np.where(windows == peaks, windows, 0).reshape(1, 6, 4, 3)])
+
+
+@pytest.mark.parametrize("schema", [SCHEMA, CIRCLE])
+def test_an_operator_that_the_user_defines(schema):
+    @nnferry.custom_operator("tflite", "ExampleShift")
+    def shift(b, x, absent, *, by, more):
+        assert absent is None
+        assert more == {"name": "n", "twice": True}
+        return b.add(x, by), b.neg(x)
+
+    @nnferry.custom_operator("tflite", "ExampleScale")
+    def scale(b, x, *, options):
+        return b.mul(x, struct.unpack("<f", options)[0])
+
+    m, x = Lite(schema=schema), noise(3, 2)
+    options = bytes(flexbuffers.Dumps({"by": [0.5, 2.0], "more": {"name": "n", "twice": True}, "_note": 1}))
+    shifted, negated = m.op("ExampleShift", m.input(x), None, out=["FLOAT32"] * 2, custom=options)
+    m.output(shifted, m.op("ExampleScale", negated, custom=struct.pack("<f", 3)))
+    check(m, expected=[x + [0.5, 2.0], -3 * x])
 
 
 def circle(code, x, *constants, shape=None, **settings):

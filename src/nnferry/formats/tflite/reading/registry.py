@@ -16,10 +16,12 @@ from inspect import CO_VARARGS
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from nnferry.errors import InvalidModelError, UnsupportedError
+from nnferry.formats.tflite.reading.flexbuffer import parse_map
 from nnferry.formats.tflite.reading.items import Complex, Item, Resource
 from nnferry.formats.tflite.reading.model import CUSTOM, Step
 from nnferry.formats.tflite.reading.tensors import Tensor
 from nnferry.ir import Builder, DType, Value, require
+from nnferry.plugins import find_custom
 from nnferry.wire.flat_reader import require_known
 from nnferry.wire.flat_schema import Schema, UnknownEnum
 
@@ -171,6 +173,23 @@ class Operators(dict[str, Operator]):
             return function
 
         return register
+
+    def find(self, code: str) -> Operator | None:
+        """Ours, or else one that the user has defined."""
+        if code in self or not code.startswith(CUSTOM):
+            return self.get(code)
+        if (custom := find_custom("tflite", code.removeprefix(CUSTOM))) is None:
+            return None
+
+        def read(b: Builder, *inputs: Value | None, node: Site) -> list[Value]:
+            data = node.custom_options()
+            try:
+                attributes = parse_map(data)
+            except InvalidModelError:  # the format allows any bytes, such as a C struct
+                attributes = {"options": data}
+            return custom(b, inputs, attributes)
+
+        return Operator(read, "", (), "real", (), whole_sequence=False)
 
     def names(self) -> list[str]:
         return sorted(code.removeprefix(CUSTOM) for code in self)

@@ -61,11 +61,12 @@ class Scope:
         for step in plan.steps:
             b.source = step.label
             try:
-                if step.code not in self.model.dialect.operators or not unknown.isdisjoint(step.inputs):
+                operator = self.model.dialect.operators.find(step.code)
+                if operator is None or not unknown.isdisjoint(step.inputs):
                     raise RefusedStepsError(list(self._unknown_operators(step)))
                 if refused and step.code.endswith("_VARIABLE"):  # its value may come from what was refused
                     raise RefusedStepsError([])
-                results = self._read_step(b, step, self.model.dialect.operators[step.code])
+                results = self._read_step(b, step, operator)
                 for index, item in zip(step.outputs, results, strict=True):
                     if index not in given:
                         self._store(b, index, item)
@@ -150,5 +151,5 @@ class Scope:
 
     def _unknown_operators(self, step: Step) -> Iterator[tuple[str, str]]:
         for inner in self.model.steps_within(step):
-            if inner.code not in self.model.dialect.operators:
+            if self.model.dialect.operators.find(inner.code) is None:
                 yield why_unsupported(inner.code), inner.label
