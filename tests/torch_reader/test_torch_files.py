@@ -123,6 +123,22 @@ def test_a_custom_operator(tmp_path):
     check(model, X)
 
 
+def test_a_size_keeps_to_its_own_range(tmp_path):
+    """PyTorch gives two programs' sizes the same name, whatever their ranges."""
+
+    class Head(nn.Module):
+        def forward(self, x):
+            return nn.functional.adaptive_avg_pool1d(x, 5)
+
+    for most, length in ((5, 5), (64, 23)):
+        x = randn(2, length)
+        program = torch.export.export(Head(), (x,), dynamic_shapes=({1: torch.export.Dim("T", min=3, max=most)},))
+        torch.export.save(program, path := tmp_path / f"{most}.pt2")
+        check_file(path, {"x": x}, answers(Head(), (x,)), "numpy")
+        with pytest.raises(nnferry.Error, match=f"from 3 to {most}"):
+            read(path, inputs={"x": (2, most + 1)})
+
+
 def test_training_mode(tmp_path):
     with pytest.raises(nnferry.Error, match=r"eval\(\)"):
         read(save(Small(), (X, MASK), "trace", tmp_path), inputs=SHAPES)

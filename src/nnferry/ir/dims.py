@@ -21,12 +21,14 @@ _serial = itertools.count()
 
 @dataclass(frozen=True, order=True)
 class Atom:
-    """An indivisible factor. `key` alone identifies and orders it."""
+    """An indivisible factor. `key` orders it, and identifies it within one model."""
 
     key: str
     kind: str = field(compare=False)  # symbol, floordiv, min, max or broadcast
     args: tuple[Dim, ...] = field(compare=False)
     bounds: Bounds = field(compare=False)
+    # The ranges declared for the symbols in it. Cached results must not pass to another model's symbol of that name.
+    declared: frozenset[tuple[str, Bounds]] = frozenset()
 
 
 Monomial = tuple[Atom, ...]
@@ -124,9 +126,9 @@ def from_atom(atom: Atom) -> Sym:
     return Sym({(atom,): 1})
 
 
-def symbol(name: str) -> Sym:
+def symbol(name: str, limits: Bounds = (0, math.inf)) -> Sym:
     """The size of this name; equal names are equal sizes."""
-    return from_atom(Atom(name, "symbol", (), (0, math.inf)))
+    return from_atom(Atom(name, "symbol", (), limits, frozenset([(name, limits)] if limits != (0, math.inf) else [])))
 
 
 def fresh() -> Sym:
@@ -137,7 +139,8 @@ def fresh() -> Sym:
 def _compound(kind: str, args: tuple[Dim, ...], limits: Bounds) -> Dim:
     if limits[0] == limits[1]:
         return int(limits[0])
-    return from_atom(Atom(f"{kind}({','.join(map(str, args))})", kind, args, limits))
+    declared = frozenset(each for arg in args for term in terms_of(arg) for atom in term for each in atom.declared)
+    return from_atom(Atom(f"{kind}({','.join(map(str, args))})", kind, args, limits, declared))
 
 
 def bounds(dim: Dim) -> Bounds:

@@ -124,7 +124,7 @@ class ExportedProgram:
         low, high = (limits.get("min_val"), limits.get("max_val")) if isinstance(limits, dict) else (0, None)
         low = 0 if not isinstance(low, int) or low < 0 else 1 if low == 2 else low
         high = high if isinstance(high, int) and low < high < 2**31 else math.inf
-        return dims.from_atom(dims.Atom(name, "symbol", (), (low, high)))
+        return dims.symbol(name, (low, high))
 
 
 def _check_pins(name: str, declared: Shape, given: Shape, pins: dict[Dim, Dim]) -> None:
