@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from nnferry.collector import collector_paused
 from nnferry.errors import Error, InvalidModelError, UnsupportedError, UsageError, VerificationError
 
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'nnferry' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    with collector_paused():
+        return getattr(importlib.import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

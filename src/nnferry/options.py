@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -86,6 +85,8 @@ class ReadOptions:
 
 
 def unknown_name(name: str, known: Sequence[str], what: str = "tensor") -> Error:
+    import difflib
+
     near = difflib.get_close_matches(name, known, n=5, cutoff=0.5)
     hint = f"did you mean {', '.join(near)}?" if near else f"it has {', '.join(known[:8])}{', ...' * (len(known) > 8)}"
     return Error(f"the model has no {what} named {name}; {hint}")

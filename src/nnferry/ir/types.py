@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -103,7 +104,13 @@ class TensorType:
             raise ShapeError(f"no tensor can have the shape {format_shape(self.shape)} ({limits})")
 
     def __str__(self) -> str:
-        return f"{self.dtype.name}{format_shape(self.shape)}" + (f" {self.quant}" if self.quant else "")
+        return f"{_name_of(self.dtype)}{format_shape(self.shape)}" + (f" {self.quant}" if self.quant else "")
+
+
+@functools.cache
+def _name_of(dtype: DType) -> str:
+    """NumPy works a type's name out afresh each time, and type rules word their messages on every call."""
+    return str(dtype.name)
 
 
 def format_shape(shape: Sequence[object]) -> str:
@@ -111,6 +118,8 @@ def format_shape(shape: Sequence[object]) -> str:
 
 
 def broadcast_shapes(*shapes: Sequence[Dim]) -> Shape:
+    if len(shapes) == 2 and (shapes[0] == shapes[1] or not shapes[1]):
+        return tuple(shapes[0])
     rank = max(map(len, shapes))
     result: list[Dim] = [1] * rank
     for shape in shapes:

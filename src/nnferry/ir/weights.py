@@ -12,22 +12,26 @@ from nnferry.ir.types import Array, DType
 from nnferry.wire.mapped import release_pages
 
 _CHUNK_BYTES = 1 << 21
+_TILE_COLUMNS = 256
 
 
 class Weights:
     """A `Payload` for the writers. Nothing is cached, so memory follows the largest tensor, not the model."""
 
-    __slots__ = ("_load", "depth", "dtype", "shape")
+    __slots__ = ("_load", "_stored", "depth", "dtype", "shape")
 
     def __init__(self, shape: tuple[int, ...], dtype: DType, load: Callable[[], Array], depth: int = 0) -> None:
         self.shape = shape
         self.dtype = dtype
         self.depth = depth  # how many recipes stand between this and stored data
         self._load = load
+        self._stored: Array | None = None
 
     @classmethod
     def of(cls, array: Array) -> Weights:
-        return cls(array.shape, array.dtype, lambda: array)
+        weights = cls(array.shape, array.dtype, lambda: array)
+        weights._stored = np.asarray(array)
+        return weights
 
     @property
     def size(self) -> int:
@@ -39,6 +43,8 @@ class Weights:
 
     def load(self) -> Array:
         """The data. It may be a read-only or strided view."""
+        if self._stored is not None:
+            return self._stored
         with np.errstate(all="ignore"):
             array = np.asarray(self._load(), self.dtype)
         assert array.shape == self.shape, f"a recipe for shape {self.shape} gave {array.shape}"
@@ -52,7 +58,17 @@ class Weights:
         rows = array.reshape(-1) if array.flags.c_contiguous else array.squeeze()
         step = max(1, _CHUNK_BYTES * len(rows) // rows.nbytes)
         for start in range(0, len(rows), step):
-            file.write(np.ascontiguousarray(rows[start : start + step]).data)
+            file.write(_contiguous(rows[start : start + step]).data)
             if array.flags.c_contiguous:  # a strided view would fault the same pages in again
                 release_pages()
         release_pages()
+
+
+def _contiguous(array: Array) -> Array:
+    """A transposed matrix goes tile by tile through a compact copy: its long strides would defeat the cache."""
+    if array.ndim != 2 or array.strides[1] == array.itemsize:
+        return np.ascontiguousarray(array)
+    result = np.empty(array.shape, array.dtype)
+    for start in range(0, array.shape[1], _TILE_COLUMNS):
+        result[:, start : start + _TILE_COLUMNS] = array[:, start : start + _TILE_COLUMNS].copy("K")
+    return result

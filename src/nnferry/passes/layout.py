@@ -7,9 +7,10 @@ chance afterwards, which lets a transpose settle on the smaller side of a reduct
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 
-from nnferry.ir import OPS, Builder, Graph, Node, Value, dims
+from nnferry.ir import OPS, Builder, Graph, Node, Shape, Value, dims
 from nnferry.ir.op import CHANNELS_LAST
 from nnferry.ops.movement import inverse_permutation, with_rank
 from nnferry.ops.quantization import is_stored
@@ -54,7 +55,14 @@ def _improve(graph: Graph, fixed: Fixed) -> bool:
     regions = _regions([node for node in graph if _is_movable(node, fixed)])
     if sum(_Region(nodes).improve() for nodes in regions):
         return True
-    return bool(sum(_Region([node]).improve() for nodes in regions if len(nodes) > 1 for node in nodes))
+    singles = (node for nodes in regions if len(nodes) > 1 for node in nodes)
+    return bool(sum(_Region([node]).improve() for node in singles if _touches_transpose(node)))
+
+
+def _touches_transpose(node: Node) -> bool:
+    before = (value.producer for value in node.inputs if value is not None)
+    after = (user for value in node.outputs for user, _ in value.uses)
+    return any(other is not None and other.op == "transpose" for other in (*before, *after))
 
 
 def _regions(nodes: list[Node]) -> list[list[Node]]:
@@ -85,12 +93,17 @@ def _compose(first: Sequence[int], second: Sequence[int]) -> Perm:
 
 def _price(value: Value, perm: Perm, applied: Perm | None = None) -> int:
     """The bytes moved by transposing the value, which is held transposed by `applied`. A mere reshape costs 1."""
+    return _price_of_shape(value.shape, value.dtype.itemsize, perm, applied)
+
+
+@functools.lru_cache(maxsize=1024)
+def _price_of_shape(shape: Shape, width: int, perm: Perm, applied: Perm | None) -> int:
     if perm == tuple(range(len(perm))):
         return 0
-    shape = (1,) * (len(perm) - value.rank) + value.shape
+    shape = (1,) * (len(perm) - len(shape)) + shape
     if moves_nothing(tuple(shape[axis] for axis in applied) if applied else shape, perm):
         return 1
-    return 2 + int(value.dtype.itemsize) * dims.substitute(value.size, lambda symbol: _NOMINAL_SIZE)
+    return 2 + width * dims.substitute(dims.product(shape), lambda symbol: _NOMINAL_SIZE)
 
 
 class _Region:

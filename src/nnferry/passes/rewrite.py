@@ -53,6 +53,9 @@ def rewrite(graph: Graph, rule: Rule) -> bool:
             continue
         anchor = node.previous
         results = rule(Builder(graph, node, source=node.source), node)
+        if results is None and node.previous is anchor and not node.subgraphs:  # the usual case, kept quick
+            node = node.next
+            continue
         created = _nodes_between(anchor, node)
         if results is not None:
             generation = generations.pop(node, 0) + 1
