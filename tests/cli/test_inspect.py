@@ -82,7 +82,7 @@ def test_blockers(tmp_path):
     ids = noise(2).astype("int64")
     wide = nnferry.inspect(single_op("Add", ids, constants=[2**40]).save(tmp_path / "b.onnx"))
     assert wide.blockers["onnx"] is None
-    assert "int32" in wide.blockers["mnn"]
+    assert "32 bits" in wide.blockers["mnn"]
 
 
 def test_names_stay_text_in_the_page_and_the_terminal(tmp_path, capsys):
