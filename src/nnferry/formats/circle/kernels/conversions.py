@@ -1,0 +1,102 @@
+"""Casts, and 8-bit weights."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nnferry.formats.circle.kernels.movement import copy
+from nnferry.formats.tflite.emitter import Emitter
+from nnferry.formats.tflite.kernels import elementwise as lite
+from nnferry.formats.tflite.kernels.common import Kernels
+from nnferry.ir import (
+    BOOL,
+    FLOAT32,
+    INT8,
+    INT32,
+    INT64,
+    UINT8,
+    Builder,
+    Graph,
+    Node,
+    Quantization,
+    TensorType,
+    Value,
+    constant,
+)
+from nnferry.ops.quantization import spread
+
+KERNELS: Kernels = Kernels("conversions")
+
+BYTES = (INT8, UINT8)
+COMPUTED = (FLOAT32, INT32, INT64, BOOL)
+
+
+def _whole_steps(zero_point: int) -> Quantization:
+    return Quantization(np.array(1, FLOAT32), np.array(zero_point))
+
+
+def _casts(sources: Sequence[object], results: Sequence[object], node: Node) -> bool:
+    return node.inputs[0].dtype in sources and node.output.dtype in results
+
+
+KERNELS.emits("cast", when=lambda node: _casts(COMPUTED, COMPUTED, node))(lite.cast)
+
+
+@KERNELS.emits("cast", when=lambda node: _casts(BYTES, COMPUTED, node))
+def from_bytes(out: Emitter, node: Node) -> None:
+    """CAST lacks int8, which only DEQUANTIZE can read."""
+    (x,) = node.inputs
+    steps = copy(out, x, Value(replace(x.type, quant=_whole_steps(0))))
+    if node.output.is_float:
+        out.op("DEQUANTIZE", [steps], node.outputs)
+    else:
+        out.op("CAST", [out.step("DEQUANTIZE", [steps], x.type.with_dtype(FLOAT32))], node.outputs)
+
+
+@KERNELS.emits("cast", when=lambda node: _casts(COMPUTED, BYTES, node))
+def to_bytes(out: Emitter, node: Node) -> None:
+    """Only QUANTIZE writes bytes that other kernels can read. It saturates, and from floats it gives only uint8."""
+    x, shift = out.cast(node.inputs[0], INT64), 128 * (node.output.dtype == INT8)
+    raised = out.step("ADD", [x, constant(shift)], x.type) if shift else x
+    wrapped = out.cast(out.step("FLOOR_MOD", [raised, constant(256)], x.type), FLOAT32)
+    steps = out.step("QUANTIZE", [wrapped], TensorType(UINT8, x.shape, _whole_steps(0)))
+    if shift:
+        steps = out.step("QUANTIZE", [steps], TensorType(INT8, x.shape, _whole_steps(-shift)))
+    copy(out, steps, node.output)
+
+
+def is_kept_compressed(node: Node) -> bool:
+    stored, params = node.inputs[0], node.attrs["params"]
+    return bool(stored.is_constant and stored.dtype in BYTES and params.block_size is None and stored.size)
+
+
+@KERNELS.emits("dequantize", when=is_kept_compressed)
+def dequantize(out: Emitter, node: Node) -> None:
+    _widen(out, node.inputs[0], node.attrs["params"], node.output)
+
+
+def _widen(out: Emitter, stored: Value, params: Quantization, result: Value) -> Value:
+    """DEQUANTIZE applies the first scale to every channel, so scales for each channel are a MUL of their own."""
+    if params.axis is None:
+        return out.op("DEQUANTIZE", [Value(replace(stored.type, quant=params), stored.name, stored.weights)], [result])
+    y = _widen(out, stored, _whole_steps(0), Value(result.type))
+    zero_point, scale = (
+        constant(spread(params, values, stored.shape), FLOAT32) for values in (params.zero_point, params.scale)
+    )
+    if params.zero_point.any():
+        y = out.step("SUB", [y, zero_point], y.type)
+    return out.op("MUL", [y, scale], [result])
+
+
+class CircleEmitter(Emitter):
+    def transposed(self, value: Value, perm: Sequence[int]) -> Value:
+        """Compressed weights are stored in the kernel's order too."""
+        if (node := value.made_by("dequantize")) is None:
+            return super().transposed(value, perm)
+        stored, params = Builder(Graph()).transpose(node.inputs[0], perm=perm), node.attrs["params"]
+        if params.axis is not None:
+            params = replace(params, axis=perm.index(params.axis))
+        return _widen(self, stored, params, Value(stored.type.with_dtype(FLOAT32)))

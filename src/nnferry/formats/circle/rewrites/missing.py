@@ -1,0 +1,79 @@
+"""Ops that have neither a kernel in onert nor an expansion of their own, and operands that a kernel cannot take."""
+
+from __future__ import annotations
+
+import math
+
+from nnferry.ir import INT32, INT64, Builder, Node, Value, dims
+from nnferry.ops.control import apply, branch
+from nnferry.ops.movement import reshape_to, stack
+from nnferry.ops.sorting import positions_below, sort
+from nnferry.passes.rewrite import Rules, reapply
+
+RULES = Rules()
+
+
+@RULES.on("while")
+def entered_at_least_once(b: Builder, node: Node) -> list[Value] | None:
+    """A WHILE that runs no iteration leaks a tensor, and a later loop then fails to allocate its own."""
+    flag, *operands = node.inputs
+    if flag.is_constant:
+        return None
+    start = operands[: len(node.outputs)]
+    return branch(b, flag, lambda b: apply(b, "while", [True, *operands], node.attrs), lambda b: start)
+
+
+@RULES.on("linear")
+def on_rows(b: Builder, node: Node) -> Value | None:
+    """FULLY_CONNECTED ignores `keep_num_dims`."""
+    x, weight, bias = node.inputs
+    if x.rank == 2:
+        return None
+    (rows,) = reapply(b, node, reshape_to(b, x, [dims.product(x.shape[:-1]), x.shape[-1]]), weight, bias)
+    return reshape_to(b, rows, [*x.shape[:-1], weight.shape[0]])
+
+
+@RULES.on("range")
+def from_counting(b: Builder, node: Node) -> Value | None:
+    """RANGE lacks int64, and lets rounding errors pile up in floats."""
+    start, limit, step = node.inputs
+    if start.dtype == INT32 and step.scalar() == 1:
+        return None
+    if start.is_float:
+        count = b.ceil(b.div(b.sub(limit, start), step))
+    else:
+        count = b.sub(limit, start) if step.scalar() == 1 else b.neg(b.floor_div(b.sub(start, limit), step))
+    positions = b.range(b.value(0, INT32), b.cast(count, dtype=INT32), 1)
+    positions = b.cast(positions, dtype=start.dtype)
+    positions = positions if step.scalar() == 1 else b.mul(positions, step)
+    return positions if start.scalar() == 0 else b.add(positions, start)
+
+
+@RULES.on("nonzero")
+def by_sorting(b: Builder, node: Node) -> Value:
+    """A stable sort brings the positions of the non-zero elements first."""
+    (x,) = node.inputs
+    flags = b.cast(b.not_equal(b.flatten(x), b.value(0, x.dtype)), dtype=INT32)
+    order = b.cast(sort(b, flags, 0, descending=True)[1], dtype=INT32)
+    strides = [dims.product(x.shape[axis + 1 :]) for axis in range(x.rank)]
+    coordinates = [b.mod(b.floor_div(order, stride), size) for stride, size in zip(strides, x.shape, strict=True)]
+    found = positions_below(b, b.squeeze(b.reduce_sum(flags, axes=[0]), axes=[0]))
+    return b.cast(b.gather(stack(b, coordinates, 1), found, axis=0), dtype=INT64)
+
+
+@RULES.on("atan")
+def by_series(b: Builder, node: Node) -> Value:
+    """Halving the angle twice brings its tangent below 0.42, where eight terms reach float32's precision."""
+    x = b.clip(node.inputs[0], low=-1e18, high=1e18)
+    for _halving in range(2):
+        x = b.div(x, b.add(b.sqrt(b.add(b.square(x), 1)), 1))
+    square, series = b.square(x), b.value(-4 / 15)
+    for power in range(13, 0, -2):
+        series = b.add(b.mul(series, square), math.copysign(4 / power, 2 - power % 4))
+    return b.mul(x, series)
+
+
+@RULES.on("atan2")
+def of_a_slope(b: Builder, node: Node) -> Value | None:
+    y, x = node.inputs
+    return b.atan(b.mul(y, x)) if x.scalar() == 1 else None

@@ -1,0 +1,35 @@
+"""onert as a target: its kernels, and the rewrites in the order in which they apply."""
+
+from __future__ import annotations
+
+from nnferry.formats.circle.kernels import control, conversions, elementwise, layers, movement
+from nnferry.formats.circle.rewrites import integers, missing, windows
+from nnferry.formats.tflite.emitter import Emitter
+from nnferry.formats.tflite.rewrites import empties, operands, ranks, sizes, speed
+from nnferry.formats.tflite.rewrites import windows as lite_windows
+from nnferry.passes.legalise import Target
+from nnferry.passes.rewrite import Rules
+
+_RANK_LIMIT = 4  # beyond it, several kernels give wrong values and no error
+
+_SHORTCUTS = Rules()
+_SHORTCUTS.on("pow")(speed.simple_power)
+_SHORTCUTS.on("hard_sigmoid")(speed.through_relu6)
+_SHORTCUTS.on("prelu")(speed.single_slope)
+_SHORTCUTS.on("elu")(speed.scaled_elu)
+
+BEFORE_LAYOUT = Rules(empties.RULES, windows.RULES)
+BEFORE_LAYOUT.on("softmax")(operands.axis_last)
+
+TARGET: Target[Emitter] = Target("Circle")
+TARGET.rules = Rules(
+    BEFORE_LAYOUT,
+    sizes.RULES,
+    lite_windows.AFTER_LAYOUT,
+    ranks.rank_rules(lambda node: _RANK_LIMIT),
+    integers.RULES,
+    missing.RULES,
+    _SHORTCUTS,
+)
+for _family in (control, conversions, elementwise, layers, movement):
+    TARGET.kernels |= _family.KERNELS.kernels
