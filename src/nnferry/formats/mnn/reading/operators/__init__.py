@@ -1,0 +1,1 @@
+"""One short function for each MNN operator. Importing `everything` registers them all."""
