@@ -18,6 +18,7 @@ from torch_reader.models import answers, check, randn, save
 import nnferry
 from nnferry.formats.torch import reader
 from nnferry.source import read_options
+from nnferry.verification.sizes import SizeSearch
 
 X, MASK = randn(2, 4), randn(2, 3)
 SHAPES = {"x": (2, 4), "mask": (2, 3)}
@@ -135,6 +136,8 @@ def test_a_size_keeps_to_its_own_range(tmp_path):
         program = torch.export.export(Head(), (x,), dynamic_shapes=({1: torch.export.Dim("T", min=3, max=most)},))
         torch.export.save(program, path := tmp_path / f"{most}.pt2")
         check_file(path, {"x": x}, answers(Head(), (x,)), "numpy")
+        (chosen,) = next(iter(SizeSearch(read(path), {}, {}))).values()
+        assert 3 <= chosen <= most, "verification must choose sizes that PyTorch accepts"
         with pytest.raises(nnferry.Error, match=f"from 3 to {most}"):
             read(path, inputs={"x": (2, most + 1)})
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from nnferry.errors import Error
-from nnferry.ir import Array, Dim, Graph, Sym
+from nnferry.ir import Array, Dim, Graph, Sym, dims
 from nnferry.verification.pinning import pinned
 
 Sizes: TypeAlias = "dict[Sym, int]"
@@ -104,6 +104,11 @@ class SizeSearch:
                 pending += [number for number in self._quoted if number <= max(role.others)]
 
     def _fits(self, sizes: Sizes) -> bool:
+        for size in self._roles.keys() & sizes.keys():
+            low, high = dims.bounds(size)
+            if not low <= sizes[size] <= high:  # the source declares a range, and refuses what is outside it
+                self._quoted = [int(limit) for limit in (low, high) if 0 < limit < 2**31]
+                return False
         try:
             copy = pinned(self._graph, input_shapes(self._graph, sizes), self._values)
         except Error as error:
