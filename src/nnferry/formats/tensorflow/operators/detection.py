@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.tensorflow.operators.operands import check_rank, integer, number, size_of
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.ir import INT32, Builder, Operand, Value, dims, require
 from nnferry.ops.elementwise import FLOATS, check_operands
 from nnferry.ops.loops import scan
 from nnferry.ops.movement import reshape_to
+from nnferry.ops.operands import check_rank, integer, number, size_of
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.tensorflow_forms import positions
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.tensorflow.operators.operands import axis_of, check_choice, check_rank, integers, shape_of, size_of
+from nnferry.formats.tensorflow.operators.operands import shape_of
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.ir import INT32, Builder, DType, Value, dims, require
 from nnferry.ops import sorting
 from nnferry.ops import tensorflow_forms as forms
 from nnferry.ops.movement import reshape_to
+from nnferry.ops.operands import axis_of, check_choice, check_rank, integers, size_of
 from nnferry.ops.tensorflow_forms import SliceMasks, positions
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.attributes import Ints, Strings
 from nnferry.formats.tensorflow.operators.convolutions import conv_2d, depthwise_conv_2d
-from nnferry.formats.tensorflow.operators.operands import channel_axis, check_choice, check_rank
+from nnferry.formats.tensorflow.operators.operands import channel_axis
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.ir import Builder, DType, Value, dims, require
 from nnferry.ir.types import same_size
@@ -15,6 +15,7 @@ from nnferry.ops.einsum import einsum
 from nnferry.ops.elementwise import FLOATS, check_operands
 from nnferry.ops.movement import along_axis, move_axis
 from nnferry.ops.norms import batch_norm
+from nnferry.ops.operands import check_choice, check_rank
 from nnferry.ops.pooling import local_response_norm
 from nnferry.ops.tensorflow_forms import batched_gather
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.tensorflow.operators.operands import check_choice, integer, numbers
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.ir import FLOAT32, INT8, Array, Builder, DType, Quantization, Value, require
+from nnferry.ops.operands import check_choice, integer, numbers
 from nnferry.ops.quantization import integer_range, spread
 
 _INT16: DType = np.dtype(np.int16)

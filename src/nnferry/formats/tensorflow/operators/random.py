@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from nnferry.formats.tensorflow.operators.operands import check_rank, shape_of, size_of
+from nnferry.formats.tensorflow.operators.operands import shape_of
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.ir import INT64, Builder, DType, Value
+from nnferry.ops.operands import check_rank, size_of
 
 _SEEDS = "seed seed2"
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nnferry.formats.tensorflow.operators.operands import check_rank, size_of
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.ir import Builder, Value, dims, require
 from nnferry.ops.elementwise import FLOATS, check_operands
 from nnferry.ops.loops import scan
+from nnferry.ops.operands import check_rank, size_of
 
 _LSTM_RESULTS = "i cs f o ci co h"
 

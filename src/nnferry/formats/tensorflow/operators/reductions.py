@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnferry.formats.tensorflow.operators.operands import axis_of, check_rank, integers, size_of
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.ir import INT32, INT64, Builder, DType, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.elementwise import NUMBERS, check_operands
 from nnferry.ops.movement import along_axis, reshape_to
+from nnferry.ops.operands import axis_of, check_rank, integers, size_of
 from nnferry.ops.tensorflow_forms import batched_gather, positions
 
 

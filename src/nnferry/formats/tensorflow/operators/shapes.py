@@ -10,13 +10,14 @@ import numpy as np
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.attributes import Ints
 from nnferry.formats.tensorflow.data import Complex
-from nnferry.formats.tensorflow.operators.operands import axis_of, check_choice, integer, integers, shape_of, size_of
+from nnferry.formats.tensorflow.operators.operands import shape_of
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.formats.tensorflow.tensors import PartialShape
 from nnferry.ir import INT32, Builder, Dim, DType, Sym, Value, dims, require
 from nnferry.ir.types import format_shape, normalize_axis
 from nnferry.ops import space_batch
 from nnferry.ops.movement import reshape_to, size_entries, stack
+from nnferry.ops.operands import axis_of, check_choice, integer, integers, size_of
 from nnferry.ops.slicing import flip, slice_axis
 from nnferry.ops.tensorflow_forms import pad_pairs, positions
 

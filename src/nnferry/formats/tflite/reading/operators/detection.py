@@ -8,10 +8,10 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.reading.flexbuffer import parse_options
-from nnferry.formats.tflite.reading.operators.operands import check_rank, scalar, size_of
 from nnferry.formats.tflite.reading.registry import Site, reads
 from nnferry.ir import FLOAT32, INT32, Builder, Dim, Value, dims, require
 from nnferry.ops.movement import along_axis, reshape_to
+from nnferry.ops.operands import check_rank, scalar, size_of
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.tensorflow_forms import positions
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from nnferry.formats.tflite.reading.operators.operands import check_rank, scalar, shape_of
 from nnferry.formats.tflite.reading.registry import Site, reads
 from nnferry.ir import INT32, Builder, Dim, Value, dims, require
 from nnferry.ops import sorting
 from nnferry.ops import tensorflow_forms as forms
 from nnferry.ops.movement import along_axis
+from nnferry.ops.operands import check_rank, scalar, shape_of
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.tensorflow_forms import SliceMasks, positions
 

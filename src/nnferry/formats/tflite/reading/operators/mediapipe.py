@@ -8,11 +8,12 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.reading.operators.activations import activate
-from nnferry.formats.tflite.reading.operators.operands import check_rank, static_shape
+from nnferry.formats.tflite.reading.operators.operands import static_shape
 from nnferry.formats.tflite.reading.operators.windows import channels_first, channels_last, pads_of, transposed_conv
 from nnferry.formats.tflite.reading.registry import Site, reads
 from nnferry.ir import FLOAT32, INT32, Builder, Dim, Value, dims, require
 from nnferry.ops.movement import reshape_to
+from nnferry.ops.operands import check_rank
 from nnferry.ops.pooling import max_pool_indices
 from nnferry.ops.windows import explicit_pads
 

@@ -1,53 +1,12 @@
-"""Checked readings of the inputs that many operators share."""
+"""The shape of an operator's weights."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from nnferry.errors import UnsupportedError
-from nnferry.ir import Builder, Dim, Value, require
-from nnferry.ir.types import normalize_axis
-from nnferry.ops.elementwise import INTEGERS, check_operands
-from nnferry.ops.movement import size_entries
+from nnferry.ir import Value, require
+from nnferry.ops.operands import check_choice, check_rank
 
-
-def integers(value: Value, what: str) -> list[int]:
-    check_operands(INTEGERS, value)
-    if not value.is_constant:
-        raise UnsupportedError(f"{what} computed at run time")
-    return value.elements()
-
-
-def integer(value: Value, what: str) -> int:
-    require(value.size == 1, f"{what} must be one number, not {value.type}")
-    return integers(value, what)[0]
-
-
-def axis_of(value: Value, rank: int) -> int:
-    return normalize_axis(integer(value, "an axis"), rank)
-
-
-def axes_of(value: Value, rank: int) -> list[int]:
-    return sorted({normalize_axis(axis, rank) for axis in integers(value, "axes")})
-
-
-def scalar(b: Builder, value: Value) -> Value:
-    return b.reshape(value, [])
-
-
-def size_of(b: Builder, value: Value) -> Dim | Value:
-    """A count as a number or a symbolic size, or failing that as a scalar."""
-    check_operands(INTEGERS, value)
-    value = scalar(b, value)
-    known: Dim | None = value.elements()[0]
-    return value if known is None else known
-
-
-def shape_of(shape: Value) -> Value:
-    if shape.rank == 1 and not isinstance(shape.shape[0], int):
-        raise UnsupportedError("a tensor whose rank is computed at run time")
-    size_entries(shape, "the shape")
-    return shape
+__all__ = ["check_choice", "check_rank", "static_shape"]
 
 
 def static_shape(weight: Value, rank: int, what: str = "the weights") -> tuple[int, ...]:
@@ -56,12 +15,3 @@ def static_shape(weight: Value, rank: int, what: str = "the weights") -> tuple[i
         raise UnsupportedError(f"a dynamic shape for {what}")
     require(weight.size != 0, f"{what} cannot be {weight.type}")
     return weight.type.static_shape
-
-
-def check_rank(x: Value, rank: int, what: str = "the data") -> None:
-    require(x.rank == rank, f"{what} must have rank {rank}, not {x.type}")
-
-
-def check_choice(name: str, given: str, choices: Sequence[str]) -> None:
-    if given not in choices:
-        raise UnsupportedError(f"{name} {given}")

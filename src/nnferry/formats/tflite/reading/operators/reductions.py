@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnferry.formats.tflite.reading.operators.operands import axes_of, axis_of, check_rank, scalar, size_of
 from nnferry.formats.tflite.reading.registry import Site, reads
 from nnferry.ir import INT32, Builder, Value, require
 from nnferry.ops.elementwise import INTEGERS, NUMBERS, check_operands
 from nnferry.ops.movement import along_axis, reshape_to
+from nnferry.ops.operands import axes_of, axis_of, check_rank, scalar, size_of
 
 
 def _reduction(op: str) -> Callable[..., Value]:

@@ -7,21 +7,12 @@ from collections.abc import Callable, Sequence
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.reading.items import Complex
-from nnferry.formats.tflite.reading.operators.operands import (
-    axes_of,
-    axis_of,
-    check_rank,
-    integer,
-    integers,
-    scalar,
-    shape_of,
-    size_of,
-)
 from nnferry.formats.tflite.reading.registry import Site, reads
 from nnferry.ir import INT32, Array, Builder, Dim, Sym, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.elementwise import INTEGERS, check_operands
 from nnferry.ops.movement import reshape_to, size_entries, stack
+from nnferry.ops.operands import axes_of, axis_of, check_rank, integer, integers, scalar, shape_of, size_of
 from nnferry.ops.slicing import flip, slice_axis
 from nnferry.ops.tensorflow_forms import pad_pairs
 
