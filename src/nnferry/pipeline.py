@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from nnferry.collector import collector_paused
 from nnferry.errors import UsageError
 from nnferry.formats import target_format, writer_for
 from nnferry.ir import Graph
 from nnferry.options import ReadOptions, WriteOptions
 from nnferry.passes.optimize import optimize
 from nnferry.progress import Progress
+from nnferry.quantize.settings import settings_for
 from nnferry.report import Report, TargetReport
 from nnferry.source import Source, describe, naming, read_options
 from nnferry.staging import StagedFile, staging, writing
 
+if TYPE_CHECKING:
+    from nnferry.quantize.quantizer import Quantizer
+
 FilePath: TypeAlias = "str | os.PathLike[str]"
-Stage: TypeAlias = "Callable[[Graph, str], None]"  # rewrites the optimised graph, given the target's format
 
 IO_LAYOUTS = ("source", "nhwc")
 PROFILES = ("gpu",)
@@ -40,9 +43,21 @@ def convert(
     profile: str | None = None,
     approximate: bool = True,
     external_weights: bool = False,
+    quantize: str | None = None,
+    calibration: FilePath | Iterable[Mapping[str, Any]] | Mapping[str, Any] | None = None,
+    block_size: int | None = None,
+    symmetric: bool | None = None,
+    mixed_precision: bool = True,
+    ranges: str = "minmax",
+    keep_float: str | Sequence[str] = (),
+    max_error: float | None = None,
+    integer_io: bool = False,
+    image_mean: float | Sequence[float] = 0.0,
+    image_scale: float | Sequence[float] = 1.0,
     verify: bool = False,
     data: FilePath | Mapping[str, Any] | None = None,
     tolerance: float | None = None,
+    layers: bool = False,
     progress: bool = False,
 ) -> Report:
     """Convert a model file, or a live `torch.nn.Module`, to one target or several.
@@ -55,19 +70,34 @@ def convert(
     write_options = _write_options(targets, approximate, external_weights, profile)
     if not verify and (data is not None or tolerance is not None):
         raise UsageError("data and tolerance are for verification, which is switched off")
-    stages: list[Stage] = []
+    quantizer = _quantizer(
+        targets,
+        profile,
+        quantize,
+        calibration=calibration,
+        block_size=block_size,
+        symmetric=symmetric,
+        mixed_precision=mixed_precision,
+        ranges=ranges,
+        keep_float=keep_float,
+        max_error=max_error,
+        integer_io=integer_io,
+        image_mean=image_mean,
+        image_scale=image_scale,
+    )
 
     with (
         _opened(source, read_options(inputs, outputs, weights, signature), example_inputs) as model,
         staging(targets, [model.path, *filter(None, [model.options.weights])]) as files,
         Progress(len(targets) * (4 if verify else 3), wanted=progress) as bar,
     ):
-        report, *others = [_convert_to(file, model, channels_last, write_options, stages, bar) for file in files]
+        report, *others = [_convert_to(file, model, channels_last, write_options, quantizer, bar) for file in files]
         report.targets += [other.targets[0] for other in others]
         if verify:
             from nnferry.verification.check import Settings, verify_written
 
-            settings = Settings(data, tolerance, channels_last, approximate)
+            typical = quantizer.first_feeds if quantizer else None
+            settings = Settings(data, tolerance, channels_last, approximate, layers, typical)
             verify_written(model, [file.path for file in files], report, settings, bar)
     report.seconds = time.perf_counter() - started
     return report
@@ -106,24 +136,34 @@ def read_model(path: Path, options: ReadOptions) -> Graph:
     return Source.at(path, options).read()
 
 
-def write_model(graph: Graph, path: Path, options: WriteOptions, stages: Sequence[Stage] = ()) -> int:
+def write_model(graph: Graph, path: Path, options: WriteOptions) -> int:
     """Optimise, lower and write a graph straight to `path`. Gives the file's operator count."""
-    _prepare(graph, target_format(path), options, stages)
-    return writer_for(target_format(path)).write(graph, path, options)
-
-
-def _prepare(graph: Graph, format: str, options: WriteOptions, stages: Sequence[Stage]) -> None:
+    writer = writer_for(target_format(path))
     optimize(graph)
-    for stage in stages:
-        stage(graph, format)
-    writer_for(format).lower(graph, options)
+    writer.lower(graph, options)
+    return writer.write(graph, path, options)
+
+
+def _quantizer(targets: Sequence[Path], profile: str | None, mode: str | None, **options: Any) -> Quantizer | None:
+    if (settings := settings_for(mode, **options)) is None:
+        return None
+    if profile and settings.bits < 8:
+        raise UsageError(f"the {profile} profile cannot take {mode} weights; use fp16, w8 or int8")
+    from nnferry.quantize.quantizer import Quantizer
+
+    return Quantizer(settings, [target_format(path) for path in targets])
 
 
 def _convert_to(
-    file: StagedFile, source: Source, channels_last: bool, options: WriteOptions, stages: Sequence[Stage], bar: Progress
+    file: StagedFile,
+    source: Source,
+    channels_last: bool,
+    options: WriteOptions,
+    quantizer: Quantizer | None,
+    bar: Progress,
 ) -> Report:
     format, destination = target_format(file.path), file.destination
-    with _collector_paused(), naming(source.label):
+    with collector_paused(), naming(source.label):
         bar.step(f"reading {source.path.name}")
         graph = source.read()
         if channels_last:
@@ -131,16 +171,22 @@ def _convert_to(
 
             make_channels_last(graph, source.format)
         report = source.report(graph)
+        if quantizer:
+            quantizer.check(graph)
 
         bar.step(f"optimising for {destination.name}")
-        _prepare(graph, format, options, stages)
+        optimize(graph)
+        compression = quantizer(graph, format) if quantizer else None
+        writer_for(format).lower(graph, options)
         _refine_output_shapes(report, graph)
 
         bar.step(f"writing {destination.name}", lambda: file.size() / max(report.bytes, 1))
         with writing(destination):
             ops = writer_for(format).write(graph, file.path, options)
             side_files = [str(destination.with_name(side.name)) for side in file.side_files()]
-            report.targets.append(TargetReport(str(destination), format, file.size(), ops, side_files, graph.notes))
+            report.targets.append(
+                TargetReport(str(destination), format, file.size(), ops, side_files, graph.notes, None, compression)
+            )
     return report
 
 
@@ -191,15 +237,3 @@ def _write_options(targets: Sequence[Path], approximate: bool, external: bool, p
     if profile and "tflite" not in formats:
         raise UsageError(f"the {profile} profile is for .tflite outputs, and there is none")
     return WriteOptions(approximate=approximate, external_weights=external, profile=profile)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A graph is millions of live, linked objects, which the cyclic collector would only scan again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

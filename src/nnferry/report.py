@@ -76,6 +76,41 @@ class Verification:
     layers: list[Layer] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class LayerLoss:
+    name: str
+    bits: int  # of its weights
+    error: float  # of its own result, on exact operands
+
+
+@dataclass(frozen=True)
+class Scale:
+    """real = (integer - zero_point) * scale"""
+
+    scale: float
+    zero_point: int
+
+
+@dataclass
+class Compression:
+    """What quantising cost. An error is the relative L2 distance from the float model, on the NumPy evaluator."""
+
+    mode: str
+    measured_on: str = ""  # empty if the model could not be run; the layers' errors are then their weights'
+    errors: dict[str, float] = field(default_factory=dict)  # by output
+    layers: list[LayerLoss] = field(default_factory=list)  # the worst first
+    integer_layers: int = 0  # how many of them also compute on integers
+    kept_float: list[str] = field(default_factory=list)  # by keep_float
+    kept_for_error: list[str] = field(default_factory=list)  # by max_error
+    scales: dict[str, Scale] = field(default_factory=dict)  # of the inputs and outputs that became int8
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def error(self) -> float:
+        """That of the worst output."""
+        return max(self.errors.values(), default=0.0)
+
+
 @dataclass
 class TargetReport:
     path: str
@@ -85,6 +120,7 @@ class TargetReport:
     side_files: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     verification: Verification | None = None
+    compression: Compression | None = None
 
 
 @dataclass
@@ -110,4 +146,10 @@ class Report:
 
 
 def _with_finite_numbers(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {key: str(item) if isinstance(item, float) and not math.isfinite(item) else item for key, item in items}
+    return {key: _finite(item) for key, item in items}
+
+
+def _finite(item: Any) -> Any:
+    if isinstance(item, dict):
+        return _with_finite_numbers(list(item.items()))
+    return str(item) if isinstance(item, float) and not math.isfinite(item) else item

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import functools
 
 import nnferry
 from nnferry.cli.arguments import Commands, add_command, add_source_options, add_verification_options, source_options
+from nnferry.cli.page import add_html_option, with_page
+from nnferry.cli.quantization import add_quantization_options, quantization_options
 
 _EXAMPLES = """
   nnferry convert model.onnx -o model.mnn -o model.tflite
   nnferry convert model.onnx -o model.tflite --input x:1x3x224x224 --io-layout nhwc
   nnferry convert model.pt -o model.mnn --input ids:1xT:int64
+  nnferry convert model.onnx -o model.tflite --quantize int8 --calibration samples.npz
   nnferry convert frozen.pb -o model.onnx --output logits
   nnferry convert deploy.prototxt --weights net.caffemodel -o model.mnn"""
 
@@ -29,6 +33,7 @@ def register(commands: Commands) -> None:
         metavar="OUT",
         help="a file to write: .mnn, .tflite, .circle or .onnx (repeatable)",
     )
+    add_html_option(parser)
     add_source_options(parser)
 
     writing = parser.add_argument_group("writing")
@@ -44,6 +49,8 @@ def register(commands: Commands) -> None:
         "--external-weights", action="store_true", help="store weights outside the model's tables even under 2 GiB"
     )
 
+    add_quantization_options(parser)
+
     verification = add_verification_options(parser)
     verification.add_argument("--no-verify", dest="verify", action="store_false", help="do not run the result")
 
@@ -51,7 +58,8 @@ def register(commands: Commands) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from nnferry.cli.summary import print_report
 
-    report = nnferry.convert(
+    convert = functools.partial(
+        nnferry.convert,
         arguments.source,
         arguments.targets,
         **source_options(arguments),
@@ -59,10 +67,12 @@ def run(arguments: argparse.Namespace) -> int:
         profile=arguments.profile,
         approximate=arguments.approximate,
         external_weights=arguments.external_weights,
+        **quantization_options(arguments),
         verify=arguments.verify,
         data=arguments.data,
         tolerance=arguments.tolerance,
+        layers=bool(arguments.html),
         progress=True,
     )
-    print_report(report, as_json=arguments.json)
+    print_report(with_page(arguments, convert), as_json=arguments.json)
     return 0

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from nnferry.cli.output import print_json, show, warn
-from nnferry.report import Layer, OutputCheck, Report, Verification
+from nnferry.report import Compression, Layer, OutputCheck, Report, Verification
 
 TITLES = {
     "onnx": "ONNX",
@@ -17,6 +18,7 @@ TITLES = {
     "mnn": "MNN",
 }
 _MOST_ROWS = 12
+_WORST_LAYERS = 5
 
 
 def print_report(report: Report, *, as_json: bool, layers: bool = False) -> None:
@@ -24,11 +26,11 @@ def print_report(report: Report, *, as_json: bool, layers: bool = False) -> None
         print_json(report.as_dict())
     else:
         show(summary_lines(report, layers=layers))
-    checks = [(target.path, target.verification) for target in report.targets if target.verification]
-    warnings = [(path, text) for path, check in checks for text in check.warnings]
+    parts = [(target.path, part) for target in report.targets for part in (target.compression, target.verification)]
+    warnings = [(path, text) for path, part in parts if part for text in part.warnings]
     for text in dict.fromkeys(text for _, text in warnings):
         paths = [path for path, other in warnings if other == text]
-        warn(text if len(paths) == len(checks) else f"{', '.join(paths)}: {text}")
+        warn(text if len(paths) == len(report.targets) else f"{', '.join(paths)}: {text}")
 
 
 def summary_lines(report: Report, *, layers: bool = False) -> Iterator[str]:
@@ -40,6 +42,7 @@ def summary_lines(report: Report, *, layers: bool = False) -> Iterator[str]:
         yield _heading(target.path, target.format, target.ops, target.bytes)
         yield from (f"  weights in {side}" for side in target.side_files)
         yield from (f"  note: {note}" for note in target.notes)
+        yield from _cost(target.compression, target.bytes / max(report.bytes, 1)) if target.compression else ()
         yield from _verdict(target.verification, layers) if target.verification else ["  not verified"]
 
 
@@ -59,6 +62,28 @@ def format_size(count: int) -> str:
 def _heading(path: str, format: str, ops: int | None, size: int) -> str:
     count = "" if ops is None else f"{ops:,} op{'s' * (ops != 1)}, "
     return f"{path} ({TITLES[format]}, {count}{format_size(size)})"
+
+
+def _cost(cost: Compression, share: float) -> Iterator[str]:
+    counts = Counter(layer.bits for layer in cost.layers)
+    widths = [f"{count} at {bits} bits" for bits, count in sorted(counts.items())]
+    widths += [f"{cost.integer_layers} on integer kernels"] if cost.mode == "int8" else []
+    yield f"  quantised to {cost.mode}: {share:.0%} of the source's size" + f"; layers: {', '.join(widths)}" * bool(
+        counts
+    )
+    if cost.errors:
+        yield f"  output error against the float model, on {cost.measured_on} (relative L2):"
+        yield from table(_abridged([(name, f"{error:.2g}") for name, error in cost.errors.items()]), indent=4)
+    if cost.layers:
+        yield "  layers that lose most:" if cost.measured_on else "  layers whose weights lose most:"
+        rows = [(layer.name, f"{layer.bits} bits", f"{layer.error:.2g}") for layer in cost.layers[:_WORST_LAYERS]]
+        yield from table(rows, indent=4)
+    for names, option in ((cost.kept_float, "--keep-float"), (cost.kept_for_error, "--max-error")):
+        if names:
+            yield f"  kept float for {option}:"
+            yield from (f"    {name}" for name in names)
+    for name, grid in cost.scales.items():
+        yield f"  {name} is int8, with scale {grid.scale:.9g} and zero point {grid.zero_point}"
 
 
 def _verdict(result: Verification, layers: bool) -> Iterator[str]:

@@ -20,10 +20,11 @@ from nnferry.ir import (
     Quantization,
     TensorType,
     Value,
+    Weights,
     op,
     require,
 )
-from nnferry.ops.elementwise import FLOATS, INTEGERS, check_operands
+from nnferry.ops.elementwise import ELEMENTWISE, FLOATS, INTEGERS, check_operands
 
 _PER_TENSOR = AxisRule(when=lambda node: node.attrs["params"] is None or node.attrs["params"].axis is None)
 
@@ -67,6 +68,15 @@ def quantize(x: Value, *, params: Quantization, dtype: DType) -> TensorType:
     return TensorType(np.dtype(dtype), x.shape, params)
 
 
+def _steps(x: Array, params: Quantization, dtype: DType) -> Array:
+    scale, zero = (spread(params, values, x.shape).astype(x.dtype) for values in (params.scale, params.zero_point))
+    steps: Array = np.clip(np.rint(x / scale) + zero, *map(float, integer_range(np.dtype(dtype), params.bits)))
+    return steps
+
+
+quantize.meaning(lambda x, *, params, dtype: _steps(x, params, dtype).astype(dtype))
+
+
 @quantize.expansion
 def _(b: Builder, x: Value, *, params: Quantization, dtype: DType) -> Value:
     scale, zero = (spread(params, values, x.shape).astype(x.dtype) for values in (params.scale, params.zero_point))
@@ -85,6 +95,23 @@ def dequantize(x: Value, *, params: Quantization | None = None) -> TensorType:
     return TensorType(FLOAT32, x.shape)
 
 
+@dequantize.meaning
+def real_numbers(x: Array, *, params: Quantization | None) -> Array:
+    if params is None:
+        return x.astype(FLOAT32)
+    shape, scale, zero = x.shape, params.scale, params.zero_point
+    if params.axis is not None and params.block_size and shape[params.axis] % params.block_size == 0:
+        x = x.reshape(*shape[: params.axis], -1, params.block_size, *shape[params.axis + 1 :])
+        scale, zero = np.expand_dims(scale, params.axis + 1), np.expand_dims(zero, params.axis + 1)
+    else:
+        scale, zero = spread(params, scale, shape), spread(params, zero, shape)
+    real = np.array(x if x.itemsize < 4 else x.astype(np.int64) - zero, FLOAT32, order="C")
+    if x.itemsize < 4 and zero.any():
+        real -= zero
+    real *= scale.astype(FLOAT32, copy=False)
+    return real.reshape(shape)
+
+
 @dequantize.expansion
 def _(b: Builder, x: Value, *, params: Quantization | None) -> Value:
     if params is None:
@@ -94,7 +121,53 @@ def _(b: Builder, x: Value, *, params: Quantization | None) -> Value:
     return b.mul(b.cast(x, dtype=FLOAT32), spread(params, params.scale, x.shape).astype(FLOAT32))
 
 
+@op("snap", axis_rule=ELEMENTWISE)
+def snap(x: Value, *, grid: Quantization) -> TensorType:
+    """`quantize` and `dequantize` in one, for one scale and the 8-bit type of the zero point. Writers introduce it."""
+    require(x.dtype == FLOAT32, f"cannot snap {x.type}")
+    return TensorType(FLOAT32, x.shape)
+
+
+@snap.expansion
+def _(b: Builder, x: Value, *, grid: Quantization) -> Value:
+    low, high = (float(limit - int(grid.zero_point)) for limit in integer_range(grid.zero_point.dtype))
+    return b.mul(b.clip(b.round(b.div(x, grid.scale)), low=low, high=high), grid.scale)
+
+
+@op("regrid", foldable=False)
+def regrid(x: Value, *, grid: Quantization | None) -> TensorType:
+    """The edge of an integer island (see passes/integer_islands.py): the runtime holds the result on this grid."""
+    return TensorType(FLOAT32, x.shape, grid)
+
+
+@regrid.expansion
+def _(b: Builder, x: Value, *, grid: Quantization | None) -> Value:
+    return x if grid is None else b.snap(x, grid=grid)
+
+
 def is_stored(value: Value) -> bool:
     """Is this a constant, plain or compressed?"""
     node = value.made_by("dequantize")
     return value.is_constant or (node is not None and node.inputs[0].is_constant)
+
+
+def stored_form(value: Value | None) -> tuple[Value, Quantization | None] | None:
+    """A compressed constant's data, and its scales unless it is float16."""
+    node = value and value.made_by("dequantize")
+    return (node.inputs[0], node.attrs["params"]) if node and node.inputs[0].is_constant else None
+
+
+def real_weights(value: Value) -> Weights:
+    """A recipe for the numbers that a plain or compressed constant stands for."""
+    if (stored := stored_form(value)) is None:
+        assert value.weights is not None, f"{value} is not constant"
+        return value.weights
+    data, params = stored
+    return Weights(value.type.static_shape, FLOAT32, lambda: real_numbers(data.array(), params=params), depth=1)
+
+
+def integer_bias(bias: Array, scale: Array) -> Array | None:
+    """The bias in steps of a layer's sums, if those fit int32."""
+    with np.errstate(all="ignore"):
+        steps = np.rint(bias.astype(np.float64) / scale)
+    return steps.astype(INT32) if (np.abs(steps) < 2**31).all() else None

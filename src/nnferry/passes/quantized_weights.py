@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from nnferry.ir import Builder, Node, Value
+from nnferry.ir import Array, Builder, Node, Quantization, Value, constant
+from nnferry.ops.quantization import real_weights, stored_form
 from nnferry.passes.rewrite import Rules
 
 RULES = Rules()
+
+_WEIGHTED = ("conv", "conv_transpose", "linear")
+_SMALL_ELEMENTS = 2048
 
 
 def _compressed(node: Node) -> Node | None:
@@ -20,12 +26,19 @@ def _compressed(node: Node) -> Node | None:
 def transpose_stored(b: Builder, node: Node) -> Value | None:
     if (inner := _compressed(node)) is None:
         return None
-    params, perm = inner.attrs["params"], node.attrs["perm"]
-    if params is not None and params.axis is not None:
-        params = replace(params, axis=perm.index(params.axis))
-        if params.block_size:
-            params = replace(params, scale=params.scale.transpose(perm), zero_point=params.zero_point.transpose(perm))
-    return b.dequantize(b.transpose(inner.inputs[0], perm=perm), params=params)
+    perm = node.attrs["perm"]
+    return b.dequantize(b.transpose(inner.inputs[0], perm=perm), params=transposed_params(inner.attrs["params"], perm))
+
+
+def transposed_params(params: Quantization | None, perm: Sequence[int]) -> Quantization | None:
+    if params is None or params.axis is None:
+        return params
+    params = replace(params, axis=list(perm).index(params.axis))
+    return _changed(params, lambda values: values.transpose(perm)) if params.block_size else params
+
+
+def _changed(params: Quantization, change: Callable[[Array], Array]) -> Quantization:
+    return replace(params, scale=change(params.scale), zero_point=change(params.zero_point))
 
 
 @RULES.on("reshape", "squeeze", "unsqueeze")
@@ -40,7 +53,7 @@ def reshape_stored(b: Builder, node: Node) -> Value | None:
             return None
         if params.block_size:
             shape = (*new[:axis], -1, *new[axis + 1 :])
-            params = replace(params, scale=params.scale.reshape(shape), zero_point=params.zero_point.reshape(shape))
+            params = _changed(params, lambda values: values.reshape(shape))
         params = replace(params, axis=axis)
     return b.dequantize(b.reshape(inner.inputs[0], new), params=params)
 
@@ -50,13 +63,37 @@ def slice_stored(b: Builder, node: Node) -> Value | None:
     if (inner := _compressed(node)) is None or not all(bound.is_constant for bound in node.inputs[1:]):
         return None
     params, (_, starts, ends), axes = inner.attrs["params"], node.inputs, node.attrs["axes"]
-    if params is not None and params.block_size:
-        return None
-    if params is not None and params.axis in axes:
-        index = axes.index(params.axis)
-        part = slice(starts.elements()[index], ends.elements()[index], node.attrs["steps"][index])
-        params = replace(params, scale=params.scale[part], zero_point=params.zero_point[part])
+    if params is not None and params.axis is not None:
+        if params.block_size and params.axis in axes:
+            return None
+        parts = dict(zip(axes, map(slice, starts.elements(), ends.elements(), node.attrs["steps"]), strict=True))
+        index = [
+            parts.get(axis, slice(None)) for axis in (range(node.output.rank) if params.block_size else [params.axis])
+        ]
+        params = _changed(params, lambda values: values[tuple(index)])
     return b.dequantize(b.slice(inner.inputs[0], starts, ends, **node.attrs), params=params)
+
+
+@RULES.on("split")
+def split_stored(b: Builder, node: Node) -> list[Value] | None:
+    if _compressed(node) is None:
+        return None
+    cuts = itertools.pairwise([0, *itertools.accumulate(node.attrs["sizes"])])
+    return [b.slice(node.inputs[0], [start], [end], axes=[node.attrs["axis"]], steps=[1]) for start, end in cuts]
+
+
+@RULES.on("gather")
+def gather_stored(b: Builder, node: Node) -> Value | None:
+    indices, axis = node.inputs[1], node.attrs["axis"]
+    if (inner := _compressed(node)) is None or not indices.is_constant or indices.rank != 1:
+        return None
+    params, data = inner.attrs["params"], b.gather(inner.inputs[0], indices, axis=axis)
+    if not data.is_constant or (params is not None and params.block_size and params.axis == axis):
+        return None
+    if params is not None and (params.block_size or params.axis == axis):
+        along = axis if params.block_size else 0
+        params = _changed(params, lambda values: values.take(indices.array(), along))
+    return b.dequantize(data, params=params)
 
 
 @RULES.on("quantize")
@@ -64,3 +101,31 @@ def drop_round_trip(b: Builder, node: Node) -> Value | None:
     inner = node.inputs[0].made_by("dequantize")
     is_undone = inner and inner.attrs["params"] == node.attrs["params"] and inner.inputs[0].dtype == node.output.dtype
     return inner.inputs[0] if inner and is_undone and node.attrs["params"].bits is None else None
+
+
+# For targets whose kernels need to see that their weights are stored.
+LOWERING = Rules(RULES)
+
+
+@LOWERING.on("if", "while")
+def dequantize_inside(b: Builder, node: Node) -> None:
+    """A subgraph gets its own copy of the op; what it captured is then unused, and `simplify` drops it."""
+    first = len(node.outputs) if node.op == "while" else 0
+    for position, value in enumerate(node.inputs[1 + first :], first):
+        if (stored := stored_form(value)) is not None:
+            for graph in node.subgraphs:
+                if graph.inputs[position].uses:
+                    inside = Builder(graph, graph.sink.next, source=node.source)
+                    graph.inputs[position].replace_uses_with(inside.dequantize(stored[0], params=stored[1]))
+
+
+def is_incidental(value: Value) -> bool:
+    """Whether a stored value is a bias or the like, which is too small to be worth keeping compressed."""
+    is_weight = any(position == 1 and user.op in _WEIGHTED for user, position in value.uses)
+    return not is_weight and (value.rank < 2 or math.prod(value.type.static_shape) <= _SMALL_ELEMENTS)
+
+
+def expanded(value: Value) -> Value:
+    """A stored value as a plain float constant."""
+    stored = stored_form(value)
+    return constant(real_weights(value), name=value.name or (stored[0].name if stored else None))

@@ -10,6 +10,7 @@ import numpy as np
 
 from nnferry.ir import Array, Graph
 from nnferry.passes.io_layout import TO_FIRST, TO_LAST, channels_first_ends
+from nnferry.report import Compression, Scale
 from nnferry.verification.child import Child
 from nnferry.verification.outline import Outline
 from nnferry.verification.runtimes import Request, Tensors
@@ -26,6 +27,7 @@ class Candidate:
     channels_last_outputs: Sequence[str] = ()
     warnings: list[str] = field(default_factory=list)
     plain_kernels: bool = False
+    compression: Compression | None = None  # if we have just quantised it
 
     def with_channels_last(self, graph: Graph, source_format: str) -> Candidate:
         inputs, outputs = channels_first_ends(graph, source_format)
@@ -33,14 +35,27 @@ class Candidate:
 
     def run(self, child: Child, feeds: Mapping[str, Array]) -> Tensors:
         results = self.inner(child, feeds, list(self.outputs.values()))
-        results = {name: results[own] for name, own in self.outputs.items()}
+        results = {name: self._real(name, results[own]) for name, own in self.outputs.items()}
         moved = [name for name in self.channels_last_outputs if name in results and results[name].ndim == 4]
         return results | {name: results[name].transpose(TO_FIRST) for name in moved}
 
     def inner(self, child: Child, feeds: Mapping[str, Array], names: Sequence[str]) -> Tensors:
         """Tensors by the file's own names, in its own layout."""
+        feeds = {name: self._stored(name, array) for name, array in feeds.items()}
         moved = {name: np.ascontiguousarray(feeds[name].transpose(TO_LAST)) for name in self.channels_last_inputs}
         return child.run(self._request(names), {own: moved.get(name, feeds[name]) for name, own in self.inputs.items()})
+
+    def _scale(self, name: str) -> Scale | None:
+        return self.compression.scales.get(name) if self.compression else None
+
+    def _stored(self, name: str, array: Array) -> Array:
+        if (grid := self._scale(name)) is None:
+            return array
+        return np.asarray(np.clip(np.rint(array / grid.scale) + grid.zero_point, -128, 127), np.int8)
+
+    def _real(self, name: str, array: Array) -> Array:
+        grid = self._scale(name)
+        return array if grid is None else (array.astype(np.float32) - grid.zero_point) * grid.scale
 
     def tensor_names(self, child: Child) -> list[str]:
         return child.tensor_names(self._request(()))

@@ -14,13 +14,14 @@ import numpy as np
 
 from nnferry.errors import Error, UsageError, VerificationError
 from nnferry.ir import Graph
+from nnferry.passes.io_layout import TO_FIRST, channels_first_ends
 from nnferry.progress import Progress
 from nnferry.report import OutputCheck, Report, TargetReport, Verification
 from nnferry.source import Source
 from nnferry.verification import judge
 from nnferry.verification.candidate import Candidate
 from nnferry.verification.child import Child, RunError
-from nnferry.verification.compare import APPROXIMATE_GELU, EXACT, tolerance_for
+from nnferry.verification.compare import APPROXIMATE_GELU, COMPRESSED, EXACT, tolerance_for
 from nnferry.verification.feeds import given_feeds, nudged
 from nnferry.verification.layers import first_divergence, layer_errors
 from nnferry.verification.outline import read_outline
@@ -33,6 +34,7 @@ from nnferry.verification.sizes import Sizes
 # These formats are defined by something other than the runtime that we run them on, so the runtime can be wrong.
 _FALLIBLE_REFERENCES = ("onnx", "caffe", "circle")
 _NUDGES = 6
+_COMPRESSION_ADVICE = "if quantising lost too much, use --max-error E or --keep-float, or accept it with --tolerance"
 _NUDGE_STRENGTH = EXACT / 5
 
 
@@ -43,6 +45,7 @@ class Settings:
     channels_last: bool = False
     approximate: bool = True
     layers: bool = False  # measure inner tensors even when the outputs agree
+    typical: Mapping[str, Any] | None = None  # a calibration sample, in the file's layout, to use if there is no data
 
     def __post_init__(self) -> None:
         if self.tolerance is not None and not (
@@ -56,13 +59,19 @@ def verify_written(source: Source, paths: Sequence[Path], report: Report, settin
     graph = source.read()
     inputs = {value.name or "": value.name or "" for value in graph.inputs}
     outputs = {name: name for name in graph.output_names}
+    if settings.data is None and settings.typical is not None:
+        moved = channels_first_ends(graph, source.format)[0] if settings.channels_last else ()
+        data = {
+            name: np.transpose(item, TO_FIRST) if name in moved else item for name, item in settings.typical.items()
+        }
+        settings = replace(settings, data=data)
     with Child() as child:
         verifier = Verifier(source, graph, settings, {}, child)
         for path, target in zip(paths, report.targets, strict=True):
             bar.step(f"verifying {path.name}")
             file = Candidate(path, target.format, read_outline(path, target.format), inputs, outputs)
             file = file.with_channels_last(graph, source.format) if settings.channels_last else file
-            target.verification = verifier.verify(file)
+            target.verification = verifier.verify(replace(file, compression=target.compression))
             target.verification.reason = target.verification.reason.replace(str(path), target.path)
     _raise_if_failed(report, "nothing was written; --no-verify writes it unchecked")
 
@@ -89,6 +98,7 @@ def _raise_if_failed(report: Report, consequence: str = "") -> None:
         if (result := target.verification) is not None and result.status == "failed":
             lines.append(f"{target.path} failed verification against {report.source}: {result.reason}")
             lines += [str(result.divergence)] if result.divergence else []
+            lines += [_COMPRESSION_ADVICE] if target.compression and result.outputs else []
     if lines:
         raise VerificationError("\n".join(filter(None, [*lines, consequence])), report)
 
@@ -172,7 +182,8 @@ class Verifier:
         if self._settings.tolerance is not None:
             return self._settings.tolerance
         formats = self._source.format, file.format
-        return tolerance_for(self._graph, formats, file.outline.compression, self._settings.approximate)
+        usual = tolerance_for(self._graph, formats, file.outline.compression, self._settings.approximate)
+        return max(usual, COMPRESSED[file.compression.mode]) if file.compression else usual
 
     def _checks(self, file: Candidate, child: Child, sample: Sample, result: Verification) -> dict[str, OutputCheck]:
         tolerance = self._tolerance(file)

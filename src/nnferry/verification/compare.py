@@ -14,6 +14,7 @@ WINOGRAD = 0.05
 APPROXIMATE_GELU = 5e-3
 # By how the file's weights are stored, when that is coarser than the source's.
 COMPRESSED = {"fp16": 2e-2, "w8": 0.1, "int8": 0.25, "w4": 0.5}
+COMPRESSED |= {"w7": 0.15, "w6": 0.25, "w5": 0.35, "w3": 0.75, "w2": 1.0}
 QUANTIZED_SOURCE = 0.15  # integer kernels round differently from each other, and from float arithmetic
 SMALLEST_SCALE = 1e-4  # no output counts as smaller than this
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -108,6 +108,9 @@ class Emitter:
 
     def tensor(self, value: Value, packed: bool) -> Tensor:
         return self.packed(value) if packed else self.plain(value)
+
+    def tensors(self) -> Iterator[tuple[Value, Tensor]]:
+        return itertools.chain(self._plain.items(), self._packed.items())
 
     def trail(self, value: Value) -> Trail:
         return self.trails.get(value, _NO_TRAIL)
@@ -236,7 +239,7 @@ class Emitter:
     def _name_tensors(self) -> list[str]:
         """A value's name goes to its plain tensor if it has one. All other tensors are numbered."""
         taken = set(self._names)
-        for value, tensor in itertools.chain(self._plain.items(), self._packed.items()):
+        for value, tensor in self.tensors():
             name = self.model.names.get(value)
             if self._names[tensor] is None and value.name and name not in taken:
                 self._names[tensor] = name

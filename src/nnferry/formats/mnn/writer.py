@@ -9,13 +9,14 @@ from nnferry.formats.mnn.carriers import check_wide_constants, note_narrowing
 from nnferry.formats.mnn.emitter import TARGET, Emitter, Model
 from nnferry.formats.mnn.kernels import scaling
 from nnferry.formats.mnn.kernels.activations import APPROXIMATIONS
+from nnferry.formats.mnn.quantized import lowering as quantized
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, OPS, Graph, Node
 from nnferry.options import WriteOptions
 from nnferry.passes.activations import fuse_activations
 from nnferry.passes.legalise import legalise
 from nnferry.passes.naming import unique_names
 from nnferry.passes.retype import retype
-from nnferry.passes.rewrite import rewrite
+from nnferry.passes.rewrite import Rules, rewrite
 from nnferry.passes.tidy import tidy
 
 __all__ = ["TARGET", "lower", "write"]
@@ -27,12 +28,14 @@ def lower(graph: Graph, options: WriteOptions) -> None:
     for dtype in (FLOAT16, FLOAT64):
         if retype(graph, {dtype: FLOAT32}):
             graph.note(f"MNN holds and computes {dtype.name} tensors as float32")
-    legalise(graph, TARGET, APPROXIMATIONS if options.approximate else None)
+    quantized.prepare(graph)
+    legalise(graph, TARGET, Rules(quantized.RULES, APPROXIMATIONS) if options.approximate else quantized.RULES)
     rewrite(graph, packing.RULES)
     tidy(graph)
-    legalise(graph, TARGET)  # tidying makes new nodes, which may need fitting too
+    legalise(graph, TARGET, quantized.RULES)  # tidying makes new nodes, which may need fitting too
     rewrite(graph, scaling.RULES)
     fuse_activations(graph, _applies_activation)
+    quantized.finish(graph)
 
 
 def _applies_activation(node: Node, activation: str) -> bool:
@@ -51,6 +54,7 @@ def write(graph: Graph, path: Path, options: WriteOptions) -> int:
         "sourceType": "ONNX",  # makes the runtime report NCHW as the model's layout
         "oplists": out.ops,
         "tensorName": names,
+        "extraTensorDescribe": quantized.describe_tensors(out),
         "outputName": graph.output_names,
         "subgraphs": model.subgraphs or None,
     }

@@ -89,7 +89,7 @@ class Emitter:
         inner = type(self)(self._target)
         for node in graph:
             self._target.emit(inner, node)
-        return Subgraph(graph.inputs, graph.outputs, _needed(inner._operators, graph.outputs))
+        return Subgraph(graph.inputs, graph.outputs, needed_operators(inner._operators, graph.outputs))
 
 
 def ints(values: int | Sequence[Any]) -> Value:
@@ -100,7 +100,7 @@ def reshape_operand(shape: Sequence[Dim]) -> Value:
     return ints([size if isinstance(size, int) else -1 for size in shape])
 
 
-def _needed(operators: list[Operator], outputs: Sequence[Value]) -> list[Operator]:
+def needed_operators(operators: list[Operator], outputs: Sequence[Value]) -> list[Operator]:
     wanted: set[Value | None] = set(outputs)
     kept = []
     for operator in reversed(operators):

@@ -105,7 +105,8 @@ class Serialiser:
             key = identity_key(value)
             if key not in indices:
                 indices[key] = len(tensors)
-                tensors.append(self.tensor_table(value, subgraph))
+                tensors.append(table := self.tensor_table(value, subgraph))
+                table.update(self.linked_fields(value, index))
             return indices[key]
 
         table: Table = {"name": f"subgraph_{position}" if position else "main", "tensors": tensors}
@@ -146,6 +147,13 @@ class Serialiser:
         table["buffer"] = self._buffer(value)
         return table
 
+    def linked_fields(self, value: Value, index: Callable[[Value], int]) -> Table:
+        """More fields of a tensor's table, which may refer to other tensors."""
+        return {}
+
+    def stored_data(self, value: Value) -> Weights | None:
+        return value.weights
+
     @staticmethod
     def _checked(shape: Sequence[int], name: str) -> Sequence[int]:
         if max(shape, default=0) >= 2**31:
@@ -165,5 +173,5 @@ class Serialiser:
         key = value.weights if key is value else key
         if key not in self._buffer_indices:
             self._buffer_indices[key] = len(self._buffers)
-            self._buffers.append({"data": value.weights})
+            self._buffers.append({"data": self.stored_data(value)})
         return self._buffer_indices[key]

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from nnferry.formats.tflite.emitter import Emitter
 from nnferry.formats.tflite.kernels import control, elementwise, indexing, matrices, movement, reductions, slicing
 from nnferry.formats.tflite.kernels import windows as window_kernels
+from nnferry.formats.tflite.quantized import kernels as integer_kernels
+from nnferry.formats.tflite.quantized import lowering as quantized
 from nnferry.formats.tflite.rewrites import empties, integers, operands, ranks, sizes, speed, windows
 from nnferry.ir import Node
 from nnferry.passes.legalise import Target
@@ -20,6 +22,7 @@ def rules_for(rank_limit: Callable[[Node], int], *own: Rules) -> Rules:
     return Rules(
         empties.RULES,
         sizes.RULES,
+        quantized.RULES,
         *own,
         windows.BEFORE_LAYOUT,
         windows.AFTER_LAYOUT,
@@ -32,5 +35,5 @@ def rules_for(rank_limit: Callable[[Node], int], *own: Rules) -> Rules:
 
 TARGET: Target[Emitter] = Target("TFLite")
 TARGET.rules = rules_for(lambda node: _RANK_LIMITS.get(node.op, _DELEGATED_RANK))
-for _family in (control, elementwise, indexing, matrices, movement, reductions, slicing, window_kernels):
+for _family in (control, elementwise, indexing, matrices, movement, reductions, slicing, window_kernels, integer_kernels):
     TARGET.kernels |= _family.KERNELS.kernels

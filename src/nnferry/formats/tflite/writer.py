@@ -13,9 +13,11 @@ from nnferry.formats.tflite.gpu.target import GPU_TARGET
 from nnferry.formats.tflite.kernels.common import UINT64
 from nnferry.formats.tflite.kernels.matrices import has_constant_weights
 from nnferry.formats.tflite.placeholders import choose_placeholders
+from nnferry.formats.tflite.quantized import lowering as quantized
+from nnferry.formats.tflite.quantized.operands import resolve_operands
+from nnferry.formats.tflite.quantized.tensors import QuantizedSerialiser
 from nnferry.formats.tflite.rewrites import empties, loops, operands, unit_axes, windows
 from nnferry.formats.tflite.schema import SCHEMA
-from nnferry.formats.tflite.serialiser import Serialiser
 from nnferry.formats.tflite.target import TARGET
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Graph, Node
 from nnferry.ir.op import CHANNELS_LAST
@@ -55,7 +57,8 @@ def lower(graph: Graph, options: WriteOptions) -> None:
 
 def write(graph: Graph, path: Path, options: WriteOptions) -> int:
     main = Emitter(GPU_TARGET if options.profile == "gpu" else TARGET).subgraph(graph)
-    serialiser = Serialiser(SCHEMA, unique_names(graph), choose_placeholders(graph))
+    resolve_operands(main)
+    serialiser = QuantizedSerialiser(SCHEMA, unique_names(graph), choose_placeholders(graph))
     serialiser.write(main, path, append_weights=options.external_weights or None)
     return serialiser.operator_count
 
@@ -67,6 +70,7 @@ def _lower_for(
     takes_activation: Callable[[Node, str], bool],
     extra: Rules | None = None,
 ) -> None:
+    output_scales = quantized.prepare(graph)
     rewrite(graph, before_layout)
     optimize_layout(graph, fixed=_needs_its_axes)
     if rewrite(graph, windows.AFTER_LAYOUT):
@@ -76,10 +80,12 @@ def _lower_for(
     if loops.stack_in_blocks(graph):  # only now have the recurrent layers become loops
         legalise(graph, target, extra)
     tidy(graph)
+    quantized.fit_constants(graph)
     fuse_activations(graph, accepts=takes_activation)
     separate_outputs(graph)
     empties.copy_outputs_that_may_be_empty(graph)
     legalise(graph, target, extra)
+    quantized.finish(graph, output_scales)
 
 
 def _compute_in_float32(graph: Graph) -> None:
@@ -99,6 +105,8 @@ def _takes_any_float(node: Node) -> bool:
 
 
 def _needs_its_axes(node: Node) -> bool:
+    if node.op in ("quantize", "dequantize"):  # at the interface, where an integer kernel can take their place
+        return True
     return node.op in ("softmax", "log_softmax", "top_k", "resize") and TARGET.kernel_for(node) is not None
 
 

@@ -10,20 +10,26 @@ import numpy as np
 
 from nnferry.formats.mnn.carriers import carried_weights
 from nnferry.formats.mnn.emitter import TARGET, Emitter
+from nnferry.formats.mnn.quantized.weights import store_compressed
 from nnferry.formats.mnn.storage import Table
 from nnferry.ir import FLOAT32, Builder, Node, Value, Weights
 from nnferry.ir.op import ACTIVATION
 from nnferry.ops.convolution_steps import Conv, as_2d, without_groups, without_pads
+from nnferry.ops.quantization import is_stored
 from nnferry.ops.windows import SAME_UPPER, explicit_pads, window_span
 
 POINTWISE = {"strides": (1, 1), "dilations": (1, 1), "pads": (0, 0, 0, 0)}
 
 
-def store_weights(out: Emitter, table: Table, weight: Value, bias: Value | None, channels: int) -> None:
+def store_weights(out: Emitter, table: Table, node: Node, channels: int) -> None:
     """Put constant weights, in the IR's order, into a Convolution2D table. The bias is never optional."""
-    table["weight"] = carried_weights(weight)
+    _, weight, bias = node.inputs
     table["bias"] = _zeros(channels) if bias is None else carried_weights(bias)
-    out.model.storage.allow_external(table, (table, "weight"), (table, "bias"))
+    if weight.is_constant:
+        table["weight"] = carried_weights(weight)
+        out.model.storage.allow_external(table, (table, "weight"), (table, "bias"))
+    else:
+        store_compressed(out.model.storage, table, node)
 
 
 @functools.lru_cache(maxsize=64)
@@ -34,6 +40,11 @@ def _zeros(count: int) -> Weights:
 
 def has_constant_weights(node: Node) -> bool:
     return all(value is None or value.is_constant for value in node.inputs[1:])
+
+
+def _has_stored_weights(node: Node) -> bool:
+    _, weight, bias = node.inputs
+    return is_stored(weight) and (bias is None or bias.is_constant)
 
 
 def _is_depthwise(node: Node) -> bool:
@@ -48,12 +59,12 @@ def fit_convolution(b: Builder, node: Node) -> Value | None:
     conv = Conv.of(node)
     if conv.x.rank != 4:
         return as_2d(b, conv)
-    if conv.weight.is_constant and not has_constant_weights(node):  # keep the weights inside the operator
+    if is_stored(conv.weight) and not _has_stored_weights(node):  # keep the weights inside the operator
         return b.add(conv.apply(b, bias=None), b.unsqueeze(conv.bias, axes=[1, 2]))
     if isinstance(conv.pads, str):
         return _without_same_padding(b, conv)
     # Depthwise ones aside, only a forward convolution with constant weights gets its groups right.
-    if conv.groups > 1 and not _is_depthwise(node) and (conv.is_transposed or not conv.weight.is_constant):
+    if conv.groups > 1 and not _is_depthwise(node) and (conv.is_transposed or not is_stored(conv.weight)):
         return without_groups(b, conv)
     if not conv.is_transposed:
         return _filter_then_sum(b, conv)
@@ -78,7 +89,7 @@ def _without_same_padding(b: Builder, conv: Conv) -> Value | None:
         return conv.apply(b, pads=pads)
     # MNN's own SAME goes negative when a stride exceeds the kernel.
     fits = conv.pads == SAME_UPPER and all(map(int.__ge__, conv.kernel, conv.strides))
-    return None if fits and conv.weight.is_constant else without_pads(b, conv)
+    return None if fits and is_stored(conv.weight) else without_pads(b, conv)
 
 
 @TARGET.emits("conv", "conv_transpose", when=lambda node: node.output.rank == 4)
@@ -100,8 +111,8 @@ def convolution(out: Emitter, node: Node) -> None:
     ):
         common |= {f"{name}Y": along_y, f"{name}X": along_x}
     table, operands = {"common": common}, [out.packed(x)]
-    if has_constant_weights(node):
-        store_weights(out, table, weight, bias, channels)
+    if _has_stored_weights(node):
+        store_weights(out, table, node, channels)
     else:
         operands += [out.plain(weight), out.array(np.zeros(channels)) if bias is None else out.plain(bias)]
     kind = ("Convolution" if node.op == "conv" else "Deconvolution") + "Depthwise" * _is_depthwise(node)

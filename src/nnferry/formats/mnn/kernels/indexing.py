@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from nnferry.formats.mnn.emitter import TARGET, Emitter
 from nnferry.formats.mnn.kernels.integers import EXACT_IN_FLOAT
+from nnferry.formats.mnn.quantized.kernels import looks_up_bytes
 from nnferry.ir import BOOL, Builder, Node, Value, dims
 from nnferry.ops.gathering import flat_row_positions, index_depth
 from nnferry.ops.movement import reshape_to
 
 
-@TARGET.emits("gather")
+@TARGET.emits("gather", when=lambda node: not looks_up_bytes(node))
 def gather(out: Emitter, node: Node) -> None:
     out.define(node.output, out.add("GatherV2", None, *map(out.plain, node.inputs), out.ints(node.attrs["axis"])))
 

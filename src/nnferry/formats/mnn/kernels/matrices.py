@@ -11,6 +11,7 @@ from nnferry.ir import Builder, Node, Value, Weights, dims
 from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.norms import scale_and_shift
+from nnferry.ops.quantization import is_stored
 from nnferry.passes.adapters import permuted
 from nnferry.passes.rewrite import reapply
 
@@ -40,7 +41,7 @@ def _matrices(out: Emitter, x: Value, y: Value) -> list[Tensor]:
 def pointwise_convolution(b: Builder, node: Node) -> Value | None:
     """A convolution packs its weights once, where MatMul does so on every run."""
     x, weight, bias = node.inputs
-    if not weight.is_constant or weight.size == 0:
+    if not is_stored(weight) or weight.size == 0:
         return None
     rows = reshape_to(b, x, [dims.product(x.shape[:-1]), weight.shape[1], 1, 1])
     kernel = b.unsqueeze(weight, axes=[2, 3])

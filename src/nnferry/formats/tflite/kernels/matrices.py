@@ -5,13 +5,14 @@ from __future__ import annotations
 from nnferry.formats.tflite.emitter import Emitter
 from nnferry.formats.tflite.kernels.common import Kernels, fused_activation, is_float
 from nnferry.ir import Node
+from nnferry.ops.quantization import is_stored
 
 KERNELS: Kernels = Kernels("matrices")
 
 
 def has_constant_weights(node: Node) -> bool:
     """XNNPACK takes no others in FULLY_CONNECTED, but it does in BATCH_MATMUL."""
-    return all(value is None or value.is_constant for value in node.inputs[1:])
+    return all(value is None or is_stored(value) for value in node.inputs[1:])
 
 
 @KERNELS.emits("linear", when=has_constant_weights)

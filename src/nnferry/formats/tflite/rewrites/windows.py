@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from nnferry.formats.tflite.kernels.movement import has_constant_form
 from nnferry.formats.tflite.kernels.windows import bilinear_options, is_plain_conv_transpose, is_undilated, padding_mode
 from nnferry.formats.tflite.rewrites.speed import DELEGATED_PARTS
@@ -67,6 +69,8 @@ def _max_without_pads(b: Builder, x: Value, pool: Pool) -> Value | None:
 def _is_never_negative(x: Value) -> bool:
     while (producer := x.made_by("transpose", "max_pool")) is not None:
         x = producer.inputs[0]
+    if (snap := x.made_by("snap")) is not None:
+        return bool(snap.attrs["grid"].zero_point == np.iinfo(snap.attrs["grid"].zero_point.dtype).min)
     clip = x.made_by("clip")
     return x.made_by("relu") is not None or (clip is not None and min(clip.attrs["low"], clip.attrs["high"]) >= 0)
 

@@ -1,0 +1,115 @@
+"""The steps before and after MNN's own lowering that keep a model quantised."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nnferry.formats.mnn.emitter import Emitter
+from nnferry.formats.mnn.quantized.kernels import is_blob
+from nnferry.formats.mnn.quantized.weights import fits_table
+from nnferry.formats.mnn.storage import Table
+from nnferry.ir import INT8, Builder, Graph, Node, Value
+from nnferry.ir.op import ACTIVATION
+from nnferry.ops.convolution_steps import Conv, without_groups
+from nnferry.ops.quantization import is_stored, stored_form
+from nnferry.passes import grids, lookups, quantized_weights
+from nnferry.passes.integer_islands import form_islands, is_held
+from nnferry.passes.movement import RESHAPES
+from nnferry.passes.quantized_weights import expanded, is_incidental
+from nnferry.passes.rewrite import Rules, reapply, rewrite
+from nnferry.passes.simplify import simplify
+
+RULES = Rules(quantized_weights.LOWERING, lookups.RULES)
+
+_MOVES = (*RESHAPES, "transpose", "concat", "split", "slice", "max_pool", "pad")
+_FINEST_DEPTHWISE_SCALE = 1e-6
+
+
+def prepare(graph: Graph) -> None:
+    if not any(node.op in ("quantize", "dequantize") for node in graph.all_nodes()):
+        return
+    if grids.has_quantized_layers(graph):
+        grids.as_snaps(graph, INT8)
+    grids.note_simulated_layers(graph, "MNN")
+    rewrite(graph, _expand_small_constants)
+    simplify(graph)
+
+
+def _expand_small_constants(b: Builder, node: Node) -> Value | None:
+    """Kernels take biases, slopes and the like as floats only."""
+    return expanded(node.output) if is_stored(node.output) and is_incidental(node.output) else None
+
+
+@RULES.on("dequantize")
+def expand_other_types(b: Builder, node: Node) -> Value | None:
+    if not node.inputs[0].is_constant or is_blob(node):
+        return None
+    b.note(f"MNN cannot store {node.inputs[0].dtype.name} weights with such scales, so they are expanded to float32")
+    return expanded(node.output)
+
+
+@RULES.on("conv", "conv_transpose")
+def fit_compressed_weights(b: Builder, node: Node) -> Value | list[Value] | None:
+    x, weight, bias = node.inputs
+    if (stored := stored_form(weight)) is None or x.rank != 4:
+        return None
+    if not fits_table(node):
+        b.note("weights whose scales do not follow the output channels are expanded to float32, as MNN needs")
+        return reapply(b, node, x, expanded(weight), bias)
+    # Both the integer and the low-memory kernels give garbage for groups.
+    is_grouped = node.attrs["groups"] > 1 and weight.shape[:2] != (node.attrs["groups"], 1)
+    return without_groups(b, Conv.of(node)) if is_grouped and stored[1] is not None else None
+
+
+def finish(graph: Graph) -> None:
+    form_islands(graph, "MNN", _moves, _computes)
+
+
+def _moves(node: Node) -> bool:
+    return node.op in _MOVES and (node.op != "pad" or node.attrs["mode"] == "constant")
+
+
+def _computes(node: Node) -> bool:
+    if node.op == "conv":
+        return _convolves(node)
+    if node.op == "average_pool":
+        return node.inputs[0].type.quant == node.output.type.quant and _is_unpadded(node)
+    if node.op in ("add", "sub", "mul"):
+        return all(is_held(x) and x.shape == node.output.shape for x in node.inputs) and _clamps_alike(node)
+    return False
+
+
+def _is_unpadded(pool: Node) -> bool:
+    return not isinstance(pool.attrs["pads"], str) and not any(pool.attrs["pads"])
+
+
+def _clamps_alike(node: Node) -> bool:
+    """Whether the ends of the result's range do the activation's work. A convolution applies a ReLU itself."""
+    grid, activation = node.output.type.quant, node.attrs.get(ACTIVATION)
+    assert grid is not None
+    stops_at_zero = activation is None or node.op == "conv" or grid.zero_point == -128
+    return bool(stops_at_zero and (activation != "relu6" or (126.5 - int(grid.zero_point)) * grid.scale <= 6))
+
+
+def _convolves(node: Node) -> bool:
+    data, params = stored_form(node.inputs[1]) or (None, None)
+    if data is None or params is None or params.block_size or (params.bits or 8) != 8 or not _clamps_alike(node):
+        return False
+    if node.attrs["groups"] == 1 and data.shape[:2] != (1, 1):
+        return True
+    # The depthwise kernel knows no zero point of weights, and holds its bias and the result's zero in int32.
+    source, result, bias = node.inputs[0].type.quant, node.output.type.quant, node.inputs[2]
+    assert result is not None
+    offsets = np.abs(0 if bias is None else bias.array()) + abs(int(result.zero_point)) * result.scale
+    fits = offsets / (source.scale * np.maximum(params.scale, _FINEST_DEPTHWISE_SCALE)) < 2**31 - 2**24
+    return bool(fits.all() and (params.zero_point == (0 if data.dtype == INT8 else 128)).all())
+
+
+def describe_tensors(out: Emitter) -> list[Table] | None:
+    """The scales of the held values' tensors."""
+    described = {tensor: value.type.quant for value, tensor in out.tensors() if is_held(value)}
+    return [
+        {"index": tensor, "quantInfo": {"scale": float(grid.scale), "zero": float(grid.zero_point), "type": "DT_INT8"}}
+        for tensor, grid in sorted(described.items())
+        if grid is not None
+    ] or None

@@ -1,0 +1,112 @@
+"""Turn the `quantize` and `dequantize` around 8-bit activations into `snap`, which takes and gives floats.
+
+The writers' rewrites then meet float tensors only, and `integer_islands` finds the integer kernels afterwards.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nnferry.ir import FLOAT32, INT8, UINT8, Builder, DType, Graph, Node, Quantization, Value
+from nnferry.ops.quantization import is_stored
+from nnferry.passes.movement import RESHAPES
+from nnferry.passes.rewrite import Rules, reapply, remove_dead_nodes, rewrite
+from nnferry.passes.simplify import RULES as SIMPLIFICATIONS
+from nnferry.passes.simplify import simplify
+
+# Ops whose results are elements of their data, or zeros. Rounding before them and after them comes to the same.
+MOVES = (
+    *RESHAPES, "transpose", "concat", "split", "slice", "gather", "pad", "max_pool", "relu", "depth_to_space",
+    "space_to_depth",
+)  # fmt: skip
+LAYERS = ("conv", "conv_transpose", "linear", "matmul")
+
+
+def data_operands(node: Node) -> list[Value]:
+    """Those that one of `MOVES` takes its elements from."""
+    return node.inputs if node.op == "concat" else node.inputs[:1]
+
+
+def is_move(node: Node) -> bool:
+    if node.op == "pad":
+        return node.inputs[2] is None or node.inputs[2].scalar() == 0
+    return node.op in MOVES
+
+
+def grid_of(params: Quantization | None, dtype: DType, wanted: DType) -> Quantization | None:
+    """One 8-bit scale, with its zero point in the wanted type. Both types hold the same real numbers."""
+    if params is None or params.axis is not None or dtype not in (INT8, UINT8) or (params.bits or 8) != 8:
+        return None
+    zero = int(params.zero_point) - int(np.iinfo(dtype).min) + int(np.iinfo(wanted).min)
+    return Quantization(params.scale.astype(FLOAT32), np.array(zero, wanted)) if params.scale > 0 else None
+
+
+def has_quantized_layers(graph: Graph) -> bool:
+    """Whether any layer reads 8-bit activations."""
+    return any(node.op in LAYERS and _is_dequantized(node.inputs[0]) for node in graph)
+
+
+def _is_dequantized(value: Value) -> bool:
+    while node := value.made_by(*MOVES):
+        value = node.inputs[0]
+    node = value.made_by("dequantize")
+    return node is not None and node.inputs[0].dtype in (INT8, UINT8) and not is_stored(value)
+
+
+def as_snaps(graph: Graph, dtype: DType) -> None:
+    """Where the integers themselves are needed, as at the interface, their op stays, next to a snap."""
+    rewrite(graph, _FLOAT_MOVES)
+    for node in list(graph):
+        x, b = node.inputs[0] if node.op == "dequantize" else None, Builder(graph, node.next, source=node.source)
+        if x is None or x.is_constant or (grid := grid_of(node.attrs["params"], x.dtype, dtype)) is None:
+            continue
+        source, uses = x.made_by("quantize"), list(node.output.uses)
+        is_round_trip = source is not None and source.attrs["params"] == node.attrs["params"]
+        snapped = b.snap(
+            b.cast(source.inputs[0], dtype=FLOAT32) if source and is_round_trip else node.output, grid=grid
+        )
+        for user, position in uses:
+            user.set_input(position, snapped)
+    remove_dead_nodes(graph)
+    for node in list(graph):
+        if node.op == "quantize" and node.inputs[0].dtype == FLOAT32:
+            if (grid := grid_of(node.attrs["params"], node.output.dtype, dtype)) is not None:
+                node.set_input(0, Builder(graph, node, source=node.source).snap(node.inputs[0], grid=grid))
+    simplify(graph, Rules(_SNAPS, SIMPLIFICATIONS))
+
+
+_FLOAT_MOVES, _SNAPS = Rules(), Rules()
+
+
+@_FLOAT_MOVES.on("dequantize")
+def dequantize_before_move(b: Builder, node: Node) -> Value | None:
+    (x,), params = node.inputs, node.attrs["params"]
+    move = x.made_by(*MOVES)
+    if move is None or move.op == "relu" or grid_of(params, x.dtype, INT8) is None or move.inputs[0].is_constant:
+        return None
+    data = [b.dequantize(value, params=params) for value in data_operands(move)]
+    others = move.inputs[len(data) :]
+    if move.op == "pad" and move.attrs["mode"] == "constant":
+        if (others[1].scalar() if others[1] else 0) != params.zero_point:
+            return None
+        others[1] = None
+    return reapply(b, move, *data, *others)[move.outputs.index(x)]
+
+
+@_SNAPS.on("snap")
+def drop_second_snap(b: Builder, node: Node) -> Value | None:
+    x = node.inputs[0]
+    while move := x.made_by(*RESHAPES, "transpose"):
+        x = move.inputs[0]
+    first = x.made_by("snap")
+    return node.inputs[0] if first is not None and first.attrs == node.attrs else None
+
+
+def note_simulated_layers(graph: Graph, runtime: str) -> None:
+    """Before lowering: name the layers whose activations no integer kernel can take, such as 16-bit ones."""
+    for nested in graph.graphs():
+        for node in nested:
+            source = node.inputs[0].made_by("dequantize") if node.op in LAYERS else None
+            if source is not None and not is_stored(source.output) and source.attrs["params"] is not None:
+                kind = f"{source.inputs[0].dtype.name} activations" + " in a branch or a loop" * (nested is not graph)
+                graph.note(f"{runtime} computes the layers with {kind} in float, and rounds as the source does")

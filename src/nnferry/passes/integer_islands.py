@@ -1,0 +1,123 @@
+"""Find the nodes that a target runs on integers. This is the last pass before writing.
+
+A float value whose type has `quant` is *held*: the runtime keeps it as 8-bit integers. A node is given a twin on held
+values when its operands have been snapped and its result is only going to be; the float node then loses its users.
+`regrid` nodes lead into an island, out of it, and from one scale to another.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from nnferry.ir import FLOAT32, Builder, Graph, Node, Quantization, TensorType, Value
+from nnferry.ops.quantization import is_stored, stored_form
+from nnferry.passes.grids import LAYERS, data_operands, is_move
+from nnferry.passes.rewrite import remove_dead_nodes
+
+Accepts = Callable[[Node], object]
+
+
+def is_held(value: Value | None) -> bool:
+    return value is not None and value.dtype == FLOAT32 and value.type.quant is not None
+
+
+def form_islands(graph: Graph, runtime: str, moves: Accepts, computes: Accepts) -> None:
+    """`moves` is asked about float nodes that only move elements, and `computes` about the twins of all others."""
+    if not any(node.op == "snap" for node in graph):
+        return
+    islands = _Islands(graph, lambda node: node.output.dtype == FLOAT32 and is_move(node) and moves(node), computes)
+    for node in list(graph):
+        islands.visit(node)
+    remove_dead_nodes(graph)
+    if left := list(dict.fromkeys(node.source for node in islands.refused if node.graph is not None)):
+        names = ", ".join(left[:3]) + (f" and {len(left) - 3} more" if len(left) > 3 else "")
+        graph.note(f"{runtime} has no integer kernel for the form of {names}; they compute in float")
+
+
+class _Islands:
+    def __init__(self, graph: Graph, moves: Accepts, computes: Accepts) -> None:
+        self._graph, self._moves, self._computes = graph, moves, computes
+        self._twins: dict[Value, Value] = {}
+        self._computed: set[Value] = set()  # the twins that come from an integer kernel, not just from floats
+        self._regridded: dict[tuple[Value, Quantization], Value] = {}
+        self._wanted: dict[Value, Quantization] = {}
+        self.refused: list[Node] = []
+        for node in reversed(graph):
+            for value in node.outputs:
+                grids = {self._wanted_by(user) for user in value.users if user.op != "shape"}
+                if len(grids) == 1 and (grid := grids.pop()) is not None:
+                    self._wanted[value] = grid
+
+    def _wanted_by(self, user: Node) -> Quantization | None:
+        """The one grid to which everything that this user makes of its data is snapped."""
+        if user.op == "snap":
+            grid: Quantization = user.attrs["grid"]
+            return grid
+        grids = {self._wanted.get(value) for value in user.outputs}
+        return grids.pop() if len(grids) == 1 and self._moves(user) else None
+
+    def visit(self, node: Node) -> None:
+        if node.op == "snap":
+            self._snap(node)
+        elif node.op == "shape":
+            if self._twins.get(node.inputs[0]) in self._computed:
+                node.set_input(0, self._twins[node.inputs[0]])
+        elif self._moves(node):
+            self._move(node)
+        elif not self._compute(node) and node.op in LAYERS and node.inputs[0] in self._twins:
+            self.refused += [node] * ((stored_form(node.inputs[1]) or (None, None))[1] is not None)
+
+    def _on_grid(self, node: Node, x: Value, grid: Quantization) -> Value:
+        twin = self._twins.get(x)
+        if twin is not None and twin.type.quant == grid:
+            return twin
+        source = twin if twin is not None and twin in self._computed else x
+        if (source, grid) not in self._regridded:
+            self._regridded[source, grid] = Builder(self._graph, node, source=node.source).regrid(source, grid=grid)
+            if source is twin:
+                self._computed.add(self._regridded[source, grid])
+        return self._regridded[source, grid]
+
+    def _snap(self, node: Node) -> None:
+        twin, real = self._on_grid(node, node.inputs[0], node.attrs["grid"]), node.output
+        if twin in self._computed:
+            real = Builder(self._graph, node, source=node.source).regrid(twin, grid=None)
+            real.name = node.output.name or node.inputs[0].name
+            node.output.replace_uses_with(real)
+        self._twins[real] = twin
+
+    def _move(self, node: Node) -> None:
+        data = data_operands(node)
+        twins = [self._twins[value] for value in data if value in self._twins]
+        grids = {twin.type.quant for twin in twins}
+        grid = grids.pop() if len(twins) == len(data) and len(grids) == 1 else self._wanted.get(node.output)
+        if twins and grid is not None:
+            twin = self._twin(node, [*(self._on_grid(node, x, grid) for x in data), *node.inputs[len(data) :]], grid)
+            self._insert(node, twin, not self._computed.isdisjoint(twins))
+
+    def _compute(self, node: Node) -> bool:
+        grid = self._wanted.get(node.output)
+        variables = [value for value in node.inputs if value is not None and value.is_float and not is_stored(value)]
+        if grid is None or len(node.outputs) > 1 or node.subgraphs:
+            return False
+        if not variables or not all(value in self._twins for value in variables):
+            return False
+        twin = self._twin(node, [self._twins.get(value, value) for value in node.inputs], grid)
+        if not self._computes(twin):
+            twin.set_inputs([])
+            return False
+        self._insert(node, twin, True)
+        return True
+
+    @staticmethod
+    def _twin(node: Node, operands: Sequence[Value | None], grid: Quantization) -> Node:
+        twin = Node(node.op, operands, node.attrs, node.source)
+        twin.outputs = [
+            Value(TensorType(FLOAT32, old.shape, grid), old.name and f"{old.name}/q") for old in node.outputs
+        ]
+        return twin
+
+    def _insert(self, node: Node, twin: Node, is_computed: bool) -> None:
+        self._graph.insert(twin, node)
+        self._twins.update(zip(node.outputs, twin.outputs, strict=True))
+        self._computed.update(twin.outputs if is_computed else ())

@@ -1,0 +1,157 @@
+"""Which nodes run on integers, and the scale of each tensor that they read and write.
+
+Layers with weights do, and so does whatever only links one such layer to another. What comes before the first layer
+or after the last (normalising pixels, decoding boxes, softmax) is cheap and sensitive, and stays float.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from nnferry.ir import FLOAT32, Graph, Node, Quantization, Value
+from nnferry.ops.quantization import is_stored
+from nnferry.passes.grids import MOVES, data_operands
+from nnferry.quantize.layers import layer_name
+from nnferry.quantize.ranges import Range, grid_for, joined
+
+_SHARING_A_SCALE = (*MOVES, "average_pool", "resize")
+_FIXED_RANGES = {"sigmoid": (0.0, 255 / 256), "tanh": (-1.0, 127 / 128)}  # the kernels take no other
+_WIDEST_RATIO = 32  # the narrower operand of a concatenation would be left with 3 bits
+
+
+@dataclass
+class Grids:
+    operands: dict[tuple[Node, int], Quantization] = field(default_factory=dict)
+    results: dict[Value, Quantization] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+def activations_after(node: Node) -> list[Node]:
+    """The ReLU or ReLU6 that an integer kernel applies before it rounds, if there is one."""
+    user, *others = node.output.users or [None]
+    is_fused = user is not None and (user.op == "relu" or (user.op == "clip" and user.attrs == {"low": 0, "high": 6}))
+    return [user] if user and is_fused and not others and node.op not in _SHARING_A_SCALE else []
+
+
+def _results(node: Node) -> list[Value]:
+    return [node, *activations_after(node)][-1].outputs
+
+
+class Planner:
+    def __init__(self, graph: Graph, ranges: Mapping[Value, Range], integer_ops: Collection[str]) -> None:
+        self._graph, self._integer_ops, self._ranges = graph, integer_ops, dict(ranges)
+        for node in graph:
+            if node.op in _FIXED_RANGES and node.op in integer_ops and node.output in ranges:
+                self._ranges[node.output] = _FIXED_RANGES[node.op]
+        self._uneven = [node for node in graph if node.op == "concat" and self._is_uneven(node)]
+        self._after_uneven = _rearranged(node.output for node in self._uneven)
+
+    def can_run(self, layer: Node) -> bool:
+        if layer.op not in self._integer_ops or layer.graph is not self._graph:
+            return False
+        has_stored_bias = all(value is None or is_stored(value) for value in layer.inputs[2:])
+        return has_stored_bias and self._is_measured(layer.inputs[:1], layer)
+
+    def plan(self, layers: Collection[Node], kept: Collection[Node], integer_io: bool) -> Grids:
+        inside = self._with_links(layers, kept)
+        ranges = self._shared_ranges(inside)
+        grids = Grids(warnings=list(map(self._warning, self._uneven)))
+        for node in inside:
+            for position, value in self._activations(node):
+                grids.operands[node, position] = grid_for(ranges[value])
+            for value in _results(node):
+                grids.results[value] = grid_for(_FIXED_RANGES.get(node.op) or ranges[value])
+        for value in (*self._graph.inputs, *self._graph.outputs) if integer_io else ():
+            if value in ranges and value not in self._after_uneven and value not in grids.results:
+                grids.results[value] = _inherited(value, grids) or grid_for(ranges[value])
+        return grids
+
+    def _is_measured(self, operands: Iterable[Value], node: Node) -> bool:
+        values = (*operands, *_results(node))
+        return all(
+            value in self._ranges and not is_stored(value) and value not in self._after_uneven for value in values
+        )
+
+    def _activations(self, node: Node) -> list[tuple[int, Value]]:
+        count = len(data_operands(node)) if node.op in MOVES else 2 if node.op in ("add", "sub", "mul") else 1
+        return [(position, value) for position, value in enumerate(node.inputs[:count]) if not _is_scalar(value)]
+
+    def _with_links(self, layers: Collection[Node], kept: Collection[Node]) -> list[Node]:
+        reached = {value for layer in layers for value in (layer.inputs[0], *_results(layer))}
+        links, fused = [], {node for layer in layers for node in activations_after(layer)}
+        for node in self._graph:
+            if node in layers or node in kept or node in fused or node.op in ("conv", "conv_transpose", "linear"):
+                continue
+            if node.op in (*self._integer_ops, *_SHARING_A_SCALE) and node.output.dtype == FLOAT32:
+                operands = [value for _, value in self._activations(node)]
+                if operands and reached.issuperset(operands) and self._is_measured(operands, node):
+                    links.append(node)
+                    reached.update(_results(node))
+                    fused.update(activations_after(node))
+        inside, needed = list(layers), {layer.inputs[0] for layer in layers}
+        for node in reversed(links):
+            if not needed.isdisjoint(_results(node)):
+                inside.append(node)
+                needed.update(value for _, value in self._activations(node))
+        return inside
+
+    def _shared_ranges(self, inside: Iterable[Node]) -> dict[Value, Range]:
+        """Tensors that are joined by moves get one scale, so that the moves only copy."""
+        groups: dict[Value, list[Value]] = {}
+        for node in inside:
+            if node.op in _SHARING_A_SCALE:
+                values = (*(value for _, value in self._activations(node)), *node.outputs)
+                largest, *others = sorted(
+                    (groups.setdefault(value, [value]) for value in values), key=len, reverse=True
+                )
+                for group in others:
+                    if groups[group[0]] is not largest:
+                        largest += group
+                        groups.update(dict.fromkeys(group, largest))
+        ranges = dict(self._ranges)
+        for group in {id(group): group for group in groups.values()}.values():
+            ranges.update(dict.fromkeys(group, joined(self._ranges[value] for value in group)))
+        return ranges
+
+    def _extremes(self, concat: Node) -> list[Range]:
+        """The narrowest and the widest of its operands' ranges."""
+        ranges = (self._ranges[value] for value in concat.inputs if value in self._ranges)
+        ordered = sorted((extent for extent in ranges if _span(extent)), key=_span)
+        return [ordered[0], ordered[-1]] if ordered else []
+
+    def _is_uneven(self, concat: Node) -> bool:
+        extremes = self._extremes(concat)
+        return bool(extremes) and _span(extremes[1]) > _WIDEST_RATIO * _span(extremes[0])
+
+    def _warning(self, concat: Node) -> str:
+        narrow, wide = (f"{low:.3g}..{high:.3g}" for low, high in self._extremes(concat))
+        joins = f"the concatenation {layer_name(concat)} joins values in {wide} with values in {narrow}"
+        return f"{joins}; one scale cannot serve both, so it stays float, with what reads it"
+
+
+def _span(extent: Range) -> float:
+    return extent[1] - extent[0]
+
+
+def _is_scalar(value: Value) -> bool:
+    return value.is_constant and value.size == 1
+
+
+def _rearranged(starts: Iterable[Value]) -> set[Value]:
+    """These values, and all that hold the same mix of elements."""
+    pending = list(starts)
+    found = set(pending)
+    while pending:
+        for user in pending.pop().users:
+            if user.op in _SHARING_A_SCALE and user.op not in ("slice", "split", "gather") and user.output not in found:
+                found.add(user.output)
+                pending.append(user.output)
+    return found
+
+
+def _inherited(value: Value, grids: Grids) -> Quantization | None:
+    """The scale that the value's elements already have, before they were rearranged."""
+    while node := value.made_by("reshape", "squeeze", "unsqueeze", "transpose"):
+        value = node.inputs[0]
+    return grids.results.get(value)

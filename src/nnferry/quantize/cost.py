@@ -1,0 +1,125 @@
+"""What a plan costs, measured with the NumPy evaluator against the float graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from nnferry.ir import INT8, Array, Graph, Node, Quantization, Value
+from nnferry.ir.evaluate import evaluate_op
+from nnferry.ops.quantization import is_stored, real_numbers, real_weights
+from nnferry.quantize.activations import activations_after
+from nnferry.quantize.plan import Plan
+from nnferry.quantize.ranges import EvaluationError, run
+from nnferry.quantize.samples import Feeds, Sample
+from nnferry.quantize.weights import Stored
+from nnferry.verification.compare import difference
+from nnferry.verification.feeds import seeded_feeds
+from nnferry.verification.integers import switch_values
+from nnferry.verification.pinning import random_values
+from nnferry.verification.sizes import SizeSearch
+
+_MOST_SAMPLES = 4
+_SIZES_TRIED = 3
+
+
+def _seeded(graph: Graph) -> tuple[Feeds, list[Array]]:
+    """The first random inputs that give finite outputs, and those outputs."""
+    switches, problem = switch_values(graph, 0), EvaluationError("no sizes were found that the model takes")
+    for sizes in islice(SizeSearch(graph, switches, {}), _SIZES_TRIED):
+        for style in ("signed", "positive"):
+            feeds = seeded_feeds(graph, sizes, switches, style, 0)
+            try:
+                results = run(graph, feeds)
+            except EvaluationError as error:
+                problem = error
+                continue
+            if style == "positive" or not any(np.isnan(result).any() for result in results):
+                return feeds, results
+    raise problem
+
+
+@dataclass(frozen=True)
+class Meter:
+    graph: Graph
+    feeds: list[Feeds]
+    expected: list[Feeds]  # without the outputs that depend on random numbers
+    data: str  # what the feeds are, in words
+
+    @classmethod
+    def on(cls, graph: Graph, samples: Sequence[Sample]) -> Meter:
+        """Without samples, on seeded inputs. Raises EvaluationError if the model takes none."""
+        if samples:
+            feeds = [sample.feeds(graph) for sample in samples[:: -(-len(samples) // _MOST_SAMPLES)]]
+            answers = [dict(zip(graph.output_names, run(graph, item), strict=True)) for item in feeds]
+            data = f"{len(feeds)} calibration sample{'s' * (len(feeds) > 1)}"
+        else:
+            seeded, results = _seeded(graph)
+            feeds, answers, data = [seeded], [dict(zip(graph.output_names, results, strict=True))], "a random input"
+        random = random_values(graph, feeds[0])
+        return cls(graph, feeds, [{name: item[name] for name in item if name not in random} for item in answers], data)
+
+    def output_errors(self, plan: Plan) -> dict[str, float]:
+        """Each output's mean over the samples."""
+        with plan.applied(self.graph):
+            results = [dict(zip(self.graph.output_names, run(self.graph, item), strict=True)) for item in self.feeds]
+        pairs = list(zip(results, self.expected, strict=True))
+        return {name: float(np.mean([_error(got[name], want[name]) for got, want in pairs])) for name in pairs[0][1]}
+
+    def layer_errors(self, plan: Plan) -> dict[Node, float]:
+        """Each layer's own error, on exact operands. In a branch or a loop, that of its weights."""
+        errors = weight_errors(plan)
+        stored: dict[Node, dict[int, Stored]] = {}
+        for weight, item in plan.weights.items():
+            stored.setdefault(weight.node, {})[weight.position] = item
+        arrays: dict[Value, Array] = {}
+        readers: dict[Value, set[Node]] = {}
+
+        def observe(value: Value, array: Array) -> None:
+            if not is_stored(value) and (layers := {user for user in value.users if user in stored}):
+                arrays[value], readers[value] = array, layers
+            if (node := value.producer) in stored and node and value is node.output:
+                errors[node] = _layer_error(node, arrays, stored[node], plan, array)
+                for operand in filter(readers.__contains__, node.inputs):
+                    readers[operand].discard(node)
+                    if not readers[operand]:
+                        del arrays[operand], readers[operand]
+
+        run(self.graph, self.feeds[0], observe)
+        return errors
+
+
+def weight_errors(plan: Plan) -> dict[Node, float]:
+    return {weight.node: stored.error for weight, stored in plan.weights.items()}
+
+
+def _layer_error(node: Node, arrays: dict[Value, Array], stored: dict[int, Stored], plan: Plan, want: Array) -> float:
+    def operand(position: int, value: Value | None) -> Array | None:
+        if value is None:
+            return None
+        if position in stored:
+            return real_numbers(stored[position].data.array(), params=stored[position].params)
+        if is_stored(value):
+            return real_weights(value).load()
+        return _snapped(arrays[value], plan.grids.operands.get((node, position)))
+
+    got = evaluate_op(node.op, [operand(*item) for item in enumerate(node.inputs)], node.attrs)[0]
+    result = node.output
+    for activation in activations_after(node):
+        got, want = (evaluate_op(activation.op, [array], activation.attrs)[0] for array in (got, want))
+        result = activation.output
+    return _error(_snapped(got, plan.grids.results.get(result)), want)
+
+
+def _snapped(array: Array, grid: Quantization | None) -> Array:
+    if grid is None:
+        return array
+    return real_numbers(evaluate_op("quantize", [array], {"params": grid, "dtype": INT8})[0], params=grid)
+
+
+def _error(got: Array, want: Array) -> float:
+    """The relative L2 distance; for integers, the share that differs."""
+    return difference(got, want).typical if got.shape == want.shape else 1.0

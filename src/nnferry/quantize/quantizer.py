@@ -1,0 +1,171 @@
+"""The pipeline's quantisation stage: choose, measure, keep the worst layers float if asked, and report."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from nnferry.errors import Error, UsageError
+from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Array, Graph, Node
+from nnferry.ops.quantization import is_stored, real_weights
+from nnferry.passes import lookups
+from nnferry.passes.legalise import expand
+from nnferry.passes.retype import retype
+from nnferry.passes.rewrite import rewrite
+from nnferry.passes.simplify import simplify
+from nnferry.quantize.activations import Grids, Planner
+from nnferry.quantize.cost import Meter, weight_errors
+from nnferry.quantize.layers import Weight, find_weights, layer_name, matching
+from nnferry.quantize.plan import Plan, expose_integers
+from nnferry.quantize.ranges import EvaluationError, measure_ranges
+from nnferry.quantize.samples import Feeds, Sample, find_samples
+from nnferry.quantize.settings import Settings
+from nnferry.quantize.targets import TARGETS, check_target
+from nnferry.quantize.weights import Compressor
+from nnferry.report import Compression, LayerLoss, Scale
+
+_BIAS_STEPS = 2**30  # leaves room in int32 for the sum that it is added to
+_MNN_DEPTHWISE_SCALE = 1e-6  # its kernel takes any finer scale for this one
+
+
+class Quantizer:
+    """Made before any model is read, so that what cannot work is refused first."""
+
+    def __init__(self, settings: Settings, formats: Sequence[str]) -> None:
+        for format in formats:
+            check_target(format, settings)
+        self.settings = settings
+        self._samples = find_samples(settings)
+        self.first_feeds: Feeds | None = None
+
+    def check(self, graph: Graph) -> None:
+        """Refuse calibration data that does not fit the model as it was read."""
+        for sample in self._samples:
+            sample.feeds(graph)
+        self.first_feeds = self._samples[0].feeds(graph) if self._samples else None
+
+    def __call__(self, graph: Graph, format: str) -> Compression:
+        layers = ("conv", "conv_transpose", "linear")
+        if any(node.op in layers and node.output.dtype != FLOAT32 for node in graph.all_nodes()):
+            retype(graph, {FLOAT16: FLOAT32, FLOAT64: FLOAT32}, keep_interface=True)
+            graph.note("the quantised model computes in float32; inputs and outputs keep their types")
+        return _Job(graph, format, self.settings, self._samples).run()
+
+
+class _Job:
+    def __init__(self, graph: Graph, format: str, settings: Settings, samples: Sequence[Sample]) -> None:
+        self._graph, self._format, self._settings, self._samples = graph, format, settings, samples
+        self._report = Compression(settings.mode)
+        self._exempt = matching(graph, settings.keep_float)
+        weights = find_weights(graph)
+        self._report.kept_float = list(dict.fromkeys(layer_name(w.node) for w in weights if w.node in self._exempt))
+        weights = self._own([weight for weight in weights if weight.node not in self._exempt])
+        self._planner = self._calibrate() if settings.mode == "int8" and not _has_integer_layers(graph) else None
+        self._integer = {w.node: w for w in weights if self._planner and self._planner.can_run(w.node)}
+        compressor = Compressor(weights, format, settings)
+        self._stored = compressor.choose(self._smallest_scales())
+        if compressor.unfit:
+            names = _listed([layer_name(weight.node) for weight in compressor.unfit])
+            graph.note(f"the weights of {names} stay float32, since {settings.mode} cannot hold their values")
+        if not self._stored:
+            self._report.warnings.append(f"{settings.mode} finds no weights that it would make smaller")
+
+    def run(self) -> Compression:
+        graph, report, outputs = self._graph, self._report, list(self._graph.outputs)
+        plan = self._measured(self._plan(()))
+        report.warnings += plan.grids.warnings
+        report.integer_layers = sum((node, 0) in plan.grids.operands for node in self._integer)
+        plan.apply(graph)
+        if self._settings.integer_io:
+            expose_integers(graph, plan.grids, outputs)
+            self._describe_interface()
+        simplify(graph)
+        rewrite(graph, lookups.RULES)
+        return report
+
+    def _own(self, weights: list[Weight]) -> list[Weight]:
+        """Layers that already run on integers keep the source's scales."""
+        if not _has_integer_layers(self._graph):
+            return weights
+        if self._settings.integer_io:
+            raise UsageError("--integer-io is for float models, and this one is already quantised")
+        self._graph.note("the source is already quantised; its integer layers stay as they are")
+        return [weight for weight in weights if weight.integer_params is None]
+
+    def _calibrate(self) -> Planner:
+        integer_ops = TARGETS[self._format].integer_ops
+        if "sigmoid" in integer_ops:
+            rewrite(self._graph, lambda b, node: expand(b, node) if node.op == "silu" else None)
+        return Planner(self._graph, measure_ranges(self._graph, self._samples, self._settings.ranges), integer_ops)
+
+    def _grids(self, layers: Collection[Node], kept: Collection[Node]) -> Grids:
+        planner = self._planner
+        return planner.plan(layers, {*self._exempt, *kept}, self._settings.integer_io) if planner else Grids()
+
+    def _smallest_scales(self) -> dict[Weight, Array]:
+        """Next to a large bias, tiny weights need a coarser scale than their own, or the bias would overflow."""
+        grids, floors = self._grids(self._integer, ()), {}
+        for node, weight in self._integer.items():
+            floor = np.array(_MNN_DEPTHWISE_SCALE if (self._format, weight.kind) == ("mnn", "depthwise") else 1e-12)
+            if (bias := node.inputs[2]) is not None and bias.size == weight.shape[weight.channel_axis]:
+                floor = np.maximum(
+                    floor, np.abs(real_weights(bias).load()) / grids.operands[node, 0].scale / _BIAS_STEPS
+                )
+            floors[weight] = floor
+        return floors
+
+    def _plan(self, kept: Collection[Node]) -> Plan:
+        stored = {weight: item for weight, item in self._stored.items() if weight.node not in kept}
+        return Plan(stored, self._grids({node: None for node, w in self._integer.items() if w in stored}, kept))
+
+    def _measured(self, plan: Plan) -> Plan:
+        """Fill in the report's errors, and give the plan that keeps to the largest allowed."""
+        report, limit, losses = self._report, self._settings.max_error, weight_errors(plan)
+        try:
+            meter = Meter.on(self._graph, self._samples)
+            losses = meter.layer_errors(plan)
+            report.errors, report.measured_on = meter.output_errors(plan), meter.data
+            if limit is not None and report.error > limit:
+                plan = self._within(limit, meter, sorted(losses, key=losses.__getitem__, reverse=True))
+        except EvaluationError as error:
+            problem = f"the error cannot be measured: {error}"
+            if limit is not None or self._samples:
+                raise Error(f"{problem}; give inputs that the model takes with --calibration PATH") from error
+            report.warnings.append(f"{problem}; give inputs with --calibration PATH")
+        bits = {weight.node: stored.bits for weight, stored in plan.weights.items()}
+        layers = (LayerLoss(layer_name(node), bits[node], losses[node]) for node in bits)
+        report.layers = sorted(layers, key=lambda layer: layer.error, reverse=True)
+        return plan
+
+    def _within(self, limit: float, meter: Meter, worst_first: list[Node]) -> Plan:
+        @functools.cache
+        def errors(count: int) -> dict[str, float]:
+            return meter.output_errors(self._plan(set(worst_first[:count])))
+
+        counts = range(len(worst_first) + 1)
+        count = bisect.bisect_left(counts, True, lo=1, key=lambda n: max(errors(n).values(), default=0) <= limit)
+        if count not in counts:
+            raise Error(f"the error stays above {limit:g} even with every layer float; try without --integer-io")
+        self._report.errors = errors(count)
+        self._report.kept_for_error = list(map(layer_name, worst_first[:count]))
+        return self._plan(set(worst_first[:count]))
+
+    def _describe_interface(self) -> None:
+        graph = self._graph
+        names = [*(value.name or "" for value in graph.inputs), *graph.output_names]
+        for name, value in zip(names, (*graph.inputs, *graph.outputs), strict=True):
+            if (grid := value.type.quant) is not None:
+                self._report.scales[name] = Scale(float(grid.scale), int(grid.zero_point))
+            elif value.is_float:
+                self._report.warnings.append(f"{name} stays {value.dtype}, since no single scale serves it")
+
+
+def _has_integer_layers(graph: Graph) -> bool:
+    return any(node.op == "quantize" and not is_stored(node.inputs[0]) for node in graph)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -1,0 +1,91 @@
+"""Choose how each weight is stored. The integers stay recipes, so one tensor at a time is in memory."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nnferry.ir import FLOAT16, INT8, Array, Quantization, Value, Weights, constant
+from nnferry.ops.quantization import real_weights
+from nnferry.quantize.layers import Weight
+from nnferry.quantize.rounding import HALF, Fit, Scheme, fit, rounded
+from nnferry.quantize.settings import Settings
+from nnferry.quantize.targets import scheme_for, stored_bytes
+
+_HALF_ERROR = 2e-3  # beyond this, the weights are too small for float16
+_EXTRA_BYTES = 0.12  # the share by which mixed precision may enlarge the weights
+_REMEMBERED_WEIGHTS = 1 << 25  # the integers of a model this small are worked out only once
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A compressed weight: the operand and the attribute of its `dequantize`."""
+
+    data: Value
+    params: Quantization | None
+    bits: int
+    error: float
+
+
+class Compressor:
+    def __init__(self, weights: Sequence[Weight], format: str, settings: Settings) -> None:
+        self._weights, self._format, self._settings = weights, format, settings
+        self._remembers = sum(math.prod(weight.shape) for weight in weights) <= _REMEMBERED_WEIGHTS
+        self._known: dict[tuple[Value, Scheme], Stored | None] = {}
+        self.unfit: list[Weight] = []  # those whose values the mode cannot hold
+
+    def choose(self, smallest_scales: dict[Weight, Array]) -> dict[Weight, Stored]:
+        """The weights that get smaller, or that an integer kernel needs with scales no finer than the given ones."""
+        chosen = {}
+        for weight in self._weights:
+            scheme = self._scheme(weight, self._settings.bits)
+            if scheme is None or (scheme.bits >= weight.bits and weight not in smallest_scales):
+                continue
+            if (stored := self._store(weight, scheme, smallest_scales.get(weight))) is None:
+                self.unfit.append(weight)
+            else:
+                chosen[weight] = stored
+        if self._settings.mixed_precision and self._settings.mode.startswith("w"):
+            self._widen_the_cheapest(chosen)
+        return chosen
+
+    def _scheme(self, weight: Weight, bits: int) -> Scheme | None:
+        return scheme_for(weight, bits, self._format, self._settings)
+
+    def _bytes(self, weight: Weight, bits: int) -> float:
+        scheme = self._scheme(weight, bits)
+        return math.inf if scheme is None else stored_bytes(weight, scheme, self._format)
+
+    def _widen_the_cheapest(self, chosen: dict[Weight, Stored]) -> None:
+        """Every layer adds its own error, whatever its size, so bytes buy most in small layers that round badly."""
+        budget = _EXTRA_BYTES * sum(self._bytes(weight, stored.bits) for weight, stored in chosen.items())
+        offers = []
+        for weight, stored in chosen.items():
+            wider = 8 if stored.bits < 8 and self._bytes(weight, 8) < self._bytes(weight, 16) else 16
+            price = self._bytes(weight, wider) - self._bytes(weight, stored.bits)
+            if wider > stored.bits and stored.error:
+                offers.append((price / stored.error**2, price, weight, wider))
+        for _, price, weight, bits in sorted(offers, key=lambda offer: offer[0]):
+            scheme = self._scheme(weight, bits)
+            if price <= budget and scheme and (stored := self._store(weight, scheme, None)):
+                chosen[weight], budget = stored, budget - price
+
+    def _store(self, weight: Weight, scheme: Scheme, smallest_scale: Array | None) -> Stored | None:
+        value = weight.value
+        if smallest_scale is not None and len(value.uses) == 1:
+            return self._stored(value, fit(real_weights(value).load(), scheme, smallest_scale))
+        if (value, scheme) not in self._known:  # layers that share their weights share the integers
+            self._known[value, scheme] = self._stored(value, fit(real_weights(value).load(), scheme))
+        return self._known[value, scheme]
+
+    def _stored(self, value: Value, fitted: Fit | None) -> Stored | None:
+        if fitted is None or (fitted.scheme == HALF and fitted.error > _HALF_ERROR):
+            return None
+        shape, load = value.type.static_shape, real_weights(value).load
+        if fitted.scheme == HALF:
+            return Stored(constant(Weights(shape, FLOAT16, load, depth=1), name=value.name), None, 16, fitted.error)
+        recipe = functools.lru_cache(maxsize=int(self._remembers))(lambda: rounded(load(), fitted))
+        integers = constant(Weights(shape, INT8, recipe, depth=1), name=value.name)
+        return Stored(integers, fitted.params(shape), fitted.scheme.bits, fitted.error)
