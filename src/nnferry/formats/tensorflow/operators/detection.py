@@ -6,21 +6,16 @@ import math
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.operators.table import reads
-from nnferry.ir import INT32, Builder, Operand, Value, dims, require
+from nnferry.ir import INT32, Builder, Value, dims, require
 from nnferry.ops.elementwise import FLOATS, check_operands
 from nnferry.ops.loops import scan
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.operands import check_rank, integer, number, size_of
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.tensorflow_forms import positions
+from nnferry.ops.tensorflow_shapes import fit_rows
 
 _GONE = -3e38  # below any score
-
-
-def _filled(b: Builder, x: Value, length: Operand, fill: Operand = None) -> Value:
-    """Cut or padded to this many rows. Padding first keeps the size static where the length is."""
-    padded = b.pad(x, [*[0] * x.rank, length, *[0] * (x.rank - 1)], fill)
-    return slice_axis(b, padded, 0, None, length)
 
 
 def _kept(b: Builder, boxes: Value, scores: Value, limit: Value, overlap: Value, lowest: Value | None) -> Value:
@@ -77,7 +72,7 @@ def suppress_v4(
     pad_to_max_output_size: bool = False,
 ) -> list[Value]:
     kept = _kept(b, boxes, scores, limit, overlap, lowest)
-    return [_filled(b, kept, limit) if pad_to_max_output_size else kept, b.value(kept.shape[0], INT32)]
+    return [fit_rows(b, kept, limit) if pad_to_max_output_size else kept, b.value(kept.shape[0], INT32)]
 
 
 @reads("NonMaxSuppressionV5", results="selected_indices selected_scores valid_outputs")
@@ -97,7 +92,7 @@ def suppress_v5(
     else:
         results = [indices := _kept(b, boxes, scores, limit, overlap, lowest), b.gather(scores, indices, axis=0)]
     kept = results[0]
-    return [*(_filled(b, x, limit) if pad_to_max_output_size else x for x in results), b.value(kept.shape[0], INT32)]
+    return [*(fit_rows(b, x, limit) if pad_to_max_output_size else x for x in results), b.value(kept.shape[0], INT32)]
 
 
 @reads("CombinedNonMaxSuppression", results="nmsed_boxes nmsed_scores nmsed_classes valid_detections")

@@ -8,8 +8,9 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.operators.operands import shape_of
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.ir import INT32, Builder, DType, Value, dims, require
-from nnferry.ops import sorting
+from nnferry.ops import sorting, tensorflow_shapes
 from nnferry.ops import tensorflow_forms as forms
+from nnferry.ops.diagonals import diagonal_numbers, set_diagonal
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.operands import axis_of, check_choice, check_rank, integers, size_of
 from nnferry.ops.tensorflow_forms import SliceMasks, positions
@@ -116,9 +117,7 @@ def scatter_nd(b: Builder, indices: Value, updates: Value, shape: Value, *, bad_
 
 @reads("SparseToDense", ignores="validate_indices")
 def sparse_to_dense(b: Builder, indices: Value, shape: Value, values: Value, default: Value) -> Value:
-    indices = b.unsqueeze(indices, axes=range(indices.rank, 2))
-    dense = b.broadcast_to(default, shape_of(b, shape))
-    return b.scatter_nd(dense, indices, b.broadcast_to(values, [indices.shape[0]]))
+    return tensorflow_shapes.sparse_to_dense(b, indices, shape_of(b, shape), values, default)
 
 
 @reads("OneHot")
@@ -187,15 +186,10 @@ reads("LowerBound")(_search("less"))
 reads("UpperBound")(_search("less_equal"))
 
 
-def _diagonal_numbers(b: Builder, x: Value) -> Value:
-    """Column minus row, for each element of x's matrices."""
-    require(x.rank >= 2, f"{x.type} holds no matrices")
-    return b.sub(positions(b, x.shape[-1]), b.unsqueeze(positions(b, x.shape[-2]), axes=[1]))
-
-
 @reads("MatrixBandPart", ignores="Tindex")
 def matrix_band_part(b: Builder, x: Value, lower: Value, upper: Value) -> Value:
-    above = _diagonal_numbers(b, x)
+    require(x.rank >= 2, f"{x.type} holds no matrices")
+    above = diagonal_numbers(b, *x.shape[-2:])
     lower, upper = (b.cast(limit, dtype=INT32) for limit in (lower, upper))
     within = [b.logical_or(b.less(n, 0), b.less_equal(d, n)) for d, n in ((b.neg(above), lower), (above, upper))]
     return b.where(b.logical_and(*within), x, 0)
@@ -209,12 +203,7 @@ def _check_main_diagonal(k: Value | None) -> None:
 @reads("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", ignores="align")
 def matrix_set_diag(b: Builder, x: Value, diagonal: Value, k: Value | None = None) -> Value:
     _check_main_diagonal(k)
-    require(diagonal.rank == x.rank - 1, f"the diagonal {diagonal.type} does not fit {x.type}")
-    on_diagonal = b.equal(_diagonal_numbers(b, x), 0)
-    is_tall = dims.surely_le(x.shape[-1], x.shape[-2])
-    if not is_tall and not dims.surely_le(x.shape[-2], x.shape[-1]):
-        diagonal = b.gather(diagonal, b.minimum(positions(b, x.shape[-2]), diagonal.shape[-1] - 1), axis=-1)
-    return b.where(on_diagonal, b.unsqueeze(diagonal, axes=[-2 if is_tall else -1]), x)
+    return set_diagonal(b, x, diagonal)
 
 
 @reads("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", ignores="align")

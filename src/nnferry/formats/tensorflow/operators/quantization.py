@@ -6,11 +6,10 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.operators.table import reads
-from nnferry.ir import FLOAT32, INT8, Array, Builder, DType, Quantization, Value, require
+from nnferry.ir import FLOAT32, Array, Builder, DType, Quantization, Value, require
+from nnferry.ops.fake_quantization import nudged_zero, round_trip
 from nnferry.ops.operands import check_choice, integer, numbers
 from nnferry.ops.quantization import integer_range, spread
-
-_INT16: DType = np.dtype(np.int16)
 
 
 def _limits(low: Value, high: Value, per_channel: bool) -> tuple[Array, Array]:
@@ -18,13 +17,6 @@ def _limits(low: Value, high: Value, per_channel: bool) -> tuple[Array, Array]:
     require(lows.shape == highs.shape and (per_channel or lows.size == 1), "the two ends of its range do not pair up")
     require(np.isfinite([lows, highs]).all() and (lows <= highs).all(), "its range must be finite and in order")
     return (lows, highs) if per_channel else (lows.reshape(()), highs.reshape(()))
-
-
-def _round_trip(b: Builder, x: Value, scale: Array, zero: Array, bits: int, axis: int | None) -> Value:
-    """`zero` counts in the signed range of this many bits."""
-    dtype = INT8 if bits <= 8 else _INT16
-    params = Quantization(np.asarray(scale), np.asarray(zero, dtype), axis, bits=bits if bits % 8 else None)
-    return b.dequantize(b.quantize(x, params=params, dtype=dtype), params=params)
 
 
 def _fake_quant(b: Builder, x: Value, low: Array, high: Array, bits: int, narrow: bool, axis: int | None) -> Value:
@@ -35,7 +27,7 @@ def _fake_quant(b: Builder, x: Value, low: Array, high: Array, bits: int, narrow
     is_empty = low == high
     scale = np.where(is_empty, np.float32(1), (high - low) / (last - first))
     require((scale > 0).all() and np.isfinite(scale).all(), "its range is too small or too large to quantise")
-    zero = np.floor(np.clip(first - low / scale, first, last).astype(float) + 0.5).astype(FLOAT32)
+    zero = nudged_zero(low, scale, int(first), int(last))
     bottom, top = (np.where(is_empty, np.float32(0), (level - zero) * scale) for level in (first, last))
     if x.is_constant or narrow or is_empty.any():
         x = b.minimum(b.maximum(x, bottom), top)
@@ -43,7 +35,7 @@ def _fake_quant(b: Builder, x: Value, low: Array, high: Array, bits: int, narrow
         x = b.add(b.mul(b.floor(b.add(b.mul(b.sub(x, bottom), np.asarray(1 / scale)), 0.5)), scale), bottom)
     else:
         b.note("FakeQuant rounds a value halfway between two levels up, and the converted model to the even one")
-    return _round_trip(b, x, scale, zero - 2 ** (bits - 1), bits, axis)
+    return round_trip(b, x, scale, zero - 2 ** (bits - 1), bits, axis)
 
 
 @reads("FakeQuantWithMinMaxArgs")
@@ -104,7 +96,7 @@ def quantize_and_dequantize(
     along = _channel(x, axis, scale.size)
     if narrow_range and signed_input:
         x = b.maximum(x, np.asarray(spread(Quantization(scale, scale, along), scale * first, x.shape)))
-    return _round_trip(b, x, scale, np.full(scale.shape, 0 if signed_input else -(2 ** (bits - 1))), bits, along)
+    return round_trip(b, x, scale, np.full(scale.shape, 0 if signed_input else -(2 ** (bits - 1))), bits, along)
 
 
 @reads("Dequantize")

@@ -4,22 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
-
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.ir import INT32, INT64, Builder, DType, Value, dims, require
-from nnferry.ir.types import normalize_axis
-from nnferry.ops.elementwise import NUMBERS, check_operands
-from nnferry.ops.movement import along_axis, reshape_to
-from nnferry.ops.operands import axis_of, check_rank, integers, size_of
+from nnferry.ops.movement import along_axis
+from nnferry.ops.operands import axes_of, axis_of, check_rank
 from nnferry.ops.tensorflow_forms import batched_gather, positions
+from nnferry.ops.tensorflow_reductions import position_of_extreme, reduce, reduce_segments
 
 
 def _reduction(op: str) -> Callable[..., Value]:
     def read(b: Builder, x: Value, axes: Value, *, keep_dims: bool = False) -> Value:
-        listed = sorted({normalize_axis(axis, x.rank) for axis in integers(axes, "axes")})
-        reduced = b.emit(op, x, axes=listed)[0]
-        return reduced if keep_dims else b.squeeze(reduced, axes=listed)
+        return reduce(b, op, x, axes_of(axes, x.rank), keep_dims)
 
     return read
 
@@ -40,8 +35,7 @@ def l2_loss(b: Builder, x: Value) -> Value:
 
 def _position(op: str) -> Callable[..., Value]:
     def read(b: Builder, x: Value, axis: Value, *, output_type: DType = INT64) -> Value:
-        along, x = axis_of(axis, x.rank), b.cast(x, dtype=INT32) if x.dtype.kind == "b" else x
-        return b.cast(b.squeeze(b.emit(op, x, axis=along)[0], axes=[along]), dtype=output_type)
+        return position_of_extreme(b, op, x, axis, output_type)
 
     return read
 
@@ -88,26 +82,9 @@ def in_top_k(b: Builder, scores: Value, targets: Value, *, k: int) -> Value:
     return in_top_k_v2(b, scores, targets, b.value(k))
 
 
-def _neutral(x: Value, reduction: str) -> float:
-    check_operands(NUMBERS, x)
-    limits = np.finfo(x.dtype) if x.is_float else np.iinfo(x.dtype)
-    neutral: float = {"add": 0, "mul": 1, "max": limits.min, "min": limits.max}[reduction]
-    return neutral
-
-
-def _segments(b: Builder, x: Value, ids: Value, count: Value, reduction: str) -> Value:
-    """Rows with a negative id are dropped: they bring the neutral value to segment 0."""
-    require(ids.rank <= x.rank, f"ids {ids.type} do not fit {x.type}")
-    rows, ids = reshape_to(b, x, [ids.size, *x.shape[ids.rank :]]), b.flatten(ids)
-    neutral = b.value(_neutral(x, reduction), x.dtype)
-    rows = b.where(along_axis(b, b.less(ids, 0), 0, rows.rank), neutral, rows)
-    start = b.broadcast_to(neutral, [size_of(b, count), *rows.shape[1:]])
-    return b.scatter_nd(start, b.unsqueeze(b.maximum(ids, 0), axes=[1]), rows, reduction=reduction)
-
-
 def _unsorted(reduction: str) -> Callable[..., Value]:
     def read(b: Builder, x: Value, ids: Value, count: Value) -> Value:
-        return _segments(b, x, ids, count, reduction)
+        return reduce_segments(b, x, ids, count, reduction)
 
     return read
 
@@ -115,10 +92,10 @@ def _unsorted(reduction: str) -> Callable[..., Value]:
 def _sorted_segments(b: Builder, x: Value, ids: Value, count: Value | None, kind: str) -> Value:
     check_rank(ids, 1, "the ids")
     count = count or b.add(b.reduce_max(ids, axes=[0]), 1)
-    totals = _segments(b, x, ids, count, _REDUCTIONS.get(kind, "add"))
+    totals = reduce_segments(b, x, ids, count, _REDUCTIONS.get(kind, "add"))
     if kind in ("Sum", "Prod"):
         return totals
-    members = _segments(b, b.broadcast_to(b.value(1, x.dtype), list(ids.shape)), ids, count, "add")
+    members = reduce_segments(b, b.broadcast_to(b.value(1, x.dtype), list(ids.shape)), ids, count, "add")
     members = along_axis(b, members, 0, x.rank)
     if kind in ("Max", "Min"):
         return b.where(b.equal(members, 0), 0, totals)
@@ -148,7 +125,7 @@ def bincount(b: Builder, x: Value, size: Value, weights: Value, *, binary_output
     ids = b.where(b.less(x, size), b.add(x, along_axis(b, starts, 0, x.rank)), -1)
     if binary_output or weights.size == 0:
         weights = b.broadcast_to(b.value(1, weights.dtype), list(x.shape))
-    counts = _segments(b, weights, ids, b.mul(size, dims.product(rows)), "add")
+    counts = reduce_segments(b, weights, ids, b.mul(size, dims.product(rows)), "add")
     return b.reshape(b.minimum(counts, 1) if binary_output else counts, [*rows, size])
 
 
@@ -168,7 +145,7 @@ def sparse_product(
     terms = b.mul(
         b.gather(b.transpose(y, perm=(1, 0)) if adjoint_b else y, columns, axis=0), b.unsqueeze(values, axes=[1])
     )
-    return _segments(b, terms, rows, b.gather(shape, int(adjoint_a), axis=0), "add")
+    return reduce_segments(b, terms, rows, b.gather(shape, int(adjoint_a), axis=0), "add")
 
 
 _REDUCTIONS = {"Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Sequence
-
 import numpy as np
 
-from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.attributes import Ints
 from nnferry.formats.tensorflow.data import Complex
 from nnferry.formats.tensorflow.operators.operands import shape_of
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.formats.tensorflow.tensors import PartialShape
-from nnferry.ir import INT32, Builder, Dim, DType, Sym, Value, dims, require
+from nnferry.ir import INT32, Builder, DType, Value, dims, require
 from nnferry.ir.types import format_shape, normalize_axis
-from nnferry.ops import space_batch
-from nnferry.ops.movement import reshape_to, size_entries, stack
-from nnferry.ops.operands import axis_of, check_choice, integer, integers, size_of
+from nnferry.ops import space_batch, tensorflow_shapes
+from nnferry.ops.movement import reshape_to, stack
+from nnferry.ops.operands import axis_of, check_choice, integer, integers
 from nnferry.ops.slicing import flip, slice_axis
 from nnferry.ops.tensorflow_forms import pad_pairs, positions
 
@@ -50,9 +46,7 @@ def rank(b: Builder, x: Value | Complex) -> Value:
 
 @reads("BroadcastArgs")
 def broadcast_args(b: Builder, one: Value, other: Value) -> Value:
-    lengths = [len(size_entries(vector, "a shape")) for vector in (one, other)]
-    one, other = (b.value([*[1] * (max(lengths) - n), v], v.dtype) for v, n in zip((one, other), lengths, strict=True))
-    return b.where(b.equal(one, 1), other, one)
+    return tensorflow_shapes.broadcast_args(b, one, other)
 
 
 @reads("EnsureShape", linear=True)
@@ -77,11 +71,7 @@ def expand_dims(b: Builder, x: Value, axis: Value) -> Value:
 
 @reads("Squeeze", linear=True)
 def squeeze(b: Builder, x: Value, *, squeeze_dims: Ints = ()) -> Value:
-    if squeeze_dims:
-        return b.squeeze(x, axes=sorted({normalize_axis(axis, x.rank) for axis in squeeze_dims}))
-    if any(isinstance(size, Sym) and not dims.surely_different(size, 1) for size in x.shape):
-        raise UnsupportedError("a Squeeze without axes, whose rank depends on a dynamic size (pin it with --input)")
-    return b.squeeze(x, axes=[axis for axis, size in enumerate(x.shape) if size == 1])
+    return tensorflow_shapes.squeeze(b, x, squeeze_dims)
 
 
 @reads("Transpose", linear=True)
@@ -118,35 +108,18 @@ def pack(b: Builder, first: Value, *others: Value, axis: int = 0) -> Value:
 @reads("Unpack", linear=True)
 def unpack(b: Builder, x: Value, *, num: int, axis: int = 0) -> list[Value]:
     require(0 < num <= _MAX_RESULTS, f"cannot unpack into {num} tensors")
-    return [b.squeeze(part, axes=[axis]) for part in _split(b, x, normalize_axis(axis, x.rank), [1] * num)]
+    return tensorflow_shapes.unpack(b, x, axis, num)
 
 
 @reads("Split", linear=True)
 def split(b: Builder, axis: Value, x: Value, *, num_split: int) -> list[Value]:
-    along = axis_of(axis, x.rank)
     require(0 < num_split <= _MAX_RESULTS, f"cannot split into {num_split} tensors")
-    return _split(b, x, along, [x.shape[along] // num_split] * num_split)
+    return tensorflow_shapes.split_evenly(b, x, axis, num_split)
 
 
 @reads("SplitV", linear=True)
 def split_v(b: Builder, x: Value, sizes: Value, axis: Value, *, num_split: int) -> list[Value]:
-    require(sizes.shape == (num_split,), f"needs {num_split} sizes, not {sizes.type}")
-    along = axis_of(axis, x.rank)
-    rest = b.sub(x.shape[along], b.reduce_sum(b.maximum(sizes, 0), axes=[0]))
-    sizes = b.where(b.equal(sizes, -1), rest, sizes)
-    return _split(b, x, along, [size_of(b, b.gather(sizes, index, axis=0)) for index in range(num_split)])
-
-
-def _split(b: Builder, x: Value, axis: int, sizes: Sequence[Dim | Value]) -> list[Value]:
-    if not all(isinstance(size, int) for size in sizes):
-        bounds = itertools.accumulate((b.cast(b.value(size), dtype=INT32) for size in sizes), b.add)
-        return [slice_axis(b, x, axis, *pair) for pair in itertools.pairwise([b.value(0, INT32), *bounds])]
-    parts = b.emit("split", x, axis=axis, sizes=sizes)
-    if x.tracked is None:
-        return parts
-    # Slices keep what is known of a shape's entries.
-    ends = itertools.accumulate((part.shape[axis] for part in parts), initial=0)
-    return [slice_axis(b, x, axis, *pair) for pair in itertools.pairwise(ends)]
+    return tensorflow_shapes.split_by_sizes(b, x, sizes, axis, num_split)
 
 
 @reads("Tile", linear=True)

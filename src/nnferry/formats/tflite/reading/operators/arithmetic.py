@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -12,8 +11,9 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.reading.items import Complex, Item
 from nnferry.formats.tflite.reading.quantized import real
 from nnferry.formats.tflite.reading.registry import Site, reads
-from nnferry.ir import FLOAT16, FLOAT32, INT8, INT32, Array, Builder, Quantization, Value, require
+from nnferry.ir import FLOAT16, FLOAT32, INT32, Array, Builder, Value, require
 from nnferry.ops import tensorflow_forms as forms
+from nnferry.ops.fake_quantization import nudged_zero, round_trip
 
 _UNARY = "ABS CEIL COS EXP FLOOR LOG LOGICAL_NOT NEG ROUND RSQRT SIGN SIN SQRT SQUARE"
 _BINARY = """ADD SUB MUL DIV FLOOR_DIV POW ATAN2 EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL LOGICAL_AND
@@ -121,8 +121,6 @@ def fake_quant(b: Builder, x: Value, *, min: float, max: float, num_bits: int) -
     require(2 <= num_bits <= 16, f"it cannot quantise to {num_bits} bits")
     last = 2**num_bits - 1
     require(1e-30 < max - min < 1e38, f"it cannot quantise from {min} to {max}")
-    scale = (np.float32(max) - np.float32(min)) / np.float32(last)
-    zero = math.floor(np.clip(-np.float32(min) / scale, 0, last) + 0.5) - 2 ** (num_bits - 1)
-    dtype = INT8 if num_bits <= 8 else np.dtype(np.int16)
-    params = Quantization(np.asarray(scale), np.asarray(zero, dtype), bits=num_bits if num_bits % 8 else None)
-    return b.dequantize(b.quantize(x, params=params, dtype=dtype), params=params)
+    scale = np.asarray((np.float32(max) - np.float32(min)) / np.float32(last))
+    zero = nudged_zero(np.asarray(min, FLOAT32), scale, 0, last)
+    return round_trip(b, x, scale, zero - 2 ** (num_bits - 1), num_bits)

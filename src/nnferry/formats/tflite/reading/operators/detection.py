@@ -10,10 +10,11 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.reading.flexbuffer import parse_options
 from nnferry.formats.tflite.reading.registry import Site, reads
 from nnferry.ir import FLOAT32, INT32, Builder, Dim, Value, dims, require
-from nnferry.ops.movement import along_axis, reshape_to
+from nnferry.ops.movement import along_axis
 from nnferry.ops.operands import check_rank, scalar, size_of
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.tensorflow_forms import positions
+from nnferry.ops.tensorflow_shapes import fit_rows
 
 _MAX_DETECTIONS = 1 << 20
 
@@ -22,15 +23,6 @@ def _just_below(b: Builder, threshold: Value) -> Value:
     """The IR's thresholds are strict, so this makes one inclusive. It stays clear of subnormal numbers."""
     require(threshold.dtype == FLOAT32, f"a threshold cannot be {threshold.type}")
     return b.sub(threshold, b.maximum(b.mul(b.abs(threshold), 2.0**-24 * 1.001), float(np.finfo(FLOAT32).tiny)))
-
-
-def _filled(b: Builder, x: Value, length: Dim | Value) -> Value:
-    """Cut or padded to this many rows."""
-    if x.shape[0] == length:
-        return x
-    padded = b.pad(x, [*[0] * x.rank, length, *[0] * (x.rank - 1)])
-    cut = slice_axis(b, padded, 0, None, length)
-    return cut if isinstance(length, Value) else reshape_to(b, cut, [length, *x.shape[1:]])
 
 
 def _suppress(b: Builder, boxes: Value, scores: Value, limit: Value, overlap: Value, lowest: Value) -> Value:
@@ -44,7 +36,7 @@ def _suppress(b: Builder, boxes: Value, scores: Value, limit: Value, overlap: Va
 @reads("NON_MAX_SUPPRESSION_V4")
 def suppress_v4(b: Builder, boxes: Value, scores: Value, limit: Value, overlap: Value, lowest: Value) -> list[Value]:
     kept = _suppress(b, boxes, scores, limit, overlap, lowest)
-    return [_filled(b, kept, size_of(b, limit)), b.value(kept.shape[0], INT32)]
+    return [fit_rows(b, kept, size_of(b, limit)), b.value(kept.shape[0], INT32)]
 
 
 @reads("NON_MAX_SUPPRESSION_V5")
@@ -54,7 +46,7 @@ def suppress_v5(
     if sigma.scalar() != 0:
         raise UnsupportedError("soft suppression")
     kept = _suppress(b, boxes, scores, limit, overlap, lowest)
-    filled = (_filled(b, x, size_of(b, limit)) for x in (kept, b.gather(scores, kept, axis=0)))
+    filled = (fit_rows(b, x, size_of(b, limit)) for x in (kept, b.gather(scores, kept, axis=0)))
     return [*filled, b.value(kept.shape[0], INT32)]
 
 
@@ -103,7 +95,7 @@ def detection_postprocess(b: Builder, offsets: Value, scores: Value, anchors: Va
     is_used = b.less(positions(b, chosen.places.shape[0]), chosen.count * chosen.rows_each)
     columns = b.gather(boxes, chosen.places, axis=0), b.cast(chosen.classes, dtype=FLOAT32), chosen.scores
     masked = (b.where(along_axis(b, is_used, 0, x.rank), x, 0) for x in columns)
-    return [*(b.unsqueeze(_filled(b, x, total), axes=[0]) for x in masked), b.value([chosen.count], FLOAT32)]
+    return [*(b.unsqueeze(fit_rows(b, x, total), axes=[0]) for x in masked), b.value([chosen.count], FLOAT32)]
 
 
 def _decode(b: Builder, offsets: Value, anchors: Value, options: _Detector) -> Value:
@@ -131,7 +123,7 @@ def _best_of_each_box(b: Builder, boxes: Value, scores: Value, options: _Detecto
     width = options.max_classes_per_detection
     if width > options.num_classes:
         raise UnsupportedError("more classes for each detection than there are")
-    count, places = places.shape[0], _filled(b, places, options.max_detections)
+    count, places = places.shape[0], fit_rows(b, places, options.max_detections)
     found, classes = b.emit("top_k", b.gather(scores, places, axis=0), width, axis=1)
     repeated = b.tile(b.unsqueeze(places, axes=[1]), [1, width])
     return _Chosen(b.flatten(repeated), b.flatten(classes), b.flatten(found), count, width)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from nnferry.formats.tflite.reading.registry import Site, reads
 from nnferry.ir import INT32, Builder, Dim, Value, dims, require
-from nnferry.ops import sorting
+from nnferry.ops import sorting, tensorflow_shapes
 from nnferry.ops import tensorflow_forms as forms
+from nnferry.ops.diagonals import set_diagonal
 from nnferry.ops.movement import along_axis
 from nnferry.ops.operands import check_rank, scalar, shape_of
 from nnferry.ops.slicing import slice_axis
@@ -104,9 +105,7 @@ def scatter_nd(b: Builder, indices: Value, updates: Value, shape: Value) -> Valu
 
 @reads("SPARSE_TO_DENSE", ignores="validate_indices")
 def sparse_to_dense(b: Builder, indices: Value, shape: Value, values: Value, default: Value) -> Value:
-    indices = b.unsqueeze(indices, axes=range(indices.rank, 2))
-    dense = b.broadcast_to(scalar(b, default), shape_of(shape))
-    return b.scatter_nd(dense, indices, b.broadcast_to(values, [indices.shape[0]]))
+    return tensorflow_shapes.sparse_to_dense(b, indices, shape_of(shape), values, scalar(b, default))
 
 
 @reads("ONE_HOT")
@@ -132,11 +131,7 @@ def unique(b: Builder, x: Value, *, node: Site) -> list[Value]:
 
 @reads("MATRIX_SET_DIAG")
 def matrix_set_diag(b: Builder, x: Value, diagonal: Value) -> Value:
-    require(x.rank >= 2 and diagonal.rank == x.rank - 1, f"the diagonal {diagonal.type} does not fit {x.type}")
-    rows, columns = positions(b, x.shape[-2]), positions(b, x.shape[-1])
-    if diagonal.shape[-1] != x.shape[-1]:
-        diagonal = b.gather(diagonal, b.minimum(columns, diagonal.shape[-1] - 1), axis=-1)
-    return b.where(b.equal(b.unsqueeze(rows, axes=[1]), columns), b.unsqueeze(diagonal, axes=[-2]), x)
+    return set_diagonal(b, x, diagonal)
 
 
 @reads("MATRIX_DIAG")

@@ -4,20 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
-
 from nnferry.formats.tflite.reading.registry import Site, reads
-from nnferry.ir import INT32, Builder, Value, require
-from nnferry.ops.elementwise import INTEGERS, NUMBERS, check_operands
-from nnferry.ops.movement import along_axis, reshape_to
-from nnferry.ops.operands import axes_of, axis_of, check_rank, scalar, size_of
+from nnferry.ir import Builder, Value
+from nnferry.ops.operands import axes_of, axis_of, check_rank, scalar
+from nnferry.ops.tensorflow_reductions import position_of_extreme, reduce, reduce_segments
 
 
 def _reduction(op: str) -> Callable[..., Value]:
     def read(b: Builder, x: Value, axes: Value, *, keep_dims: bool) -> Value:
-        listed = axes_of(axes, x.rank) if x.rank else []
-        reduced = b.emit(op, x, axes=listed)[0]
-        return reduced if keep_dims else b.squeeze(reduced, axes=listed)
+        return reduce(b, op, x, axes_of(axes, x.rank) if x.rank else [], keep_dims)
 
     return read
 
@@ -28,8 +23,7 @@ for _name in ("SUM", "MEAN", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_
 
 def _position(op: str) -> Callable[..., Value]:
     def read(b: Builder, x: Value, axis: Value, *, node: Site) -> Value:
-        along, x = axis_of(axis, x.rank), b.cast(x, dtype=INT32) if x.dtype.kind == "b" else x
-        return b.cast(b.squeeze(b.emit(op, x, axis=along)[0], axes=[along]), dtype=node.dtype())
+        return position_of_extreme(b, op, x, axis, node.dtype())
 
     return read
 
@@ -51,17 +45,7 @@ def top_k(b: Builder, x: Value, k: Value, *, node: Site) -> list[Value]:
 
 def _segments(reduction: str) -> Callable[..., Value]:
     def read(b: Builder, x: Value, ids: Value, count: Value) -> Value:
-        """Rows with a negative id are dropped: they bring the neutral value to segment 0."""
-        check_operands(NUMBERS, x)
-        check_operands(INTEGERS, ids)
-        require(ids.rank <= x.rank, f"ids {ids.type} do not fit {x.type}")
-        limits = np.finfo(x.dtype) if x.is_float else np.iinfo(x.dtype)
-        neutral = b.value({"add": 0, "mul": 1, "max": limits.min, "min": limits.max}[reduction], x.dtype)
-        rows, ids = reshape_to(b, x, [ids.size, *x.shape[ids.rank :]]), b.flatten(ids)
-        if not ids.is_constant or (ids.array() < 0).any():
-            rows, ids = b.where(along_axis(b, b.less(ids, 0), 0, rows.rank), neutral, rows), b.maximum(ids, 0)
-        start = b.broadcast_to(neutral, [size_of(b, count), *rows.shape[1:]])
-        return b.scatter_nd(start, b.unsqueeze(ids, axes=[1]), rows, reduction=reduction)
+        return reduce_segments(b, x, ids, count, reduction)
 
     return read
 
@@ -73,4 +57,4 @@ for _name, _combine in {"SUM": "add", "PROD": "mul", "MAX": "max", "MIN": "min"}
 @reads("SEGMENT_SUM")
 def segment_sum(b: Builder, x: Value, ids: Value) -> Value:
     check_rank(ids, 1, "the ids")
-    return _segments("add")(b, x, ids, b.add(b.reduce_max(ids, axes=[0]), 1))
+    return reduce_segments(b, x, ids, b.add(b.reduce_max(ids, axes=[0]), 1), "add")

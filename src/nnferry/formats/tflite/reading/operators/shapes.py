@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.reading.items import Complex
 from nnferry.formats.tflite.reading.registry import Site, reads
-from nnferry.ir import INT32, Array, Builder, Dim, Sym, Value, dims, require
+from nnferry.ir import INT32, Array, Builder, Value, require
 from nnferry.ir.types import normalize_axis
-from nnferry.ops.elementwise import INTEGERS, check_operands
-from nnferry.ops.movement import reshape_to, size_entries, stack
-from nnferry.ops.operands import axes_of, axis_of, check_rank, integer, integers, scalar, shape_of, size_of
+from nnferry.ops import tensorflow_shapes
+from nnferry.ops.movement import reshape_to, stack
+from nnferry.ops.operands import axes_of, integer, integers, scalar, shape_of
 from nnferry.ops.slicing import flip, slice_axis
 from nnferry.ops.tensorflow_forms import pad_pairs
+from nnferry.ops.tensorflow_random import draw, draw_classes
 
 
 @reads("SHAPE", ignores="out_type", numbers="raw")
@@ -29,9 +28,7 @@ def rank(b: Builder, x: Value | Complex) -> Value:
 
 @reads("BROADCAST_ARGS")
 def broadcast_args(b: Builder, one: Value, other: Value) -> Value:
-    length = max(len(size_entries(vector, "a shape")) for vector in (one, other))
-    one, other = (b.value([*[1] * (length - len(x.elements())), x], x.dtype) for x in (one, other))
-    return b.where(b.equal(one, 1), other, one)
+    return tensorflow_shapes.broadcast_args(b, one, other)
 
 
 @reads("RESHAPE", numbers="copies")
@@ -50,11 +47,7 @@ def expand_dims(b: Builder, x: Value, axis: Value) -> Value:
 
 @reads("SQUEEZE", numbers="copies")
 def squeeze(b: Builder, x: Value, *, squeeze_dims: Array | None) -> Value:
-    if squeeze_dims is not None and len(squeeze_dims):
-        return b.squeeze(x, axes=axes_of(b.value(squeeze_dims), x.rank))
-    if any(isinstance(size, Sym) and not dims.surely_different(size, 1) for size in x.shape):
-        raise UnsupportedError("no axes, so the rank depends on a dynamic size (pin it with --input)")
-    return b.squeeze(x, axes=[axis for axis, size in enumerate(x.shape) if size == 1])
+    return tensorflow_shapes.squeeze(b, x, [] if squeeze_dims is None else squeeze_dims.tolist())
 
 
 @reads("TRANSPOSE", numbers="copies")
@@ -75,39 +68,22 @@ def pack(b: Builder, first: Value, *others: Value, axis: int) -> Value:
 
 @reads("UNPACK", ignores="num", numbers="copies")
 def unpack(b: Builder, x: Value, *, axis: int, node: Site) -> list[Value]:
-    parts = _split(b, x, normalize_axis(axis, x.rank), [1] * _part_count(node))
-    return [b.squeeze(part, axes=[axis]) for part in parts]
+    return tensorflow_shapes.unpack(b, x, axis, _part_count(node))
 
 
 @reads("SPLIT", ignores="num_splits", numbers="copies")
 def split(b: Builder, axis: Value, x: Value, *, node: Site) -> list[Value]:
-    along, count = axis_of(axis, x.rank), _part_count(node)
-    return _split(b, x, along, [x.shape[along] // count] * count)
+    return tensorflow_shapes.split_evenly(b, x, axis, _part_count(node))
 
 
 @reads("SPLIT_V", ignores="num_splits", numbers="copies")
 def split_v(b: Builder, x: Value, sizes: Value, axis: Value, *, node: Site) -> list[Value]:
-    along, count = axis_of(axis, x.rank), _part_count(node)
-    check_operands(INTEGERS, sizes)
-    require(sizes.shape == (count,), f"it needs {count} sizes, not {sizes.type}")
-    rest = b.sub(x.shape[along], b.reduce_sum(b.maximum(sizes, 0), axes=[0]))
-    sizes = b.where(b.equal(sizes, -1), rest, sizes)
-    return _split(b, x, along, [size_of(b, b.gather(sizes, index, axis=0)) for index in range(count)])
+    return tensorflow_shapes.split_by_sizes(b, x, sizes, axis, _part_count(node))
 
 
 def _part_count(node: Site) -> int:
     require(node.step.outputs, "it has no outputs")
     return len(node.step.outputs)
-
-
-def _split(b: Builder, x: Value, axis: int, sizes: Sequence[Dim | Value]) -> list[Value]:
-    """Slices serve dynamic sizes, and keep what is known of a shape's entries."""
-    if all(isinstance(size, int) for size in sizes):
-        parts = b.emit("split", x, axis=axis, sizes=sizes)
-        if x.tracked is None:
-            return parts
-    ends = itertools.accumulate((b.cast(b.value(size), dtype=INT32) for size in (0, *sizes)), b.add)
-    return [slice_axis(b, x, axis, *bounds) for bounds in itertools.pairwise(ends)]
 
 
 @reads("TILE", numbers="copies")
@@ -165,14 +141,9 @@ def reverse(b: Builder, x: Value, axes: Value) -> Value:
     return flip(b, x, listed) if listed else x
 
 
-def _drawn(b: Builder, op: str, shape: Value) -> Value:
-    b.note("the model draws random numbers: the converted one draws others, from the same distribution")
-    return b.emit(op, shape_of(shape))[0]
-
-
 def _random(op: str) -> Callable[..., Value]:
     def read(b: Builder, shape: Value) -> Value:
-        return _drawn(b, op, shape)
+        return draw(b, op, shape)
 
     return read
 
@@ -183,8 +154,4 @@ reads("RANDOM_STANDARD_NORMAL", options="Random", ignores="seed seed2")(_random(
 
 @reads("MULTINOMIAL", options="Random", ignores="seed seed2")
 def multinomial(b: Builder, logits: Value, count: Value, *, node: Site) -> Value:
-    """The largest logit after adding Gumbel noise."""
-    check_rank(logits, 2, "the logits")
-    draws = _drawn(b, "random_uniform", b.value([logits.shape[0], size_of(b, count), logits.shape[1]]))
-    noisy = b.sub(b.unsqueeze(logits, axes=[1]), b.log(b.neg(b.log(b.maximum(draws, 2.0**-24)))))
-    return b.cast(b.squeeze(b.arg_max(noisy, axis=2), axes=[2]), dtype=node.dtype())
+    return draw_classes(b, logits, count, node.dtype())
