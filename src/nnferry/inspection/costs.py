@@ -30,18 +30,20 @@ def _count(size: Dim, batches: set[Sym]) -> int | None:
 
 def _products(node: Node) -> Dim:
     """A loop's body counts once, and a conditional as both its branches."""
-    first, second, third = [*node.inputs, None, None][:3]
+    operands: list[Value] = node.inputs
     match node.op:
         case "conv" | "deform_conv" | "linear":
-            return node.output.size * dims.product(second.shape[1:])
+            return node.output.size * dims.product(operands[1].shape[1:])
         case "conv_transpose":
-            return first.size * dims.product(second.shape[1:])
+            return operands[0].size * dims.product(operands[1].shape[1:])
         case "matmul":
-            return node.output.size * first.shape[-2 if node.attrs["transpose_x"] else -1]
+            return node.output.size * operands[0].shape[-2 if node.attrs["transpose_x"] else -1]
         case "attention":
-            return dims.product(node.output.shape[:-1]) * second.shape[-2] * (first.shape[-1] + third.shape[-1])
+            query, key, value = operands[:3]
+            return dims.product(node.output.shape[:-1]) * key.shape[-2] * (query.shape[-1] + value.shape[-1])
         case "lstm" | "gru" | "rnn":
-            return dims.product(first.shape[:2]) * (second.size + third.size)
+            x, weight, recurrence = operands[:3]
+            return dims.product(x.shape[:2]) * (weight.size + recurrence.size)
     return sum((_products(inner) for graph in node.subgraphs for inner in graph), 0)
 
 
