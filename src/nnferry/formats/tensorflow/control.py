@@ -8,10 +8,11 @@ from functools import partial
 from typing import TypeAlias
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.tensorflow.data import Complex, Datum, Failure, TensorList, Variable, failures_in
+from nnferry.formats.tensorflow.data import Datum, Failure, TensorList, Variable, failures_in
 from nnferry.formats.tensorflow.operators.operands import truth
 from nnferry.formats.tensorflow.steps import Routine, Step
 from nnferry.ir import BOOL, INT32, Builder, Dim, Graph, Value, dims, require
+from nnferry.ops.complex_numbers import Complex
 from nnferry.ops.control import branch, loop
 
 Data: TypeAlias = "Sequence[Datum | None]"

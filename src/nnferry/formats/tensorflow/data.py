@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
 from nnferry.ir import Builder, Dim, DType, Value, dims
+from nnferry.ops.complex_numbers import Complex
 
 if TYPE_CHECKING:
     from nnferry.formats.tensorflow.steps import Step
 
 Datum: TypeAlias = "Value | Complex | TensorList | Variable | Failure"
-
-
-@dataclass(frozen=True)
-class Complex:
-    real: Value
-    imag: Value
-
-    def map(self, function: Callable[[Value], Value]) -> Complex:
-        return Complex(function(self.real), function(self.imag))
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from typing import TypeAlias
 import numpy as np
 
 from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats.tensorflow.data import Complex
 from nnferry.formats.tensorflow.schema import SCHEMA
 from nnferry.ir import FLOAT32, Array, DType, Shape, TensorType, Value, Weights, constant, dims
 from nnferry.ir.types import format_shape
+from nnferry.ops.complex_numbers import Complex
 from nnferry.wire.proto_read import Document
 from nnferry.wire.proto_schema import Message
 

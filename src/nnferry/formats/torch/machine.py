@@ -16,7 +16,6 @@ from nnferry.formats.torch.stored import BFLOAT16, WIDENED_NOTE, StoredTensor
 from nnferry.formats.torch.values import (
     SCALARS,
     Cause,
-    Complex,
     LimitError,
     Number,
     Opaque,
@@ -27,6 +26,7 @@ from nnferry.formats.torch.values import (
     opaque_in,
 )
 from nnferry.ir import Builder, Graph, Value, require
+from nnferry.ops.complex_numbers import Complex
 from nnferry.options import ReadOptions
 from nnferry.plugins import find_custom
 

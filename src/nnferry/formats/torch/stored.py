@@ -10,8 +10,9 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.archive import Archive
-from nnferry.formats.torch.values import Complex, Content
+from nnferry.formats.torch.values import Content
 from nnferry.ir import FLOAT32, Array, DType, TensorType, Weights, constant
+from nnferry.ops.complex_numbers import Complex
 
 # In the order of PyTorch's ScalarType, by which TorchScript names them.
 TYPE_NAMES = (

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from nnferry.errors import UnsupportedError
 from nnferry.ir import Builder, Sym, Value
+from nnferry.ops.complex_numbers import Complex
 from nnferry.refusals import Refusals
 
 MAX_ITEMS = 1_000_000
@@ -26,12 +27,6 @@ class Number:
     """A Python number that is known only at run time. It promotes as a number does, not as a tensor."""
 
     value: Value
-
-
-@dataclass(frozen=True)
-class Complex:
-    real: Value
-    imag: Value
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from collections.abc import Callable
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.attributes import Floats, Strings
-from nnferry.formats.tensorflow.data import Complex, Datum
+from nnferry.formats.tensorflow.data import Datum
 from nnferry.formats.tensorflow.operators.operands import truth
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.formats.tensorflow.tensors import TypeName, real_type
 from nnferry.ir import BOOL, FLOAT32, FLOAT64, INT32, Builder, DType, Value, dims
 from nnferry.ops import tensorflow_forms
+from nnferry.ops.complex_numbers import Complex, as_complex, real_part
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
@@ -213,9 +214,8 @@ def bitcast(b: Builder, x: Value, *, type: DType) -> Value:
 @reads("Cast")
 def cast(b: Builder, x: Value | Complex, *, DstT: TypeName, Truncate: bool = False) -> Value | Complex:
     if DstT.startswith("complex"):
-        x = x if isinstance(x, Complex) else Complex(x, b.broadcast_to(b.value(0, x.dtype), list(x.shape)))
-        return x.map(lambda part: b.cast(part, dtype=FLOAT32 if DstT == "complex64" else FLOAT64))
-    x, dtype = x.real if isinstance(x, Complex) else x, real_type(DstT)
+        return as_complex(b, x).map(lambda part: b.cast(part, dtype=FLOAT32 if DstT == "complex64" else FLOAT64))
+    x, dtype = real_part(x), real_type(DstT)
     if Truncate and x.is_float and dtype.kind == "f" and dtype.itemsize < x.dtype.itemsize:
         raise UnsupportedError("a Cast that truncates floats instead of rounding them")
     if DstT == "bfloat16":

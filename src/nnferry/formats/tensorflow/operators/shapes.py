@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from nnferry.formats.tensorflow.attributes import Ints
-from nnferry.formats.tensorflow.data import Complex
 from nnferry.formats.tensorflow.operators.operands import shape_of
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.formats.tensorflow.tensors import PartialShape
 from nnferry.ir import INT32, Builder, DType, Value, dims, require
 from nnferry.ir.types import format_shape, normalize_axis
 from nnferry.ops import space_batch, tensorflow_shapes
+from nnferry.ops.complex_numbers import Complex, real_part
 from nnferry.ops.movement import reshape_to, stack
 from nnferry.ops.operands import axis_of, check_choice, integer, integers
 from nnferry.ops.slicing import flip, slice_axis
@@ -20,13 +20,9 @@ from nnferry.ops.tensorflow_forms import pad_pairs, positions
 _MAX_RESULTS = 1 << 16
 
 
-def _measured(x: Value | Complex) -> Value:
-    return x.real if isinstance(x, Complex) else x
-
-
 @reads("Shape")
 def shape(b: Builder, x: Value | Complex, *, out_type: DType = INT32) -> Value:
-    return b.cast(b.shape(_measured(x)), dtype=out_type)
+    return b.cast(b.shape(real_part(x)), dtype=out_type)
 
 
 @reads("ShapeN")
@@ -36,12 +32,12 @@ def shapes(b: Builder, *xs: Value | Complex, out_type: DType = INT32) -> list[Va
 
 @reads("Size")
 def size(b: Builder, x: Value | Complex, *, out_type: DType = INT32) -> Value:
-    return b.value(_measured(x).size, out_type)
+    return b.value(real_part(x).size, out_type)
 
 
 @reads("Rank")
 def rank(b: Builder, x: Value | Complex) -> Value:
-    return b.value(_measured(x).rank, INT32)
+    return b.value(real_part(x).rank, INT32)
 
 
 @reads("BroadcastArgs")

@@ -16,9 +16,10 @@ from typing import Any, TypeVar
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tensorflow.attributes import decode
-from nnferry.formats.tensorflow.data import Complex, Datum, TensorList, Variable
+from nnferry.formats.tensorflow.data import Datum, TensorList, Variable
 from nnferry.formats.tensorflow.steps import Step
 from nnferry.ir import Builder, Value
+from nnferry.ops.complex_numbers import Complex
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -6,14 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from nnferry.ir import Value
-
-
-@dataclass(frozen=True)
-class Complex:
-    """No target has complex numbers, so they are two real tensors."""
-
-    real: Value
-    imag: Value
+from nnferry.ops.complex_numbers import Complex
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tflite.reading import quantized
-from nnferry.formats.tflite.reading.items import Complex, Item
+from nnferry.formats.tflite.reading.items import Item
 from nnferry.formats.tflite.reading.model import ABSENT, LimitError, Model, Step, Subgraph
 from nnferry.formats.tflite.reading.operators.activations import fused
 from nnferry.formats.tflite.reading.plan import Plan
 from nnferry.formats.tflite.reading.registry import ACTIVATION, Operator, Site, as_value, why_unsupported
 from nnferry.formats.tflite.reading.state import State
 from nnferry.ir import Builder, ShapeError, TensorType, Value, require
+from nnferry.ops.complex_numbers import Complex
 from nnferry.ops.control import MAX_NESTING
 from nnferry.wire.flat_reader import require_known
 

@@ -14,40 +14,31 @@ from nnferry.formats.torch.aten.table import (
 )
 from nnferry.formats.torch.overloads import Term
 from nnferry.formats.torch.stored import COMPLEX
-from nnferry.formats.torch.values import Complex, Device
+from nnferry.formats.torch.values import Device
 from nnferry.ir import (
     FLOAT64,
     Builder,
     Value,
 )
-from nnferry.ir.types import broadcast_shapes
-from nnferry.ops.movement import stack
+from nnferry.ops import complex_numbers
+from nnferry.ops.complex_numbers import Complex, from_parts
 
-
-def pairs(b: Builder, x: Value | Complex) -> Value:
-    """With a last axis of two parts, or of one for a real tensor."""
-    return stack(b, [x.real, x.imag], -1) if isinstance(x, Complex) else b.unsqueeze(x, axes=[-1])
+aten("complex")(from_parts)
+aten("polar")(complex_numbers.from_polar)
+aten("abs")(complex_numbers.magnitude)
+aten("angle")(complex_numbers.angle)
+aten("conj", "_conj", "conj_physical")(complex_numbers.conjugate)
+aten("exp")(complex_numbers.exponential)
 
 
 @aten("view_as_real", memory="view")
 def view_as_real(b: Builder, x: Complex) -> Value:
-    return pairs(b, x)
+    return complex_numbers.to_signal(b, x)
 
 
 @aten("view_as_complex", memory="view")
 def view_as_complex(b: Builder, x: Value) -> Complex:
     return Complex(b.gather(x, 0, axis=-1), b.gather(x, 1, axis=-1))
-
-
-@aten("complex")
-def from_parts(b: Builder, real: Value, imag: Value) -> Complex:
-    shape = list(broadcast_shapes(real.shape, imag.shape))
-    return Complex(b.broadcast_to(real, shape), b.broadcast_to(imag, shape))
-
-
-@aten("polar")
-def polar(b: Builder, size: Value, angle: Value) -> Complex:
-    return Complex(b.mul(size, b.cos(angle)), b.mul(size, b.sin(angle)))
 
 
 @aten("real", memory="view")
@@ -58,26 +49,6 @@ def real_part(b: Builder, x: Complex) -> Value:
 @aten("imag", memory="view")
 def imaginary_part(b: Builder, x: Complex) -> Value:
     return x.imag
-
-
-@aten("abs")
-def magnitude(b: Builder, x: Complex) -> Value:
-    return b.sqrt(b.add(b.square(x.real), b.square(x.imag)))
-
-
-@aten("angle")
-def angle(b: Builder, x: Complex) -> Value:
-    return b.atan2(x.imag, x.real)
-
-
-@aten("conj", "_conj", "conj_physical")
-def conjugate(b: Builder, x: Complex) -> Complex:
-    return Complex(x.real, b.neg(x.imag))
-
-
-@aten("exp")
-def exponential(b: Builder, x: Complex) -> Complex:
-    return polar(b, b.exp(x.real), x.imag)
 
 
 @aten("pow")
@@ -108,14 +79,13 @@ def _parts(b: Builder, x: Complex | Term, like: Complex) -> Complex:
 def _multiply(b: Builder, x: Complex, y: Complex) -> Complex:
     if y.imag.scalar() == 0:
         return Complex(b.mul(x.real, y.real), b.mul(x.imag, y.real))
-    real = b.sub(b.mul(x.real, y.real), b.mul(x.imag, y.imag))
-    return Complex(real, b.add(b.mul(x.real, y.imag), b.mul(x.imag, y.real)))
+    return complex_numbers.multiply(b, x, y)
 
 
 def _divide(b: Builder, x: Complex, y: Complex) -> Complex:
     if y.imag.scalar() == 0:
         return Complex(b.div(x.real, y.real), b.div(x.imag, y.real))
-    product, size = _multiply(b, x, conjugate(b, y)), b.add(b.square(y.real), b.square(y.imag))
+    product, size = _multiply(b, x, complex_numbers.conjugate(b, y)), complex_numbers.squared_magnitude(b, y)
     return Complex(b.div(product.real, size), b.div(product.imag, size))
 
 

@@ -18,7 +18,7 @@ from nnferry.formats.torch.aten.table import (
 )
 from nnferry.formats.torch.overloads import Scalar, Size, Sizes, Term
 from nnferry.formats.torch.stored import COMPLEX, TYPE_NAMES
-from nnferry.formats.torch.values import Complex, Device, number
+from nnferry.formats.torch.values import Device, number
 from nnferry.ir import (
     BOOL,
     FLOAT32,
@@ -30,6 +30,7 @@ from nnferry.ir import (
     Value,
 )
 from nnferry.ir.types import normalize_axis
+from nnferry.ops.complex_numbers import Complex
 
 _LONGEST_LIST = 10_000
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.aten.complex_numbers import pairs, view_as_complex
+from nnferry.formats.torch.aten.complex_numbers import view_as_complex
 from nnferry.formats.torch.aten.joining import pad, roll
 from nnferry.formats.torch.aten.promotion import (
     as_type,
@@ -21,7 +21,6 @@ from nnferry.formats.torch.aten.table import (
     like_batch,
 )
 from nnferry.formats.torch.overloads import Ints, Size, Sizes
-from nnferry.formats.torch.values import Complex
 from nnferry.ir import (
     Builder,
     DType,
@@ -30,6 +29,7 @@ from nnferry.ir import (
 )
 from nnferry.ir.types import normalize_axis
 from nnferry.ops import signal
+from nnferry.ops.complex_numbers import Complex, to_signal
 from nnferry.ops.movement import move_axis
 from nnferry.ops.pooling import fold_patches
 from nnferry.ops.slicing import slice_axis
@@ -41,7 +41,7 @@ def _transform(
     b: Builder, x: Value | Complex, length: Size | None, dim: int, norm: str | None, inverse: bool, onesided: bool
 ) -> Value | Complex:
     require(norm in _NORM_POWERS, f"unknown normalisation {norm!r}")
-    data = floating(b, pairs(b, x))
+    data = floating(b, to_signal(b, x))
     axis = normalize_axis(dim, data.rank - 1)
     if length is None or length == -1:
         length = 2 * (data.shape[axis] - 1) if inverse and onesided else data.shape[axis]
@@ -123,7 +123,7 @@ def stft(
 ) -> Value | Complex:
     if align_to_window:
         raise UnsupportedError("align_to_window is not supported")
-    data = pairs(b, x)
+    data = to_signal(b, x)
     window = scaled(b, _frame_window(b, window, n_fft, win_length, data.dtype), n_fft**-0.5 if normalized else 1)
     half = isinstance(x, Value) if onesided is None else onesided
     spectrum = move_axis(b, signal.stft(b, data, hop_length or n_fft // 4, window=window, onesided=half), -2, -3)
@@ -167,7 +167,7 @@ def istft(
     if return_complex:
         raise UnsupportedError("a complex signal is not supported")
     hop, dtype = hop_length or n_fft // 4, x.real.dtype
-    bins = slice_axis(b, batched(b, pairs(b, x), 2), 1, 0, n_fft // 2 + 1)
+    bins = slice_axis(b, batched(b, to_signal(b, x), 2), 1, 0, n_fft // 2 + 1)
     frames = b.squeeze(signal.dft(b, bins, 1, length=n_fft, inverse=True, onesided=True), axes=[-1])
     window = b.unsqueeze(_frame_window(b, window, n_fft, win_length, dtype), axes=[0, 2])
     total, skipped = n_fft + hop * (frames.shape[2] - 1), n_fft // 2 * center

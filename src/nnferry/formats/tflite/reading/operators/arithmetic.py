@@ -8,11 +8,12 @@ from collections.abc import Callable
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.tflite.reading.items import Complex, Item
+from nnferry.formats.tflite.reading.items import Item
 from nnferry.formats.tflite.reading.quantized import real
 from nnferry.formats.tflite.reading.registry import Site, reads
 from nnferry.ir import FLOAT16, FLOAT32, INT32, Array, Builder, Value, require
 from nnferry.ops import tensorflow_forms as forms
+from nnferry.ops.complex_numbers import Complex, as_complex, real_part
 from nnferry.ops.fake_quantization import nudged_zero, round_trip
 
 _UNARY = "ABS CEIL COS EXP FLOOR LOG LOGICAL_NOT NEG ROUND RSQRT SIGN SIN SQRT SQUARE"
@@ -82,10 +83,8 @@ def bucketize(b: Builder, x: Value, *, boundaries: Array | None) -> Value:
 @reads("CAST", ignores="in_data_type out_data_type", numbers="raw")
 def cast(b: Builder, x: Value | Complex, *, node: Site) -> Item:
     if node.output().kind == "COMPLEX64":
-        if isinstance(x, Complex):
-            return x
-        return Complex(b.cast(x, dtype=FLOAT32), b.broadcast_to(b.value(0, FLOAT32), list(x.shape)))
-    x = x.real if isinstance(x, Complex) else x
+        return x if isinstance(x, Complex) else as_complex(b, b.cast(x, dtype=FLOAT32))
+    x = real_part(x)
     if x.is_constant and (x.dtype, node.dtype()) == (FLOAT16, FLOAT32):
         return b.dequantize(x)
     return b.cast(x, dtype=node.dtype())

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nnferry.formats.tflite.reading.items import Complex
 from nnferry.formats.tflite.reading.registry import Site, reads
 from nnferry.ir import INT32, Array, Builder, Value, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops import tensorflow_shapes
+from nnferry.ops.complex_numbers import Complex, real_part
 from nnferry.ops.movement import reshape_to, stack
 from nnferry.ops.operands import axes_of, integer, integers, scalar, shape_of
 from nnferry.ops.slicing import flip, slice_axis
@@ -18,12 +18,12 @@ from nnferry.ops.tensorflow_random import draw, draw_classes
 
 @reads("SHAPE", ignores="out_type", numbers="raw")
 def shape(b: Builder, x: Value | Complex, *, node: Site) -> Value:
-    return b.cast(b.shape(x.real if isinstance(x, Complex) else x), dtype=node.dtype())
+    return b.cast(b.shape(real_part(x)), dtype=node.dtype())
 
 
 @reads("RANK", numbers="raw")
 def rank(b: Builder, x: Value | Complex) -> Value:
-    return b.value((x.real if isinstance(x, Complex) else x).rank, INT32)
+    return b.value(real_part(x).rank, INT32)
 
 
 @reads("BROADCAST_ARGS")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from nnferry.formats.tflite.reading.items import Complex
 from nnferry.formats.tflite.reading.registry import reads
 from nnferry.ir import Builder, Value, require
+from nnferry.ops import complex_numbers
+from nnferry.ops.complex_numbers import Complex
 from nnferry.ops.signal import dft
 from nnferry.ops.tensorflow_forms import entries
 
@@ -16,7 +17,7 @@ def rfft_2d(b: Builder, x: Value, lengths: Value) -> Complex:
     spectrum = dft(b, b.unsqueeze(x, axes=[-1]), -2, length=columns, onesided=True)
     if (rows, x.shape[-2]) != (1, 1):  # a 1-D transform is written with a unit axis
         spectrum = dft(b, spectrum, -3, length=rows)
-    return Complex(*(b.squeeze(part, axes=[-1]) for part in b.emit("split", spectrum, axis=-1, sizes=(1, 1))))
+    return complex_numbers.from_signal(b, spectrum)
 
 
 @reads("REAL")
@@ -31,4 +32,4 @@ def imag(b: Builder, x: Complex) -> Value:
 
 @reads("COMPLEX_ABS")
 def magnitude(b: Builder, x: Complex) -> Value:
-    return b.sqrt(b.add(b.square(x.real), b.square(x.imag)))
+    return complex_numbers.magnitude(b, x)
