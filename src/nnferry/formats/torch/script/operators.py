@@ -1,4 +1,4 @@
-"""Send an operator call to the containers' table or to the machine, with the meaning that it had in its file's day."""
+"""Send an operator call to the built-in table or to the machine, with the meaning that it had in its file's day."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ from typing import Any
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.machine import Machine, qualified
 from nnferry.formats.torch.overloads import no_overload
+from nnferry.formats.torch.script import comparisons, containers, primitives  # noqa: F401  (they fill the table)
 from nnferry.formats.torch.script.code import type_parts
-from nnferry.formats.torch.script.containers import containers, formatted
+from nnferry.formats.torch.script.strings import formatted
+from nnferry.formats.torch.script.table import builtin
 from nnferry.formats.torch.stored import TYPE_NAMES
 from nnferry.formats.torch.values import EnumMember, Instance, LimitError, Number, Opaque, Pile, Tensor
 from nnferry.ir import Sym, Value
@@ -31,19 +33,19 @@ def apply_operator(m: Machine, name: str, args: list[Any], kwargs: dict[str, Any
         return _FACTS[name]
     if name in ("format", "percentFormat", "str") and args:
         return formatted(*(["{}", *args] if name == "str" else args))
-    if name in containers:
+    if name in builtin:
         if name != "RaiseException" and (opaque := _unreadable(args)) is not None:
             if name in _CHANGING and isinstance(args[0], list):
                 m.heap.put(args[0], None, opaque)
             return opaque
-        if (found := containers.find(name, args, kwargs)) is not None:
-            return _on_container(m, name, found[0].function, found[1])
+        if (found := builtin.find(name, args, kwargs)) is not None:
+            return _apply_builtin(m, name, found[0].function, found[1])
     if name in _CHANGING and args and isinstance(args[0], list | dict):
         m.known(m.refuse(f"{qualified(name)}: {no_overload(args, kwargs)}"))
     return m.call(name, args, _upgraded(m, name, args, kwargs, version))
 
 
-def _on_container(m: Machine, name: str, function: Any, arguments: dict[str, Any]) -> Any:
+def _apply_builtin(m: Machine, name: str, function: Any, arguments: dict[str, Any]) -> Any:
     try:
         result = function(m, **arguments)
     except LimitError:
