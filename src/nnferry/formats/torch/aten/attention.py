@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from nnferry.formats.torch.aten.creation import diagonal_numbers
 from nnferry.formats.torch.aten.joining import repeat_interleave
 from nnferry.formats.torch.aten.promotion import (
     as_type,
@@ -29,6 +28,7 @@ from nnferry.ir import (
     Value,
     require,
 )
+from nnferry.ops.diagonals import diagonal_numbers
 from nnferry.ops.movement import move_axis, reshape_to, with_rank
 
 

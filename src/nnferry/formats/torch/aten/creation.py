@@ -28,6 +28,7 @@ from nnferry.ir import (
     constant,
     require,
 )
+from nnferry.ops.diagonals import diagonal_numbers
 from nnferry.ops.movement import stack
 from nnferry.ops.slicing import END
 
@@ -123,12 +124,6 @@ def linspace(b: Builder, start: Term, end: Term, steps: Size, *, dtype: DType | 
 @aten("eye")
 def eye(b: Builder, n: Size, m: Size | None = None, *, dtype: DType | None = None) -> Value:
     return b.cast(b.equal(diagonal_numbers(b, n, n if m is None else m), 0), dtype=dtype or FLOAT32)
-
-
-def diagonal_numbers(b: Builder, rows: Size, columns: Size) -> Value:
-    """Column minus row, for each element of a matrix."""
-    down, across = (b.cast(b.range(0, b.value(size, INT64), 1), dtype=INT32) for size in (rows, columns))
-    return b.sub(across, b.unsqueeze(down, axes=[1]))
 
 
 def _triangle(name: str, keeps: str) -> None:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from nnferry.errors import UnsupportedError
 from nnferry.ir import Value, require
-from nnferry.ops.operands import check_choice, check_rank
-
-__all__ = ["check_choice", "check_rank", "static_shape"]
+from nnferry.ops.operands import check_rank
 
 
 def static_shape(weight: Value, rank: int, what: str = "the weights") -> tuple[int, ...]:
