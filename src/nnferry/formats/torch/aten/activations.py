@@ -5,26 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from nnferry.formats.torch.aten.promotion import (
-    as_type,
-    filled,
-    floating,
-    scaled,
-)
-from nnferry.formats.torch.aten.table import (
-    at_least_1d,
-    aten,
-    no_training,
-)
+from nnferry.formats.torch.aten.promotion import as_type, filled, floating, scaled
+from nnferry.formats.torch.aten.table import at_least_1d, aten, no_training
 from nnferry.formats.torch.overloads import Scalar
-from nnferry.ir import (
-    BOOL,
-    FLOAT32,
-    Builder,
-    DType,
-    Value,
-    require,
-)
+from nnferry.ir import BOOL, FLOAT32, Builder, DType, Value, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import along_axis
 from nnferry.ops.slicing import slice_axis

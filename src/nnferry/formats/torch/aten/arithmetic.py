@@ -6,27 +6,11 @@ import math
 from typing import Any
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.aten.promotion import (
-    as_type,
-    countable,
-    floats,
-    promote,
-    result_type,
-    scaled,
-)
-from nnferry.formats.torch.aten.table import (
-    aten,
-)
+from nnferry.formats.torch.aten.promotion import as_type, countable, floats, promote, result_type, scaled
+from nnferry.formats.torch.aten.table import aten
 from nnferry.formats.torch.overloads import Scalar, Term
 from nnferry.formats.torch.values import number
-from nnferry.ir import (
-    BOOL,
-    FLOAT64,
-    Builder,
-    Value,
-    dims,
-    require,
-)
+from nnferry.ir import BOOL, FLOAT64, Builder, Value, dims, require
 
 
 def _combine(b: Builder, op: str, x: Term, other: Term, alpha: Scalar = 1) -> Value:

@@ -6,20 +6,12 @@ import functools
 from collections.abc import Callable
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.aten.promotion import (
-    as_type,
-)
-from nnferry.formats.torch.aten.table import (
-    aten,
-)
+from nnferry.formats.torch.aten.promotion import as_type
+from nnferry.formats.torch.aten.table import aten
 from nnferry.formats.torch.overloads import Term
 from nnferry.formats.torch.stored import COMPLEX
 from nnferry.formats.torch.values import Device
-from nnferry.ir import (
-    FLOAT64,
-    Builder,
-    Value,
-)
+from nnferry.ir import FLOAT64, Builder, Value
 from nnferry.ops import complex_numbers
 from nnferry.ops.complex_numbers import Complex, from_parts
 

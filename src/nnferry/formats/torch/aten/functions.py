@@ -7,21 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnferry.formats.torch.aten.promotion import (
-    countable,
-    filled,
-    floating,
-)
-from nnferry.formats.torch.aten.table import (
-    aten,
-)
-from nnferry.ir import (
-    BOOL,
-    INT64,
-    Builder,
-    Value,
-    require,
-)
+from nnferry.formats.torch.aten.promotion import countable, filled, floating
+from nnferry.formats.torch.aten.table import aten
+from nnferry.ir import BOOL, INT64, Builder, Value, require
 
 Formula = Callable[[Builder, Value], Value]
 

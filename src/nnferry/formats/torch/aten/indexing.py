@@ -6,23 +6,9 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.aten.promotion import as_type
-from nnferry.formats.torch.aten.table import (
-    add_sizes,
-    as_size,
-    at_least_1d,
-    aten,
-)
+from nnferry.formats.torch.aten.table import add_sizes, as_size, at_least_1d, aten
 from nnferry.formats.torch.overloads import Indices, Scalar, Size
-from nnferry.ir import (
-    BOOL,
-    INT64,
-    Builder,
-    Dim,
-    Sym,
-    Value,
-    dims,
-    require,
-)
+from nnferry.ir import BOOL, INT64, Builder, Dim, Sym, Value, dims, require
 from nnferry.ir.types import broadcast_shapes, normalize_axis
 from nnferry.ops.gathering import wrap_indices
 from nnferry.ops.movement import reshape_to

@@ -9,33 +9,12 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.aten.indexing import narrow, select, slice_tensor
-from nnferry.formats.torch.aten.promotion import (
-    as_type,
-    filled,
-    promote,
-)
+from nnferry.formats.torch.aten.promotion import as_type, filled, promote
 from nnferry.formats.torch.aten.shapes import atleast_3d
-from nnferry.formats.torch.aten.table import (
-    add_sizes,
-    as_size,
-    at_least_1d,
-    aten,
-    axes_of,
-    axis_of,
-    static,
-)
+from nnferry.formats.torch.aten.table import add_sizes, as_size, at_least_1d, aten, axes_of, axis_of, static
 from nnferry.formats.torch.overloads import Ints, Scalar, Size, Sizes, Tensors
 from nnferry.formats.torch.values import Pile
-from nnferry.ir import (
-    INT64,
-    Builder,
-    Dim,
-    Sym,
-    Value,
-    constant,
-    dims,
-    require,
-)
+from nnferry.ir import INT64, Builder, Dim, Sym, Value, constant, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import move_axis, reshape_to, stack, with_rank
 from nnferry.ops.slicing import flip, pad_or_crop, slice_axis

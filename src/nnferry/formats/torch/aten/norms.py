@@ -8,19 +8,9 @@ from typing import Any
 import numpy as np
 
 from nnferry.formats.torch.aten.reductions import vector_norm
-from nnferry.formats.torch.aten.table import (
-    FOR_TRAINING,
-    aten,
-    axis_of,
-)
+from nnferry.formats.torch.aten.table import FOR_TRAINING, aten, axis_of
 from nnferry.formats.torch.overloads import Ints, Size, Sizes
-from nnferry.ir import (
-    FLOAT32,
-    FLOAT64,
-    Builder,
-    Value,
-    require,
-)
+from nnferry.ir import FLOAT32, FLOAT64, Builder, Value, require
 from nnferry.ops import norms
 from nnferry.ops.movement import along_axis
 

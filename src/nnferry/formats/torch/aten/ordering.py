@@ -4,24 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from nnferry.formats.torch.aten.promotion import (
-    as_type,
-    countable,
-    promote,
-)
-from nnferry.formats.torch.aten.table import (
-    at_least_1d,
-    aten,
-    axis_of,
-)
+from nnferry.formats.torch.aten.promotion import as_type, countable, promote
+from nnferry.formats.torch.aten.table import at_least_1d, aten, axis_of
 from nnferry.formats.torch.overloads import Scalar, Size, Term
-from nnferry.ir import (
-    INT32,
-    INT64,
-    Builder,
-    Value,
-    require,
-)
+from nnferry.ir import INT32, INT64, Builder, Value, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import move_axis, reshape_to, with_rank
 from nnferry.ops.slicing import slice_axis

@@ -5,30 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.aten.promotion import (
-    Copy,
-    as_type,
-    assignable,
-    promote,
-)
-from nnferry.formats.torch.aten.table import (
-    add_sizes,
-    aten,
-    static,
-)
+from nnferry.formats.torch.aten.promotion import Copy, as_type, assignable, promote
+from nnferry.formats.torch.aten.table import add_sizes, aten, static
 from nnferry.formats.torch.overloads import Scalar, Size, Sizes, Term
 from nnferry.formats.torch.stored import COMPLEX, TYPE_NAMES
 from nnferry.formats.torch.values import Device, number
-from nnferry.ir import (
-    BOOL,
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    Builder,
-    Dim,
-    DType,
-    Value,
-)
+from nnferry.ir import BOOL, FLOAT32, FLOAT64, INT64, Builder, Dim, DType, Value
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.complex_numbers import Complex
 

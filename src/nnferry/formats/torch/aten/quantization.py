@@ -5,23 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.aten.promotion import (
-    as_type,
-)
-from nnferry.formats.torch.aten.table import (
-    aten,
-)
-from nnferry.ir import (
-    FLOAT32,
-    INT32,
-    INT64,
-    Builder,
-    DType,
-    Quantization,
-    Value,
-    constant,
-    require,
-)
+from nnferry.formats.torch.aten.promotion import as_type
+from nnferry.formats.torch.aten.table import aten
+from nnferry.ir import FLOAT32, INT32, INT64, Builder, DType, Quantization, Value, constant, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import along_axis
 from nnferry.ops.quantization import integer_range

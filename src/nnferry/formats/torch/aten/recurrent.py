@@ -7,22 +7,10 @@ from typing import Any
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.aten.indexing import index
-from nnferry.formats.torch.aten.promotion import (
-    as_type,
-)
-from nnferry.formats.torch.aten.table import (
-    aten,
-    no_training,
-    reshape,
-    static,
-)
+from nnferry.formats.torch.aten.promotion import as_type
+from nnferry.formats.torch.aten.table import aten, no_training, reshape, static
 from nnferry.formats.torch.overloads import Scalar, Size, Tensors
-from nnferry.ir import (
-    INT64,
-    Builder,
-    Value,
-    require,
-)
+from nnferry.ir import INT64, Builder, Value, require
 from nnferry.ops.loops import scan
 from nnferry.ops.movement import move_axis, reshape_to, stack
 from nnferry.ops.slicing import flip, slice_axis

@@ -8,28 +8,10 @@ from typing import Any
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.aten.promotion import (
-    accumulator,
-    as_type,
-    countable,
-    floating,
-    floats,
-    promote,
-)
-from nnferry.formats.torch.aten.table import (
-    aten,
-    axes_of,
-)
+from nnferry.formats.torch.aten.promotion import accumulator, as_type, countable, floating, floats, promote
+from nnferry.formats.torch.aten.table import aten, axes_of
 from nnferry.formats.torch.overloads import Ints
-from nnferry.ir import (
-    BOOL,
-    INT64,
-    Builder,
-    DType,
-    Value,
-    dims,
-    require,
-)
+from nnferry.ir import BOOL, INT64, Builder, DType, Value, dims, require
 from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.movement import move_axis
 from nnferry.ops.slicing import slice_axis

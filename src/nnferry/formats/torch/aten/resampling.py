@@ -10,25 +10,10 @@ from typing import Any
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.aten.promotion import (
-    as_type,
-    filled,
-)
-from nnferry.formats.torch.aten.table import (
-    as_dims,
-    aten,
-    per_axis,
-)
+from nnferry.formats.torch.aten.promotion import as_type, filled
+from nnferry.formats.torch.aten.table import as_dims, aten, per_axis
 from nnferry.formats.torch.overloads import Floats, Size, Sizes
-from nnferry.ir import (
-    FLOAT32,
-    INT64,
-    Builder,
-    Dim,
-    Value,
-    dims,
-    require,
-)
+from nnferry.ir import FLOAT32, INT64, Builder, Dim, Value, dims, require
 from nnferry.ops.movement import along_axis, move_axis, reshape_to, stack
 from nnferry.ops.resize import picked_pixels
 from nnferry.ops.slicing import slice_axis

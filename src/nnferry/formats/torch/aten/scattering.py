@@ -5,27 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from nnferry.formats.torch.aten.indexing import gathered_order, is_mask, linear_index, merge_axes, select, slice_tensor
-from nnferry.formats.torch.aten.promotion import (
-    as_type,
-    filled,
-    scaled,
-)
-from nnferry.formats.torch.aten.table import (
-    FOR_TRAINING,
-    at_least_1d,
-    aten,
-    axis_of,
-)
+from nnferry.formats.torch.aten.promotion import as_type, filled, scaled
+from nnferry.formats.torch.aten.table import FOR_TRAINING, at_least_1d, aten, axis_of
 from nnferry.formats.torch.overloads import Indices, Scalar, Size, Term
 from nnferry.formats.torch.views import put_along, write_through
-from nnferry.ir import (
-    BOOL,
-    INT32,
-    INT64,
-    Builder,
-    Value,
-    require,
-)
+from nnferry.ir import BOOL, INT32, INT64, Builder, Value, require
 from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.gathering import wrap_indices
 from nnferry.ops.movement import inverse_permutation, reshape_to

@@ -7,27 +7,12 @@ from typing import Any
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.aten.promotion import (
-    filled,
-)
-from nnferry.formats.torch.aten.table import (
-    at_least_1d,
-    aten,
-    axes_of,
-    axis_of,
-    reshape,
-)
+from nnferry.formats.torch.aten.promotion import filled
+from nnferry.formats.torch.aten.table import at_least_1d, aten, axes_of, axis_of, reshape
 from nnferry.formats.torch.overloads import Ints, Scalar, Size, Sizes, Tensors
 from nnferry.formats.torch.values import Number
 from nnferry.formats.torch.views import write_through
-from nnferry.ir import (
-    INT64,
-    Builder,
-    Sym,
-    Value,
-    dims,
-    require,
-)
+from nnferry.ir import INT64, Builder, Sym, Value, dims, require
 from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.movement import along_axis, move_axis, reshape_to, stack, with_rank
 from nnferry.ops.slicing import slice_axis

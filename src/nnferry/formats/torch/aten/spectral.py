@@ -7,26 +7,10 @@ from typing import Any
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.aten.complex_numbers import view_as_complex
 from nnferry.formats.torch.aten.joining import pad, roll
-from nnferry.formats.torch.aten.promotion import (
-    as_type,
-    filled,
-    floating,
-    scaled,
-)
-from nnferry.formats.torch.aten.table import (
-    add_sizes,
-    aten,
-    axes_of,
-    batched,
-    like_batch,
-)
+from nnferry.formats.torch.aten.promotion import as_type, filled, floating, scaled
+from nnferry.formats.torch.aten.table import add_sizes, aten, axes_of, batched, like_batch
 from nnferry.formats.torch.overloads import Ints, Size, Sizes
-from nnferry.ir import (
-    Builder,
-    DType,
-    Value,
-    require,
-)
+from nnferry.ir import Builder, DType, Value, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops import signal
 from nnferry.ops.complex_numbers import Complex, to_signal

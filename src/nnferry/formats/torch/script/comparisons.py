@@ -8,15 +8,7 @@ from typing import Any
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.machine import Machine
 from nnferry.formats.torch.script.table import Entries, Items, builtin, raised
-from nnferry.formats.torch.values import (
-    Device,
-    EnumMember,
-    Number,
-    Opaque,
-    Pile,
-    Tensor,
-    opaque_in,
-)
+from nnferry.formats.torch.values import Device, EnumMember, Number, Opaque, Pile, Tensor, opaque_in
 from nnferry.ir import Sym
 
 

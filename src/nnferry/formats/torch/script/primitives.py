@@ -6,10 +6,7 @@ from typing import Any
 
 from nnferry.formats.torch.machine import Machine
 from nnferry.formats.torch.script.table import builtin, raised
-from nnferry.formats.torch.values import (
-    Device,
-    Tensor,
-)
+from nnferry.formats.torch.values import Device, Tensor
 
 
 @builtin("RaiseException")

@@ -8,9 +8,7 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.control import RaisedError
 from nnferry.formats.torch.machine import Machine
 from nnferry.formats.torch.overloads import Table
-from nnferry.formats.torch.values import (
-    MAX_ITEMS,
-)
+from nnferry.formats.torch.values import MAX_ITEMS
 
 List: TypeAlias = "list[Any]"
 Items: TypeAlias = "list[Any]"  # a list of known length
