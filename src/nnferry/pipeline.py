@@ -43,6 +43,7 @@ def convert(
     profile: str | None = None,
     approximate: bool = True,
     external_weights: bool = False,
+    biz_code: str | None = None,
     quantize: str | None = None,
     calibration: FilePath | Iterable[Mapping[str, Any]] | Mapping[str, Any] | None = None,
     block_size: int | None = None,
@@ -91,6 +92,8 @@ def convert(
         staging(targets, [model.path, *filter(None, [model.options.weights])]) as files,
         Progress(len(targets) * (4 if verify else 3), wanted=progress) as bar,
     ):
+        if biz_code is not None:
+            model.metadata["biz_code"] = biz_code
         report, *others = [_convert_to(file, model, channels_last, write_options, quantizer, bar) for file in files]
         report.targets += [other.targets[0] for other in others]
         if verify:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from nnferry.errors import Error, UsageError
+from nnferry.errors import Error, InvalidModelError, UsageError
 from nnferry.formats import reader_for
 from nnferry.formats.detect import detect_format
 from nnferry.ir import Graph, Value
@@ -50,6 +50,7 @@ class Source:
     format: str
     options: ReadOptions
     label: str  # the path, or a live module's class
+    metadata: dict[str, str] = field(default_factory=dict, compare=False)  # replaces the model's own
 
     @classmethod
     def at(cls, path: Path, options: ReadOptions) -> Source:
@@ -58,7 +59,11 @@ class Source:
     def read(self) -> Graph:
         """A fresh graph each time, since passes rewrite graphs in place."""
         with naming(self.label):
-            return reader_for(self.format).read(self.path, self.options)
+            graph = reader_for(self.format).read(self.path, self.options)
+            if not all([*graph.output_names, *(value.name for value in graph.inputs)]):
+                raise InvalidModelError("one of its inputs or outputs has no name")
+        graph.metadata.update(self.metadata)
+        return graph
 
     def report(self, graph: Graph) -> Report:
         ops = graph.metadata.get("source_ops")

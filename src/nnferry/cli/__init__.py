@@ -17,7 +17,7 @@ from nnferry.cli.arguments import Formatter
 from nnferry.cli.output import print_json, warn
 from nnferry.errors import Error, UsageError, VerificationError
 
-COMMANDS = ("convert", "verify", "inspect", "ops")
+COMMANDS = ("convert", "verify", "inspect", "ops", "mnnconvert")
 
 REFUSED, WRONG_USAGE, INTERNAL_FAULT, INTERRUPTED, PIPE_CLOSED = 1, 2, 70, 130, 141
 

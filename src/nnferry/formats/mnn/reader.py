@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 
 import nnferry.formats.mnn.reading.operators.everything
 import nnferry.ops  # noqa: F401
-from nnferry.errors import InvalidModelError
+from nnferry.errors import Error, InvalidModelError
 from nnferry.formats.mnn.reading.interface import Interface
 from nnferry.formats.mnn.reading.items import Tagged, as_value
 from nnferry.formats.mnn.reading.model import Model
@@ -37,6 +38,30 @@ def read(path: Path, options: ReadOptions) -> Graph:
 
 def _read(model: Model, options: ReadOptions) -> Graph:
     interface = Interface(model, options)
+    graph = _build(model, interface, options, open_batch=False)
+    if interface.may_hide_batch():
+        with suppress(Error):  # then the model works only for a batch of 1
+            general = _build(model, interface, options, open_batch=True)
+            if _follows_batch(general, graph):
+                general.note(
+                    "the batch size is left dynamic, though the file says 1 as MNNConvert's do; --input pins it"
+                )
+                graph = general
+    graph.metadata["source_ops"] = str(model.operator_count)
+    graph.metadata["side_files"] = f"{model.path.name}.weight"
+    if model.net.bizCode:
+        graph.metadata["biz_code"] = model.net.bizCode
+    return graph
+
+
+def _follows_batch(general: Graph, single: Graph) -> bool:
+    """A note would tell of a guess that a dynamic size made necessary."""
+    pairs = zip(general.outputs, single.outputs, strict=True)
+    follows = all(x.rank == y.rank > 0 and not isinstance(x.shape[0], int) for x, y in pairs)
+    return follows and general.notes == single.notes
+
+
+def _build(model: Model, interface: Interface, options: ReadOptions, *, open_batch: bool) -> Graph:
     inputs, outputs = interface.inputs | interface.cuts, list(interface.outputs.values())
     if interface.cuts or options.outputs:
         needed = {slot for step in model.main.plan(outputs, inputs.values()) for slot in step.inputs}.union(outputs)
@@ -45,7 +70,7 @@ def _read(model: Model, options: ReadOptions) -> Graph:
     graph = Graph()
     b, given = Builder(graph), {}
     for name, slot in inputs.items():
-        value = graph.add_input(interface.input_type(name, slot), name)
+        value = graph.add_input(interface.input_type(name, slot, open_batch), name)
         held = b.cast(value, dtype=interface.held_type(name, slot, value.type).dtype)
         given[slot] = Tagged(held, interface.layout(slot))
     results = Scope(model, model.main).run(b, given, outputs)
@@ -54,7 +79,4 @@ def _read(model: Model, options: ReadOptions) -> Graph:
         graph.add_output(as_value(result.item, f"output {name}"), name)
     for node in reversed(graph):
         graph.remove_if_unused(node)
-    graph.metadata["source_ops"] = str(model.operator_count)
-    if model.net.bizCode:
-        graph.metadata["biz_code"] = model.net.bizCode
     return graph

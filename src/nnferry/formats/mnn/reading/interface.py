@@ -13,7 +13,7 @@ from nnferry.wire.flat_reader import Table, require_known
 class Interface:
     def __init__(self, model: Model, options: ReadOptions) -> None:
         self._body = body = model.main
-        self._options = options
+        self._model, self._options = model, options
         options.check_names(body.named)
         own = [step.outputs[0] for step in body.steps if step.kind == "Input" and step.outputs]
         self.inputs = {body.name_of(slot): slot for slot in own}
@@ -33,14 +33,34 @@ class Interface:
         unread = [slot for step in body.steps if step.inputs for slot in step.outputs if slot not in read]
         return [body.name_of(slot) for slot in unread]
 
-    def input_type(self, name: str, slot: Slot) -> TensorType:
+    def may_hide_batch(self) -> bool:
+        """MNNConvert writes a dynamic first size as 1. Is there a sign that these inputs had one?"""
+        net, body = self._model.net, self._body
+        if (
+            self._options.inputs
+            or self._model.is_static
+            or net.extraInfo is None
+            or net.sourceType in ("CAFFE", "TFLITE")
+        ):
+            return False
+        shapes = [numbers(self.declaration(slot).dims) for slot in self.inputs.values()]
+        if not shapes or not all(len(shape) > 1 and shape[0] == 1 for shape in shapes):
+            return False
+        reshapes = [step for step in body.steps if step.kind == "Reshape" and len(step.inputs) == 2]
+        targets = [body.writers[step.inputs[1]].table for step in reshapes]
+        blobs = [table.main for table in targets if table.main_type == "Blob" and table.main]
+        return min(map(min, shapes)) < 0 or any(
+            numbers(blob.int32s)[:1] == (-1,) for blob in blobs if blob.dims is not None and blob.dims.size == 1
+        )
+
+    def input_type(self, name: str, slot: Slot, open_batch: bool) -> TensorType:
         if name in self.cuts:
             return self._options.input_type(name, None, None)
-        table = self._declaration(slot)
+        table = self.declaration(slot)
         dtype, spec = carrier(table.dtype), self._options.inputs.get(name)
         sizes = [size if size >= 0 else dims.fresh() for size in numbers(table.dims)]
         if spec is None:
-            return TensorType(dtype, tuple(sizes))
+            return TensorType(dtype, (dims.fresh(), *sizes[1:]) if open_batch else tuple(sizes))
         if spec.dtype is not None and spec.dtype != dtype:
             if spec.dtype.kind != dtype.kind and not (dtype == INT32 and spec.dtype.kind in "ub"):
                 raise Error(f"input {name} is declared as {dtype.name}, so it cannot be {spec.dtype.name}")
@@ -51,10 +71,10 @@ class Interface:
     def held_type(self, name: str, slot: Slot, given: TensorType) -> TensorType:
         """The type in which the model computes with an input."""
         if name not in self.cuts:
-            return given.with_dtype(carrier(self._declaration(slot).dtype))
+            return given.with_dtype(carrier(self.declaration(slot).dtype))
         return given.with_dtype(INT32) if given.dtype.kind == "b" or given.dtype.name == "int64" else given
 
-    def _declaration(self, slot: Slot) -> Table:
+    def declaration(self, slot: Slot) -> Table:
         step = self._body.writers[slot]
         table: Table | None = step.table.main
         require(step.table.main_type == "Input" and table is not None, f"{step.label} has no Input parameters")

@@ -6,9 +6,11 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reading.items import Tagged
 from nnferry.formats.mnn.reading.operators.operands import as_flags, as_int32, first, known_int
 from nnferry.formats.mnn.reading.registry import Site, reads
-from nnferry.ir import Builder, Value, require
+from nnferry.ir import Builder, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops import sorting, tensorflow_forms
+from nnferry.ops.gathering import index_depth
+from nnferry.ops.movement import reshape_to
 from nnferry.ops.tensorflow_forms import positions
 from nnferry.wire.flat_schema import UnknownEnum
 
@@ -33,7 +35,14 @@ def gather_elements(b: Builder, x: Value, indices: Value, axis: Value | None) ->
 
 @reads("GatherND", table="Axis")
 def gather_nd(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
-    return b.gather_nd(x, indices, batch_dims=axis)
+    """The runtime does not step through batch axes, so MNNConvert adds each batch's offset to the indices."""
+    if axis == 0:
+        return b.gather_nd(x, indices)
+    require(0 < axis < x.rank, f"{x.type} does not have {axis} batch axes")
+    depth = index_depth(x, indices, axis)
+    strides = [dims.product(x.shape[axis + position + 1 : axis + depth]) for position in range(depth)]
+    rows = b.squeeze(b.reduce_sum(b.mul(indices, strides), axes=[-1]), axes=[-1])
+    return b.gather(reshape_to(b, x, [dims.product(x.shape[: axis + depth]), *x.shape[axis + depth :]]), rows, axis=0)
 
 
 def _scatter(

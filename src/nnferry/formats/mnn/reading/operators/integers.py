@@ -16,7 +16,7 @@ from nnferry.formats.mnn.reading.operators.convolution import Window
 from nnferry.formats.mnn.reading.operators.operands import Ints, as_image, per_channel, with_own_rank
 from nnferry.formats.mnn.reading.registry import Site, reads
 from nnferry.formats.mnn.reading.weights import Filter, dequantized, shaped
-from nnferry.ir import FLOAT32, INT8, Array, Builder, Value, Weights, require
+from nnferry.ir import FLOAT32, INT8, INT32, UINT8, Array, Builder, Value, Weights, require
 from nnferry.wire.flat_reader import Table
 
 _UNIT = Grid(1.0)
@@ -58,8 +58,10 @@ def to_int8(
 
 @reads("Int8ToFloat", table="QuantizedFloatParam", ignores=f"{_UNUSED} clampMin clampMax", on_images=True)
 def to_float(b: Builder, x: Value, *, tensor_scale: Array, zero_point: int, floatzeros: Array | None) -> Value:
-    if floatzeros is None:
-        return _scaled(b, _real(b, x, zero_point), tensor_scale)
+    if x.dtype == UINT8:  # MNNConvert has already lowered the zero point by as much
+        x = b.cast(b.sub(b.cast(x, dtype=INT32), 128), dtype=INT8)
+    if floatzeros is None or floatzeros.size == 1:
+        return _scaled(b, _real(b, x, zero_point if floatzeros is None else floatzeros.item()), tensor_scale)
     return _scaled(b, b.sub(_real(b, x), per_channel(b, floatzeros, x, "zero points")), tensor_scale)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reading.model import PACKED
-from nnferry.formats.mnn.reading.operators.operands import Ints, per_channel
+from nnferry.formats.mnn.reading.operators.operands import Ints, first, per_channel
 from nnferry.formats.mnn.reading.registry import Site, reads
 from nnferry.formats.mnn.reading.weights import Filter, shaped
 from nnferry.ir import FLOAT32, Array, Builder, Value, constant, dims, require
@@ -13,6 +13,7 @@ from nnferry.ops.matrices import numpy_matmul
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.norms import group_norm, scale_and_shift
 from nnferry.ops.pool_variants import local_response_norm
+from nnferry.ops.signal import stft
 from nnferry.wire.flat_reader import Table
 
 _ACROSS_CHANNELS, _WITHIN_CHANNEL = 0, 1
@@ -157,3 +158,9 @@ def lrn(b: Builder, x: Value, *, region_type: int, local_size: int, alpha: float
     window = {"kernel": (local_size, local_size), "strides": (1, 1), "dilations": (1, 1)}
     means = b.average_pool(b.square(x), **window, pads=(before, before, after, after), count_pads=True)
     return b.mul(x, b.pow(b.add(b.mul(means, alpha), bias), -beta))
+
+
+@reads("Stft", table="StftParam", ignores="n_fft hop_length")
+def short_time_fourier(b: Builder, x: Value, step: Value, window: Value, *, abs: bool) -> Value:
+    """`abs` selects the one-sided result."""
+    return stft(b, x, first(b, step), window=window, onesided=abs)
