@@ -69,9 +69,9 @@ def as_snaps(graph: Graph, dtype: DType) -> None:
             user.set_input(position, snapped)
     remove_dead_nodes(graph)
     for node in list(graph):
-        if node.op == "quantize" and node.inputs[0].dtype == FLOAT32:
-            if (grid := grid_of(node.attrs["params"], node.output.dtype, dtype)) is not None:
-                node.set_input(0, Builder(graph, node, source=node.source).snap(node.inputs[0], grid=grid))
+        grid = grid_of(node.attrs["params"], node.output.dtype, dtype) if node.op == "quantize" else None
+        if grid is not None and node.inputs[0].dtype == FLOAT32:
+            node.set_input(0, Builder(graph, node, source=node.source).snap(node.inputs[0], grid=grid))
     simplify(graph, Rules(_SNAPS, SIMPLIFICATIONS))
 
 

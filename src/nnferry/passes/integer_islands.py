@@ -31,7 +31,7 @@ def form_islands(graph: Graph, runtime: str, moves: Accepts, computes: Accepts) 
     remove_dead_nodes(graph)
     if left := list(dict.fromkeys(node.source for node in islands.refused if node.graph is not None)):
         names = ", ".join(left[:3]) + (f" and {len(left) - 3} more" if len(left) > 3 else "")
-        graph.note(f"{runtime} has no integer kernel for the form of {names}; they compute in float")
+        graph.note(f"{runtime} computes {names} in float, having no integer kernel of that form")
 
 
 class _Islands:
@@ -65,7 +65,9 @@ class _Islands:
         elif self._moves(node):
             self._move(node)
         elif not self._compute(node) and node.op in LAYERS and node.inputs[0] in self._twins:
-            self.refused += [node] * ((stored_form(node.inputs[1]) or (None, None))[1] is not None)
+            _, params = stored_form(node.inputs[1]) or (None, None)
+            if params is not None:
+                self.refused.append(node)
 
     def _on_grid(self, node: Node, x: Value, grid: Quantization) -> Value:
         twin = self._twins.get(x)

@@ -41,7 +41,9 @@ def lower(graph: Graph, options: WriteOptions) -> None:
 def _applies_activation(node: Node, activation: str) -> bool:
     """A sum's ReLU turns -inf into NaN, so it is used only for a residual connection."""
     if node.op == "add" and activation == "relu":
-        return node.inputs[0].shape == node.inputs[1].shape and any(value.made_by("conv") for value in node.inputs)
+        return node.inputs[0].shape == node.inputs[1].shape and any(
+            value.made_by("conv", "snap") for value in node.inputs
+        )
     return node.op in ("conv", "conv_transpose")
 
 
@@ -54,7 +56,7 @@ def write(graph: Graph, path: Path, options: WriteOptions) -> int:
         "sourceType": "ONNX",  # makes the runtime report NCHW as the model's layout
         "oplists": out.ops,
         "tensorName": names,
-        "extraTensorDescribe": quantized.describe_tensors(out),
+        "extraTensorDescribe": quantized.describe_tensors(out, graph),
         "outputName": graph.output_names,
         "subgraphs": model.subgraphs or None,
     }

@@ -35,5 +35,6 @@ def rules_for(rank_limit: Callable[[Node], int], *own: Rules) -> Rules:
 
 TARGET: Target[Emitter] = Target("TFLite")
 TARGET.rules = rules_for(lambda node: _RANK_LIMITS.get(node.op, _DELEGATED_RANK))
-for _family in (control, elementwise, indexing, matrices, movement, reductions, slicing, window_kernels, integer_kernels):
+_FAMILIES = (control, elementwise, indexing, matrices, movement, reductions, slicing, window_kernels, integer_kernels)
+for _family in _FAMILIES:
     TARGET.kernels |= _family.KERNELS.kernels

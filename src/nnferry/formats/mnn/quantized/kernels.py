@@ -10,8 +10,9 @@ import numpy as np
 
 from nnferry.formats.mnn.emitter import TARGET, Emitter, Tensor
 from nnferry.formats.mnn.quantized.weights import fits_table
-from nnferry.ir import FLOAT32, Node, Quantization, Value
+from nnferry.ir import FLOAT32, INT8, INT32, DType, Node, Quantization, Value
 from nnferry.ops.quantization import integer_range, spread
+from nnferry.passes.grids import grid_of
 
 _BLOBS = {"float16": ("DT_HALF", "uint8s"), "int8": ("DT_INT8", "int8s"), "uint8": ("DT_UINT8", "uint8s")}
 
@@ -80,13 +81,24 @@ def fence(out: Emitter, node: Node) -> None:
     out.define(node.output, out.cast(out.tensor(x, packed), FLOAT32, FLOAT32), packed)
 
 
+def _steps(out: Emitter, x: Tensor, grid: Quantization, dtype: DType) -> Tensor:
+    """Counted from the zero point. Adding and taking away 1.5 * 2^23 rounds halves to even, as ROUND does not."""
+    low, high = (limit - int(grid.zero_point) for limit in integer_range(dtype))
+    steps, large = out.binary("REALDIV", x, out.real(float(grid.scale))), out.real(1.5 * 2**23)
+    steps = out.add("ReLU6", ("Relu6", {"minValue": low, "maxValue": high}), steps)
+    return out.binary("SUB", out.binary("ADD", steps, large), large)
+
+
 @TARGET.emits("snap")
 def snap(out: Emitter, node: Node) -> None:
-    """Adding and taking away 1.5 * 2^23 rounds halves to even, as ROUND does not."""
     x, grid = node.inputs[0], node.attrs["grid"]
-    low, high = (limit - int(grid.zero_point) for limit in integer_range(grid.zero_point.dtype))
-    packed, scale, large = out.is_only_packed(x), out.real(float(grid.scale)), out.real(1.5 * 2**23)
-    steps = out.binary("REALDIV", out.tensor(x, packed), scale)
-    steps = out.add("ReLU6", ("Relu6", {"minValue": low, "maxValue": high}), steps)
-    steps = out.binary("SUB", out.binary("ADD", steps, large), large)
-    out.define(node.output, out.binary("MUL", steps, scale), packed)
+    packed = out.is_only_packed(x)
+    steps = _steps(out, out.tensor(x, packed), grid, grid.zero_point.dtype)
+    out.define(node.output, out.binary("MUL", steps, out.real(float(grid.scale))), packed)
+
+
+@TARGET.emits("quantize", when=lambda node: grid_of(node.attrs["params"], node.output.dtype, INT8))
+def quantize(out: Emitter, node: Node) -> None:
+    params = node.attrs["params"]
+    steps = _steps(out, out.plain(node.inputs[0]), params, node.output.dtype)
+    out.define(node.output, out.cast(out.binary("ADD", steps, out.real(int(params.zero_point))), FLOAT32, INT32))

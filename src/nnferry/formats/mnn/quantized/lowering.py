@@ -22,6 +22,7 @@ from nnferry.passes.simplify import simplify
 RULES = Rules(quantized_weights.LOWERING, lookups.RULES)
 
 _MOVES = (*RESHAPES, "transpose", "concat", "split", "slice", "max_pool", "pad")
+_POOLS = ("max_pool", "average_pool")
 _FINEST_DEPTHWISE_SCALE = 1e-6
 
 
@@ -63,6 +64,13 @@ def fit_compressed_weights(b: Builder, node: Node) -> Value | list[Value] | None
 
 def finish(graph: Graph) -> None:
     form_islands(graph, "MNN", _moves, _computes)
+    for node in graph:
+        if node.op == "add" and is_held(node.output):
+            node.attrs = {}  # the integer kernel gives garbage with a ReLU, and the result's range stands in for it
+        elif node.op == "quantize" and (snap := node.inputs[0].made_by("snap")):
+            if grids.grid_of(node.attrs["params"], node.output.dtype, INT8) == snap.attrs["grid"]:
+                node.set_input(0, snap.inputs[0])
+                graph.remove_if_unused(snap)
 
 
 def _moves(node: Node) -> bool:
@@ -73,14 +81,10 @@ def _computes(node: Node) -> bool:
     if node.op == "conv":
         return _convolves(node)
     if node.op == "average_pool":
-        return node.inputs[0].type.quant == node.output.type.quant and _is_unpadded(node)
+        return node.inputs[0].type.quant == node.output.type.quant
     if node.op in ("add", "sub", "mul"):
         return all(is_held(x) and x.shape == node.output.shape for x in node.inputs) and _clamps_alike(node)
     return False
-
-
-def _is_unpadded(pool: Node) -> bool:
-    return not isinstance(pool.attrs["pads"], str) and not any(pool.attrs["pads"])
 
 
 def _clamps_alike(node: Node) -> bool:
@@ -105,11 +109,30 @@ def _convolves(node: Node) -> bool:
     return bool(fits.all() and (params.zero_point == (0 if data.dtype == INT8 else 128)).all())
 
 
-def describe_tensors(out: Emitter) -> list[Table] | None:
+def describe_tensors(out: Emitter, graph: Graph) -> list[Table] | None:
     """The scales of the held values' tensors."""
-    described = {tensor: value.type.quant for value, tensor in out.tensors() if is_held(value)}
+    scales = _described_scales(graph)
+    zeros = {value: float(value.type.quant.zero_point) for value in scales if value.type.quant}
+    described = {tensor: value for value, tensor in out.tensors() if value in scales}
     return [
-        {"index": tensor, "quantInfo": {"scale": float(grid.scale), "zero": float(grid.zero_point), "type": "DT_INT8"}}
-        for tensor, grid in sorted(described.items())
-        if grid is not None
+        {"index": tensor, "quantInfo": {"scale": float(scales[value]), "zero": zeros[value], "type": "DT_INT8"}}
+        for tensor, value in sorted(described.items())
     ] or None
+
+
+def _described_scales(graph: Graph) -> dict[Value, np.float32]:
+    """On x86, the integer max pool compares bytes with the wrong sign, and the average one rounds down.
+
+    The runtime uses them only between equal scales, so a pool's result differs from its operand in the last bit.
+    """
+    scales: dict[Value, np.float32] = {}
+    for node in graph:
+        for value in filter(is_held, node.outputs):
+            assert value.type.quant is not None
+            scale = np.float32(value.type.quant.scale)
+            if node.op in _POOLS:
+                scale = np.nextafter(scale, 2 * scale) if scales[node.inputs[0]] == scale else scale
+            elif node.op in _MOVES:
+                scale = scales[node.inputs[0]]
+            scales[value] = scale
+    return scales
