@@ -65,6 +65,11 @@ def scaled_heads(b, x):
     return b.mul(inner, 0.125), inner
 
 
+def detection_head(b, x):
+    inner = b.reshape(b.transpose(conv(b, x), perm=(0, 2, 3, 1)), [2, -1, 4])
+    return b.add(inner, noise(4)), inner
+
+
 def flatten_dense(b, x):
     inner = b.transpose(x, perm=(0, 2, 3, 1))
     return b.matmul(b.reshape(inner, [2, -1]), noise(120, 3)), inner
@@ -143,6 +148,7 @@ FUSIONS = {
     padded_max_pool: ["relu", "max_pool"],
     dense: ["linear"],
     scaled_heads: ["linear", "transpose"],
+    detection_head: ["conv", "transpose", "reshape"],
     flatten_dense: ["reshape", "linear"],
     scale_chain: ["mul", "add"],
     layer_norm: ["layer_norm"],
@@ -194,6 +200,11 @@ def test_a_near_miss_is_not_gelu():
 
 def test_a_scale_that_varies_over_space_stays():
     assert op_names(optimized(lambda b, x: b.mul(conv(b, x), noise(3, 4)))) == ["conv", "mul"]
+
+
+def test_a_bias_along_a_reshaped_axis_of_the_same_size_stays():
+    graph = optimized(lambda b, x: b.add(b.reshape(conv(b, x), [2, -1, 4]), noise(4)))
+    assert op_names(graph) == ["conv", "reshape", "add"]
 
 
 def test_zero_padding_of_signed_data_stays_before_a_max_pool():

@@ -5,9 +5,11 @@ This is how batch normalisation, biases and scales disappear.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from nnferry.ir import Builder, Node, Value
+from nnferry.ir import Builder, Node, Value, dims
 from nnferry.ops.movement import along_axis
 from nnferry.ops.norms import scale_and_shift
 from nnferry.passes.algebra import feeds_a_threshold
@@ -98,16 +100,37 @@ def into_norm_before(b: Builder, node: Node) -> Value | None:
     return reapply(b, norm, *[x, scale, bias][: len(norm.inputs)])[0]
 
 
-@RULES.on(*_SCALINGS)
-def scalar_above_movement(b: Builder, node: Node) -> Value | None:
-    """Attention scales its queries after splitting them into heads; the projection can do it for nothing."""
+def _axis_after(moves: Sequence[Node], axis: int) -> int | None:
+    """Where an axis ends up after these transposes and reshapes, if it stays whole."""
+    for move in moves:
+        old, new = move.inputs[0].shape, move.output.shape
+        if move.op == "transpose":
+            axis = move.attrs["perm"].index(axis)
+            continue
+        place = (old[axis], dims.product(old[axis + 1 :]))
+        found = [other for other, size in enumerate(new) if (size, dims.product(new[other + 1 :])) == place]
+        if not found:
+            return None
+        axis = found[0]
+    return axis
+
+
+@RULES.on("add", *_SCALINGS)
+def above_movement(b: Builder, node: Node) -> Value | None:
+    """A bias may follow a reshape or a transpose, and attention scales its queries after splitting them into heads."""
     x, moves = moves_behind(node.inputs[0])
-    layer = x.only_made_by("conv", "linear")
-    if not moves or layer is None or not _may_rewrite(layer.inputs[1]):
+    layer = x.only_made_by("conv", "conv_transpose", "linear")
+    if not moves or layer is None or (constant := _constant_operand(node)) is None:
         return None
-    if (constant := _constant_operand(node)) is None or constant.scalar() is None:
+    _, weight, bias = layer.inputs
+    if not (bias is None or bias.is_constant) or not (node.op == "add" or _may_rewrite(weight)):
         return None
-    return replay(b, moves, reapply(b, node, x, b.reshape(constant, []))[0])
+    if constant.scalar() is not None:
+        return replay(b, moves, reapply(b, node, x, b.reshape(constant, []))[0])
+    channels = x.rank - 1 if layer.op == "linear" else 1
+    axis = _axis_after(moves, channels)
+    vector = None if axis is None else _per_channel(b, constant, node.output, axis)
+    return vector and replay(b, moves, reapply(b, node, x, along_axis(b, vector, channels, x.rank))[0])
 
 
 def _merged_size_is_small(one: Value, other: Value) -> bool:

@@ -109,7 +109,8 @@ def mel_weight_matrix(
     require(((hertz >= 0) & (hertz <= samples)).all(), f"the edges {hertz.tolist()} do not fit the sample rate")
     if count * points > _MAX_MEL_WEIGHTS:
         raise UnsupportedError(f"{count} bands of {points} points are too many")
-    mels = np.linspace(*np.log1p(hertz / 700), num=count + 2, endpoint=False)
+    lowest, highest = np.log1p(hertz / 700)
+    mels = np.linspace(lowest, highest, num=count + 2, endpoint=False)
     corners = (points + 1) * 700 * np.expm1(mels) // samples
     left, centre, right, bins = corners[:-2], corners[1:-1], corners[2:], np.arange(points // 2 + 1)[:, None]
     rising, falling = (bins - left) / np.maximum(centre - left, 1), (right - bins) / np.maximum(right - centre, 1)
