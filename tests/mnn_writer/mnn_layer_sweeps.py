@@ -1,7 +1,7 @@
 """Random graphs of network layers."""
 
 import numpy as np
-from mnn_sweeps import sweep
+from mnn_writer.mnn_sweeps import sweep
 from support import noise
 
 from nnferry.ops.resize import COORDINATES, ROUNDINGS

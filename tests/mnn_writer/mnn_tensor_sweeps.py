@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from mnn_sweeps import SPECIAL_FLOATS, Case, mixed, movable, sweep
+from mnn_writer.mnn_sweeps import SPECIAL_FLOATS, Case, mixed, movable, sweep
 from support import noise
 
 from nnferry.ir import FLOAT32, INT32, INT64

@@ -3,7 +3,7 @@
 import MNN
 import numpy as np
 import pytest
-from mnn_files import check, conv, operators, read_net, write
+from mnn_writer.mnn_files import check, conv, operators, read_net, write
 from support import assert_close, build_graph, noise, run_file
 
 from nnferry import pipeline

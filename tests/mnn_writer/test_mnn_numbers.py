@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mnn_files import check, check_each_element, write
+from mnn_writer.mnn_files import check, check_each_element, write
 from support import noise, run_file
 
 from nnferry.errors import UnsupportedError

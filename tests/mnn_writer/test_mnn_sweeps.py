@@ -1,7 +1,7 @@
-import mnn_layer_sweeps  # noqa: F401
-import mnn_tensor_sweeps  # noqa: F401
+import mnn_writer.mnn_layer_sweeps
+import mnn_writer.mnn_tensor_sweeps  # noqa: F401
 import pytest
-from mnn_sweeps import SWEEPS, run_sweep
+from mnn_writer.mnn_sweeps import SWEEPS, run_sweep
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from mnn_files import check, conv, write
+from mnn_writer.mnn_files import check, conv, write
 from support import check_graph, noise
 
 from nnferry.errors import UnsupportedError

@@ -3,7 +3,7 @@
 import random
 
 import numpy as np
-from random_graphs import chains, control, formulas
+from tflite_writer.random_graphs import chains, control, formulas
 
 from nnferry.ops.resize import COORDINATES, ROUNDINGS
 from nnferry.ops.slicing import PAD_MODES

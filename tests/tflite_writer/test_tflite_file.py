@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from litert import Written, check, run
 from support import noise
+from tflite_writer.litert import Written, check, run
 
 from nnferry.ops.control import branch
 

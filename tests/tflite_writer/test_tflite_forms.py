@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from litert import Written, check
 from support import noise
+from tflite_writer.litert import Written, check
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.gpu.audit import DOCUMENTED

@@ -1,8 +1,8 @@
 """Every family of ops gives the evaluator's answer on LiteRT, over types, ranks, attributes and dynamic sizes."""
 
 import pytest
-from litert import check
-from random_nodes import FAMILIES, Case, binary, indexing, movement, reduction, unary, where
+from tflite_writer.litert import check
+from tflite_writer.random_nodes import FAMILIES, Case, binary, indexing, movement, reduction, unary, where
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

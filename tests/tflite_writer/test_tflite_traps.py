@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from litert import check
 from support import noise
+from tflite_writer.litert import check
 
 from nnferry.ops.control import branch, loop
 from nnferry.ops.slicing import slice_axis
