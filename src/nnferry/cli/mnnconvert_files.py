@@ -63,7 +63,7 @@ class TestFolder:
 
     def _feed(self, declared: Tensor) -> Array:
         entry = self._inputs.get(declared.name)
-        shape = entry and entry.get("shape", declared.shape)
+        shape: Any = None if entry is None else entry.get("shape", declared.shape)
         if entry is None or shape is None or not all(isinstance(size, int) for size in shape):
             raise Error(f"{self._index} must give input {declared.name}, with its shape")
         if "value" in entry:
@@ -86,12 +86,10 @@ class TestFolder:
         for position, name in enumerate(names):
             got = results[name].ravel()
             wanted = self._numbers(got.size, name, str(position))
-            error = np.abs(got - wanted).max(initial=0) / np.abs(wanted).max(initial=_SMALLEST_RANGE)
-            if not error <= threshold:
-                raise VerificationError(
-                    f"TESTERROR: output {name} has a relative error of {error:.2g}, over {threshold}"
-                )
-            lines.append(f"{name}: relative error {error:.2g}")
+            off = np.abs(got - wanted).max(initial=0) / np.abs(wanted).max(initial=_SMALLEST_RANGE)
+            if not off <= threshold:
+                raise VerificationError(f"TESTERROR: output {name} has a relative error of {off:.2g}, over {threshold}")
+            lines.append(f"{name}: relative error {off:.2g}")
         return lines
 
 

@@ -103,7 +103,7 @@ def _convert(source: Path, format: str, flags: Flags) -> None:
         source, weights = Path(_required(flags, "prototxt")), source
     if flags.pop("optimizeLevel", 1) == 0:
         raise UsageError("--optimizeLevel 0 is only for -f MNN: any other source has to be rewritten")
-    options = _compression(flags) | {
+    options: Flags = _compression(flags) | {
         "weights": weights,
         "biz_code": flags.pop("bizCode", None),
         "external_weights": flags.pop("saveExternalData", False),

@@ -38,7 +38,16 @@ def read(path: Path, options: ReadOptions) -> Graph:
 
 def _read(model: Model, options: ReadOptions) -> Graph:
     interface = Interface(model, options)
-    graph = _build(model, interface, options, open_batch=False)
+    shapeless = interface.without_sizes() if model.net.extraInfo else []
+    advice = "input {0} has no declared shape, so it is read as a scalar; give any other, as in --input {0}:1x3x224x224"
+    try:
+        graph = _build(model, interface, options, open_batch=False)
+    except InvalidModelError as error:
+        if not shapeless:
+            raise
+        raise Error(f"{error}: {advice.format(shapeless[0])}") from None
+    for name in shapeless:
+        graph.note(advice.format(name))
     if interface.may_hide_batch():
         with suppress(Error):  # then the model works only for a batch of 1
             general = _build(model, interface, options, open_batch=True)

@@ -33,6 +33,11 @@ class Interface:
         unread = [slot for step in body.steps if step.inputs for slot in step.outputs if slot not in read]
         return [body.name_of(slot) for slot in unread]
 
+    def without_sizes(self) -> list[str]:
+        """The inputs that are read as scalars, though MNNConvert writes an unknown rank the same way."""
+        unpinned = {name: slot for name, slot in self.inputs.items() if name not in self._options.inputs}
+        return [name for name, slot in unpinned.items() if not numbers(self.declaration(slot).dims)]
+
     def may_hide_batch(self) -> bool:
         """MNNConvert writes a dynamic first size as 1. Is there a sign that these inputs had one?"""
         net, body = self._model.net, self._body

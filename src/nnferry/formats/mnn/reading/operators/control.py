@@ -117,12 +117,9 @@ def _loop_by_name(
     require(test.outputs, f"{test.name} has no output")
     made = dict(zip(_output_names(body), body.outputs, strict=True))
     variables = [name for name, source in sources.items() if name in start and source in made]
-    variables = [
-        name
-        for name in variables
-        if body.name_of(_origin(body, made[sources[name]])) != name or _is_computed(body, made[sources[name]])
-    ]
-    verdicts = [name for name, source in sources.items() if source in _output_names(test)]
+    variables = [name for name in variables if not _is_input(body, made[sources[name]], name)]
+    if set(sources.values()) & set(_output_names(test)):
+        raise UnsupportedError("a variable that its condition updates")
 
     def holds(inner: Builder, known: Mapping[str, Tagged]) -> Tagged:
         return _call_by_name(inner, node, test, known)[0]
@@ -138,8 +135,6 @@ def _loop_by_name(
             inner, results
         )
 
-    if verdicts:
-        raise UnsupportedError("a variable that its condition updates")
     initial = [start[name] for name in variables]
     samples = advance(b, start) if any(isinstance(item, TensorArray) for item, _ in initial) else ()
     last = loop(b, _is_true(b, holds(b, start).item), _plain(b, initial, samples), step)
@@ -155,8 +150,9 @@ def _origin(body: Body, slot: Slot) -> Slot:
     return slot
 
 
-def _is_computed(body: Body, slot: Slot) -> bool:
-    return body.writers[_origin(body, slot)].kind != "Input"
+def _is_input(body: Body, slot: Slot, name: str) -> bool:
+    origin = _origin(body, slot)
+    return origin in body.inputs and body.name_of(origin) == name
 
 
 class _CountedLoop:

@@ -43,8 +43,12 @@ class Window:
             return depth * self.groups, self.outputs // self.groups, *self.kernel
         return self.outputs, depth, *self.kernel
 
+    @property
+    def padding(self) -> Pads:
+        return SAME_UPPER if self.mode == "SAME" else (0, 0, 0, 0) if self.mode == "VALID" else self.pads
+
     def convolve(self, b: Builder, x: Value, weight: Value, bias: Value | None) -> Value:
-        pads: Pads = {"SAME": SAME_UPPER, "VALID": (0, 0, 0, 0)}.get(self.mode, self.pads)
+        pads = self.padding
         if not isinstance(pads, str) and min(pads) < 0:
             x, pads = pad_spatial(b, x, [min(amount, 0) for amount in pads]), tuple(max(amount, 0) for amount in pads)
         return b.conv(x, weight, bias, strides=self.strides, dilations=self.dilations, pads=pads, groups=self.groups)
@@ -180,8 +184,7 @@ def dilation(b: Builder, x: Value, *, common: Table, weight: Array) -> Value:
     require(x.rank == 4 and x.is_float, f"{x.type} is not an image")
     window = Window(common, is_depthwise=True, channels=x.shape[1])
     heights = shaped(weight, [window.groups, *window.kernel], "its weights").array()
-    pads: Pads = {"SAME": SAME_UPPER, "VALID": (0, 0, 0, 0)}.get(window.mode, window.pads)
-    amounts = explicit_pads(x.shape[2:], window.kernel, window.strides, window.dilations, pads)
+    amounts = explicit_pads(x.shape[2:], window.kernel, window.strides, window.dilations, window.padding)
     padded, result = pad_spatial(b, x, amounts, lowest(x.dtype)), None
     along_y, along_x = zip(window.kernel, window.strides, window.dilations, strict=True)
     for row, rows in enumerate(tap_slices(b, padded, 2, *along_y)):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from nnferry.errors import UnsupportedError
 from nnferry.ir import BOOL, INT32, Array, Builder, Dim, Value, constant, require
@@ -16,7 +16,7 @@ _MOST_KNOWN = 4096
 
 def known_ints(vector: Value, what: str) -> Ints:
     require(vector.dtype.kind in "iu", f"{what} must be integers, not {vector.type}")
-    entries = vector.elements() if isinstance(vector.size, int) and vector.size <= _MOST_KNOWN else [None]
+    entries: list[Any] = vector.elements() if isinstance(vector.size, int) and vector.size <= _MOST_KNOWN else [None]
     if not all(isinstance(entry, int) for entry in entries):
         raise UnsupportedError(f"{what} computed at run time")
     return tuple(entries)

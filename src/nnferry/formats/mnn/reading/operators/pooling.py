@@ -38,7 +38,7 @@ class _Axis:
         if not isinstance(padded, int):
             return cls(size, kernel, stride, (padded - kernel + slack) // stride + 1, start, total - start + slack)
         count = (padded - min(kernel, padded) + slack) // stride + 1  # a window may be larger than the data
-        return cls(size, kernel, stride, count, start, max((count - 1) * stride + kernel - size - start, 0))
+        return cls(size, kernel, stride, count, start, dims.maximum((count - 1) * stride + kernel - size - start, 0))
 
     @property
     def always_meets_data(self) -> bool:

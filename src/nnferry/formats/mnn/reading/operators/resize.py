@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from fractions import Fraction
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -53,14 +53,14 @@ def interp(
     require(resize_type in _MODES, f"the kind of resize {resize_type} does not exist")
     require(3 <= x.rank <= 5, f"it cannot resize {x.type}")
     spatial = slice(0, 3) if x.rank == 5 else slice(1, x.rank - 1)
-    sizes: list[Size] = [*x.shape[:2], *(output_depth, output_height, output_width)[spatial]]
+    sizes: list[Size] = [*x.shape[:2], *[output_depth, output_height, output_width][spatial]]
     scales = None
     if (stored := node.stored_result()) is not None:
         sizes = list(numbers(stored.dims))
     elif target is not None:
         sizes, scales = _targets(b, x, b.flatten(target), node.layout() == NHWC)
     elif 0 in sizes[2:]:
-        factors = (depth_scale, height_scale, width_scale)[spatial]
+        factors = [depth_scale, height_scale, width_scale][spatial]
         sizes[2:] = [_scaled(b, size, factor) for size, factor in zip(x.shape[2:], factors, strict=True)]
     require(len(sizes) == x.rank, f"it cannot resize {x.type} to {len(sizes)} sizes")
     if ctm == "NotSet":
@@ -111,33 +111,38 @@ def _scaled(b: Builder, size: Dim, scale: float) -> Size:
 def _resized(b: Builder, x: Value, sizes: list[Size], scales: Value | None, kind: int, coordinates: str) -> Value:
     require(all(0 < size <= _LONGEST_AXIS for size in sizes if isinstance(size, int)), f"it cannot make sizes {sizes}")
     axes = [axis for axis in range(x.rank) if axis >= 2 or sizes[axis] != x.shape[axis]]
-    factors = [None] * x.rank if scales is None else scales.elements()
-    if scales is not None and all(factors[axis] and float(factors[axis]).is_integer() for axis in axes):
+    factors: list[Any] = [None] * x.rank if scales is None else scales.elements()
+    if all(factors[axis] and float(factors[axis]).is_integer() for axis in axes):
         scales, factors = None, [None] * x.rank
     rule = coordinates, "round_prefer_floor" if kind == _ROUND else "floor"
-    old, new = ([size for axis in axes if isinstance(size := shape[axis], int)] for shape in (x.shape, sizes))
-    if _MODES[kind] == "nearest" and len(old) == len(new) == len(axes) and (scales is None or scales.is_constant):
-        require(min(old) > 0, f"it cannot resize {x.type}")
-        picks = [_picked(*pair, factors[axis], kind, coordinates) for axis, *pair in zip(axes, old, new, strict=True)]
-        rules = itertools.product(("asymmetric", "half_pixel", "align_corners"), ("floor", "round_prefer_ceil"))
-        for candidate in (rule, *rules):
-            if all(
-                np.array_equal(picked_pixels(*pair, *candidate), pick)
-                for pick, *pair in zip(picks, old, new, strict=True)
-            ):
-                rule, scales = candidate, None
-                break
-        else:
-            for axis, pick in zip(axes, picks, strict=True):
-                x = b.gather(x, pick, axis=axis)
+    picks = {
+        (axis, old, new): _picked(old, new, factors[axis], kind, coordinates)
+        for axis in axes
+        if _MODES[kind] == "nearest" and isinstance(old := x.shape[axis], int) and isinstance(new := sizes[axis], int)
+    }
+    if len(picks) == len(axes) and (scales is None or scales.is_constant):
+        if (same := _rule_for(picks, rule)) is None:
+            for (axis, _, _), pixels in picks.items():
+                x = b.gather(x, pixels, axis=axis)
             return x
+        rule, scales = same, None
     ratios = None if scales is None else b.gather(scales, axes, axis=0)
     wanted = [sizes[axis] for axis in axes]
     return b.resize(x, wanted, ratios, axes=axes, mode=_MODES[kind], coordinates=rule[0], rounding=rule[1])
 
 
+def _rule_for(picks: dict[tuple[int, int, int], Array], likeliest: tuple[str, str]) -> tuple[str, str] | None:
+    """The coordinates and the rounding with which the IR's resize picks these very pixels."""
+    others = itertools.product(("asymmetric", "half_pixel", "align_corners"), ("floor", "round_prefer_ceil"))
+    for rule in (likeliest, *others):
+        if all(np.array_equal(picked_pixels(old, new, *rule), pixels) for (_, old, new), pixels in picks.items()):
+            return rule
+    return None
+
+
 def _picked(old: int, new: int, scale: float | None, kind: int, coordinates: str) -> Array:
     """The runtime's float32 arithmetic, which decides the pixels on exact boundaries."""
+    require(old > 0, "it cannot resize an empty axis")
     single = np.float32
     step = single(old) / single(new) if scale is None else single(1) / single(scale)
     if coordinates == "align_corners":

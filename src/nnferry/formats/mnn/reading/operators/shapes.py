@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from nnferry.errors import UnsupportedError
+from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.mnn.reading.items import Item, Tagged, carrier
 from nnferry.formats.mnn.reading.model import NCHW, NHWC, PACKED, checked_layout, numbers
 from nnferry.formats.mnn.reading.operators.operands import Ints, as_image, first, known_int, known_ints
@@ -199,8 +199,9 @@ def move_batch(
     node: Site,
 ) -> Value:
     if block is None or margins is None:
-        require(block_shape and padding, "it has no block shape or no padding")
-        block, margins = (b.value(numbers(blob and blob.int32s), INT32) for blob in (block_shape, padding))
+        if block_shape is None or padding is None:
+            raise InvalidModelError("it has no block shape or no padding")
+        block, margins = (b.value(numbers(blob.int32s), INT32) for blob in (block_shape, padding))
     move = space_batch.space_to_batch if node.step.kind == "SpaceToBatchND" else space_batch.batch_to_space
     sizes, is_turned = known_ints(block, "a block shape"), node.layout() in (NCHW, PACKED)
     result = move(b, channels_last(b, x) if is_turned else x, sizes, b.reshape(margins, [len(sizes), 2]))

@@ -55,7 +55,7 @@ def split_sizes(b: Builder, x: Value, axis: int, sizes: Sequence[Dim]) -> list[V
 def _split_at_run_time(b: Builder, x: Value, axis: int, lengths: Value, count: int) -> list[Value]:
     rest = b.sub(x.shape[axis], b.reduce_sum(b.maximum(lengths, 0), axes=[0]))
     ends = b.cumsum(b.where(b.less(lengths, 0), rest, lengths), axis=0)
-    cuts = [0, *(b.gather(ends, part, axis=0) for part in range(count))]
+    cuts: list[int | Value] = [0, *(b.gather(ends, part, axis=0) for part in range(count))]
     return [slice_axis(b, x, axis, start, end) for start, end in itertools.pairwise(cuts)]
 
 
