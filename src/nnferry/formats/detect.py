@@ -56,12 +56,6 @@ _FOREIGN_MESSAGES = {
     "SolverParameter": "a Caffe solver. Convert the network's own prototxt (often deploy.prototxt)",
     "MetaGraphDef": "the graph of a TensorFlow checkpoint. Export a SavedModel or freeze the graph, and convert that",
 }
-_FAILED_DOWNLOADS = {
-    rb"version https://git-lfs": "a Git LFS pointer, not the model itself. Fetch the model with `git lfs pull`",
-    rb"(?is)(\xef\xbb\xbf)?\s*(<[?!].{0,1000}?)?<(!doctype html|html|head|body)\b": (
-        "an HTML page, not a model. Download the model again, from its direct link"
-    ),
-}
 _FOREIGN_SIGNATURES = {
     rb"\x89HDF\r\n": f"an HDF5 file, probably {_KERAS.replace('model.keras', 'model.h5')}",
     rb'(?s).{4}\0{4}\{\s*"': f"a safetensors file, {_WEIGHTS_ONLY}",
@@ -101,10 +95,9 @@ def detect_format(path: Path) -> str:
         if root in _FOREIGN_MESSAGES:
             raise UnsupportedError(f"{path} is {_FOREIGN_MESSAGES[root]}")
         return _PROTOBUF_FORMATS[root]
-    for signatures, error in ((_FAILED_DOWNLOADS, InvalidModelError), (_FOREIGN_SIGNATURES, UnsupportedError)):
-        for pattern, description in signatures.items():
-            if re.match(pattern, head):
-                raise error(f"{path} is {description}")
+    for pattern, description in _FOREIGN_SIGNATURES.items():
+        if re.match(pattern, head):
+            raise UnsupportedError(f"{path} is {description}")
     if hinted := _EXTENSIONS.get(path.suffix.lower()):
         return hinted
     raise UnsupportedError(f"{path} is not in a known format. {_READABLE}")

@@ -36,6 +36,8 @@ from nnferry.ops.windows import (
     window_span,
 )
 
+_MAX_PHASES = 1 << 16  # each has its own copy of the weights
+
 
 @dataclass(frozen=True)
 class Conv:
@@ -176,7 +178,7 @@ def without_dilations(b: Builder, conv: Conv) -> Value | None:
 def transposed_as_conv(b: Builder, conv: Conv) -> Value:
     """Any transposed convolution as an ordinary one."""
     assert not isinstance(conv.pads, str)
-    if conv.groups == 1 and conv.dilations == (1, 1) and conv.strides != (1, 1):
+    if conv.groups == 1 and conv.dilations == (1, 1) and 1 < conv.strides[0] * conv.strides[-1] <= _MAX_PHASES:
         return without_pads(b, conv) or _by_phases(b, conv)
     return _by_stuffing(b, conv)
 

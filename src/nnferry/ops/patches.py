@@ -7,10 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnferry.errors import UnsupportedError
 from nnferry.ir import Builder, Dim, Value, dims, require
 from nnferry.ir.types import same_size
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.windows import Pads, explicit_pads, pad_spatial, window_counts, window_positions
+
+_MAX_FOLDED_TAPS = 1 << 13  # folding takes a square matrix with this many rows
 
 
 def extract_patches(
@@ -45,6 +48,8 @@ def fold_patches(
     require(columns.rank >= 3, f"cannot fold {columns.type}")
     counts = window_counts(sizes, kernel, strides, dilations, pads)
     (batch, rows), taps = columns.shape[:2], math.prod(kernel)
+    if taps > _MAX_FOLDED_TAPS:
+        raise UnsupportedError(f"folding patches of {taps} elements: the limit is {_MAX_FOLDED_TAPS}")
     require(not dims.surely_different(rows % taps, 0), f"{rows} rows do not make patches of {list(kernel)}")
     same_size(dims.product(columns.shape[2:]), dims.product(counts), "the numbers of columns and of windows")
     full = b.conv_transpose(

@@ -78,11 +78,9 @@ def _regular_window(size: Dim, count: Dim) -> tuple[int, int] | None:
     if not (isinstance(size, int) and isinstance(count, int)):
         ratio = dims.exact_quotient(size, count)
         return (ratio, ratio) if isinstance(ratio, int) else None
-    index = np.arange(count, dtype=INT64)
-    starts, ends = index * size // count, -(-(index + 1) * size // count)
-    kernel, stride = int(ends[0]), size // count
-    regular = stride > 0 and (starts == index * stride).all() and (ends == starts + kernel).all()
-    return (kernel, stride) if regular else None
+    stride, spare = divmod(size, count)
+    # One spare element lengthens every window. With more, the later windows also start late.
+    return (stride + spare, stride) if stride > 0 and spare <= 1 else None
 
 
 def _adaptive_sizes(x: Value, sizes: Sequence[Dim | None]) -> dict[int, Dim]:

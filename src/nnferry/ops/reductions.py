@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnferry.ir import INT32, INT64, Array, AxisRule, Builder, Op, Shape, TensorType, Value, dims, op
+from nnferry.ir import INT32, INT64, Array, AxisRule, Builder, Op, Shape, TensorType, Value, dims, op, require
 from nnferry.ops.elementwise import BOOLS, NUMBERS, check_operands
 from nnferry.ops.loops import doubling
 from nnferry.ops.slicing import flip, slice_axis
@@ -78,7 +78,11 @@ def _position(name: str, function: Callable[..., Any]) -> Op:
         check_operands(NUMBERS, x)
         return TensorType(INT64, _reduced(x, (axis,)))
 
-    declared.meaning(lambda x, *, axis: function(x, axis=axis, keepdims=True))
+    @declared.meaning
+    def meaning(x: Array, *, axis: int) -> Any:
+        require(x.shape[axis], "an empty axis has no largest or smallest element")
+        return function(x, axis=axis, keepdims=True)
+
     return declared
 
 

@@ -60,6 +60,7 @@ def roi_align(
     require(
         (x.rank, boxes.rank, images.rank) == (4, 2, 1) and min(size) > 0, f"cannot pool boxes {boxes.type} of {x.type}"
     )
+    require(sampling_ratio < 2**15, f"a sampling ratio of {sampling_ratio} is beyond the limit of 2^15")
     same_size(boxes.shape[1], 4, "a box's coordinates")
     return TensorType(x.dtype, (same_size(boxes.shape[0], images.shape[0], "the numbers of boxes"), x.shape[1], *size))
 
@@ -115,6 +116,9 @@ def _(
     corners = b.unsqueeze(b.sub(b.mul(precise(b, boxes), spatial_scale), 0.5 * aligned), axes=[1])
     down, across = (_Bins(b, corners, axis, x.shape[2 + axis], size[axis], sampling_ratio, aligned) for axis in (0, 1))
     rows, images = pixel_rows(b, x), b.unsqueeze(b.cast(images, dtype=INT32), axes=[1, 2])
+    if down.most_samples.is_constant and across.most_samples.is_constant:
+        count = down.most_samples.scalar() * across.most_samples.scalar()
+        require(0 < count < 2**31, "a bin needs 2^31 samples or more")
     trips = b.mul(down.most_samples, across.most_samples)
 
     def combined(b: Builder, number: Value, earlier: list[Value]) -> Value:

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from nnferry.errors import UnsupportedError
 from nnferry.ir import Array, Builder, Dim, Operand, Value, dims, require
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.slicing import END, pad_or_crop, slice_axis
 
 SAME_UPPER, SAME_LOWER = "same_upper", "same_lower"
+MAX_SPAN = 1 << 24  # along one axis; several forms hold a table of this length
+MAX_TAPS = 1 << 14  # along one axis, where each becomes a node
 
 # Every spatial axis's start and then every end; or SAME_*, which stays symbolic so that it serves any size.
 Pads = tuple[int, ...] | str
@@ -29,6 +32,9 @@ def check_window(
     for what, values in (("kernel sizes", kernel), ("strides", strides), ("dilations", dilations)):
         valid = len(values) == count and all(isinstance(value, int) and value > 0 for value in values)
         require(valid, f"needs {count} positive {what}, not {list(values)}")
+    for size, dilation in zip(static(kernel), dilations, strict=True):
+        if (span := window_span(size, dilation)) > MAX_SPAN:
+            raise UnsupportedError(f"a window spans {span} elements, and the limit is {MAX_SPAN}")
     require(pads in (SAME_UPPER, SAME_LOWER) or len(pads) == 2 * count, f"needs {2 * count} pads, not {pads}")
 
 
@@ -115,6 +121,8 @@ def pad_axis(b: Builder, x: Value, axis: int, before: Dim, after: Dim) -> Value:
 
 def tap_slices(b: Builder, x: Value, axis: int, kernel: int, stride: int = 1, dilation: int = 1) -> list[Value]:
     """For each position in an unpadded window, what it reads along one axis."""
+    if kernel > MAX_TAPS:
+        raise UnsupportedError(f"a window of {kernel} must be written out in steps, and the limit is {MAX_TAPS}")
     return [
         slice_axis(b, x, axis, tap * dilation, (tap + 1 - kernel) * dilation or None, stride) for tap in range(kernel)
     ]

@@ -4,17 +4,27 @@ from __future__ import annotations
 
 import mmap
 import os
+import re
 import stat
 import weakref
 from pathlib import Path
 
-from nnferry.errors import Error
+from nnferry.errors import Error, InvalidModelError
 
 _OPEN_MAPS: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
+# Any of a model's files can be one of these, and most often it is the weights.
+_FAILED_DOWNLOADS = {
+    rb"version https://git-lfs": "a Git LFS pointer, not the file itself. Fetch the file with `git lfs pull`",
+    rb"(?is)(\xef\xbb\xbf)?\s*(<[?!].{0,1000}?)?<(!doctype html|html|head|body)\b": (
+        "an HTML page, not a model. Download the file again, from its direct link"
+    ),
+}
+_HEAD_SIZE = 4096
+
 
 def map_file(path: Path) -> memoryview:
-    """The file's bytes. The mapping lives as long as any slice of the view."""
+    """The file's bytes, unless it is a failed download. The mapping lives as long as any slice of the view."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise Error(f"{path} is not a regular file")
@@ -24,6 +34,9 @@ def map_file(path: Path) -> memoryview:
             mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from error
+    for pattern, description in _FAILED_DOWNLOADS.items():
+        if re.match(pattern, mapping[:_HEAD_SIZE]):
+            raise InvalidModelError(f"{path} is {description}")
     _OPEN_MAPS.add(mapping)
     return memoryview(mapping)
 

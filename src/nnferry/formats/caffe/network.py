@@ -10,6 +10,8 @@ from nnferry.ir import Shape
 from nnferry.wire.proto_read import unknown_fields
 from nnferry.wire.proto_schema import Message, enum_name
 
+MAX_LAYERS = 500_000
+
 _IRREGULAR_V1_TYPES = {"ABSVAL": "AbsVal", "ARGMAX": "ArgMax", "RELU": "ReLU", "TANH": "TanH"}
 _IRREGULAR_V1_TYPES |= {"SOFTMAX_LOSS": "SoftmaxWithLoss", "BNLL": "BNLL", "LRN": "LRN", "MVN": "MVN"}
 
@@ -47,6 +49,8 @@ class Network:
     def __init__(self, net: Message) -> None:
         if unknown := unknown_fields(net, recursive=False):
             raise InvalidModelError(f"it is not a Caffe network: it has the field {unknown[0]}")
+        if len(net.layers) + len(net.layer) > MAX_LAYERS:
+            raise UnsupportedError(f"it has more layers than the limit of {MAX_LAYERS}")
         listed = [Layer.of(message) for message in (*net.layers, *net.layer)]
         active = [layer for layer in listed if _is_active(layer.message, net.state)]
         self.count = len(listed)
@@ -64,7 +68,8 @@ class Network:
         """The blobs that no layer reads, by name, as Caffe lists them."""
         unread: set[str] = set()
         for layer in self.layers:
-            unread = unread.difference(layer.message.bottom).union(layer.message.top)
+            unread.difference_update(layer.message.bottom)
+            unread.update(layer.message.top)
         return sorted(unread)
 
     def between(self, given: Collection[str], outputs: Sequence[str]) -> tuple[list[Layer], list[str]]:
@@ -76,7 +81,8 @@ class Network:
         needed, layers = set(outputs), []
         for layer in reversed(self.layers):
             if made := needed.intersection(layer.message.top) - cuts:
-                needed = (needed - made).union(layer.message.bottom)
+                needed -= made
+                needed.update(layer.message.bottom)
                 layers.append(layer)
         if dangling := sorted(needed.difference(self.inputs, cuts)):
             raise InvalidModelError(f"no layer makes the blob {dangling[0]} before it is read")

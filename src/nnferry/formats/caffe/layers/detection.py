@@ -129,6 +129,7 @@ def detection_output(
         locations.rank and priors.rank >= 2 and priors.size != 0, f"it cannot decode {locations.type} by {priors.type}"
     )
     batch, count = locations.type.static_shape[0], math.prod(priors.type.static_shape[1:]) // 8
+    require(batch and count, f"it has no boxes to decode in {locations.type} and {priors.type}")
     confidences = b.reshape(confidences, [batch, count, num_classes])
     labels = [label for label in range(num_classes) if label != background_label_id]
     require(labels and keep_top_k != 0, "it can keep no detection")

@@ -6,6 +6,7 @@ next node looks through, so whole chains of shape arithmetic end up without any.
 
 from __future__ import annotations
 
+from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.kernels.common import UINT64, data_type
 from nnferry.formats.tflite.rewrites.ranks import PORTABLE_RANK
 from nnferry.ir import INT32, INT64, OPS, Builder, Node, Value, dims
@@ -21,6 +22,13 @@ _WITHIN_RANGE = (
 )  # fmt: skip
 _ARITHMETIC = ("add", "sub", "mul", "neg", "abs", "reduce_sum", "reduce_prod")
 _LARGEST_FACTOR = 2**24  # an expression with larger numbers is a hash or a sentinel, not a size
+
+
+@RULES.on()
+def refuse_wide_sizes(b: Builder, node: Node) -> None:
+    values = filter(None, (*node.inputs, *node.outputs))
+    if any(type(size) is int and size >= 2**31 for value in values for size in value.shape):
+        raise UnsupportedError("an axis of 2^31 elements or more")
 
 
 def _holds_sizes(value: Value) -> bool:

@@ -7,13 +7,14 @@ from typing import cast
 
 import numpy as np
 
-from nnferry.ir import Builder, Node, Value
+from nnferry.ir import Builder, Node, Value, dims
 from nnferry.ops.slicing import slice_axis
 from nnferry.passes.rewrite import Rules
 
 RULES = Rules()
 
 DELEGATED_PARTS = 5  # of a concatenation
+_LONGEST_LISTED_AXIS = 1 << 20
 
 
 @RULES.on("concat")
@@ -47,6 +48,8 @@ def borders_joined_on(b: Builder, node: Node) -> Value | None:
         return None
     padded = [(axis, pair) for axis, pair in enumerate(pads.array().reshape(2, -1).T.tolist()) if any(pair)]
     if not all(isinstance(x.shape[axis], int) for axis, _ in padded):
+        return None
+    if not all(dims.surely_le(node.output.shape[axis], _LONGEST_LISTED_AXIS) for axis, _ in padded):
         return None
     for axis, (before, after) in padded:
         sources = np.pad(np.arange(cast("int", x.shape[axis])), (before, after), mode).tolist()
