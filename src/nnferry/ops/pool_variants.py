@@ -6,9 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from nnferry.ir import FLOAT32, INT64, Builder, Dim, Value, dims, require
+from nnferry.ir import FLOAT32, Builder, Dim, Value, dims, require
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.pool_steps import Pool
 from nnferry.ops.windows import pad_axis, tap_slices, window_positions
