@@ -44,6 +44,9 @@ PLAIN = [
     ("StridedSlice", [MATRIX, [0, 1], [3, 3], [2, 1], noise(2, 2)], {"StridedSliceParam": {}}),
     ("Padding", [MATRIX, [1, 0, 2, 1]], {"PadParam": {"mode": "SYMMETRIC"}}),
     ("MatMul", [MATRIX, noise(5, 4), noise(5)], {"MatMul": {"transposeB": True}}),
+    *[("CropAndResize", [IMAGE, [[0.1, 0.2, 0.9, 0.7], [-0.2, 0.3, 0.6, 1.3]], [1, 0], size], {"CropAndResize": {
+        "method": method, "extrapolationValue": 9,
+    }}) for method, size in (("BILINEAR", [3, 4]), ("NEAREST", [1, 5]))],
     ("LinSpace", [0.5, 3.0, 6], {}),
     ("LayerNorm", [IMAGE], {"LayerNorm": {"axis": [-1], "epsilon": 1e-5, "gamma": noise(7)}}),
     ("LayerNorm", [IMAGE], {"LayerNorm": {"axis": [1], "epsilon": 1e-5, "gamma": CHANNELS, "beta": -CHANNELS}}),
@@ -67,9 +70,10 @@ PACKED = [
     ("ArgMax", [noise(1, 5, 1, 1)], {"ArgMax": {"topK": 2}}),
     ("Resize", [IMAGE], {"Resize": {"xScale": 2, "yScale": 1.5}}),
     ("DepthToSpace", [IMAGE], {"DepthSpaceParam": {"blockSize": 2, "mode": "CRD"}}),
-    ("SpaceToBatchND", [IMAGE, [2, 2], [[0, 0], [1, 0]]], {}),
+    ("SpaceToBatchND", [IMAGE, [2, 2], [[0, 0], [0, 1]]], {}),
     ("ROIAlign", [IMAGE, _BOXES, [1, 0]], {"RoiParameters": _ROI}),
     ("ROIAlign", [IMAGE, _BOXES, [1, 0]], {"RoiParameters": _ROI | {"poolType": "MAXPOOL"}}),
+    ("ROIPooling", [IMAGE, [[1.0, 0, 1, 6, 7], [0, 4, 5, 14, 9]]], {"RoiParameters": _ROI}),
     ("GridSample", [IMAGE, noise(2, 3, 3, 2)], {"GridSample": {"paddingMode": "CLAMP"}}),
     ("PriorBox", [IMAGE, noise(1, 3, 30, 40)], {"PriorBox": {
         "minSizes": [8], "maxSizes": [12], "aspectRatios": [2], "variances": [1, 1, 2, 2], "flip": True, "offset": 0.5,
@@ -237,3 +241,32 @@ def test_loops_of_commands(tmp_path):
     )
     path = net.save(tmp_path, gathered, summed, product)
     assert_close(evaluate(read(path), net.feeds), run_file(path, net.feeds))
+
+
+def test_a_static_model_goes_by_its_stored_shapes_and_steps(tmp_path):
+    net, whole = Net(usage="INFERENCE_STATIC"), {"offset": 0, "stride": [1, 1, 1]}
+
+    def stored(x, dims, layout, **fields):
+        return net.describe(x, blob={"dims": dims, "dataFormat": layout}, **fields)
+
+    x = stored(net.input(noise(1, 3, 5, 7)), [1, 3, 5, 7], "NCHW")
+    region = {"src": whole, "dst": whole, "size": [1, 1, 105], "origin": 0}
+    packed = stored(net.op("Raster", x), [1, 3, 5, 7], "NC4HW4", regions=[region])
+    table = {"resizeType": 2, "heightScale": 2 / 3, "widthScale": 2 / 3, "heightOffset": -1 / 6, "widthOffset": -1 / 6}
+    net.check(tmp_path, stored(net.op("Interp", packed, Interp=table), [1, 3, 7, 10], "NC4HW4"))
+
+
+@pytest.mark.parametrize("threshold", [0.2, 1.6])
+def test_detection_output(tmp_path, threshold):
+    net, anchors = Net(), {"minSizes": [12], "aspectRatios": [2], "variances": [0.1, 0.1, 0.2, 0.2], "offset": 0.5}
+    priors = net.op("PriorBox", *(net.input(noise(1, 4, size, size), "NC4HW4") for size in (3, 30)), PriorBox=anchors)
+    offsets, scores = (net.input(noise(1, 18 * each, 1, 1), "NC4HW4") for each in (4, 3))
+    table = {"classCount": 3, "nmsThresholdold": 0.3, "keepTopK": 6, "confidenceThreshold": threshold}
+    y = net.op("DetectionOutput", offsets, scores, priors, DetectionOutput=table)
+    path = net.save(tmp_path, y)
+    got, wanted = evaluate(read(path), net.feeds)[y], run_file(path, net.feeds)[y]
+    found = np.count_nonzero(got[..., 0])  # the runtime leaves the other rows unwritten
+    assert got.shape == (1, 1, 6, 6)
+    assert (found == 6) == (threshold == 0.2)
+    assert found > 0
+    assert_close(got[:, :, :found], wanted[:, :, :found])

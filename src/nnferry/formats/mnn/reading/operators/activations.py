@@ -16,14 +16,14 @@ _DIRECT = {name: name.lower() for name in _SAME_NAME.split()}
 _DIRECT |= {"BNLL": "softplus", "HARDSWISH": "hard_swish", "GELU_STANDARD": "gelu"}
 
 
-def _round_half_away(b: Builder, x: Value) -> Value:
+def round_half_away(b: Builder, x: Value) -> Value:
     size = b.abs(x)
     whole = b.floor(size)
     return b.mul(b.sign(x), b.where(b.greater_equal(b.sub(size, whole), 0.5), b.add(whole, 1), whole))
 
 
 _COMPOSED: dict[str, Callable[[Builder, Value], Value]] = {
-    "ROUND": _round_half_away,
+    "ROUND": round_half_away,
     "ERFC": lambda b, x: b.sub(1, b.erf(x)),
     "GELU": lambda b, x: b.gelu(x, approximate=True),
 }

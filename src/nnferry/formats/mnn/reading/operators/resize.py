@@ -32,7 +32,7 @@ _LONGEST_AXIS = 2**20
 Size: TypeAlias = "Dim | Value"
 
 
-@reads("Interp", ignores="widthOffset heightOffset depthOffset cubicCoeffA", on_images=True)  # the runtime's own
+@reads("Interp", ignores="depthOffset cubicCoeffA", on_images=True)  # the runtime's cubic has a fixed coefficient
 def interp(
     b: Builder,
     x: Value,
@@ -41,6 +41,8 @@ def interp(
     width_scale: float,
     height_scale: float,
     depth_scale: float,
+    width_offset: float,
+    height_offset: float,
     output_width: int,
     output_height: int,
     output_depth: int,
@@ -57,6 +59,9 @@ def interp(
     scales = None
     if (stored := node.stored_result()) is not None:
         sizes = list(numbers(stored.dims))
+        scales = _stored_scales(b, x, sizes, [depth_scale, height_scale, width_scale][spatial])
+        if ctm == "NotSet":  # older files show their coordinates only in the offsets
+            ctm = "HalfPixels" if height_offset or width_offset else "Asymmetric"
     elif target is not None:
         sizes, scales = _targets(b, x, b.flatten(target), node.layout() == NHWC)
     elif 0 in sizes[2:]:
@@ -76,6 +81,22 @@ def resize(b: Builder, x: Value, *, x_scale: float, y_scale: float) -> Value:
     require(x.rank == 4, f"{x.type} is not an image")
     sizes = [*x.shape[:2], _scaled(b, x.shape[2], y_scale), _scaled(b, x.shape[3], x_scale)]
     return _resized(b, x, sizes, None, _LINEAR, "asymmetric")
+
+
+def _stored_scales(b: Builder, x: Value, sizes: list[Size], steps: list[float]) -> Value | None:
+    """A static model stores how far each new pixel moves in the old image, which need not be the ratio of sizes."""
+    pairs = [
+        (old, new)
+        for old, new in zip(x.shape[2:], sizes[2:], strict=False)
+        if isinstance(old, int) and isinstance(new, int)
+    ]
+    require(
+        len(pairs) == len(steps) and all(old > 0 < new for old, new in pairs), f"it cannot resize {x.type} to {sizes}"
+    )
+    if all(step in (0, np.float32(old) / np.float32(new)) for step, (old, new) in zip(steps, pairs, strict=True)):
+        return None
+    require(all(0 <= step < _LONGEST_AXIS for step in steps), f"it cannot step by {steps}")
+    return b.value([1, 1, *(1 / step if step else 1 for step in steps)], FLOAT32)
 
 
 def _targets(b: Builder, x: Value, target: Value, channels_last: bool) -> tuple[list[Size], Value | None]:
@@ -112,7 +133,9 @@ def _resized(b: Builder, x: Value, sizes: list[Size], scales: Value | None, kind
     require(all(0 < size <= _LONGEST_AXIS for size in sizes if isinstance(size, int)), f"it cannot make sizes {sizes}")
     axes = [axis for axis in range(x.rank) if axis >= 2 or sizes[axis] != x.shape[axis]]
     factors: list[Any] = [None] * x.rank if scales is None else scales.elements()
-    if all(factors[axis] and float(factors[axis]).is_integer() for axis in axes):
+    if all(
+        factors[axis] and factors[axis] % 1 == 0 and x.shape[axis] * int(factors[axis]) == sizes[axis] for axis in axes
+    ):
         scales, factors = None, [None] * x.rank
     rule = coordinates, "round_prefer_floor" if kind == _ROUND else "floor"
     picks = {
