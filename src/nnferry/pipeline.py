@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -180,6 +181,7 @@ def _convert_to(
         bar.step(f"optimising for {destination.name}")
         optimize(graph)
         compression = quantizer(graph, format) if quantizer else None
+        _mark_integer_ends(report, compression.scales if compression else {})
         writer_for(format).lower(graph, options)
         _refine_output_shapes(report, graph)
 
@@ -191,6 +193,11 @@ def _convert_to(
                 TargetReport(str(destination), format, file.size(), ops, side_files, graph.notes, None, compression)
             )
     return report
+
+
+def _mark_integer_ends(report: Report, names: Container[str]) -> None:
+    for ends in (report.inputs, report.outputs):
+        ends[:] = [replace(end, dtype="int8") if end.name in names else end for end in ends]
 
 
 def _refine_output_shapes(report: Report, graph: Graph) -> None:

@@ -70,7 +70,8 @@ def quantize(x: Value, *, params: Quantization, dtype: DType) -> TensorType:
 
 def _steps(x: Array, params: Quantization, dtype: DType) -> Array:
     scale, zero = (spread(params, values, x.shape).astype(x.dtype) for values in (params.scale, params.zero_point))
-    steps: Array = np.clip(np.rint(x / scale) + zero, *map(float, integer_range(np.dtype(dtype), params.bits)))
+    low, high = integer_range(np.dtype(dtype), params.bits)
+    steps: Array = np.clip(np.rint(x / scale) + zero, float(low), float(high))
     return steps
 
 

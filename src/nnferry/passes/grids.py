@@ -68,6 +68,7 @@ def as_snaps(graph: Graph, dtype: DType) -> None:
         for user, position in uses:
             user.set_input(position, snapped)
     remove_dead_nodes(graph)
+    rewrite(graph, _LATE_INTEGERS)
     for node in list(graph):
         grid = grid_of(node.attrs["params"], node.output.dtype, dtype) if node.op == "quantize" else None
         if grid is not None and node.inputs[0].dtype == FLOAT32:
@@ -75,7 +76,7 @@ def as_snaps(graph: Graph, dtype: DType) -> None:
     simplify(graph, Rules(_SNAPS, SIMPLIFICATIONS))
 
 
-_FLOAT_MOVES, _SNAPS = Rules(), Rules()
+_FLOAT_MOVES, _LATE_INTEGERS, _SNAPS = Rules(), Rules(), Rules()
 
 
 @_FLOAT_MOVES.on("dequantize")
@@ -91,6 +92,14 @@ def dequantize_before_move(b: Builder, node: Node) -> Value | None:
             return None
         others[1] = None
     return reapply(b, move, *data, *others)[move.outputs.index(x)]
+
+
+@_LATE_INTEGERS.on(*RESHAPES, "transpose")
+def quantize_after_move(b: Builder, node: Node) -> Value | None:
+    source = node.inputs[0].made_by("quantize")
+    if source is None or source.attrs["params"].axis is not None:
+        return None
+    return reapply(b, source, reapply(b, node, source.inputs[0], *node.inputs[1:])[0])[0]
 
 
 @_SNAPS.on("snap")

@@ -7,13 +7,16 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from nnferry.ir import Array, Builder, Node, Quantization, Value, constant
-from nnferry.ops.quantization import real_weights, stored_form
-from nnferry.passes.rewrite import Rules
+import numpy as np
+
+from nnferry.ir import Array, Builder, Graph, Node, Quantization, Value, constant
+from nnferry.ops.quantization import real_weights, spread, stored_form
+from nnferry.passes.rewrite import Rules, reapply
 
 RULES = Rules()
 
 _WEIGHTED = ("conv", "conv_transpose", "linear")
+_REARRANGING = ("reshape", "squeeze", "unsqueeze", "transpose", "slice", "gather", "pad")
 _SMALL_ELEMENTS = 2048
 
 
@@ -117,6 +120,40 @@ def dequantize_inside(b: Builder, node: Node) -> None:
                 if graph.inputs[position].uses:
                     inside = Builder(graph, graph.sink.next, source=node.source)
                     graph.inputs[position].replace_uses_with(inside.dequantize(stored[0], params=stored[1]))
+
+
+@LOWERING.on(*_WEIGHTED)
+def store_rearranged(b: Builder, node: Node) -> list[Value] | None:
+    """A rewrite may pad and shuffle weights in steps that no scales can follow, though they fit the last one again."""
+    source, moves = node.inputs[1], list[Node]()
+    while (move := source.made_by(*_REARRANGING)) and all(item is None or item.is_constant for item in move.inputs[1:]):
+        source, moves = move.inputs[0], [move, *moves]
+    if not moves or (stored := stored_form(source)) is None or any(map(_pads_with_more_than_zeros, moves)):
+        return None
+    data, params = stored
+    if params is not None and (params.block_size or params.zero_point.any()):
+        return None
+    if params is not None and params.axis is not None:
+        scales = np.broadcast_to(spread(params, params.scale, data.shape), data.type.static_shape)
+        rows = _replayed(moves, constant(scales)).array().reshape(node.inputs[1].shape[0], -1)
+        scale = rows.max(axis=1)
+        if not ((rows == scale[:, None]) | (rows == 0)).all():
+            return None
+        params = replace(
+            params, scale=np.where(scale > 0, scale, 1), zero_point=np.zeros(len(rows), data.dtype), axis=0
+        )
+    return reapply(b, node, node.inputs[0], b.dequantize(_replayed(moves, data), params=params), node.inputs[2])
+
+
+def _pads_with_more_than_zeros(move: Node) -> bool:
+    return move.op == "pad" and move.inputs[2] is not None and move.inputs[2].scalar() != 0
+
+
+def _replayed(moves: Sequence[Node], x: Value) -> Value:
+    folder = Builder(Graph(), eager=True)
+    for move in moves:
+        (x,) = reapply(folder, move, x, *move.inputs[1 : 2 if move.op == "pad" else None])
+    return x
 
 
 def is_incidental(value: Value) -> bool:

@@ -29,9 +29,10 @@ class Grids:
 
 def activations_after(node: Node) -> list[Node]:
     """The ReLU or ReLU6 that an integer kernel applies before it rounds, if there is one."""
-    user, *others = node.output.users or [None]
-    is_fused = user is not None and (user.op == "relu" or (user.op == "clip" and user.attrs == {"low": 0, "high": 6}))
-    return [user] if user and is_fused and not others and node.op not in _SHARING_A_SCALE else []
+    users = node.output.users
+    if len(users) != 1 or node.op in _SHARING_A_SCALE:
+        return []
+    return users if users[0].op == "relu" or (users[0].op, users[0].attrs) == ("clip", {"low": 0, "high": 6}) else []
 
 
 def _results(node: Node) -> list[Value]:

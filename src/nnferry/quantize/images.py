@@ -32,8 +32,8 @@ def _numbers(given: Any, what: str) -> Array:
 
 
 def read_image(path: Path, settings: Settings, inputs: Sequence[Value]) -> dict[str, Array]:
-    value, *others = inputs or [None]
-    if value is None or others or value.rank not in (3, 4) or not {value.shape[-3], value.shape[-1]} & set(_MODES):
+    value = inputs[0] if len(inputs) == 1 else None
+    if value is None or value.rank not in (3, 4) or not {value.shape[-3], value.shape[-1]} & set(_MODES):
         listed = ", ".join(f"{item.name} {item.type}" for item in inputs)
         raise Error(f"images calibrate a model with one input of 1, 3 or 4 channels, but it takes {listed}; use .npz")
     channels_first = value.shape[-3] in _MODES

@@ -69,8 +69,8 @@ class Compressor:
                 offers.append((price / stored.error**2, price, weight, wider))
         for _, price, weight, bits in sorted(offers, key=lambda offer: offer[0]):
             scheme = self._scheme(weight, bits)
-            if price <= budget and scheme and (stored := self._store(weight, scheme, None)):
-                chosen[weight], budget = stored, budget - price
+            if price <= budget and scheme and (widened := self._store(weight, scheme, None)):
+                chosen[weight], budget = widened, budget - price
 
     def _store(self, weight: Weight, scheme: Scheme, smallest_scale: Array | None) -> Stored | None:
         value = weight.value

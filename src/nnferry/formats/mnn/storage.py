@@ -16,6 +16,7 @@ _SMALLEST_EXTERNAL_BYTES = 1024
 
 class Storage:
     def __init__(self) -> None:
+        self.compressed: dict[object, Table] = {}  # by weights, so that layers which share them share the payloads
         self._movable: list[tuple[Table, list[tuple[Table, str]]]] = []
 
     def allow_external(self, owner: Table, *vectors: tuple[Table, str]) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nnferry.formats.tflite.emitter import Operator
-from nnferry.ir import Value, dims
+from nnferry.ir import INT8, Value, dims
 
 _SMALL = {"int8": 2, "int16": 3}
 
@@ -34,6 +34,13 @@ _BY_TYPE: dict[str, dict[str, int]] = {
     "TILE": {"int8": 3},
     "TRANSPOSE": {"int8": 2, "bool": 3, "int16": 5},
 }
+_ON_INT8 = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 4} | dict.fromkeys(
+    (
+        "ADD", "AVERAGE_POOL_2D", "BATCH_MATMUL", "DEPTH_TO_SPACE", "GELU", "LOGISTIC", "MAX_POOL_2D", "MEAN", "MUL",
+        "RELU", "RELU6", "RESIZE_BILINEAR", "SOFTMAX", "SPACE_TO_DEPTH", "SUB", "TANH", "TRANSPOSE_CONV",
+    ),
+    2,
+)  # fmt: skip
 _CAST_TYPES = {"uint32": 2, "int8": 3, "uint16": 4, "float16": 5, "float64": 5}
 
 _ABOVE_RANK_4 = {
@@ -56,12 +63,25 @@ def _transposed_convolution(operator: Operator) -> int:
     return 4 if operator.options["fused_activation_function"] != "NONE" else 3 if len(operator.inputs) == 4 else 1
 
 
+def _dequantize(operator: Operator) -> int:
+    stored = _operand(operator, 0).type
+    if stored.quant is None:
+        return 3  # float16
+    return 6 if (stored.quant.bits or 8) <= 4 else 5 if stored.quant.axis is not None else 1 + (stored.dtype == INT8)
+
+
+def _fully_connected(operator: Operator) -> int:
+    params = _operand(operator, 1).type.quant
+    return 10 if params and params.block_size else 5 if operator.options["keep_num_dims"] else 1
+
+
 _BY_FEATURE: dict[str, Callable[[Operator], int]] = {
     "BROADCAST_TO": lambda op: 2,
     "CAST": lambda op: max(_CAST_TYPES.get(value.dtype.name, 1) for value in (_operand(op, 0), op.outputs[0])),
     "CONV_2D": lambda op: 6 if dims.surely_different(_operand(op, 0).shape[3], _operand(op, 1).shape[3]) else 1,
     "DEPTHWISE_CONV_2D": lambda op: 2 if _is_dilated(op) else 1,
-    "FULLY_CONNECTED": lambda op: 5 if op.options["keep_num_dims"] else 1,
+    "DEQUANTIZE": _dequantize,
+    "FULLY_CONNECTED": _fully_connected,
     "RESIZE_BILINEAR": lambda op: 3 if op.options["half_pixel_centers"] else 1,
     "TRANSPOSE": lambda op: 6 if op.outputs[0].rank > 5 else 1,
     "TRANSPOSE_CONV": _transposed_convolution,
@@ -72,6 +92,7 @@ def operator_version(operator: Operator) -> int:
     code, result = operator.code, operator.outputs[0]
     return max(
         _BY_TYPE[code].get(result.dtype.name, 1) if code in _BY_TYPE else 1,
+        _ON_INT8.get(code, 1) if result.dtype == INT8 else 1,
         _ABOVE_RANK_4.get(code, 1) if result.rank > 4 else 1,
         _BY_FEATURE[code](operator) if code in _BY_FEATURE else 1,
     )

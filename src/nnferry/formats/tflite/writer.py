@@ -39,7 +39,7 @@ _BEFORE_LAYOUT.on("softmax", "log_softmax", "top_k")(operands.axis_last)
 def lower(graph: Graph, options: WriteOptions) -> None:
     _compute_in_float32(graph)
     if options.profile != "gpu":
-        _lower_for(graph, TARGET, _BEFORE_LAYOUT, _takes_activation)
+        _lower_for(graph, TARGET, _BEFORE_LAYOUT, _takes_activation, approximate=options.approximate)
         return
     narrows = int32.can_narrow(graph)
     if narrows:
@@ -69,6 +69,7 @@ def _lower_for(
     before_layout: Rules,
     takes_activation: Callable[[Node, str], bool],
     extra: Rules | None = None,
+    approximate: bool = False,
 ) -> None:
     output_scales = quantized.prepare(graph)
     rewrite(graph, before_layout)
@@ -80,7 +81,7 @@ def _lower_for(
     if loops.stack_in_blocks(graph):  # only now have the recurrent layers become loops
         legalise(graph, target, extra)
     tidy(graph)
-    quantized.fit_constants(graph)
+    quantized.fit_constants(graph, approximate)
     fuse_activations(graph, accepts=takes_activation)
     separate_outputs(graph)
     empties.copy_outputs_that_may_be_empty(graph)

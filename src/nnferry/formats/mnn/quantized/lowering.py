@@ -12,11 +12,12 @@ from nnferry.ir import INT8, Builder, Graph, Node, Value
 from nnferry.ir.op import ACTIVATION
 from nnferry.ops.convolution_steps import Conv, without_groups
 from nnferry.ops.quantization import is_stored, stored_form
-from nnferry.passes import grids, lookups, quantized_weights
+from nnferry.passes import fold_affine, grids, lookups, quantized_weights
 from nnferry.passes.integer_islands import form_islands, is_held
 from nnferry.passes.movement import RESHAPES
 from nnferry.passes.quantized_weights import expanded, is_incidental
 from nnferry.passes.rewrite import Rules, reapply, rewrite
+from nnferry.passes.simplify import RULES as SIMPLIFICATIONS
 from nnferry.passes.simplify import simplify
 
 RULES = Rules(quantized_weights.LOWERING, lookups.RULES)
@@ -33,7 +34,7 @@ def prepare(graph: Graph) -> None:
         grids.as_snaps(graph, INT8)
     grids.note_simulated_layers(graph, "MNN")
     rewrite(graph, _expand_small_constants)
-    simplify(graph)
+    simplify(graph, Rules(SIMPLIFICATIONS, fold_affine.RULES))  # a bias can join its layer now that it is plain
 
 
 def _expand_small_constants(b: Builder, node: Node) -> Value | None:

@@ -47,8 +47,9 @@ def store_compressed(storage: Storage, table: Table, node: Node) -> None:
     stored = stored_form(node.inputs[1])
     assert stored is not None
     data, params = stored
-    quan: Table = {"type": _HALVES, "buffer": data.weights} if params is None else _integers(data, params, node)
-    table["quanParameter"] = quan
+    if (key := (node.inputs[1], node.op)) not in storage.compressed:
+        storage.compressed[key] = _integers(data, params, node) if params else {"type": _HALVES, "buffer": data.weights}
+    table["quanParameter"] = quan = dict(storage.compressed[key])
     absent = {"alpha": _NOTHING, "index": _NOTHING}  # a side file lists their sizes all the same
     scales = absent if params is None else quan
     storage.allow_external(table, (quan, "buffer"), (scales, "alpha"), (table, "bias"), (absent, "index"))

@@ -16,7 +16,7 @@ from nnferry.passes.integer_islands import is_held
 KERNELS: Kernels = Kernels("quantized")
 
 _BLOCK_MULTIPLE = 32
-_FUNCTIONS = ("reduce_mean", "hard_swish", "leaky_relu")
+_FUNCTIONS = ("reduce_mean", "hard_swish", "leaky_relu", "gelu")
 _ON_ONE_GRID = ("average_pool", "resize")
 # These kernels give results on one grid only: its scale, and its zero's distance from the lowest integer.
 _FIXED_GRIDS = {"sigmoid": (1 / 256, 0), "softmax": (1 / 256, 0), "tanh": (1 / 128, 128)}
@@ -107,6 +107,10 @@ def computes(node: Node) -> bool:
         return _within(np.array(scales) / grid.scale, -10, 8)
     if not is_held(x):
         return False
+    if node.op == "matmul":
+        y = node.inputs[1]
+        is_signed = grid.zero_point.dtype == INT8
+        return is_signed and is_held(y) and _within(x.type.quant.scale * y.type.quant.scale / grid.scale, -32, 8)
     if node.op in _FIXED_GRIDS:
         scale, zero = _FIXED_GRIDS[node.op]
         return bool(grid.scale == scale and int(grid.zero_point) - np.iinfo(grid.zero_point.dtype).min == zero)

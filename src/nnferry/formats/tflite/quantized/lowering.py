@@ -10,11 +10,12 @@ from nnferry.formats.tflite.quantized.kernels import computes, has_native_blocks
 from nnferry.ir import FLOAT32, INT8, UINT8, Builder, DType, Graph, Node, Quantization, Value
 from nnferry.ir.op import ACTIVATION, CHANNELS_LAST
 from nnferry.ops.quantization import is_stored, stored_form
-from nnferry.passes import grids, lookups, quantized_weights
+from nnferry.passes import fold_affine, grids, lookups, quantized_weights
 from nnferry.passes.integer_islands import form_islands, is_held
 from nnferry.passes.legalise import expand
 from nnferry.passes.quantized_weights import expanded, is_incidental
 from nnferry.passes.rewrite import Rules, remove_dead_nodes, rewrite
+from nnferry.passes.simplify import RULES as SIMPLIFICATIONS
 from nnferry.passes.simplify import simplify
 
 RULES = Rules(quantized_weights.LOWERING, lookups.RULES)
@@ -34,7 +35,7 @@ def prepare(graph: Graph) -> Scales:
         rewrite(graph, lambda b, node: expand(b, node) if node.op == "quantize" else None)
     grids.note_simulated_layers(graph, "LiteRT")
     rewrite(graph, _expand_small_constants)
-    simplify(graph)
+    simplify(graph, Rules(SIMPLIFICATIONS, fold_affine.RULES))  # a bias can join its layer now that it is plain
     return scales
 
 
@@ -78,12 +79,13 @@ def pointwise_as_linear(b: Builder, node: Node) -> Value | None:
     return b.linear(x, b.reshape(weight, weight.shape[:2]), bias, **{ACTIVATION: node.attrs.get(ACTIVATION)})
 
 
-def _fit_constant(b: Builder, node: Node) -> Value | None:
+def _fit_constant(b: Builder, node: Node, approximate: bool) -> Value | None:
     """Once the weights have their last form: put what DEQUANTIZE cannot read in other terms."""
     if not is_stored(node.output) or is_native_constant(node):
         return None
     (data,), params = node.inputs, node.attrs["params"]
-    if has_native_blocks(node):
+    if approximate and has_native_blocks(node):
+        b.note("LiteRT rounds activations to 8 bits when it multiplies them by weights in blocks")
         return None
     shape, block, axis = data.type.static_shape, params.block_size, params.axis
     if data.dtype.itemsize > 1 or (block and shape[axis] % block):
@@ -100,9 +102,9 @@ def _fit_constant(b: Builder, node: Node) -> Value | None:
     return b.reshape(b.mul(b.sub(steps, zero) if zero.any() else steps, scale), shape)
 
 
-def fit_constants(graph: Graph) -> None:
+def fit_constants(graph: Graph, approximate: bool) -> None:
     if any(node.op == "dequantize" for node in graph.all_nodes()):
-        rewrite(graph, _fit_constant)
+        rewrite(graph, lambda b, node: _fit_constant(b, node, approximate))
 
 
 def finish(graph: Graph, output_scales: Scales) -> None:
