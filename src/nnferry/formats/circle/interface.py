@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.circle.kernels.conversions import BYTES, COMPUTED
+from nnferry.formats.circle.kernels.conversions import BYTES
+from nnferry.formats.circle.kernels.movement import COMPUTED
 from nnferry.formats.circle.rewrites.narrow_types import WIDER
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, INT8, Builder, Graph, Value
 from nnferry.passes.retype import retype
@@ -28,6 +29,8 @@ def check_interface(graph: Graph) -> None:
 def _fault(value: Value) -> str | None:
     if value.rank > _MAX_RANK:
         return f"has {value.rank} axes, and the limit is {_MAX_RANK}"
+    if value.dtype in BYTES and 0 in value.shape:
+        return f"is an empty tensor of {value.dtype.name}"
     return None if value.dtype in (*COMPUTED, *WIDER, *_FLOATS) else f"is {value.dtype.name}"
 
 
@@ -54,5 +57,6 @@ def isolate_outputs(graph: Graph) -> None:
     """Give each output a tensor that nothing else reads: onert reuses a tensor's memory after its last reader."""
     for nested in graph.graphs():
         for position, (value, name) in enumerate(zip(nested.outputs, nested.output_names, strict=True)):
-            if value.producer is None or len(value.uses) > 1:
+            is_the_input = nested is graph and value in graph.inputs and value.name == name
+            if not is_the_input and (value.producer is None or len(value.uses) > 1):
                 nested.sink.set_input(position, Builder(nested, source=name).identity(value))

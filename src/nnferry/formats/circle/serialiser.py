@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NoReturn
+
 from nnferry.errors import UnsupportedError
 from nnferry.formats.circle.kernels.conversions import BYTES
 from nnferry.formats.circle.schema import SCHEMA
@@ -26,7 +28,7 @@ class CircleSerialiser(Serialiser):
             table["quantization"] = {"scale": [float(params.scale)], "zero_point": [int(params.zero_point)]}
         return table
 
-    def _with_appended_buffers(self, model: Table) -> None:
+    def _with_appended_buffers(self, model: Table) -> NoReturn:
         raise UnsupportedError(
             "a Circle file holds less than 2 GiB, because onert cannot load weights stored after the tables; "
             "write another format, or shrink the weights with --quantize w8"

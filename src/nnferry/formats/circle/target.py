@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nnferry.formats.circle.kernels import control, conversions, elementwise, layers, movement
-from nnferry.formats.circle.rewrites import integers, missing, windows
+from nnferry.formats.circle.rewrites import integers, missing, narrow_types, windows
 from nnferry.formats.tflite.emitter import Emitter
 from nnferry.formats.tflite.rewrites import empties, operands, ranks, sizes, speed
 from nnferry.formats.tflite.rewrites import windows as lite_windows
@@ -18,12 +18,16 @@ _SHORTCUTS.on("hard_sigmoid")(speed.through_relu6)
 _SHORTCUTS.on("prelu")(speed.single_slope)
 _SHORTCUTS.on("elu")(speed.scaled_elu)
 
+_WIDENED_AGAIN = Rules()  # the layout pass may move a transpose across a cast, onto bytes
+_WIDENED_AGAIN.on("transpose")(narrow_types.in_a_wider_type)
+
 BEFORE_LAYOUT = Rules(empties.RULES, windows.RULES)
 BEFORE_LAYOUT.on("softmax")(operands.axis_last)
 
 TARGET: Target[Emitter] = Target("Circle")
 TARGET.rules = Rules(
     BEFORE_LAYOUT,
+    _WIDENED_AGAIN,
     sizes.RULES,
     lite_windows.AFTER_LAYOUT,
     ranks.rank_rules(lambda node: _RANK_LIMIT),

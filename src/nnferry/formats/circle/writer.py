@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from nnferry.errors import UnsupportedError
+from nnferry.formats.circle.emitter import CircleEmitter
 from nnferry.formats.circle.interface import check_interface, isolate_outputs, widen_interface
-from nnferry.formats.circle.kernels.conversions import CircleEmitter
-from nnferry.formats.circle.rewrites import narrow_types
+from nnferry.formats.circle.rewrites import empties, narrow_types
 from nnferry.formats.circle.serialiser import CircleSerialiser
 from nnferry.formats.circle.target import BEFORE_LAYOUT, TARGET
 from nnferry.formats.tflite.rewrites import windows
@@ -40,6 +40,8 @@ def lower(graph: Graph, options: WriteOptions) -> None:
     tidy(graph)
     fuse_activations(graph, accepts=lambda node, activation: node.op in _WITH_ACTIVATION)
     legalise(graph, TARGET)
+    if empties.guard_empty_operands(graph):
+        legalise(graph, TARGET)
     isolate_outputs(graph)
     for value, params in zip(graph.outputs, quantisations, strict=True):
         value.type = replace(value.type, quant=params)

@@ -17,7 +17,8 @@ KERNELS: Kernels = Kernels("control")
 
 
 def _operands(out: Emitter, node: Node) -> list[Value]:
-    return [x if x.producer is None else duplicate(out, x, Value(x.type)) for x in node.inputs]
+    """Constants too: onert mixes up those that both backends read."""
+    return [duplicate(out, x, Value(x.type)) for x in node.inputs]
 
 
 def _twins(values: Sequence[Value]) -> list[Value]:

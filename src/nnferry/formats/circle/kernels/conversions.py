@@ -7,19 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnferry.formats.circle.kernels.movement import copy
+from nnferry.formats.circle.kernels.movement import COMPUTED, copy, sizes_of
 from nnferry.formats.tflite.emitter import Emitter
 from nnferry.formats.tflite.kernels import elementwise as lite
 from nnferry.formats.tflite.kernels.common import Kernels
 from nnferry.ir import (
-    BOOL,
     FLOAT32,
     INT8,
-    INT32,
     INT64,
     UINT8,
-    Builder,
-    Graph,
     Node,
     Quantization,
     TensorType,
@@ -31,7 +27,6 @@ from nnferry.ops.quantization import spread
 KERNELS: Kernels = Kernels("conversions")
 
 BYTES = (INT8, UINT8)
-COMPUTED = (FLOAT32, INT32, INT64, BOOL)
 
 
 def _whole_steps(zero_point: int) -> Quantization:
@@ -60,12 +55,17 @@ def from_bytes(out: Emitter, node: Node) -> None:
 def to_bytes(out: Emitter, node: Node) -> None:
     """Only QUANTIZE writes bytes that other kernels can read. It saturates, and from floats it gives only uint8."""
     x, shift = out.cast(node.inputs[0], INT64), 128 * (node.output.dtype == INT8)
-    raised = out.step("ADD", [x, constant(shift)], x.type) if shift else x
-    wrapped = out.cast(out.step("FLOOR_MOD", [raised, constant(256)], x.type), FLOAT32)
+    raised = out.step("ADD", [x, _filled(out, x, shift)], x.type) if shift else x
+    wrapped = out.cast(out.step("FLOOR_MOD", [raised, _filled(out, x, 256)], x.type), FLOAT32)
     steps = out.step("QUANTIZE", [wrapped], TensorType(UINT8, x.shape, _whole_steps(0)))
     if shift:
         steps = out.step("QUANTIZE", [steps], TensorType(INT8, x.shape, _whole_steps(-shift)))
     copy(out, steps, node.output)
+
+
+def _filled(out: Emitter, x: Value, number: int) -> Value:
+    """The number, in x's shape if that is dynamic: broadcasting goes wrong should x be empty."""
+    return constant(number) if x.type.is_static else out.step("FILL", [sizes_of(out, x), constant(number)], x.type)
 
 
 def is_kept_compressed(node: Node) -> bool:
@@ -75,28 +75,17 @@ def is_kept_compressed(node: Node) -> bool:
 
 @KERNELS.emits("dequantize", when=is_kept_compressed)
 def dequantize(out: Emitter, node: Node) -> None:
-    _widen(out, node.inputs[0], node.attrs["params"], node.output)
+    widen(out, node.inputs[0], node.attrs["params"], node.output)
 
 
-def _widen(out: Emitter, stored: Value, params: Quantization, result: Value) -> Value:
+def widen(out: Emitter, stored: Value, params: Quantization, result: Value) -> Value:
     """DEQUANTIZE applies the first scale to every channel, so scales for each channel are a MUL of their own."""
     if params.axis is None:
         return out.op("DEQUANTIZE", [Value(replace(stored.type, quant=params), stored.name, stored.weights)], [result])
-    y = _widen(out, stored, _whole_steps(0), Value(result.type))
+    y = widen(out, stored, _whole_steps(0), Value(result.type))
     zero_point, scale = (
         constant(spread(params, values, stored.shape), FLOAT32) for values in (params.zero_point, params.scale)
     )
     if params.zero_point.any():
         y = out.step("SUB", [y, zero_point], y.type)
     return out.op("MUL", [y, scale], [result])
-
-
-class CircleEmitter(Emitter):
-    def transposed(self, value: Value, perm: Sequence[int]) -> Value:
-        """Compressed weights are stored in the kernel's order too."""
-        if (node := value.made_by("dequantize")) is None:
-            return super().transposed(value, perm)
-        stored, params = Builder(Graph()).transpose(node.inputs[0], perm=perm), node.attrs["params"]
-        if params.axis is not None:
-            params = replace(params, axis=perm.index(params.axis))
-        return _widen(self, stored, params, Value(stored.type.with_dtype(FLOAT32)))

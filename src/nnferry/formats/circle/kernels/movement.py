@@ -6,35 +6,30 @@ from nnferry.formats.tflite.emitter import Emitter, ints
 from nnferry.formats.tflite.kernels import movement as lite
 from nnferry.formats.tflite.kernels import slicing as lite_slicing
 from nnferry.formats.tflite.kernels.common import Kernels, is_float, of_type
-from nnferry.ir import BOOL, FLOAT32, INT32, INT64, Node, TensorType, Value, constant
+from nnferry.ir import BOOL, FLOAT32, INT32, INT64, Dim, Node, TensorType, Value, dims
 from nnferry.ops.slicing import slice_extent
 
 KERNELS: Kernels = Kernels("movement")
 
 _NUMBERS = (FLOAT32, INT32, INT64)
 _WORDS = (FLOAT32, INT32)
+COMPUTED = (*_NUMBERS, BOOL)
 
 
 def copy(out: Emitter, x: Value, result: Value) -> Value:
     """Give x's elements, of any type, to a result of the same sizes."""
     if result.rank == 0:  # RESHAPE crashes on an empty shape
         return out.op("SQUEEZE", [x], [result])
-    if x.type.is_static:
-        return out.op("RESHAPE", [x, ints(x.shape)], [result])
-    return out.op("RESHAPE", [x, out.step("SHAPE", [x], TensorType(INT32, (x.rank,)), out_type="INT32")], [result])
+    return out.op("RESHAPE", [x, ints(x.shape) if x.type.is_static else sizes_of(out, x)], [result])
+
+
+def sizes_of(out: Emitter, x: Value) -> Value:
+    return out.step("SHAPE", [x], TensorType(INT32, (x.rank,)), out_type="INT32")
 
 
 def duplicate(out: Emitter, x: Value, result: Value) -> Value:
     """A copy in memory of its own, which RESHAPE does not promise."""
-    return out.op("CAST", [x], [result]) if x.dtype in (*_NUMBERS, BOOL) else copy(out, x, result)
-
-
-@KERNELS.emits("identity", when=lambda node: node.output.size == 0 and node.output.type.is_static)
-def nothing(out: Emitter, node: Node) -> None:
-    """An empty constant has no buffer, so onert takes it for a tensor that nothing computes."""
-    zero = constant(0, node.output.dtype if node.output.dtype in _NUMBERS else INT32)
-    empty = out.step("FILL", [ints(node.output.shape), zero], node.output.type.with_dtype(zero.dtype))
-    out.op("CAST", [empty], node.outputs)
+    return out.op("CAST", [x], [result]) if x.dtype in COMPUTED else copy(out, x, result)
 
 
 @KERNELS.emits("identity")
@@ -60,10 +55,14 @@ KERNELS.emits("tile", when=is_float)(lite.tile)
 KERNELS.emits("pad", when=lambda node: is_float(node) and node.attrs["mode"] == "constant")(lite_slicing.pad)
 
 
-@KERNELS.emits("broadcast_to", when=lambda node: node.inputs[0].size == 1 and node.output.dtype in _NUMBERS)
+@KERNELS.emits("broadcast_to", when=lambda node: node.inputs[0].size == 1 and node.output.dtype in COMPUTED)
 def fill(out: Emitter, node: Node) -> None:
     x, sizes = node.inputs
-    out.op("FILL", [out.int32(sizes), x], node.outputs)
+    if x.dtype == BOOL:
+        numbers = out.step("FILL", [out.int32(sizes), out.cast(x, INT32)], node.output.type.with_dtype(INT32))
+        out.op("CAST", [numbers], node.outputs)
+    else:
+        out.op("FILL", [out.int32(sizes), x], node.outputs)
 
 
 @KERNELS.emits("gather", when=of_type(*_WORDS))
@@ -73,9 +72,14 @@ def gather(out: Emitter, node: Node) -> None:
 
 @KERNELS.emits("range", when=lambda node: node.output.dtype == INT32 and node.inputs[2].scalar() == 1)
 def counting(out: Emitter, node: Node) -> None:
-    """RANGE measures the distance to its limit in either direction."""
-    start, limit, step = node.inputs
-    out.op("RANGE", [out.step("MINIMUM", [start, limit], start.type), limit, step], node.outputs)
+    """RANGE measures the distance to its limit in either direction, and fails if there is none."""
+    (start, limit, one), (count,) = node.inputs, node.output.shape
+    if dims.surely_le(1, count):
+        out.op("RANGE", node.inputs, node.outputs)
+        return
+    bounds = out.step("MINIMUM", [start, limit], start.type), out.step("ADD", [limit, one], limit.type)
+    one_more = out.step("RANGE", [*bounds, one], node.output.type.with_shape([count + 1]))
+    out.op("STRIDED_SLICE", [one_more, ints([0]), ints([-1]), ints([1])], node.outputs)
 
 
 def _has_known_extent(node: Node) -> bool:
@@ -87,7 +91,7 @@ def _has_known_extent(node: Node) -> bool:
 @KERNELS.emits("slice", when=_has_known_extent)
 def strided_slice(out: Emitter, node: Node) -> None:
     x, starts, ends = node.inputs
-    bounds = [(0, size, 1) for size in x.shape]
+    bounds: list[tuple[Dim, Dim, int]] = [(0, size, 1) for size in x.shape]
     for axis, start, end, step in zip(
         node.attrs["axes"], starts.elements(), ends.elements(), node.attrs["steps"], strict=True
     ):

@@ -21,7 +21,8 @@ _COMBINE = {"reduce_sum": "add", "reduce_prod": "mul", "reduce_max": "maximum"}
 
 @RULES.on("transpose", "concat", "slice", "split", "gather", "tile", "broadcast_to", "pad")
 def flags_as_numbers(b: Builder, node: Node) -> list[Value] | None:
-    return computed_as(b, node, BOOL, INT32) if node.output.dtype == BOOL else None
+    is_fill = node.op == "broadcast_to" and node.inputs[0].size == 1
+    return computed_as(b, node, BOOL, INT32) if node.output.dtype == BOOL and not is_fill else None
 
 
 @RULES.on("gather_nd", "gather_elements")

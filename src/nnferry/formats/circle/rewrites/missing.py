@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 from nnferry.ir import INT32, INT64, Builder, Node, Value, dims
+from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.control import apply, branch
 from nnferry.ops.movement import reshape_to, stack
 from nnferry.ops.sorting import positions_below, sort
@@ -31,6 +33,23 @@ def on_rows(b: Builder, node: Node) -> Value | None:
         return None
     (rows,) = reapply(b, node, reshape_to(b, x, [dims.product(x.shape[:-1]), x.shape[-1]]), weight, bias)
     return reshape_to(b, rows, [*x.shape[:-1], weight.shape[0]])
+
+
+@RULES.on("add", "sub", "mul")
+def one_broadcast_run(b: Builder, node: Node) -> list[Value] | None:
+    """Where an operand repeats along axes that are not neighbours, a fallback kernel makes infinities finite."""
+    if not node.output.is_float:
+        return None
+    shape = broadcast_shapes(*(x.shape for x in node.inputs))
+    for position, x in enumerate(node.inputs):
+        own = (1,) * (len(shape) - x.rank) + x.shape
+        axes = [axis for axis, size in enumerate(shape) if size != 1]
+        runs = [list(run) for repeats, run in itertools.groupby(axes, lambda axis: own[axis] == 1) if repeats]
+        if len(runs) > 1:
+            operands = list(node.inputs)
+            operands[position] = b.broadcast_to(x, [shape[i] if i in runs[0] else size for i, size in enumerate(own)])
+            return reapply(b, node, *operands)
+    return None
 
 
 @RULES.on("range")
