@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 import nnferry.ops  # noqa: F401  (rules call ops by name)
-from nnferry.ir import Builder, Dim, Graph, Node, Value
+from nnferry.ir import Builder, Dim, Graph, Node, Shape, Value
 
 # Gives values that equal the node's results, built with the builder; or None to leave the node alone.
 Rule = Callable[[Builder, Node], "Value | Sequence[Value] | None"]
@@ -88,13 +88,21 @@ def replace(node: Node, results: Value | Sequence[Value]) -> None:
         assert same and old is not new, f"{node} gives {old.type}, but its replacement gives {new.type}"
         if new.producer is not None:
             if new.shape != old.shape:
-                new.type = new.type.with_shape(map(_better_known, old.shape, new.shape))
+                _keep_sizes(new, tuple(map(_better_known, old.shape, new.shape)))
             new.name = new.name or old.name
             _name_rearranged(new)
             new.tracked = old.tracked if new.tracked is None else new.tracked
         old.replace_uses_with(new)
     assert node.graph is not None
     node.graph.remove_if_unused(node)
+
+
+def _keep_sizes(value: Value, shape: Shape) -> None:
+    """Give the shape to the value and to what it merely transposes, so that a size outlives a move that cancels."""
+    value.type = value.type.with_shape(shape)
+    if (node := value.made_by("transpose")) and (source := node.inputs[0]).producer and len(source.uses) == 1:
+        perm = node.attrs["perm"]
+        _keep_sizes(source, tuple(shape[perm.index(axis)] for axis in range(len(perm))))
 
 
 def _name_rearranged(value: Value) -> None:

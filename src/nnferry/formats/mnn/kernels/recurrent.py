@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nnferry.formats.mnn.emitter import TARGET, Emitter
-from nnferry.ir import Builder, Node, TensorType, Value, op
+from nnferry.ir import Builder, Dim, Node, TensorType, Value, op
 from nnferry.ops.recurrent import SIGMOID, TANH
 from nnferry.ops.slicing import flip
 
@@ -15,8 +15,8 @@ def _is_ordinary(node: Node, activations: tuple[object, ...], *absent: Value | N
     return bool(plain and weight.type.is_static and recurrence.type.is_static and x.shape[0] not in (0, 1))
 
 
-def _state(b: Builder, state: Value | None, like: Value) -> Value:
-    return b.unsqueeze(state or b.broadcast_to(b.value(0, like.dtype), like.shape), axes=[0])
+def _state(b: Builder, state: Value | None, shape: list[Dim], like: Value) -> Value:
+    return b.unsqueeze(state or b.broadcast_to(b.value(0, like.dtype), shape), axes=[0])
 
 
 def _in_order(b: Builder, node: Node, sequence: Value) -> Value:
@@ -43,7 +43,7 @@ def lstm(b: Builder, node: Node) -> list[Value] | None:
     parameters = [
         b.unsqueeze(value, axes=[0]) for value in (weight, recurrence, bias or b.value([0] * 4 * size, x.dtype))
     ]
-    states = [_state(b, state, node.outputs[1]) for state in (hidden, cell)] if hidden or cell else []
+    states = [_state(b, state, [x.shape[1], size], x) for state in (hidden, cell)] if hidden or cell else []
     operands = _in_order(b, node, x), *parameters, *states
     return _results(b, node, *b.emit("mnn.recurrent", *operands, kind="LSTM", hidden=size, linear_before_reset=False))
 

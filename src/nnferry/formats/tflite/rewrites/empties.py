@@ -71,5 +71,6 @@ def copy_outputs_that_may_be_empty(graph: Graph) -> None:
     for position, value in enumerate(graph.outputs):
         if value.producer is not None and value.producer.op != "identity":
             depends_on_data = any(dims.symbols_in(size) - given for size in value.shape)
-            if depends_on_data or _is_empty(value):
+            is_chosen = bool(value.producer.subgraphs) and not value.type.is_static
+            if depends_on_data or is_chosen or _is_empty(value):
                 graph.sink.set_input(position, Builder(graph, source=value.producer.source).identity(value))
