@@ -154,3 +154,15 @@ def test_unnamed_data_goes_by_position_and_takes_the_input_type(read, tmp_path):
     np.save(tmp_path / "x.npy", np.arange(3.0))
     feeds = given_feeds(read(m), tmp_path / "x.npy")
     assert feeds["x"].dtype == np.float32 and feeds["x"].tolist() == [0, 1, 2]
+
+
+def test_a_decoders_mask_covers_its_cache_and_its_new_tokens(samples):
+    m = Onnx()
+    x, past = m.input("x", noise(1, 2, 3, 4), ["N", 2, "L", 4]), m.input("past", noise(1, 2, 5, 4), ["N", 2, "P", 4])
+    present = m.Concat(past, x, axis=2)
+    positions = m.Range(0, m.Gather(m.Shape(present), 2), 1)
+    m.output(present, m.Gather(m.input("mask", np.ones((1, 8), np.int64), ["N", "T"]), positions, axis=1))
+    found = samples(m)
+    assert len(found) == 2
+    for sample in found:
+        assert sample.feeds["mask"].shape[1] == sample.feeds["x"].shape[2] + sample.feeds["past"].shape[2]

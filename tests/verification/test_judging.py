@@ -97,3 +97,11 @@ def test_the_tolerance_widens_only_for_a_known_cause():
 def test_saturation(op, numbers, saturated):
     graph = build_graph(lambda b, x: b.reshape(b.emit(op, x)[0], [3]), {"x": noise(1, 3)})
     assert compare.is_saturated(np.float32(numbers), graph.outputs[0]) is saturated
+
+
+def test_a_failure_says_when_the_source_itself_is_unstable():
+    want = noise(100)
+    got, nudged = -want, want + 0.2 * noise(100, seed=1)
+    verdict = judge.excuse_rounding(check(got, want), value_of(want), got, want, [nudged])
+    assert verdict.passed is False
+    assert "rounding alone moves the source's own" in verdict.remark

@@ -70,8 +70,8 @@ class SizeSearch:
 
     def _fitting(self) -> Iterator[Sizes]:
         preferred = self._fixed | self._preferred
-        if self._fits(preferred):
-            yield preferred
+        masks = _masks_over_caches(self._graph, preferred)
+        yield from filter(self._fits, [preferred | masks | self._fixed, preferred] if masks else [preferred])
         yield from self._one_by_one(self._fixed, sorted(self._roles, key=lambda size: self._roles[size] is not _BATCH))
         # A flattened feature map takes only one area, which is usually a square.
         batches = {size: preferred[size] for size, role in self._roles.items() if role is _BATCH}
@@ -118,6 +118,20 @@ class SizeSearch:
         is_empty = any(0 in value.shape for value in [*windowed, *copy.outputs])
         copy.discard()
         return not is_empty
+
+
+def _masks_over_caches(graph: Graph, sizes: Sizes) -> Sizes:
+    """A decoder's mask covers the cached tokens and the new ones, which its declared size does not say."""
+    declared = [size for value in graph.inputs for size in value.shape]
+    ends = [value.shape[-1] for value in graph.inputs if value.rank > 1 and "mask" in (value.name or "").lower()]
+    masks = {size for size in ends if isinstance(size, Sym) and declared.count(size) == ends.count(size)}
+    for value in graph.inputs if masks else ():
+        for node, position in value.uses:
+            if node.op == "concat" and position == 0 and value.is_float:
+                total = node.output.shape[node.attrs["axis"]]
+                if dims.symbols_in(total) <= sizes.keys() - masks:
+                    return dict.fromkeys(masks, dims.substitute(total, sizes.__getitem__))
+    return {}
 
 
 def _role(size: Sym, axis: int, rank: int) -> _Role:
