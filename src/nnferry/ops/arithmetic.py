@@ -118,6 +118,12 @@ def _(b: Builder, x: Value, y: Value) -> Value:
     return b.where(b.less(x, 0), b.neg(size), size)
 
 
+def mod_by_fmod(b: Builder, x: Value, y: Value) -> Value:
+    """The other way round, for a runtime whose fmod is the exact one."""
+    rest = b.fmod(x, y)
+    return b.where(b.less(b.mul(b.sign(rest), b.sign(y)), 0), b.add(rest, y), rest)
+
+
 @power.expansion
 def _(b: Builder, x: Value, y: Value) -> Value | None:
     """Integers, by repeated squaring. Any exponent past these bits overflows unless the base is -1, 0 or 1."""

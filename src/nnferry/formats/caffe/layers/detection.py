@@ -11,31 +11,12 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.caffe.layers.table import reads
 from nnferry.ir import FLOAT32, INT64, Builder, Operand, Value, require
 from nnferry.ops.movement import move_axis, reshape_to, stack
+from nnferry.ops.prior_boxes import prior_sizes
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.sorting import sort
 from nnferry.wire.proto_schema import Message
 
 _UNCHOSEN = float(np.finfo(np.float32).min)
-
-
-def _prior_sizes(
-    min_size: Sequence[float], max_size: Sequence[float], aspect_ratio: Sequence[float], flip: bool
-) -> list[tuple[float, float]]:
-    """The widths and heights of the boxes at each place, in Caffe's order."""
-    require(min_size and len(max_size) in (0, len(min_size)), "it needs min_size, and no max_size or one for each")
-    require(
-        all(number > 0 for number in (*min_size, *max_size, *aspect_ratio)), "its sizes and ratios must be positive"
-    )
-    ratios = [1.0]
-    for ratio in aspect_ratio:
-        if all(abs(ratio - known) >= 1e-6 for known in ratios):
-            ratios += [ratio, 1 / ratio] if flip else [ratio]
-    sizes = []
-    for index, side in enumerate(min_size):
-        squares = [side, math.sqrt(side * max_size[index])] if max_size else [side]
-        sizes += [(square, square) for square in squares]
-        sizes += [(side * math.sqrt(ratio), side / math.sqrt(ratio)) for ratio in ratios[1:]]
-    return sizes
 
 
 @reads("PriorBox", param="prior_box_param")
@@ -67,7 +48,7 @@ def prior_box(
     columns, rows = (b.cast(b.range(0, count, 1), dtype=FLOAT32) for count in (width, height))
     places = stack(b, [b.broadcast_to(line, [height, width]) for line in (columns, b.unsqueeze(rows, axes=[1]))], 2)
     centres = reshape_to(b, b.mul(b.add(places, offset), spacing), [height * width, 1, 1, 2])
-    halves = np.array(_prior_sizes(min_size, max_size, aspect_ratio, flip), FLOAT32)[:, None] / 2
+    halves = np.array(prior_sizes(min_size, max_size, aspect_ratio, flip), FLOAT32)[:, None] / 2
     corners = b.reshape(b.div(b.add(centres, np.concatenate([-halves, halves], 1)), extent), [-1, 4])
     corners = b.clip(corners, low=0.0, high=1.0) if clip else corners
     variances = b.broadcast_to(list(variance) or [0.1], list(corners.shape))

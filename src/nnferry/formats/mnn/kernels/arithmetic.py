@@ -6,6 +6,7 @@ from nnferry.formats.mnn.emitter import TARGET, Emitter, Tensor
 from nnferry.formats.mnn.kernels.lanes import emit_elementwise, is_scalar
 from nnferry.ir import Builder, Node, Value
 from nnferry.ir.op import ACTIVATION
+from nnferry.ops.arithmetic import mod_by_fmod
 
 _ARITHMETIC = {
     "add": "ADD", "sub": "SUB", "mul": "MUL", "div": "REALDIV", "pow": "POW", "atan2": "ATAN2", "fmod": "MOD",
@@ -43,11 +44,7 @@ def extreme(out: Emitter, node: Node) -> None:
 @TARGET.rewrites("mod")
 def float_mod(b: Builder, node: Node) -> Value | None:
     """FLOORMOD multiplies a rounded quotient back, and loses the remainder of a large dividend."""
-    x, y = node.inputs
-    if not x.is_float:
-        return None
-    rest = b.fmod(x, y)
-    return b.where(b.less(b.mul(b.sign(rest), b.sign(y)), 0), b.add(rest, y), rest)
+    return mod_by_fmod(b, *node.inputs) if node.output.is_float else None
 
 
 @TARGET.rewrites("equal")

@@ -23,6 +23,7 @@ from nnferry.formats.onnx.writing.target import (
     types,
 )
 from nnferry.ir import Builder, Node, Value
+from nnferry.ops.arithmetic import mod_by_fmod
 from nnferry.ops.movement import with_rank
 
 # The operators whose names are the IR's own in capitals.
@@ -90,11 +91,7 @@ def fmod(out: Emitter, node: Node) -> None:
 @TARGET.rewrites("mod")
 def float_mod(b: Builder, node: Node) -> Value | None:
     """ONNX's remainder of floats always takes the dividend's sign."""
-    x, y = node.inputs
-    if not x.is_float:
-        return None
-    rest = b.fmod(x, y)
-    return b.where(b.less(b.mul(b.sign(rest), b.sign(y)), 0), b.add(rest, y), rest)
+    return mod_by_fmod(b, *node.inputs) if node.output.is_float else None
 
 
 @TARGET.rewrites("div")
