@@ -112,7 +112,7 @@ def test_inputs_that_onert_cannot_bind_are_refused(x, message):
 
 
 def test_random_numbers_are_refused():
-    with pytest.raises(UnsupportedError, match="Circle has no exact form"):
+    with pytest.raises(UnsupportedError, match="random numbers"):
         Written(lambda b, x: b.add(x, b.random_uniform([2])), {"x": noise(2)})
 
 

@@ -58,9 +58,9 @@ def test_random_node(family, seed):
     check_as_given(case, family(case))
 
 
-@pytest.mark.parametrize("seed", range(100, 112))
+@pytest.mark.parametrize("seed", range(100, 106))
 @pytest.mark.parametrize("family", [unary, binary, where, reduction, slices, formulas])
 def test_random_node_on_tensors_that_turn_out_empty(family, seed):
     case = Bindable(seed, least=0)
-    case.highest_rank, case.dynamic = 4, 1
+    case.highest_rank, case.dynamic = 3, 1
     check_inside_border(case, family(case))

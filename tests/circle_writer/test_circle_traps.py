@@ -147,3 +147,19 @@ def test_constants_that_a_loop_and_its_neighbours_share_stay_apart():
         return [*loop(b, True, [first, second], body), b.mul(b.add(x, first), second)]
 
     check(build, {"x": np.int32([5])})
+
+
+def test_weights_that_change_between_runs():
+    def build(b, x, kernel, matrix, bias):
+        return [b.conv(x, kernel, **WINDOW), b.linear(x, matrix, bias)]
+
+    shapes = {"x": (1, 4, 8, 8), "kernel": (2, 4, 3, 3), "matrix": (5, 8), "bias": (5,)}
+    check(build, [{name: noise(*shape, seed=seed) for name, shape in shapes.items()} for seed in range(3)])
+
+
+def test_suppression_that_leaves_no_box():
+    def build(b, boxes, scores):
+        chosen = b.nms(boxes, scores, 3, 0.5, 0.0)
+        return [chosen, b.mul(b.gather(boxes, b.gather(chosen, 2, axis=1), axis=1), 300.0)]
+
+    check(build, [{"boxes": noise(1, 9, 4), "scores": noise(1, 2, 9) + shift} for shift in (0, -9, 1)])

@@ -102,5 +102,5 @@ def strided_slice(out: Emitter, node: Node) -> None:
     out.op("STRIDED_SLICE", [x, *map(ints, zip(*bounds, strict=True))], node.outputs)
 
 
-KERNELS.emits("slice", when=lambda node: is_float(node) and lite_slicing._block(node))(lite_slicing.block_slice)
+KERNELS.emits("slice", when=lambda node: is_float(node) and lite_slicing.as_block(node))(lite_slicing.block_slice)
 KERNELS.emits("split", when=lambda node: is_float(node) and len(set(node.attrs["sizes"])) == 1)(lite_slicing.split)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 
+from nnferry.errors import UnsupportedError
 from nnferry.ir import INT32, INT64, Builder, Node, Value, dims
 from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.control import apply, branch
@@ -43,8 +44,8 @@ def one_broadcast_run(b: Builder, node: Node) -> list[Value] | None:
     shape = broadcast_shapes(*(x.shape for x in node.inputs))
     for position, x in enumerate(node.inputs):
         own = (1,) * (len(shape) - x.rank) + x.shape
-        axes = [axis for axis, size in enumerate(shape) if size != 1]
-        runs = [list(run) for repeats, run in itertools.groupby(axes, lambda axis: own[axis] == 1) if repeats]
+        repeated = {axis: own[axis] == 1 for axis, size in enumerate(shape) if size != 1}
+        runs = [list(run) for repeats, run in itertools.groupby(repeated, repeated.get) if repeats]
         if len(runs) > 1:
             operands = list(node.inputs)
             operands[position] = b.broadcast_to(x, [shape[i] if i in runs[0] else size for i, size in enumerate(own)])
@@ -78,6 +79,11 @@ def by_sorting(b: Builder, node: Node) -> Value:
     coordinates = [b.mod(b.floor_div(order, stride), size) for stride, size in zip(strides, x.shape, strict=True)]
     found = positions_below(b, b.squeeze(b.reduce_sum(flags, axes=[0]), axes=[0]))
     return b.cast(b.gather(stack(b, coordinates, 1), found, axis=0), dtype=INT64)
+
+
+@RULES.on("random_uniform", "random_normal")
+def no_random_numbers(b: Builder, node: Node) -> None:
+    raise UnsupportedError("random numbers, which onert cannot draw")
 
 
 @RULES.on("atan")

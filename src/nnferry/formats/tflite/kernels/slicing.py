@@ -27,7 +27,7 @@ def _bounds(node: Node) -> list[tuple[int, int, int]]:
     return bounds
 
 
-def _block(node: Node) -> list[tuple[int, int]] | None:
+def as_block(node: Node) -> list[tuple[int, int]] | None:
     """Each axis's offset and size, -1 for all of a dynamic one, if the slice is such a block."""
     if not has_constant_bounds(node):
         return None
@@ -43,9 +43,9 @@ def _block(node: Node) -> list[tuple[int, int]] | None:
     return block
 
 
-@KERNELS.emits("slice", when=_block)
+@KERNELS.emits("slice", when=as_block)
 def block_slice(out: Emitter, node: Node) -> None:
-    offsets, sizes = zip(*_block(node) or (), strict=True)
+    offsets, sizes = zip(*as_block(node) or (), strict=True)
     out.op("SLICE", [node.inputs[0], ints(offsets), ints(sizes)], node.outputs)
 
 
