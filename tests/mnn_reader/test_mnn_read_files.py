@@ -106,3 +106,11 @@ def test_an_unknown_rank_asks_for_a_shape(tmp_path):
     with pytest.raises(nnferry.Error, match="--input data:"):
         read(path)
     assert read(path, inputs={"data": (1, 3, 9, 9)}).outputs[0].shape == (1, 4, 5, 5)
+
+
+def test_a_packed_output_is_channels_first_beside_a_channels_last_input(tmp_path):
+    net = Net()
+    path = net.save(tmp_path, net.op("ReLU", net.convert(net.input(noise(1, 5, 6, 3), "NHWC")), Relu={}))
+    report = nnferry.convert(path, tmp_path / "out.onnx", verify=True)
+    assert report.outputs[0].shape == (1, 3, 5, 6)
+    assert "channels-first" in report.targets[0].notes[0]

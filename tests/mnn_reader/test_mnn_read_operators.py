@@ -270,3 +270,9 @@ def test_detection_output(tmp_path, threshold):
     assert (found == 6) == (threshold == 0.2)
     assert found > 0
     assert_close(got[:, :, :found], wanted[:, :, :found])
+
+
+@pytest.mark.parametrize("count", [2, 4])
+def test_unique(tmp_path, count):
+    net = Net()
+    net.check(tmp_path, *net.op("Unique", net.input([4, 1, 1, 7, 4, 2]), count=count))

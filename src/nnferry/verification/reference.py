@@ -54,7 +54,14 @@ class SourceRuntime:
         inputs, options = tuple(value.name or "" for value in graph.inputs), source.options
         outputs = tuple(graph.output_names)
         self._request = Request(
-            source.format, source.path, inputs, outputs, options.weights, options.signature, plain_kernels=True
+            source.format,
+            source.path,
+            inputs,
+            outputs,
+            options.weights,
+            options.signature,
+            plain_kernels=True,
+            is_source=True,
         )
         self._child = child
 

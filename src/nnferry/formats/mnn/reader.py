@@ -10,7 +10,7 @@ import nnferry.ops  # noqa: F401
 from nnferry.errors import Error, InvalidModelError
 from nnferry.formats.mnn.reading.interface import Interface
 from nnferry.formats.mnn.reading.items import Tagged, as_value
-from nnferry.formats.mnn.reading.model import Model
+from nnferry.formats.mnn.reading.model import NHWC, PACKED, Model
 from nnferry.formats.mnn.reading.registry import OPERATORS
 from nnferry.formats.mnn.reading.walk import RefusedStepsError, Scope
 from nnferry.ir import Builder, Graph
@@ -86,6 +86,12 @@ def _build(model: Model, interface: Interface, options: ReadOptions, *, open_bat
 
     for name, result in zip(interface.outputs, results, strict=True):
         graph.add_output(as_value(result.item, f"output {name}"), name)
+        if (
+            result.layout == PACKED
+            and graph.outputs[-1].rank > 2
+            and any(layout == NHWC for _, layout in given.values())
+        ):
+            graph.note(f"output {name} is NC4HW4 in the source, so it is channels-first, though an input is NHWC")
     for node in reversed(graph):
         graph.remove_if_unused(node)
     return graph

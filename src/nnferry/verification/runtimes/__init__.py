@@ -31,6 +31,7 @@ class Request:
     weights: Path | None = None
     signature: str | None = None
     plain_kernels: bool = False  # do without the runtime's fast kernels that round coarsely
+    is_source: bool = False  # its outputs must come out as our reader sees them
 
 
 @dataclass(frozen=True)

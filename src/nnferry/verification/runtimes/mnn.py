@@ -46,7 +46,8 @@ class _Module:
         self._outputs = list(request.outputs or info["outputNames"])
         self._declared = dict(zip(info["inputNames"], info["inputs"], strict=True))
         channels_last = any(slot.data_format == expr.NHWC for slot in self._declared.values())
-        self._unpacked = expr.NHWC if channels_last else expr.NCHW
+        # A packed output stands for the layout of the model that was converted, but is read as NCHW.
+        self._unpacked = expr.NHWC if channels_last and not request.is_source else expr.NCHW
 
     def __call__(self, feeds: Mapping[str, Array]) -> Tensors:
         results = self._net.forward([self._variable(name, feeds[name]) for name in self._inputs])

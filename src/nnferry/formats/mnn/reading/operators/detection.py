@@ -13,6 +13,7 @@ from nnferry.formats.mnn.reading.registry import channels_first, channels_last, 
 from nnferry.ir import FLOAT32, Builder, Value, constant, require
 from nnferry.ops.interpolation import sample
 from nnferry.ops.movement import along_axis, reshape_to, stack
+from nnferry.ops.prior_boxes import prior_sizes
 from nnferry.ops.slicing import slice_axis
 
 _MOST_PRIORS = 2**24
@@ -180,25 +181,10 @@ def prior_box(
     require(features.rank == image.rank == 4 and len(variances) >= 4, "it needs two images and four variances")
     height, width, *seen = (static_size(size, "image size") for size in (*features.shape[2:], *image.shape[2:]))
     extent = np.array([image_width if image_width > 0 else seen[1], image_height if image_height > 0 else seen[0]])
-    halves = np.array(_prior_sizes(min_sizes, max_sizes, aspect_ratios, flip)) / 2
+    halves = np.array(prior_sizes(min_sizes, max_sizes, aspect_ratios, flip)) / 2
     require(0 < height * width * len(halves) <= _MOST_PRIORS and extent.min() > 0, "it has no boxes, or too many")
     steps = np.where(np.array([step_width, step_height]) > 0, [step_width, step_height], extent / [width, height])
     centres = (np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1).reshape(-1, 1, 2) + offset) * steps
     corners = np.concatenate([(centres - halves) / extent, (centres + halves) / extent], -1).reshape(-1, 4)
     rows = [corners.clip(0, 1) if clip else corners, np.broadcast_to(variances[:4], corners.shape)]
     return constant(np.stack(rows).reshape(1, 2, -1, 1), FLOAT32)
-
-
-def _prior_sizes(smallest: Floats, largest: Floats, given: Floats, flip: bool) -> list[tuple[float, float]]:
-    is_sound = all(0 < number < 1e9 for number in (*smallest, *largest, *given)) and len(smallest) + len(given) < 256
-    require(is_sound and len(largest) in (0, len(smallest)), "its sizes and ratios do not fit together")
-    ratios = [1.0]
-    for ratio in given:
-        if all(abs(ratio - known) >= 1e-6 for known in ratios):
-            ratios += [ratio, 1 / ratio] if flip else [ratio]
-    sizes = []
-    for index, size in enumerate(smallest):
-        squares = [size, math.sqrt(size * largest[index])] if largest else [size]
-        sizes += [(side, side) for side in squares]
-        sizes += [(size * math.sqrt(ratio), size / math.sqrt(ratio)) for ratio in ratios[1:]]
-    return sizes

@@ -94,10 +94,12 @@ def where(b: Builder, x: Value) -> Value:
 
 @reads("Unique")
 def unique(b: Builder, x: Value, *, node: Site) -> list[Value]:
-    if node.output_count > 2:
-        raise UnsupportedError("more than two results")
-    values, _, members, _ = sorting.unique(b, x, ascending=False)
-    return [values, as_int32(b, members)]
+    """Always sorted, with TensorFlow's two results or ONNX's four."""
+    values, firsts, members, counts = sorting.unique(b, x)
+    return [
+        values,
+        *(as_int32(b, part) for part in ([members] if node.output_count <= 2 else [firsts, members, counts])),
+    ]
 
 
 @reads("SetDiff1D")

@@ -90,6 +90,8 @@ def convolution_int8(
     image, quan = as_image(b, x), symmetric_quan
     window = Window(common, is_depthwise=node.step.kind != "ConvInt8", channels=image.shape[1])
     if quan.weight is not None and quan.bias is not None and quan.scale is not None:
+        if quan_parameter is not None and quan_parameter.scaleIn != quan_parameter.scaleOut:
+            raise UnsupportedError("an integer bias beside scales for its input and output")
         weights, offsets = _with_integer_bias(b, window, quan)
     else:
         require(quan_parameter and quan_parameter.scaleOut > 0, "it has no scales")
