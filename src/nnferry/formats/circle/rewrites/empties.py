@@ -23,6 +23,7 @@ _TAKE_EMPTY = {
     "shape", "reshape", "squeeze", "unsqueeze", "cast", "identity", "concat", "gather", "range", "broadcast_to",
     *CONTROL_FLOW,
 }  # fmt: skip
+_TRIAL_SIZES = (1, 2, 3, 2**16)  # x[1:] is empty at the smallest size, and x[-2:1] at large ones
 _CHOOSE_SIZES = ("range", "gather", "slice", "tile", "broadcast_to", *CONTROL_FLOW)
 
 
@@ -53,7 +54,11 @@ def _guard_graph(graph: Graph, given: set[Sym], doubtful: set[Dim]) -> None:
 def _can_be_zero(size: Dim, given: set[Sym]) -> bool:
     if isinstance(size, int) or dims.surely_le(1, size):
         return False
-    return not dims.symbols_in(size) <= given or dims.substitute(size, lambda symbol: 1) <= 0
+    return not dims.symbols_in(size) <= given or any(_at(size, trial) <= 0 for trial in _TRIAL_SIZES)
+
+
+def _at(size: Dim, trial: int) -> int:
+    return dims.substitute(size, lambda symbol: trial)
 
 
 def _guard(b: Builder, node: Node, at_risk: list[Dim]) -> None:

@@ -15,6 +15,8 @@ from nnferry.passes.rewrite import Rules, reapply
 
 RULES = Rules()
 
+_LONGEST_STEP = 2**30
+
 
 @RULES.on("while")
 def entered_at_least_once(b: Builder, node: Node) -> list[Value] | None:
@@ -51,6 +53,13 @@ def one_broadcast_run(b: Builder, node: Node) -> list[Value] | None:
             operands[position] = b.broadcast_to(x, [shape[i] if i in runs[0] else size for i, size in enumerate(own)])
             return reapply(b, node, *operands)
     return None
+
+
+@RULES.on("slice")
+def shorter_steps(b: Builder, node: Node) -> list[Value] | None:
+    """A longer step takes the same single element, and would overflow the arithmetic on positions."""
+    steps = tuple(max(-_LONGEST_STEP, min(step, _LONGEST_STEP)) for step in node.attrs["steps"])
+    return None if steps == node.attrs["steps"] else reapply(b, node, steps=steps)
 
 
 @RULES.on("range")
