@@ -129,7 +129,7 @@ def test_our_own_compressed_files_read_back(tmp_path, mode):
     assert_close(evaluate(read(target), net.feeds), run_file(target, net.feeds), 0.02 if mode == "int8" else 1e-3)
 
 
-@pytest.mark.parametrize("form", ["integer bias", "float bias", "sum"])
+@pytest.mark.parametrize("form", ["integer bias", "float bias"])
 def test_other_int8_operators(tmp_path, form):
     net, zeros = Net(), {"zeroPoint": 9, "outputZeroPoint": -20}
     table = {"tensorScale": [30.0], "zeroPoint": 9}
@@ -138,7 +138,7 @@ def test_other_int8_operators(tmp_path, form):
     if form == "integer bias":
         quan = {"weight": (noise(COUNT) * 30).astype(np.int8), "bias": [900, -700, 0, 3000], "scale": [0.004] * 4}
         y = net.op("ConvInt8", x, Convolution2D={"common": window, "symmetricQuan": quan | zeros})
-    elif form == "float bias":
+    else:
         quan = {"type": 1, "buffer": _packed(range(-128, 128), 8), "alpha": [0.002] * 4, "quantScale": 1}
         quan |= {"scaleIn": 0.03, "scaleOut": 0.04}
         y = net.op(
@@ -146,12 +146,6 @@ def test_other_int8_operators(tmp_path, form):
         )
         net.describe(x, quantInfo={"scale": 0.03, "zero": 9, "type": "DT_INT8"})  # the runtime needs them repeated
         net.describe(y, quantInfo={"scale": 0.04, "zero": -20, "type": "DT_INT8"})
-    else:
-        scales = {
-            name: {"tensorScale": [scale] * 8}
-            for name, scale in (("inputQuan0", 0.2), ("inputQuan1", 0.3), ("outputQuan", 1.5))
-        }
-        y = net.op("EltwiseInt8", x, x, EltwiseInt8={"type": "SUM", **scales})
     net.check(tmp_path, net.op("Int8ToFloat", y, QuantizedFloatParam={"tensorScale": [0.1]}), tolerance=0.02)
 
 
@@ -161,4 +155,14 @@ def test_pooling_explicit_int8(tmp_path):
     x = net.op("FloatToInt8", net.input(IMAGE, "NC4HW4"), QuantizedFloatParam={"tensorScale": [30.0]})
     y = net.op("Pooling", x, Pool={"kernelX": 2, "kernelY": 2, "strideX": 2, "strideY": 2})
     wanted = np.rint(IMAGE * 30).reshape(1, 8, 3, 2, 3, 2).max((3, 5)).astype(np.int8)
+    assert_close(evaluate(read(net.save(tmp_path, y)), net.feeds)[y], wanted)
+
+
+def test_sum_of_explicit_int8(tmp_path):
+    """Against NumPy, because the published runtime cannot run this operator."""
+    net, factors = Net(), {"inputQuan0": 0.25, "inputQuan1": 0.5, "outputQuan": 1.5}
+    x = net.op("FloatToInt8", net.input(IMAGE, "NC4HW4"), QuantizedFloatParam={"tensorScale": [30.0]})
+    scales = {name: {"tensorScale": [factor] * 8} for name, factor in factors.items()}
+    y = net.op("EltwiseInt8", x, x, EltwiseInt8={"type": "SUM", **scales})
+    wanted = np.rint(np.rint(IMAGE * 30) * 0.75 * 1.5).astype(np.int8)
     assert_close(evaluate(read(net.save(tmp_path, y)), net.feeds)[y], wanted)
