@@ -120,7 +120,7 @@ def test_on_the_runtimes(family, seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("step", [steps.without_dilations, steps.without_groups, steps.without_pads, steps.as_matmul])
+@pytest.mark.parametrize("step", [steps.without_dilations, steps.without_groups, steps.without_pads])
 @pytest.mark.parametrize("family", [conv, conv_transpose])
 def test_each_step_is_exact_alone(family, step, seed):
     check_rewritten(

@@ -18,7 +18,6 @@ import numpy as np
 
 from nnferry.ir import Builder, Dim, Node, Value, dims
 from nnferry.ops.movement import along_axis, reshape_to
-from nnferry.ops.patches import extract_patches
 from nnferry.ops.slicing import flip
 from nnferry.ops.windows import (
     Pads,
@@ -224,16 +223,6 @@ def _by_stuffing(b: Builder, conv: Conv) -> Value:
     if min(pads) < 0:
         x, pads = _trim(b, x, [-amount for amount in pads]), (0,) * len(pads)
     return conv.apply(b, op="conv", x=x, weight=weight, strides=(1,) * count, pads=pads)
-
-
-def as_matmul(b: Builder, conv: Conv) -> Value:
-    """Any convolution as a matrix product over its patches, for kernels that cannot take run-time weights."""
-    if conv.is_transposed:
-        return transposed_as_conv(b, conv)
-    patches = extract_patches(
-        b, conv.x, kernel=conv.kernel, strides=conv.strides, dilations=conv.dilations, pads=conv.pads
-    )
-    return contract_patches(b, patches, conv.weight, conv.bias, conv.groups)
 
 
 def contract_patches(b: Builder, patches: Value, weight: Value, bias: Value | None, groups: int) -> Value:
