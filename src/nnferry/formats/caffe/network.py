@@ -65,12 +65,13 @@ class Network:
         return list(dict.fromkeys([*self.inputs, *(top for layer in self.layers for top in layer.message.top)]))
 
     def outputs(self) -> list[str]:
-        """The blobs that no layer reads, by name, as Caffe lists them."""
-        unread: set[str] = set()
+        """The blobs that no layer reads, in the prototxt's order."""
+        unread: dict[str, None] = {}
         for layer in self.layers:
-            unread.difference_update(layer.message.bottom)
-            unread.update(layer.message.top)
-        return sorted(unread)
+            for bottom in layer.message.bottom:
+                unread.pop(bottom, None)
+            unread.update(dict.fromkeys(layer.message.top))
+        return list(unread)
 
     def between(self, given: Collection[str], outputs: Sequence[str]) -> tuple[list[Layer], list[str]]:
         """The layers that compute the outputs, and the inputs that they need.
