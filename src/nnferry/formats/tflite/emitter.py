@@ -19,6 +19,7 @@ class Operator:
     inputs: Sequence[Value | None]
     outputs: Sequence[Value]
     options: dict[str, Any]  # a Subgraph stands for its index
+    is_pinned: bool = False  # it stays even if nothing reads its result
 
 
 @dataclass(eq=False)
@@ -104,7 +105,7 @@ def needed_operators(operators: list[Operator], outputs: Sequence[Value]) -> lis
     wanted: set[Value | None] = set(outputs)
     kept = []
     for operator in reversed(operators):
-        if not wanted.isdisjoint(operator.outputs):
+        if operator.is_pinned or not wanted.isdisjoint(operator.outputs):
             wanted.update(operator.inputs)
             kept.append(operator)
     return kept[::-1]

@@ -19,8 +19,8 @@ def _subgraph(out: Emitter, graph: Graph, prepared_late: bool) -> Subgraph:
     subgraph = out.subgraph(graph)
     if prepared_late:
         size, unused = Value(TensorType(INT32, (1,))), Value(TensorType(INT32, (dims.fresh(),)))
-        gate = [Operator("CAST", [constant([True])], [size], {}), Operator("FILL", [size, ints(0)], [unused], {})]
-        subgraph.operators[:0] = gate
+        gate = Operator("FILL", [size, ints(0)], [unused], {}, is_pinned=True)
+        subgraph.operators[:0] = [Operator("CAST", [constant([True])], [size], {}), gate]
     return subgraph
 
 
