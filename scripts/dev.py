@@ -74,7 +74,7 @@ def example() -> None:
 def test() -> None:
     install("dev")
     install_browser()
-    run(PYTHON, "-m", "pytest", *sys.argv[2:])
+    run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *sys.argv[2:])
 
 
 def lint() -> None:
