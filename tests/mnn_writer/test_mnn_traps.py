@@ -165,3 +165,8 @@ def test_a_squeezed_tensor_that_shrinks_to_one_element():
 def test_too_many_axes_are_refused(tmp_path):
     with pytest.raises(UnsupportedError, match="more than 9 axes"):
         write(tmp_path / "model.mnn", lambda b, x: b.relu(x), {"x": noise(*[2] * 10)})
+
+
+@pytest.mark.parametrize(("rows", "end", "step"), [(3, 4, 3), (4, 4, 2)])
+def test_a_stride_over_leading_padding_keeps_every_row(rows, end, step):
+    check(lambda b, x: b.slice(b.pad(x, [0, 1, 0, 0, 0, 0]), [0], [end], axes=[1], steps=[step]), noise(1, rows, 30))

@@ -1,4 +1,4 @@
-"""Keeps the runtime from mistaking a transpose for a change of layout.
+"""Keeps the runtime from fusing moves wrongly, above all from mistaking a transpose for a change of layout.
 
 The runtime fuses a chain of moves into one strided copy. If that copy packs or unpacks, and swaps two blocks of axes
 whose sizes are the packed tensor's channels and area, it is run as a conversion from or to channels-last, whichever
@@ -12,7 +12,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from nnferry.ir import Dim, Shape, dims
+from nnferry.ir import Dim, Shape, Value, dims
 
 FUSED_MOVES = ("reshape", "squeeze", "unsqueeze", "transpose", "slice", "split", "concat", "pad", "tile", "gather",
                "broadcast_to", "identity", "cast")  # fmt: skip
@@ -42,6 +42,20 @@ class Trail:
     def can_pack(self, shape: Shape) -> bool:
         mistaken = (_may_be_mistaken(transpose, shape, packing=True) for transpose in self.transposes)
         return not (_has_area(shape) and (self.is_transposed_twice or any(mistaken)))
+
+
+def is_read_in_other_rows(value: Value) -> bool:
+    """Whether a move that may be fused with the value's own reads it in rows of another length."""
+    pending, seen = [value], set()
+    while pending:
+        for node, position in pending.pop().uses:
+            if node in seen or node.op not in FUSED_MOVES or (position and node.op != "concat"):
+                continue
+            if node.op == "reshape" or (node.op == "slice" and max(node.attrs["steps"]) > 1):
+                return True
+            seen.add(node)
+            pending += node.outputs
+    return False
 
 
 def _has_area(shape: Shape) -> bool:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import itertools
 
+from nnferry.formats.mnn.carriers import carrier
 from nnferry.formats.mnn.emitter import TARGET, Emitter, Tensor
-from nnferry.formats.mnn.fences import Trail
+from nnferry.formats.mnn.fences import Trail, is_read_in_other_rows
 from nnferry.ir import INT32, Builder, Node, Value, dims
 from nnferry.ops.slicing import slice_extent
 
@@ -142,11 +143,14 @@ def pad(out: Emitter, node: Node) -> None:
         amounts = out.array(pads.array()[order])
     else:
         amounts = out.add("GatherV2", None, out.plain(pads), out.ints(order))
-    packed, mode = out.is_only_packed(x), node.attrs["mode"]
+    # Fused with such a move, data that starts in the middle of a row loses what runs over into the next.
+    is_fenced = any(amount != 0 for amount in pads.elements()[: x.rank]) and is_read_in_other_rows(node.output)
+    packed, mode = out.is_only_packed(x) and not is_fenced, node.attrs["mode"]
     operands = [out.tensor(x, packed), amounts]
     if mode == "constant" and fill is not None and fill.scalar() != 0:
         operands.append(out.plain(fill))
-    out.define(node.output, out.add("Padding", ("PadParam", {"mode": mode.upper()}), *operands), packed)
+    padded = out.add("Padding", ("PadParam", {"mode": mode.upper()}), *operands)
+    out.define(node.output, out.cast(padded, carrier(x.dtype), carrier(x.dtype)) if is_fenced else padded, packed)
 
 
 @TARGET.rewrites("range")
