@@ -19,11 +19,11 @@ import sys
 import tempfile
 import traceback
 import warnings
-import zlib
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 FORMATS = ("onnx", "torchscript", "pt2", "graphdef", "pbtxt", "savedmodel", "tflite", "circle", "caffe", "mnn")
+COMPRESSIONS = (None, None, None, "fp16", "w8", "w4")
 MEMORY = 4 << 30
 
 sys.path.insert(0, str(ROOT / "tests"))  # the seeds and the mutations are the test suite's
@@ -45,7 +45,7 @@ class Judge:
     def _time_out(self, *_: object) -> None:
         raise TooSlow(f"more than {self.seconds} s")
 
-    def run(self, sample, target: str) -> bool:
+    def run(self, sample, target: str, quantize: str | None = None) -> bool:
         """Whether the sample was converted."""
         import nnferry
 
@@ -53,19 +53,19 @@ class Judge:
             signal.setitimer(signal.ITIMER_PROF, self.seconds)
             try:
                 try:
-                    sample.convert(Path(folder), target)
+                    sample.convert(Path(folder), target, quantize=quantize)
                 finally:
                     signal.setitimer(signal.ITIMER_PROF, 0)
             except nnferry.Error as error:
                 if isinstance(error.__context__, MemoryError):
-                    self._record(sample, target, error.__context__)
+                    self._record(sample, target, quantize, error.__context__)
             except (Exception, TooSlow) as error:
-                self._record(sample, target, error)
+                self._record(sample, target, quantize, error)
             else:
                 return True
         return False
 
-    def _record(self, sample, target: str, error: BaseException) -> None:
+    def _record(self, sample, target: str, quantize: str | None, error: BaseException) -> None:
         frames = traceback.extract_tb(error.__traceback__)
         last = [frame for frame in frames if "nnferry" in Path(frame.filename).parts][-1:] or frames[-1:]
         kind = f"{type(error).__name__}-{Path(last[0].filename).stem}-{last[0].name.strip('<>')}-{last[0].lineno}"
@@ -73,7 +73,7 @@ class Judge:
             self.seen.add(kind)
             shutil.rmtree(self.findings / kind, ignore_errors=True)
             source = sample.save(self.findings / kind / "source")
-            call = f"nnferry.convert({str(source)!r}, 'out.{target}', inputs={sample.inputs!r})\n"
+            call = f"nnferry.convert({str(source)!r}, 'out.{target}', inputs={sample.inputs!r}, {quantize=})\n"
             (self.findings / kind / "report.txt").write_text(call + "".join(traceback.format_exception(error)))
             print(f"finding: {self.findings / kind}", file=sys.stderr, flush=True)
 
@@ -105,7 +105,8 @@ def fuzz(corpus: Path, findings: Path, seconds: float, options: list[str]) -> No
 
     def convert(data: bytes) -> None:
         if data:
-            judge.run(Sample(*marshal.loads(data)), formats.TARGETS[zlib.crc32(data) % len(formats.TARGETS)])
+            rng = random.Random(data)
+            judge.run(Sample(*marshal.loads(data)), rng.choice(formats.TARGETS), rng.choice(COMPRESSIONS))
 
     def mutate(data: bytes, max_size: int, seed: int) -> bytes:
         changed = packed(mutated(Sample(*marshal.loads(data)), random.Random(seed)))

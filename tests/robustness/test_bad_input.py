@@ -10,6 +10,7 @@ import nnferry
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats import TARGETS
 from nnferry.formats.caffe import network
+from nnferry.ir.evaluate import evaluate_op
 from nnferry.ops.pool_variants import _regular_window
 
 DOWNLOADS = {
@@ -149,3 +150,8 @@ def test_the_plain_form_of_an_adaptive_pool_needs_no_list_of_windows():
             kernel, stride = windows[0][1], size // count
             is_plain = stride and windows == [(index * stride, index * stride + kernel) for index in range(count)]
             assert _regular_window(size, count) == ((kernel, stride) if is_plain else None)
+
+
+def test_pads_of_an_unsigned_type_can_be_evaluated():
+    (padded,) = evaluate_op("pad", [np.float32([5]), np.uint32([1, 2]), None], {"mode": "constant"})
+    assert padded.tolist() == [0, 5, 0, 0]

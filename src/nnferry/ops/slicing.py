@@ -137,7 +137,7 @@ def pad(x: Value, pads: Value, fill: Value | None = None, *, mode: str = "consta
 @pad.meaning
 def _(x: Array, pads: Array, fill: Array | None, *, mode: Any) -> Array:
     options: dict[str, Any] = {"constant_values": fill} if mode == "constant" and fill is not None else {}
-    return np.asarray(np.pad(x, pads.reshape(2, -1).T, mode, **options))
+    return np.asarray(np.pad(x, pads.astype(np.int64).reshape(2, -1).T, mode, **options))
 
 
 pad.identity_when(lambda x, pads, fill, *, mode: all(entry == 0 for entry in pads.elements()))
