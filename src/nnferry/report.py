@@ -96,6 +96,7 @@ class Compression:
     """What quantising cost. An error is the relative L2 distance from the float model, on the NumPy evaluator."""
 
     mode: str
+    max_error: float | None = None  # as it was asked for
     measured_on: str = ""  # empty if the model could not be run; the layers' errors are then their weights'
     errors: dict[str, float] = field(default_factory=dict)  # by output
     layers: list[LayerLoss] = field(default_factory=list)  # the worst first

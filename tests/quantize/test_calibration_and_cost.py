@@ -132,3 +132,22 @@ def test_the_command_verifies_and_says_what_it_cost(tmp_path, capsys):
         assert words in text
     assert main([*command, "--json", "--no-verify"]) == 0
     assert 0 < json.loads(capsys.readouterr().out)["targets"][0]["compression"]["errors"]["y"] < 0.1
+
+
+def test_a_file_that_quantising_broke_is_not_written(tmp_path):
+    options = {"quantize": "w8", "mixed_precision": False, "symmetric": True, "verify": True}
+    with pytest.raises(nnferry.VerificationError, match="--max-error"):
+        Converted(model_of(fragile), tmp_path, "mnn", **options)
+    assert not (tmp_path / "model.mnn").exists()
+    assert Converted(model_of(fragile), tmp_path, "mnn", **options, max_error=0.05).report.verified
+
+
+def test_classes_and_counts_may_move_a_little(tmp_path):
+    def build(m, x):
+        scores = conv(m, x, 16, 64)
+        m.output(m.NonZero(m.Greater(scores, 0.0)))
+        return m.ArgMax(scores, axis=1)
+
+    done = Converted(model_of(build), tmp_path, "tflite", quantize="w4", verify=True)
+    found, classes = done.target.verification.outputs
+    assert found.passed is None and classes.passed and 0 < classes.error < 0.5

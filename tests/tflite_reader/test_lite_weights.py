@@ -119,7 +119,9 @@ def test_int4_weights_in_blocks():
     blocks = ("BlockwiseQuantization", {"scales": int(m.constant(scales)), "zero_points": -1, "block_size": 32})
     weight = m.tensor([4, 64], "INT4", data=packed(values), quantization={"details": blocks})
     m.output(m.op("FULLY_CONNECTED", m.input(noise(2, 64)), weight, None, options=("FullyConnected", {})))
-    check(m, expected=[noise(2, 64) @ (values * np.repeat(np.float32(scales), 32, 1)).T], approximate=False)
+    exact = [noise(2, 64) @ (values * np.repeat(np.float32(scales), 32, 1)).T]
+    check(m, targets="numpy", expected=exact)
+    check(m, targets=("mnn", "tflite", "onnx"), expected=exact, approximate=False)
     check(m, targets="numpy", tolerance=0.02)
 
 

@@ -61,7 +61,7 @@ def target_support(names: Iterable[str]) -> dict[str, dict[str, str]]:
         support[name] = {
             op: next((way for way, ops in ways if op in ops), "expanded" if OPS[op].expand else "refused")
             for op in sorted(OPS)
-            if "." not in op  # a dot marks an op that is private to one target
+            if "." not in op and op not in ("snap", "regrid")  # these arise only while lowering
         }
     return support
 

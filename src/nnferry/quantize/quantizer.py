@@ -58,7 +58,7 @@ class Quantizer:
 class _Job:
     def __init__(self, graph: Graph, format: str, settings: Settings, samples: Sequence[Sample]) -> None:
         self._graph, self._format, self._settings, self._samples = graph, format, settings, samples
-        self._report = Compression(settings.mode)
+        self._report = Compression(settings.mode, settings.max_error)
         self._exempt = matching(graph, settings.keep_float)
         weights = find_weights(graph)
         self._report.kept_float = list(dict.fromkeys(layer_name(w.node) for w in weights if w.node in self._exempt))

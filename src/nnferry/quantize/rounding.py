@@ -66,7 +66,7 @@ def fit(weights: Array, scheme: Scheme, smallest_scale: Array | float = _SMALLES
         if not np.isfinite(chunk).all():
             return None
         groups = chunk.reshape(*chunk.shape[:2], -1)
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             signal += float(np.square(groups).sum(dtype=np.float64))
             if scheme.bits == 16:
                 noise += float(np.square(groups.astype(FLOAT16) - groups).sum(dtype=np.float64))

@@ -34,6 +34,7 @@ from nnferry.verification.sizes import Sizes
 # These formats are defined by something other than the runtime that we run them on, so the runtime can be wrong.
 _FALLIBLE_REFERENCES = ("onnx", "caffe", "circle")
 _NUDGES = 6
+_ACCEPTED_MARGIN = 2  # --max-error holds for the mean over other inputs than these
 _COMPRESSION_ADVICE = "if quantising lost too much, use --max-error E or --keep-float, or accept it with --tolerance"
 _NUDGE_STRENGTH = EXACT / 5
 
@@ -183,7 +184,8 @@ class Verifier:
             return self._settings.tolerance
         formats = self._source.format, file.format
         usual = tolerance_for(self._graph, formats, file.outline.compression, self._settings.approximate)
-        return max(usual, COMPRESSED[file.compression.mode]) if file.compression else usual
+        cost = file.compression
+        return max(usual, COMPRESSED[cost.mode], _ACCEPTED_MARGIN * (cost.max_error or 0)) if cost else usual
 
     def _checks(self, file: Candidate, child: Child, sample: Sample, result: Verification) -> dict[str, OutputCheck]:
         tolerance = self._tolerance(file)
@@ -191,10 +193,10 @@ class Verifier:
         scales = part_scales(self._graph, sample.feeds, sample.expected) if tolerance <= APPROXIMATE_GELU else {}
         sample = replace(sample, expected=rescaled(sample.expected, scales))
         got = rescaled(file.run(child, sample.feeds), scales)
-        checks = self._judged(got, sample, tolerance)
+        checks = self._judged(file, got, sample, tolerance)
         if file.format == "mnn" and self._settings.tolerance is None and _failed(checks):
             got = rescaled(replace(file, plain_kernels=True).run(child, sample.feeds), scales)
-            plain = self._judged(got, sample, tolerance)
+            plain = self._judged(file, got, sample, tolerance)
             checks |= {name: judge.excuse_winograd(checks[name], plain[name]) for name in _failed(checks)}
         if self._settings.tolerance is None and _failed(checks):
             answers = [rescaled(answer, scales) for answer in self._nudged_answers(sample)]
@@ -202,8 +204,8 @@ class Verifier:
                 moved, want = [answer[name] for answer in answers], sample.expected[name]
                 checks[name] = judge.excuse_rounding(checks[name], self._values[name], got[name], want, moved)
         if _failed(checks) and (ours := rescaled(self._second_opinion(sample), scales)):
-            references = self._judged(ours, sample, tolerance)
-            against_ours = self._judged(got, replace(sample, expected=ours), tolerance)
+            references = self._judged(file, ours, sample, tolerance)
+            against_ours = self._judged(file, got, replace(sample, expected=ours), tolerance)
             for name in _failed(checks):
                 if against_ours[name].passed and references[name].passed is False:
                     warning = f"{result.reference} and {Evaluator.title} disagree about {name}"
@@ -211,11 +213,14 @@ class Verifier:
                     checks[name] = against_ours[name]
         return checks
 
-    def _judged(self, got: Tensors, sample: Sample, tolerance: float) -> dict[str, OutputCheck]:
+    def _judged(self, file: Candidate, got: Tensors, sample: Sample, tolerance: float) -> dict[str, OutputCheck]:
+        is_source_plain = not any(node.op == "dequantize" for node in self._graph.all_nodes())
+        is_compressed = file.compression or (file.outline.compression and is_source_plain)
+        check_output = judge.check_compressed_output if is_compressed else judge.check_output
         return {
             name: judge.check_random_output(name, self._values[name], array, sample.expected[name])
             if name in sample.random
-            else judge.check_output(name, self._values[name], array, sample.expected[name], tolerance)
+            else check_output(name, self._values[name], array, sample.expected[name], tolerance)
             for name, array in got.items()
         }
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnferry.ir import Array, Value
+from nnferry.ir import Array, Sym, Value
 from nnferry.ir.types import format_shape
 from nnferry.report import OutputCheck
 from nnferry.verification.compare import WINOGRAD, Difference, difference, is_quantized
@@ -29,6 +29,23 @@ def check_output(name: str, value: Value, got: Array, want: Array, tolerance: fl
     if not np.isfinite(error):
         return OutputCheck(name, False, None, tolerance, "infinities or NaN differ")
     return OutputCheck(name, error <= tolerance, error, tolerance)
+
+
+def check_compressed_output(name: str, value: Value, got: Array, want: Array, tolerance: float) -> OutputCheck:
+    """Compression moves every element a little and a few a lot, so the measure is the relative L2 distance."""
+    if got.shape != want.shape and not _form_problem(got, want, sizes=not _has_found_size(value)):
+        return OutputCheck(name, None, remark="quantising changes its size")
+    check = check_output(name, value, got, want, tolerance)
+    if check.error is None:
+        return check
+    error = difference(got, want, quantized=is_quantized(value)).typical
+    return OutputCheck(name, error <= tolerance, error, tolerance, check.remark)
+
+
+def _has_found_size(value: Value) -> bool:
+    """Whether a size depends on the data, as the number of detections does."""
+    given = {size for source in (value.graph.inputs if value.graph else ()) for size in source.shape}
+    return any(isinstance(size, Sym) and "?" in str(size) and size not in given for size in value.shape)
 
 
 def check_random_output(name: str, value: Value, got: Array, want: Array) -> OutputCheck:

@@ -68,10 +68,10 @@ def finish(graph: Graph) -> None:
     for node in graph:
         if node.op == "add" and is_held(node.output):
             node.attrs = {}  # the integer kernel gives garbage with a ReLU, and the result's range stands in for it
-        elif node.op == "quantize" and (snap := node.inputs[0].made_by("snap")):
-            if grids.grid_of(node.attrs["params"], node.output.dtype, INT8) == snap.attrs["grid"]:
-                node.set_input(0, snap.inputs[0])
-                graph.remove_if_unused(snap)
+        snap = node.inputs[0].made_by("snap") if node.op == "quantize" else None
+        if snap and grids.grid_of(node.attrs["params"], node.output.dtype, INT8) == snap.attrs["grid"]:
+            node.set_input(0, snap.inputs[0])
+            graph.remove_if_unused(snap)
 
 
 def _moves(node: Node) -> bool:
