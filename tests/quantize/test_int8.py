@@ -148,3 +148,17 @@ def test_masks_of_infinity_stay_float(tmp_path, target):
 
 def test_the_gpu_profile_takes_int8(tmp_path):
     assert Converted(model_of(small_cnn), tmp_path, "tflite", quantize="int8", profile="gpu").error() < 0.03
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_layers_in_a_branch_get_weights_only_and_say_so(tmp_path, target):
+    def build(m, x):
+        then, otherwise = m.subgraph(), m.subgraph()
+        then.output(conv(then, x, 64, 64))
+        otherwise.output(otherwise.Relu(x))
+        is_bright = m.Greater(m.ReduceMax(x, keepdims=0), 0.0)
+        return conv(m, m.If(is_bright, then_branch=then, else_branch=otherwise), 64, 64, seed=1)
+
+    done = Converted(model_of(build), tmp_path, target, quantize="int8")
+    assert done.error() < 0.03 and done.share < 0.3 and done.cost.integer_layers == 1
+    assert any("branches and loops" in text for text in done.cost.warnings)

@@ -70,6 +70,12 @@ class _Job:
         if compressor.unfit:
             names = _listed([layer_name(weight.node) for weight in compressor.unfit])
             graph.note(f"the weights of {names} stay float32, since {settings.mode} cannot hold their values")
+        nested = [weight.node for weight in self._stored if weight.node.graph is not graph]
+        if self._planner and nested:
+            names = _listed(list(dict.fromkeys(map(layer_name, nested))))
+            self._report.warnings.append(
+                f"layers in branches and loops get 8-bit weights but compute in float: {names}"
+            )
         if not self._stored:
             self._report.warnings.append(f"{settings.mode} finds no weights that it would make smaller")
 
