@@ -28,3 +28,9 @@ def test_an_lstm_with_one_initial_state_takes_any_batch():
     hidden = m.Expand(noise(1, 1, 4), m.Concat([1], m.Shape(x, start=1, end=2), [1], axis=0))
     results = m.LSTM(x, noise(1, 16, 3), noise(1, 16, 4), None, None, hidden, hidden_size=4, outputs=3)
     check_onnx(m.output(*results), [{"x": np.tanh(noise(5, batch, 3))} for batch in (2, 1)])
+
+
+def test_a_product_whose_weights_are_empty_is_its_bias():
+    m = Onnx()
+    m.output(m.Add(m.MatMul(m.input("x", noise(2, 0), [2, "K"]), noise(0, 3)), noise(3)))
+    check_onnx(m)

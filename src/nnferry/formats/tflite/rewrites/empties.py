@@ -46,7 +46,7 @@ def neutral_element(b: Builder, node: Node) -> Value | None:
 
 @RULES.on("matmul", "linear")
 def empty_sums(b: Builder, node: Node) -> Value | None:
-    if not _is_empty(node.inputs[0]) or _is_empty(node.output):
+    if not any(map(_is_empty, node.inputs[:2])) or _is_empty(node.output):
         return None
     bias = node.inputs[2] if node.op == "linear" else None
     return b.broadcast_to(bias or b.value(0, node.output.dtype), list(node.output.shape))
