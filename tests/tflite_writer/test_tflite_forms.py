@@ -37,12 +37,12 @@ def transformer_layer(b, x):
     return b.add(x, b.gelu(b.linear(mixed, noise(8, 8), noise(8))))
 
 
-@pytest.mark.parametrize(("batch", "transposes"), [(2, 1), ("N", 2)])
-def test_an_image_network_is_one_partition(batch, transposes):
-    """One transpose is at the input. With a dynamic batch, another interleaves the transposed convolution's phases."""
+@pytest.mark.parametrize("batch", [2, "N"])
+def test_an_image_network_is_one_partition(batch):
+    """The one transpose is at the input."""
     written = check(image_network, {"x": noise(2, 3, 8, 8)}, {"x": (batch, 3, 8, 8)}, tolerance=1e-4)
     assert written.partitions() == (1, True)
-    assert written.codes.count("TRANSPOSE") == transposes
+    assert written.codes.count("TRANSPOSE") == 1
 
 
 def test_a_transformer_layer_of_any_length_is_one_partition():
