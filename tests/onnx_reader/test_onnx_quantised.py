@@ -8,7 +8,8 @@ from support import Onnx, check_onnx, noise, op_names, single_op
 
 STEP, ZERO = np.float32(0.03), np.uint8(120)
 COARSE, MIDDLE = np.float32(0.11), np.uint8(131)
-FILTERS, SCALES = integers(3, 2, 3, 3, low=-60, high=60, dtype=np.int8), np.float32([0.004, 0.007, 0.011])
+# Scales that share a factor with COARSE put sums exactly on a half, which runtimes round either way.
+FILTERS, SCALES = integers(3, 2, 3, 3, low=-60, high=60, dtype=np.int8), np.float32([0.0041, 0.0073, 0.0113])
 MATRIX = integers(6, 3, low=-60, high=60, dtype=np.int8)
 NO_OFFSETS = np.zeros(3, np.int8)
 ONE_STEP = 0.02  # of the largest output: a sum may land on the other side of a rounding
