@@ -38,8 +38,9 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'nnferry' has no attribute {name!r}")
-    with collector_paused():
-        return getattr(importlib.import_module(_HOMES[name]), name)
+    with collector_paused(long_lived=True):
+        globals()[name] = found = getattr(importlib.import_module(_HOMES[name]), name)
+    return found
 
 
 def __dir__() -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from nnferry.ir import FLOAT32, DType, Shape, TensorType, dims
 from nnferry.ir.types import format_shape
 
 
-@dataclass(frozen=True)
-class InputSpec:
+class InputSpec(NamedTuple):
     shape: Shape
     dtype: DType | None = None
 
@@ -92,8 +91,7 @@ def unknown_name(name: str, known: Sequence[str], what: str = "tensor") -> Error
     return Error(f"the model has no {what} named {name}; {hint}")
 
 
-@dataclass(frozen=True)
-class WriteOptions:
+class WriteOptions(NamedTuple):
     approximate: bool = True  # may a faster, slightly different kernel stand in? Each use is noted in the summary
     external_weights: bool = False  # store weights outside the tables even when the model is under 2 GiB
     profile: str | None = None  # "gpu": keep to what LiteRT's GPU delegate takes

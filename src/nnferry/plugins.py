@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from nnferry.errors import Error, UnsupportedError, UsageError
 from nnferry.ir import Builder, Value
@@ -16,8 +15,7 @@ ENTRY_POINT_GROUP = "nnferry.plugins"
 FORMATS = ("onnx", "torch", "tensorflow", "tflite", "caffe")
 
 
-@dataclass(frozen=True)
-class CustomOperator:
+class CustomOperator(NamedTuple):
     name: str
     function: Callable[..., Any]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from nnferry.errors import Error, UsageError
 
@@ -15,8 +15,7 @@ _SIDE_SUFFIXES = {".mnn": ".weight", ".onnx": ".data"}
 _SEARCH_CHUNK = 1 << 22
 
 
-@dataclass(frozen=True)
-class StagedFile:
+class StagedFile(NamedTuple):
     destination: Path
     path: Path  # has the destination's name, since a model refers to its side files by name
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from nnferry.ir.types import TensorType
 
@@ -22,8 +22,7 @@ CHANNELS_LAST = "channels_last"  # True: operand 0 and result 0 have their chann
 ACTIVATION = "activation"  # "relu" or "relu6", applied to the result
 
 
-@dataclass(frozen=True)
-class AxisRule:
+class AxisRule(NamedTuple):
     """How an op runs on permuted operands to give results permuted alike.
 
     Attributes named `axis` or `axes` always follow the permutation.

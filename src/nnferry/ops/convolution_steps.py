@@ -11,8 +11,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,8 +37,7 @@ from nnferry.ops.windows import (
 _MAX_PHASES = 1 << 16  # each has its own copy of the weights
 
 
-@dataclass(frozen=True)
-class Conv:
+class Conv(NamedTuple):
     """The operands and attributes of a channels-first `conv` or `conv_transpose` with no fused activation."""
 
     op: str
@@ -65,7 +63,7 @@ class Conv:
         return self.op == "conv_transpose"
 
     def apply(self, b: Builder, **changes: Any) -> Value:
-        new = replace(self, **changes)
+        new = self._replace(**changes)
         attrs = {"strides": new.strides, "dilations": new.dilations, "pads": new.pads, "groups": new.groups}
         return b.emit(new.op, new.x, new.weight, new.bias, **attrs)[0]
 
@@ -102,8 +100,8 @@ def _by_depth_taps(b: Builder, conv: Conv) -> Value:
     else:
         sources = tap_slices(b, pad_axis(b, layers, 1, before, after), 1, taps, stride, dilation)
     weights = reshape_to(b, conv.weight, [*conv.weight.shape[:2], taps, math.prod(kernel)])
-    inner = replace(
-        conv, bias=None, strides=conv.strides[1:], dilations=conv.dilations[1:], pads=pads_of_axes(conv.pads, 1)
+    inner = conv._replace(
+        bias=None, strides=conv.strides[1:], dilations=conv.dilations[1:], pads=pads_of_axes(conv.pads, 1)
     )
     count, parts = sources[0].shape[1], []
     for tap, (source, weight) in enumerate(zip(sources, tap_slices(b, weights, 2, taps), strict=True)):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from nnferry.ir import BOOL, INT64, Builder, Dim, DType, Node, Operand, Sym, Value, dims
 from nnferry.ops.control import loop
@@ -14,8 +14,7 @@ from nnferry.ops.slicing import END, slice_axis
 ScanBody = Callable[[Builder, Value, list[Value]], tuple[Operand, Sequence[Value], Sequence[Value]]]
 
 
-@dataclass(frozen=True)
-class _Stack:
+class _Stack(NamedTuple):
     """The loop variables that collect one result of each iteration.
 
     A filler goes first, because runtimes mishandle empty loop variables. Where only the body knows a result's sizes,

@@ -11,8 +11,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -38,8 +37,7 @@ from nnferry.ops.windows import (
 _SMALL_PLANE = 1024  # up to here, one table of corrections is smaller than a second node
 
 
-@dataclass(frozen=True)
-class Pool:
+class Pool(NamedTuple):
     """The attributes of a channels-first `max_pool` or `average_pool` with no fused activation."""
 
     op: str
@@ -59,7 +57,7 @@ class Pool:
         return self.op == "max_pool"
 
     def apply(self, b: Builder, x: Value, **changes: Any) -> Value:
-        attrs = vars(self) | changes
+        attrs = self._asdict() | changes
         del attrs["op"]
         if self.is_max:
             del attrs["count_pads"]

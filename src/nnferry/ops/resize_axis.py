@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from nnferry.ir import FLOAT32, INT32, Builder, Dim, Value, dims
 from nnferry.ops.interpolation import RADIUS, clamped, filter_weight, is_inside
@@ -13,8 +13,7 @@ _TIE = 1e-6  # ONNX Runtime takes a fraction this near one half for a tie
 _UNROLLED_TAPS = 4
 
 
-@dataclass(frozen=True)
-class Mapping:
+class Mapping(NamedTuple):
     """One axis's old and new size, and its float32 scalars: the scale if it is not new / old, and the crop."""
 
     old: Dim

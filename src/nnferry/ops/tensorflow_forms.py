@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from nnferry.errors import UnsupportedError
 from nnferry.ir import FLOAT32, INT32, Builder, Dim, Operand, Value, dims, require
@@ -20,8 +19,7 @@ def entries(b: Builder, vector: Value, what: str, count: int | None = None) -> l
     return [b.gather(vector, index, axis=0) if entry is None else entry for index, entry in enumerate(known)]
 
 
-@dataclass(frozen=True)
-class SliceMasks:
+class SliceMasks(NamedTuple):
     """Bit i of each mask speaks of entry i of the bounds."""
 
     begin: int = 0  # start from the first element

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from nnferry.ir import Builder, Value
 from nnferry.ops.slicing import slice_axis, slice_extent
@@ -11,8 +11,7 @@ from nnferry.ops.slicing import slice_axis, slice_extent
 _MAX_DEPTH = 8
 
 
-@dataclass(frozen=True)
-class AffineForm:
+class AffineForm(NamedTuple):
     """The sum of `source @ weight.T` over `weights`, plus `bias`."""
 
     weights: dict[Value, Value]

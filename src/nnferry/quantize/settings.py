@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from nnferry.errors import UsageError
 
@@ -23,8 +22,7 @@ _APPLIES_TO = {
 }
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     mode: str
     calibration: Any = None  # a path, or an iterable of dicts
     block_size: int | None = None  # 0 is one scale for each channel; None is the target's best
@@ -44,7 +42,7 @@ class Settings:
 
 def settings_for(mode: str | None, **options: Any) -> Settings | None:
     """None if nothing is to be quantised. An option that would have no effect is refused."""
-    defaults = {field.name: field.default for field in fields(Settings)}
+    defaults = Settings._field_defaults
     given = {name: item for name, item in options.items() if not _is_default(item, defaults[name])}
     if mode is None:
         if given:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from nnferry.errors import Error, InvalidModelError, UsageError
 from nnferry.formats.caffe.schema import SCHEMA
@@ -18,8 +18,7 @@ from nnferry.wire.proto_schema import Message
 from nnferry.wire.proto_text import parse_text
 
 
-@dataclass(frozen=True)
-class Files:
+class Files(NamedTuple):
     prototxt: Path
     caffemodel: Path | None
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from nnferry.ir import Dim, Shape, Value, dims
 
@@ -20,8 +20,7 @@ FUSED_MOVES = ("reshape", "squeeze", "unsqueeze", "transpose", "slice", "split",
 Transpose = tuple[Shape, tuple[int, ...]]  # the operand's shape, and the permutation
 
 
-@dataclass(frozen=True)
-class Trail:
+class Trail(NamedTuple):
     """What the runtime may fuse into the copy that makes a plain tensor."""
 
     packed_shapes: frozenset[Shape] = frozenset()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from nnferry.errors import Error, InvalidModelError
 from nnferry.formats.tensorflow.frames import structure_control_flow
@@ -19,8 +19,7 @@ _NO_OUTPUT = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Interface:
+class Interface(NamedTuple):
     """`routine` takes `inputs` and gives `outputs`, in order. It may not need every input."""
 
     routine: Routine

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from nnferry.errors import Error, InvalidModelError, UnsupportedError, UsageError
 from nnferry.formats.detect import binary_root, text_root
@@ -23,8 +23,7 @@ from nnferry.wire.proto_schema import Message
 DEFAULT_SIGNATURE = "serving_default"
 
 
-@dataclass(frozen=True)
-class Endpoint:
+class Endpoint(NamedTuple):
     """One of a signature's inputs or outputs."""
 
     tensor: Tensor

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from nnferry.errors import InvalidModelError
 from nnferry.wire.proto_schema import Message
@@ -121,8 +121,7 @@ def in_order(roots: Iterable[Step], edges: Callable[[Step], Iterable[Step]]) -> 
     return list(done)
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
     steps: list[tuple[Step, frozenset[int]]]  # each with the positions of its results that are used
     arguments: frozenset[int]
 

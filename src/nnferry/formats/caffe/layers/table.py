@@ -11,8 +11,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from nnferry.formats.caffe.files import Blobs
 from nnferry.formats.caffe.network import Layer
@@ -31,8 +30,7 @@ _WITHOUT_EFFECT = {"engine", "force_nd_im2col", "stable_prod_grad", "moving_aver
 _WITHOUT_EFFECT |= {"save_output_param", "visualize", "visualize_threshold", "save_file", "transform_param"}
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(NamedTuple):
     b: Builder
     layer: Layer
     stored: Blobs

@@ -48,9 +48,9 @@ def approximate_gelu(b: Builder, node: Node) -> Value | None:
     if isinstance(x.size, int) and x.size < _WORTH_APPROXIMATING:
         return None
     if node.attrs["approximate"]:
-        b.note("GELU uses a fast approximation of tanh, and is off by up to 0.0002")
+        b.note("GELU uses a fast approximation of tanh, and is off by up to 0.0002; --no-approximate makes it exact")
         return b.emit("mnn.fast_gelu", x)[0]
-    b.note("GELU uses a fast approximation of erf, and is off by up to 0.00004")
+    b.note("GELU uses a fast approximation of erf, and is off by up to 0.00004; --no-approximate makes it exact")
     slope = b.sub(8.53294008, b.div(648.045876, b.add(b.square(x), 93.4038160)))  # a minimax fit
     return b.mul(b.sigmoid(b.mul(slope, x)), x)
 

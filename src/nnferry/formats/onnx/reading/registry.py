@@ -14,7 +14,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.onnx.reading.body import Body
@@ -60,8 +60,7 @@ class Site:
         return output < len(self.outputs) and self.outputs[output] in self.needed
 
 
-@dataclass(frozen=True)
-class _Parameter:
+class _Parameter(NamedTuple):
     name: str
     kind: str
     required: bool

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,8 +24,7 @@ from nnferry.ops.tensorflow_forms import entries, positions, resize_images
 from nnferry.ops.windows import SAME_UPPER, Pads, explicit_pads, window_counts, window_span
 
 
-@dataclass(frozen=True)
-class _Layout:
+class _Layout(NamedTuple):
     """Picks the spatial entries out of attributes that have one for every axis."""
 
     rank: int

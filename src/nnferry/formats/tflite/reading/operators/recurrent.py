@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nnferry.errors import InvalidModelError
+from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tflite.reading.operators.activations import activate
 from nnferry.formats.tflite.reading.operators.cells import LAYER_TENSORS, Lstm, run_rnn
 from nnferry.formats.tflite.reading.operators.operands import static_shape
@@ -13,6 +13,8 @@ from nnferry.ir import Builder, Value, require
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.operands import check_choice, check_rank
 from nnferry.ops.slicing import slice_axis
+
+_PEEPHOLES, _PROJECTION = slice(8, 11), slice(15, 16)
 
 
 def _time_first(b: Builder, x: Value, time_major: bool) -> Value:
@@ -24,6 +26,13 @@ def _time_first(b: Builder, x: Value, time_major: bool) -> Value:
 def _note_if_integer(b: Builder, node: Site) -> None:
     if node.output().quant is not None:
         b.note("an integer recurrent layer runs in float, without LiteRT's rounding of its gates and states")
+
+
+def _check_integer_lstm(b: Builder, node: Site, tensors: Sequence[Value | None]) -> None:
+    _note_if_integer(b, node)
+    has_both = all(any(map(_is_given, tensors[part])) for part in (_PEEPHOLES, _PROJECTION))
+    if has_both and node.output().quant is not None:
+        raise UnsupportedError("on integers, with peepholes and a projection, LiteRT departs from the layer's formula")
 
 
 @reads("UNIDIRECTIONAL_SEQUENCE_LSTM", numbers="weights", state=(18, 19), whole_sequence=True)
@@ -38,7 +47,7 @@ def sequence_lstm(
     diagonal_recurrent_tensors: bool,
     node: Site,
 ) -> list[Value]:
-    _note_if_integer(b, node)
+    _check_integer_lstm(b, node, tensors)
     layer = _layer(tensors, fused_activation_function, cell_clip, proj_clip, diagonal_recurrent_tensors)
     y, *states = layer.run(b, _time_first(b, x, time_major), tensors[LAYER_TENSORS], tensors[LAYER_TENSORS + 1])
     return [_time_first(b, y, time_major), *states]
@@ -64,7 +73,7 @@ def lstm_step(
 ) -> list[Value]:
     check_choice("the kernel type", kernel_type, ["FULL"])
     check_rank(x, 2)
-    _note_if_integer(b, node)
+    _check_integer_lstm(b, node, tensors)
     layer = _layer(tensors, fused_activation_function, cell_clip, proj_clip, diagonal=False)
     _, hidden, cell = layer.run(b, b.unsqueeze(x, axes=[0]), tensors[LAYER_TENSORS], tensors[LAYER_TENSORS + 1])
     return [hidden, hidden, cell]
