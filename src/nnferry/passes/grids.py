@@ -91,7 +91,8 @@ def dequantize_before_move(b: Builder, node: Node) -> Value | None:
         if (others[1].scalar() if others[1] else 0) != params.zero_point:
             return None
         others[1] = None
-    return reapply(b, move, *data, *others)[move.outputs.index(x)]
+    results: list[Value] = reapply(b, move, *data, *others)
+    return results[move.outputs.index(x)]
 
 
 @_LATE_INTEGERS.on(*RESHAPES, "transpose")

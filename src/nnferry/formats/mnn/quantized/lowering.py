@@ -82,7 +82,7 @@ def _computes(node: Node) -> bool:
     if node.op == "conv":
         return _convolves(node)
     if node.op == "average_pool":
-        return node.inputs[0].type.quant == node.output.type.quant
+        return bool(node.inputs[0].type.quant == node.output.type.quant)
     if node.op in ("add", "sub", "mul"):
         return all(is_held(x) and x.shape == node.output.shape for x in node.inputs) and _clamps_alike(node)
     return False

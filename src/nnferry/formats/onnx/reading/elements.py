@@ -102,6 +102,7 @@ def unpack_bits(data: Array, bits: int, count: int) -> Array:
     if bits % 8 == 0:
         return data.view(f"<u{bits // 8}")
     if 8 % bits == 0:
-        return ((data[:, None] >> np.arange(0, 8, bits, dtype=UINT8)) & ((1 << bits) - 1)).ravel()[:count]
+        codes: Array = (data[:, None] >> np.arange(0, 8, bits, dtype=UINT8)) & ((1 << bits) - 1)
+        return codes.ravel()[:count]
     stream = np.unpackbits(data, count=count * bits, bitorder="little")
     return np.packbits(stream.reshape(count, bits), axis=1, bitorder="little").ravel()

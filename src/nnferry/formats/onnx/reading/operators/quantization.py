@@ -83,7 +83,7 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    real = dequantized(b, x, carrier_of(scale), zero and carrier_of(zero), axis, block_size)
+    real = dequantized(b, x, carrier_of(scale), None if zero is None else carrier_of(zero), axis, block_size)
     return convert(b, real, element_type(output_dtype) if output_dtype else type_of(scale))
 
 
@@ -102,7 +102,11 @@ def quantize_linear(
     saturate: int = 1,
 ) -> Tensor:
     to = element_type(output_dtype) if output_dtype else UINT8 if zero is None else type_of(zero)
-    real, scales, zeros = b.cast(carrier_of(x), dtype=FLOAT32), carrier_of(scale), zero and carrier_of(zero)
+    real, scales, zeros = (
+        b.cast(carrier_of(x), dtype=FLOAT32),
+        carrier_of(scale),
+        None if zero is None else carrier_of(zero),
+    )
     _check(scales, zeros, block_size)
     bits, dtype = (to.bits, to.carrier) if isinstance(to, NarrowType) else (None, to)
     require(dtype.kind in "iu" or isinstance(to, NarrowType), f"cannot quantise to {dtype.name}")
