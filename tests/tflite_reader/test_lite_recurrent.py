@@ -64,7 +64,7 @@ def test_sequence_lstm(settings):
 
 def test_an_integer_lstm_with_peepholes_and_a_projection_is_refused():
     model = lstm(variant={"peepholes": True, "width": 2})
-    model.tensors[model.outputs[0]] |= {"type": "INT8", **quant(0.1)}
+    model.tensors[model.outputs[0]] |= {"type": "INT8", "quantization": quant(0.1)}
     with pytest.raises(nnferry.UnsupportedError, match="peepholes and a projection"):
         read(model)
 

@@ -91,8 +91,8 @@ def dequantize_before_move(b: Builder, node: Node) -> Value | None:
         if (others[1].scalar() if others[1] else 0) != params.zero_point:
             return None
         others[1] = None
-    results: list[Value] = reapply(b, move, *data, *others)
-    return results[move.outputs.index(x)]
+    position: int = move.outputs.index(x)
+    return reapply(b, move, *data, *others)[position]
 
 
 @_LATE_INTEGERS.on(*RESHAPES, "transpose")
