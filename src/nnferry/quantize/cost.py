@@ -25,12 +25,16 @@ from nnferry.verification.sizes import SizeSearch
 _MOST_SAMPLES = 4
 _SIZES_TRIED = 3
 _LARGEST_SEEDED_INPUT = 1 << 26  # elements
+_LARGEST_MEASURED_RESULT = 1 << 28
 
 
 def _seeded(graph: Graph) -> tuple[Feeds, list[Array]]:
     """The first random inputs that give finite outputs, and those outputs."""
     if any(isinstance(value.size, int) and value.size > _LARGEST_SEEDED_INPUT for value in graph.inputs):
         raise EvaluationError("the inputs are too large to make up")
+    computed = (value for node in graph.all_nodes() for value in node.outputs if not is_stored(value))
+    if any(isinstance(value.size, int) and value.size > _LARGEST_MEASURED_RESULT for value in computed):
+        raise EvaluationError("a tensor is too large to compute")
     switches, problem = switch_values(graph, 0), EvaluationError("no sizes were found that the model takes")
     for sizes in islice(SizeSearch(graph, switches, {}), _SIZES_TRIED):
         for style in ("signed", "positive"):
