@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import importlib.util
 import shutil
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -46,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def source_operators(names: Iterable[str]) -> dict[str, list[str]]:
-    return {name: sorted(formats.reader_for(name).operators(), key=_order) for name in names if _has(name, "reader")}
+    return {name: sorted(formats.reader_for(name).operators(), key=_order) for name in names}
 
 
 def target_support(names: Iterable[str]) -> dict[str, dict[str, str]]:
@@ -55,7 +54,7 @@ def target_support(names: Iterable[str]) -> dict[str, dict[str, str]]:
     from nnferry.ir import OPS
 
     support = {}
-    for name in (name for name in names if _has(name, "writer")):
+    for name in names:
         target = formats.writer_for(name).TARGET
         ways = (("native", target.kernels), ("rewritten", target.rules.ops()))
         support[name] = {
@@ -94,10 +93,6 @@ def _text(sources: Mapping[str, Sequence[str]], targets: Mapping[str, Mapping[st
         yield from textwrap.wrap(" ".join(names), width, initial_indent="  ", subsequent_indent="  ")
         yield ""
     yield from textwrap.wrap(_HOW_TO_READ, width)
-
-
-def _has(format: str, part: str) -> bool:
-    return importlib.util.find_spec(f"{formats.__name__}.{format}.{part}") is not None
 
 
 def _order(name: str) -> tuple[str, str]:
