@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from nnferry.collector import collector_paused
 from nnferry.errors import Error, InvalidModelError, UnsupportedError, UsageError, VerificationError
+from nnferry.support.gc import collector_paused
 
 if TYPE_CHECKING:
     from nnferry.inspection.survey import inspect

@@ -10,17 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from nnferry.collector import collector_paused
 from nnferry.errors import UsageError
 from nnferry.formats import target_format, writer_for
 from nnferry.ir import Graph
 from nnferry.options import ReadOptions, WriteOptions
 from nnferry.passes.optimize import optimize
-from nnferry.progress import Progress
 from nnferry.quantize.settings import settings_for
 from nnferry.report import Report, TargetReport
 from nnferry.source import Source, describe, naming, read_options
-from nnferry.staging import StagedFile, staging, writing
+from nnferry.support.gc import collector_paused
+from nnferry.support.progress import Progress
+from nnferry.support.staging import StagedFile, staging, writing
 
 if TYPE_CHECKING:
     from nnferry.quantize.quantizer import Quantizer

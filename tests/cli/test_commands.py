@@ -15,10 +15,11 @@ import pytest
 from support import Onnx, noise, single_op
 
 import nnferry
-from nnferry import pipeline, progress
+from nnferry import pipeline
 from nnferry.cli import main
 from nnferry.cli.arguments import parse_inputs
 from nnferry.cli.ops import operators_page
+from nnferry.support import progress
 from nnferry.verification.runtimes import RUNTIMES
 
 

@@ -11,9 +11,9 @@ from onnx.reference import ReferenceEvaluator
 from support import TARGETS, assert_close, build_graph, load_file, single_op
 
 from nnferry import pipeline
+from nnferry.backend.legalize import expand
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.options import WriteOptions
-from nnferry.passes.legalise import expand
 from nnferry.passes.rewrite import rewrite
 
 EXPANDED = {

@@ -16,9 +16,9 @@ from ops.sweeps import (
 )
 from support import build_graph, noise
 
+from nnferry.frontend.composites.patches import extract_patches, fold_patches
 from nnferry.ir import ShapeError
 from nnferry.ops import convolution_steps as steps
-from nnferry.ops.pooling import extract_patches, fold_patches
 
 
 def with_weights(pick, name, attrs, answer, feeds, weight, bias):

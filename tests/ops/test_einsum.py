@@ -4,8 +4,8 @@ from ops.against_numpy import check
 from support import build_graph, noise, op_names
 
 from nnferry.errors import Error
+from nnferry.frontend.composites.einsum import einsum
 from nnferry.ir import constant
-from nnferry.ops.einsum import einsum
 from nnferry.passes.optimize import optimize
 
 

@@ -3,9 +3,9 @@ import pytest
 from ops.against_numpy import check, expanded, integers
 from support import build_graph, noise
 
+from nnferry.backend.legalize import expand
 from nnferry.ir import constant
 from nnferry.ops.scattering import REDUCTIONS
-from nnferry.passes.legalise import expand
 from nnferry.passes.rewrite import rewrite
 
 COMBINE = {"none": lambda old, new: new, "add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}

@@ -4,8 +4,8 @@ from ops.against_numpy import check
 from support import build_graph, noise
 
 from nnferry.errors import Error
+from nnferry.frontend.composites.signal import dft, stft
 from nnferry.ir import constant
-from nnferry.ops.signal import dft, stft
 
 
 def as_complex(x):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from support import assert_close, build_graph, check_graph, noise, op_names
 
+from nnferry.backend.rules.activations import fuse_activations
 from nnferry.ir import Quantization
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.ops.norms import batch_norm
-from nnferry.passes.activations import fuse_activations
 from nnferry.passes.optimize import optimize
 
 WINDOW = {"strides": (1, 1), "dilations": (1, 1)}

@@ -6,9 +6,9 @@ from support import assert_close, build_graph, noise, op_names
 
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.ops.slicing import slice_axis
+from nnferry.passes.cleanup import tidy
 from nnferry.passes.layout import optimize_layout
 from nnferry.passes.optimize import optimize
-from nnferry.passes.tidy import tidy
 
 FIRST, LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 X = noise(2, 5, 6, 4)

@@ -1,11 +1,11 @@
 import numpy as np
 from support import assert_close, build_graph, noise, op_names
 
+from nnferry.backend.retype import retype
 from nnferry.ir import FLOAT16, FLOAT32, INT32, INT64
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.ops.control import branch, loop
 from nnferry.passes.optimize import optimize
-from nnferry.passes.retype import retype
 from nnferry.passes.simplify import simplify
 
 X = noise(2, 3, 4)

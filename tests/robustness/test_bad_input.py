@@ -10,8 +10,8 @@ import nnferry
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats import TARGETS
 from nnferry.formats.caffe import network
+from nnferry.frontend.composites.pooling import _regular_window
 from nnferry.ir.evaluate import evaluate_op
-from nnferry.ops.pool_variants import _regular_window
 
 DOWNLOADS = {
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize 9\n" % (b"0" * 64),

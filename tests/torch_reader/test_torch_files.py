@@ -17,8 +17,8 @@ from torch_reader.models import answers, check, randn, save
 
 import nnferry
 from nnferry.formats.torch import reader
+from nnferry.samples.sizes import SizeSearch
 from nnferry.source import read_options
-from nnferry.verification.sizes import SizeSearch
 
 X, MASK = randn(2, 4), randn(2, 3)
 SHAPES = {"x": (2, 4), "mask": (2, 3)}

@@ -7,7 +7,7 @@ from support import Onnx, noise
 import nnferry
 from nnferry.options import ReadOptions
 from nnferry.pipeline import read_model
-from nnferry.verification.feeds import given_feeds
+from nnferry.samples.generate import given_feeds
 from nnferry.verification.reference import Evaluator, seeded_samples
 
 

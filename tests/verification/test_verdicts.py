@@ -11,7 +11,7 @@ from support import TARGETS, Onnx, noise, single_op
 
 import nnferry
 from nnferry.formats.tflite.schema import SCHEMA as TFLITE
-from nnferry.verification import child, reference
+from nnferry.verification import reference, worker
 from nnferry.verification.runtimes import RUNTIMES, Request
 from nnferry.wire.flat_reader import read_root, to_tree
 from nnferry.wire.flat_writer import encode
@@ -220,7 +220,7 @@ def test_references_that_disagree_are_a_warning(verify, monkeypatch):
 
 def test_a_runtimes_complaint_is_passed_on_and_not_printed(tmp_path, capfd):
     nnferry.convert(network().save(tmp_path / "m.onnx"), tmp_path / "m.mnn")
-    with child.Child() as process, pytest.raises(child.RunError, match=r"(?s)no outputs\n.*[Cc]ompute"):
+    with worker.Child() as process, pytest.raises(worker.RunError, match=r"(?s)no outputs\n.*[Cc]ompute"):
         process.run(Request("mnn", tmp_path / "m.mnn", ("x",), ("y",)), {"x": noise(1, 3, 1, 1)})
     assert capfd.readouterr() == ("", "")
 
@@ -236,16 +236,16 @@ def endless(tmp_path):
 
 
 def test_a_hang_is_a_result(endless, monkeypatch):
-    monkeypatch.setattr(child, "TIMEOUT_SECONDS", 1)
-    with child.Child() as process, pytest.raises(child.RunError, match="no answer within 1 s"):
+    monkeypatch.setattr(worker, "TIMEOUT_SECONDS", 1)
+    with worker.Child() as process, pytest.raises(worker.RunError, match="no answer within 1 s"):
         process.run(endless, {"x": noise(1)})
 
 
 def test_a_crash_is_a_result_and_the_next_run_works(endless, tmp_path):
-    with child.Child() as process:
+    with worker.Child() as process:
         process.tensor_names(endless)
         threading.Timer(0.2, os.kill, (process._process.pid, signal.SIGKILL)).start()
-        with pytest.raises(child.RunError, match="it crashed"):
+        with pytest.raises(worker.RunError, match="it crashed"):
             process.run(endless, {"x": noise(1)})
         request = Request("onnx", single_op("Neg", noise(1), outputs=["y"]).save(tmp_path / "neg.onnx"), ("x0",))
         assert process.run(request, {"x0": np.float32([2])})["y"] == -2

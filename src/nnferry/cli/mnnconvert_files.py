@@ -72,8 +72,8 @@ class TestFolder:
 
     def check(self, model: Path, report: Report, threshold: float) -> list[str]:
         """Run the model on the real runtime. Gives a line for each output, or raises."""
-        from nnferry.verification.child import Child, RunError
         from nnferry.verification.runtimes import Request
+        from nnferry.verification.worker import Child, RunError
 
         feeds = {tensor.name: self._feed(tensor) for tensor in report.inputs}
         names = self._outputs or [tensor.name for tensor in report.outputs]

@@ -20,7 +20,7 @@ from nnferry.formats.mnn.reading.interface import Interface
 from nnferry.formats.mnn.reading.model import Model, numbers
 from nnferry.ir import Sym
 from nnferry.source import Source, naming, read_options
-from nnferry.staging import staging, writing
+from nnferry.support.staging import staging, writing
 
 Flags = dict[str, Any]
 

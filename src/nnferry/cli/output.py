@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 
-from nnferry.terminal import printable
+from nnferry.support.terminal import printable
 
 
 def show(lines: Iterable[str]) -> None:

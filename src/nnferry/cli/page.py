@@ -27,7 +27,7 @@ def page_file(arguments: argparse.Namespace) -> Iterator[Callable[[Inspection, S
         yield lambda found, summary, report: None
         return
     from nnferry.inspection.page import render_page
-    from nnferry.staging import staging, writing
+    from nnferry.support.staging import staging, writing
 
     path = Path(arguments.html)
     names = [

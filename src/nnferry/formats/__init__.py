@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 from nnferry.errors import UsageError
 
 if TYPE_CHECKING:
+    from nnferry.backend.legalize import Target
     from nnferry.ir import Graph
     from nnferry.options import ReadOptions, WriteOptions
-    from nnferry.passes.legalise import Target
 
 SOURCES = ("onnx", "torch", "tensorflow", "tflite", "circle", "caffe", "mnn")
 TARGETS = ("mnn", "tflite", "circle", "onnx")

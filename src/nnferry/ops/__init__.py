@@ -8,7 +8,7 @@ from nnferry.ops import (  # noqa: F401
     convolution,
     detection,
     elementwise,
-    gathering,
+    indexing,
     matrices,
     movement,
     norms,

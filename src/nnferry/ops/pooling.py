@@ -10,25 +10,7 @@ import numpy as np
 from nnferry.ir import Array, Builder, TensorType, Value, op, require
 from nnferry.ops import pool_steps as steps
 from nnferry.ops.elementwise import FLOATS, NUMBERS, check_operands
-from nnferry.ops.patches import extract_patches, fold_patches
-from nnferry.ops.pool_variants import (
-    adaptive_max_pool_indices,
-    adaptive_pool,
-    local_response_norm,
-    max_pool_indices,
-    max_unpool,
-)
 from nnferry.ops.windows import Pads, Sizes, pad_array, static, tap_views, widened, window_counts
-
-__all__ = [
-    "adaptive_max_pool_indices",
-    "adaptive_pool",
-    "extract_patches",
-    "fold_patches",
-    "local_response_norm",
-    "max_pool_indices",
-    "max_unpool",
-]
 
 
 def _pooled(x: Value, kernel: Sizes, strides: Sizes, dilations: Sizes, pads: Pads, ceil_mode: bool) -> TensorType:

@@ -7,7 +7,7 @@ import numpy as np
 from nnferry.ir import BOOL, INT32, Array, AxisRule, Builder, Dim, DType, Shape, TensorType, Value, dims, op, require
 from nnferry.ir.types import same_size
 from nnferry.ops.elementwise import ANY, INTEGERS, check_operands
-from nnferry.ops.gathering import check_indices, flat_element_positions, flat_row_positions, index_depth
+from nnferry.ops.indexing import check_indices, flat_element_positions, flat_row_positions, index_depth
 from nnferry.ops.loops import doubling
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.reductions import extreme_value, shifted_pairs

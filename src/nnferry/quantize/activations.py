@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from nnferry.backend.int8.fake_quantize import MOVES, data_operands
 from nnferry.ir import FLOAT32, Graph, Node, Quantization, Value
 from nnferry.ops.quantization import is_stored
-from nnferry.passes.grids import MOVES, data_operands
 from nnferry.quantize.layers import layer_name
 from nnferry.quantize.ranges import Range, grid_for, joined
 

@@ -14,13 +14,13 @@ from nnferry.ops.quantization import is_stored, real_numbers, real_weights
 from nnferry.quantize.activations import activations_after
 from nnferry.quantize.plan import Plan
 from nnferry.quantize.ranges import EvaluationError, run
-from nnferry.quantize.samples import Feeds, Sample
 from nnferry.quantize.weights import Stored
-from nnferry.verification.compare import difference
-from nnferry.verification.feeds import seeded_feeds
-from nnferry.verification.integers import switch_values
-from nnferry.verification.pinning import random_values
-from nnferry.verification.sizes import SizeSearch
+from nnferry.samples.calibration import Feeds, Sample
+from nnferry.samples.generate import seeded_feeds
+from nnferry.samples.hints import switch_values
+from nnferry.samples.metrics import difference
+from nnferry.samples.pinning import random_values
+from nnferry.samples.sizes import SizeSearch
 
 _MOST_SAMPLES = 4
 _SIZES_TRIED = 3

@@ -8,12 +8,12 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from nnferry.backend.int8 import weights as lookups
+from nnferry.backend.legalize import expand
+from nnferry.backend.retype import retype
 from nnferry.errors import Error, UsageError
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Array, Graph, Node
 from nnferry.ops.quantization import is_stored, real_weights
-from nnferry.passes import lookups
-from nnferry.passes.legalise import expand
-from nnferry.passes.retype import retype
 from nnferry.passes.rewrite import rewrite
 from nnferry.passes.simplify import simplify
 from nnferry.quantize.activations import Grids, Planner
@@ -21,11 +21,11 @@ from nnferry.quantize.cost import Meter, weight_errors
 from nnferry.quantize.layers import Weight, find_weights, layer_name, matching
 from nnferry.quantize.plan import Plan, expose_integers
 from nnferry.quantize.ranges import EvaluationError, measure_ranges
-from nnferry.quantize.samples import Feeds, Sample, find_samples
 from nnferry.quantize.settings import Settings
 from nnferry.quantize.targets import TARGETS, check_target
 from nnferry.quantize.weights import Compressor
 from nnferry.report import Compression, LayerLoss, Scale
+from nnferry.samples.calibration import Feeds, Sample, find_samples
 
 _BIAS_STEPS = 2**30  # leaves room in int32 for the sum that it is added to
 _MNN_DEPTHWISE_SCALE = 1e-6  # its kernel takes any finer scale for this one

@@ -12,7 +12,7 @@ import numpy as np
 from nnferry.errors import Error
 from nnferry.ir import FLOAT32, INT8, Array, Graph, Quantization, Value
 from nnferry.ir.evaluate import evaluate_graph
-from nnferry.quantize.samples import Sample
+from nnferry.samples.calibration import Sample
 from nnferry.wire.mapped import release_pages
 
 Range: TypeAlias = "tuple[float, float]"

@@ -15,21 +15,21 @@ import numpy as np
 from nnferry.errors import Error, UsageError, VerificationError
 from nnferry.ir import Graph
 from nnferry.passes.io_layout import TO_FIRST, channels_first_ends
-from nnferry.progress import Progress
 from nnferry.report import OutputCheck, Report, TargetReport, Verification
+from nnferry.samples.generate import given_feeds, nudged
+from nnferry.samples.metrics import APPROXIMATE_GELU, COMPRESSED, EXACT, tolerance_for
+from nnferry.samples.sizes import Sizes
 from nnferry.source import Source
+from nnferry.support.progress import Progress
 from nnferry.verification import judge
 from nnferry.verification.candidate import Candidate
-from nnferry.verification.child import Child, RunError
-from nnferry.verification.compare import APPROXIMATE_GELU, COMPRESSED, EXACT, tolerance_for
-from nnferry.verification.feeds import given_feeds, nudged
 from nnferry.verification.layers import first_divergence, layer_errors
 from nnferry.verification.outline import read_outline
 from nnferry.verification.pairing import pair
 from nnferry.verification.parts import part_scales, rescaled
 from nnferry.verification.reference import Evaluator, Reference, Sample, SourceRuntime, sample_for, seeded_samples
 from nnferry.verification.runtimes import RUNTIMES, Tensors
-from nnferry.verification.sizes import Sizes
+from nnferry.verification.worker import Child, RunError
 
 # These formats are defined by something other than the runtime that we run them on, so the runtime can be wrong.
 _FALLIBLE_REFERENCES = ("onnx", "caffe", "circle")

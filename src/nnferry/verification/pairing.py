@@ -13,10 +13,10 @@ from nnferry.ir import Dim, Graph, Sym
 from nnferry.ir.types import format_shape
 from nnferry.options import InputSpec, ReadOptions
 from nnferry.passes.io_layout import TO_LAST
+from nnferry.samples.sizes import Sizes
 from nnferry.source import Source
 from nnferry.verification.candidate import Candidate
 from nnferry.verification.outline import Outline, Slot, read_outline
-from nnferry.verification.sizes import Sizes
 
 
 @dataclass(frozen=True)

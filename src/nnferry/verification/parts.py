@@ -12,8 +12,8 @@ import numpy as np
 from nnferry.errors import Error
 from nnferry.ir import Array, Graph, Value
 from nnferry.ir.evaluate import evaluate_op
-from nnferry.verification.compare import SMALLEST_SCALE, STANDS_FOR_INFINITY
-from nnferry.verification.pinning import pinned
+from nnferry.samples.metrics import SMALLEST_SCALE, STANDS_FOR_INFINITY
+from nnferry.samples.pinning import pinned
 from nnferry.verification.runtimes import Tensors
 
 JOINING_OPS = ("concat", "reshape", "transpose", "squeeze", "unsqueeze", "identity")

@@ -11,14 +11,14 @@ import numpy as np
 from nnferry.errors import Error
 from nnferry.ir import Array, Graph, Value
 from nnferry.ir.evaluate import evaluate_graph
+from nnferry.samples.generate import STYLES, seeded_feeds
+from nnferry.samples.hints import switch_values
+from nnferry.samples.metrics import is_saturated
+from nnferry.samples.pinning import random_values
+from nnferry.samples.sizes import Sizes, SizeSearch
 from nnferry.source import Source
-from nnferry.verification.child import Child, RunError
-from nnferry.verification.compare import is_saturated
-from nnferry.verification.feeds import STYLES, seeded_feeds
-from nnferry.verification.integers import switch_values
-from nnferry.verification.pinning import random_values
 from nnferry.verification.runtimes import RUNTIMES, Request, Tensors
-from nnferry.verification.sizes import Sizes, SizeSearch
+from nnferry.verification.worker import Child, RunError
 
 _SIZES_TRIED = 4
 

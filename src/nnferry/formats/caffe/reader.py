@@ -11,7 +11,7 @@ from nnferry.formats.caffe.files import Blobs, Files
 from nnferry.formats.caffe.network import Network
 from nnferry.ir import FLOAT32, Builder, Graph
 from nnferry.options import ReadOptions
-from nnferry.refusals import Refusals
+from nnferry.support.refusals import Refusals
 
 
 def operators() -> list[str]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from nnferry.backend.retype import retype
 from nnferry.errors import UnsupportedError
 from nnferry.formats.circle.kernels.conversions import BYTES
 from nnferry.formats.circle.kernels.movement import COMPUTED
 from nnferry.formats.circle.rewrites.narrow_types import WIDER
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, INT8, Builder, Graph, Value
-from nnferry.passes.retype import retype
 
 _MAX_RANK = 6
 _FLOATS = (FLOAT16, FLOAT64)

@@ -10,9 +10,9 @@ from nnferry.formats.tflite import reader as tflite
 from nnferry.formats.tflite.reading.model import Dialect
 from nnferry.formats.tflite.reading.operators.matrices import batch_matmul
 from nnferry.formats.tflite.reading.registry import Operators
+from nnferry.frontend.operands import check_choice, check_rank
 from nnferry.ir import Builder, Graph, Value, require
 from nnferry.ops.movement import along_axis
-from nnferry.ops.operands import check_choice, check_rank
 from nnferry.ops.slicing import slice_axis
 from nnferry.options import ReadOptions
 

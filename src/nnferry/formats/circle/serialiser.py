@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NoReturn
 
+from nnferry.backend.naming import unique_names
 from nnferry.errors import UnsupportedError
 from nnferry.formats.circle.kernels.conversions import BYTES
 from nnferry.formats.circle.schema import SCHEMA
@@ -11,7 +12,6 @@ from nnferry.formats.tflite.emitter import Subgraph
 from nnferry.formats.tflite.placeholders import choose_placeholders
 from nnferry.formats.tflite.serialiser import Serialiser, Table
 from nnferry.ir import Graph, Value
-from nnferry.passes.naming import unique_names
 
 
 class CircleSerialiser(Serialiser):

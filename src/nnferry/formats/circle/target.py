@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from nnferry.backend.legalize import Target
 from nnferry.formats.circle.kernels import control, conversions, elementwise, layers, movement
 from nnferry.formats.circle.rewrites import integers, missing, narrow_types, windows
 from nnferry.formats.tflite.emitter import Emitter
 from nnferry.formats.tflite.rewrites import empties, operands, ranks, sizes, speed
 from nnferry.formats.tflite.rewrites import windows as lite_windows
-from nnferry.passes.legalise import Target
 from nnferry.passes.rewrite import Rules
 
 _RANK_LIMIT = 4  # beyond it, several kernels give wrong values and no error

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+from nnferry.backend.legalize import legalise
+from nnferry.backend.rules.activations import fuse_activations
 from nnferry.errors import UnsupportedError
 from nnferry.formats.circle.emitter import CircleEmitter
 from nnferry.formats.circle.interface import check_interface, isolate_outputs, widen_interface
@@ -14,11 +16,9 @@ from nnferry.formats.circle.target import BEFORE_LAYOUT, TARGET
 from nnferry.formats.tflite.rewrites import windows
 from nnferry.ir import Graph, Node
 from nnferry.options import WriteOptions
-from nnferry.passes.activations import fuse_activations
+from nnferry.passes.cleanup import tidy
 from nnferry.passes.layout import optimize_layout
-from nnferry.passes.legalise import legalise
 from nnferry.passes.rewrite import rewrite
-from nnferry.passes.tidy import tidy
 
 __all__ = ["TARGET", "lower", "write"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from nnferry.ir import FLOAT32, INT32, UINT8, Array, DType, Graph, Node, Value, Weights
-from nnferry.refusals import Refusals
+from nnferry.support.refusals import Refusals
 
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
 

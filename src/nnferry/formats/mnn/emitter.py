@@ -14,12 +14,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nnferry.backend.legalize import Target
 from nnferry.formats.mnn.carriers import TYPE_NAMES, carried, carried_weights, carrier
 from nnferry.formats.mnn.fences import FUSED_MOVES, Trail
 from nnferry.formats.mnn.storage import Storage, Table
 from nnferry.ir import FLOAT32, INT32, UINT8, Array, DType, Graph, Node, Shape, Value, Weights
 from nnferry.ir.types import broadcast_shapes
-from nnferry.passes.legalise import Target
 
 Tensor = int  # a position in the graph's list of tensors
 Parameters = tuple[str, Table] | None

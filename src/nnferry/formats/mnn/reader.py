@@ -15,7 +15,7 @@ from nnferry.formats.mnn.reading.registry import OPERATORS
 from nnferry.formats.mnn.reading.walk import RefusedStepsError, Scope
 from nnferry.ir import Builder, Graph
 from nnferry.options import ReadOptions
-from nnferry.refusals import Refusals
+from nnferry.support.refusals import Refusals
 
 
 def operators() -> list[str]:

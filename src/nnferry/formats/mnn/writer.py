@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from nnferry.backend.legalize import legalise
+from nnferry.backend.naming import unique_names
+from nnferry.backend.retype import retype
+from nnferry.backend.rules.activations import fuse_activations
 from nnferry.formats.mnn import packing
 from nnferry.formats.mnn.carriers import check_wide_constants, note_narrowing
 from nnferry.formats.mnn.emitter import TARGET, Emitter, Model
@@ -12,12 +16,8 @@ from nnferry.formats.mnn.kernels.activations import APPROXIMATIONS
 from nnferry.formats.mnn.quantized import lowering as quantized
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, OPS, Graph, Node
 from nnferry.options import WriteOptions
-from nnferry.passes.activations import fuse_activations
-from nnferry.passes.legalise import legalise
-from nnferry.passes.naming import unique_names
-from nnferry.passes.retype import retype
+from nnferry.passes.cleanup import tidy
 from nnferry.passes.rewrite import Rules, rewrite
-from nnferry.passes.tidy import tidy
 
 __all__ = ["TARGET", "lower", "write"]
 

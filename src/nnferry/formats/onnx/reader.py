@@ -16,7 +16,7 @@ from nnferry.formats.onnx.reading.walk import RefusedNodesError, Scope
 from nnferry.formats.onnx.schema import SCHEMA
 from nnferry.ir import Builder, DType, Graph, TensorType, require
 from nnferry.options import ReadOptions
-from nnferry.refusals import Refusals
+from nnferry.support.refusals import Refusals
 from nnferry.wire.mapped import map_file
 from nnferry.wire.proto_read import parse_binary
 from nnferry.wire.proto_schema import Message

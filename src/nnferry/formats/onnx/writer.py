@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from nnferry.backend.legalize import legalise
+from nnferry.backend.naming import separate_outputs
 from nnferry.formats.onnx.writing import TARGET, integer_kernels
 from nnferry.formats.onnx.writing.emitter import Emitter
 from nnferry.formats.onnx.writing.model_file import ModelFile
 from nnferry.ir import Graph, Node
 from nnferry.options import WriteOptions
+from nnferry.passes.cleanup import tidy
 from nnferry.passes.layout import optimize_layout
-from nnferry.passes.legalise import legalise
-from nnferry.passes.naming import separate_outputs
-from nnferry.passes.tidy import tidy
 
 __all__ = ["TARGET", "lower", "write"]
 

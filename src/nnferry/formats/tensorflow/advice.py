@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from nnferry.formats.tensorflow.data import Failure
 from nnferry.formats.tensorflow.interface import Interface
 from nnferry.formats.tensorflow.steps import FORWARD, Step, origin, reachable, tensor_name
-from nnferry.refusals import Refusals
+from nnferry.support.refusals import Refusals
 
 _MAX_SUGGESTED = 4
 

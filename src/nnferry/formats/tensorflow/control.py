@@ -11,8 +11,8 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.data import Datum, Failure, TensorList, Variable, failures_in
 from nnferry.formats.tensorflow.operators.operands import truth
 from nnferry.formats.tensorflow.steps import Routine, Step
+from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import BOOL, INT32, Builder, Dim, Graph, Value, dims, require
-from nnferry.ops.complex_numbers import Complex
 from nnferry.ops.control import branch, loop
 
 Data: TypeAlias = "Sequence[Datum | None]"

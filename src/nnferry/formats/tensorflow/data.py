@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeAlias
 
+from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, Dim, DType, Value, dims
-from nnferry.ops.complex_numbers import Complex
 
 if TYPE_CHECKING:
     from nnferry.formats.tensorflow.steps import Step

@@ -9,9 +9,9 @@ import numpy as np
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tensorflow.schema import SCHEMA
+from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import FLOAT32, Array, DType, Shape, TensorType, Value, Weights, constant, dims
 from nnferry.ir.types import format_shape
-from nnferry.ops.complex_numbers import Complex
 from nnferry.wire.proto_read import Document
 from nnferry.wire.proto_schema import Message
 

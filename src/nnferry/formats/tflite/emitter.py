@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from nnferry.backend.legalize import Target
 from nnferry.ir import INT32, INT64, Builder, Dim, DType, Graph, TensorType, Value, constant
-from nnferry.passes.legalise import Target
 
 
 @dataclass(slots=True)

@@ -16,7 +16,7 @@ from nnferry.formats.tflite.reading.walk import RefusedStepsError, Scope
 from nnferry.formats.tflite.schema import SCHEMA
 from nnferry.ir import Builder, Graph, Value
 from nnferry.options import ReadOptions
-from nnferry.refusals import Refusals
+from nnferry.support.refusals import Refusals
 from nnferry.wire.mapped import map_file
 
 TFLITE = Dialect("TFLite", SCHEMA, OPERATORS)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from nnferry.backend.legalize import Target
 from nnferry.formats.tflite.emitter import Emitter
 from nnferry.formats.tflite.kernels import control, elementwise, indexing, matrices, movement, reductions, slicing
 from nnferry.formats.tflite.kernels import windows as window_kernels
@@ -11,7 +12,6 @@ from nnferry.formats.tflite.quantized import kernels as integer_kernels
 from nnferry.formats.tflite.quantized import lowering as quantized
 from nnferry.formats.tflite.rewrites import empties, integers, operands, ranks, sizes, speed, windows
 from nnferry.ir import Node
-from nnferry.passes.legalise import Target
 from nnferry.passes.rewrite import Rules
 
 _DELEGATED_RANK = 6  # beyond it, XNNPACK fails where it should fall back

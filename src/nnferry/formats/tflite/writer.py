@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from pathlib import Path
 
+from nnferry.backend.legalize import Target, legalise
+from nnferry.backend.naming import separate_outputs, unique_names
+from nnferry.backend.retype import retype
+from nnferry.backend.rules.activations import fuse_activations
 from nnferry.formats.tflite.emitter import Emitter
 from nnferry.formats.tflite.gpu import int32
 from nnferry.formats.tflite.gpu.audit import audit
@@ -22,13 +26,9 @@ from nnferry.formats.tflite.target import TARGET
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Graph, Node
 from nnferry.ir.op import CHANNELS_LAST
 from nnferry.options import WriteOptions
-from nnferry.passes.activations import fuse_activations
+from nnferry.passes.cleanup import tidy
 from nnferry.passes.layout import optimize_layout
-from nnferry.passes.legalise import Target, legalise
-from nnferry.passes.naming import separate_outputs, unique_names
-from nnferry.passes.retype import retype
 from nnferry.passes.rewrite import Rules, rewrite
-from nnferry.passes.tidy import tidy
 
 __all__ = ["TARGET", "lower", "write"]
 

@@ -10,8 +10,8 @@ from nnferry.errors import Error, UnsupportedError
 from nnferry.formats.torch.aten.promotion import as_type, result_type
 from nnferry.formats.torch.machine import Machine
 from nnferry.formats.torch.values import SCALARS, Number, Opaque, Pile, Tensor, leaves, opaque_in
+from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Graph, TensorType, Value
-from nnferry.ops.complex_numbers import Complex
 from nnferry.options import unknown_name
 
 STATE, NEXT_STATE = "state.", "next_state."

@@ -25,8 +25,8 @@ from nnferry.formats.torch.values import (
     leaves,
     opaque_in,
 )
+from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, Graph, Value, require
-from nnferry.ops.complex_numbers import Complex
 from nnferry.options import ReadOptions
 from nnferry.plugins import find_custom
 

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias, TypeVar
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.stored import dtype_of
 from nnferry.formats.torch.values import SCALARS, Device, EnumMember, Instance, Number, Pile, Tensor, leaves
+from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Sym, Value
-from nnferry.ops.complex_numbers import Complex
 
 Scalar: TypeAlias = "bool | int | float | Sym | Number"
 Term: TypeAlias = "Value | Scalar"

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats.torch.archive import Archive
 from nnferry.formats.torch.stored import TYPE_NAMES, StoredTensor
 from nnferry.formats.torch.values import Device, EnumMember, Instance, Opaque
+from nnferry.wire.zip import Archive
 
 MAX_INSTRUCTIONS = 2_000_000
 _SCRIPT_CLASSES = "__torch__."

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats.torch.archive import Archive
 from nnferry.formats.torch.aten import aten
 from nnferry.formats.torch.interface import STATE, State, finish
 from nnferry.formats.torch.machine import Machine, qualified
 from nnferry.ir import Graph
 from nnferry.options import ReadOptions, unknown_name
 from nnferry.wire.mapped import map_file
+from nnferry.wire.zip import Archive
 
 if TYPE_CHECKING:
     from nnferry.formats.torch.exported.program import ExportedProgram

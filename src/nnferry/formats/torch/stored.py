@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.archive import Archive
 from nnferry.formats.torch.values import Content
+from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import FLOAT32, Array, DType, TensorType, Weights, constant
-from nnferry.ops.complex_numbers import Complex
+from nnferry.wire.zip import Archive
 
 # In the order of PyTorch's ScalarType, by which TorchScript names them.
 TYPE_NAMES = (

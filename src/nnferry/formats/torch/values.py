@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from nnferry.errors import UnsupportedError
+from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, Sym, Value
-from nnferry.ops.complex_numbers import Complex
-from nnferry.refusals import Refusals
+from nnferry.support.refusals import Refusals
 
 MAX_ITEMS = 1_000_000
 Cause = tuple[str, str]  # a reason, and the node that it concerns

@@ -9,9 +9,9 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.caffe.layers.table import reads
+from nnferry.frontend.composites.detection import prior_sizes
 from nnferry.ir import FLOAT32, INT64, Builder, Operand, Value, require
 from nnferry.ops.movement import move_axis, reshape_to, stack
-from nnferry.ops.prior_boxes import prior_sizes
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.sorting import sort
 from nnferry.wire.proto_schema import Message

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.caffe.layers.table import reads
+from nnferry.frontend.composites.pooling import local_response_norm
 from nnferry.ir import FLOAT32, Builder, Value, dims, require
 from nnferry.ir.types import normalize_axis, same_size
 from nnferry.ops.movement import reshape_to, stack
-from nnferry.ops.pooling import local_response_norm
 
 reads("AbsVal")(lambda b, x: b.abs(x))
 reads("BNLL")(lambda b, x: b.softplus(x))

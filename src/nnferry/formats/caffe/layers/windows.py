@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.caffe.layers.table import Site, reads
+from nnferry.frontend.composites.pooling import max_pool_indices, max_unpool
 from nnferry.ir import FLOAT32, INT64, Builder, Dim, Value, dims, require
 from nnferry.ops.movement import reshape_to
-from nnferry.ops.pooling import max_pool_indices, max_unpool
 from nnferry.ops.slicing import pad_or_crop
 
 _DEPTHWISE = ("ConvolutionDepthwise", "DepthwiseConvolution")

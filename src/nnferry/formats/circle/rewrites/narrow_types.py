@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from nnferry.backend.legalize import expand
 from nnferry.formats.circle.kernels.conversions import is_kept_compressed
 from nnferry.ir import INT32, INT64, Builder, DType, Node, Value
 from nnferry.ir.graph import CONTROL_FLOW
 from nnferry.ops.quantization import integer_range
 from nnferry.passes.adapters import computed_as
-from nnferry.passes.legalise import expand
 from nnferry.passes.rewrite import Rules
 
 RULES = Rules()

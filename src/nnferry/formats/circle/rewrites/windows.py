@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from nnferry.backend.legalize import expand
 from nnferry.formats.tflite.kernels.windows import is_depthwise, padding_mode
 from nnferry.formats.tflite.rewrites import windows as lite
 from nnferry.ir import Builder, Node, Value
@@ -11,7 +12,6 @@ from nnferry.ir.op import CHANNELS_LAST
 from nnferry.ops import convolution_steps, pool_steps
 from nnferry.ops.convolution_steps import Conv
 from nnferry.ops.pool_steps import Pool
-from nnferry.passes.legalise import expand
 from nnferry.passes.rewrite import Rules
 
 _OWN = Rules()

@@ -6,7 +6,7 @@ from nnferry.formats.mnn.emitter import TARGET, Emitter
 from nnferry.formats.mnn.kernels.integers import EXACT_IN_FLOAT
 from nnferry.formats.mnn.quantized.kernels import looks_up_bytes
 from nnferry.ir import BOOL, Builder, Node, Value, dims
-from nnferry.ops.gathering import flat_row_positions, index_depth
+from nnferry.ops.indexing import flat_row_positions, index_depth
 from nnferry.ops.movement import reshape_to
 
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from nnferry.backend.int8.fake_quantize import grid_of
 from nnferry.formats.mnn.emitter import TARGET, Emitter, Tensor
 from nnferry.formats.mnn.quantized.weights import fits_table
 from nnferry.ir import FLOAT32, INT8, INT32, DType, Node, Quantization, Value
 from nnferry.ops.quantization import integer_range, spread
-from nnferry.passes.grids import grid_of
 
 _BLOBS = {"float16": ("DT_HALF", "uint8s"), "int8": ("DT_INT8", "int8s"), "uint8": ("DT_UINT8", "uint8s")}
 

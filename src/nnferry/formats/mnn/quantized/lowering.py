@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from nnferry.backend.int8 import fake_quantize, weights
+from nnferry.backend.int8.regions import form_islands, is_held
 from nnferry.formats.mnn.emitter import Emitter
 from nnferry.formats.mnn.quantized.kernels import is_blob
 from nnferry.formats.mnn.quantized.weights import fits_table
@@ -12,15 +14,14 @@ from nnferry.ir import INT8, Builder, Graph, Node, Value
 from nnferry.ir.op import ACTIVATION
 from nnferry.ops.convolution_steps import Conv, without_groups
 from nnferry.ops.quantization import is_stored, stored_form
-from nnferry.passes import fold_affine, grids, lookups, quantized_weights
-from nnferry.passes.integer_islands import form_islands, is_held
+from nnferry.passes import fold_affine, quantized_weights
 from nnferry.passes.movement import RESHAPES
 from nnferry.passes.quantized_weights import expanded, is_incidental
 from nnferry.passes.rewrite import Rules, reapply, rewrite
 from nnferry.passes.simplify import RULES as SIMPLIFICATIONS
 from nnferry.passes.simplify import simplify
 
-RULES = Rules(quantized_weights.LOWERING, lookups.RULES)
+RULES = Rules(quantized_weights.LOWERING, weights.RULES)
 
 _MOVES = (*RESHAPES, "transpose", "concat", "split", "slice", "max_pool", "pad")
 _POOLS = ("max_pool", "average_pool")
@@ -30,9 +31,9 @@ _FINEST_DEPTHWISE_SCALE = 1e-6
 def prepare(graph: Graph) -> None:
     if not any(node.op in ("quantize", "dequantize") for node in graph.all_nodes()):
         return
-    if grids.has_quantized_layers(graph):
-        grids.as_snaps(graph, INT8)
-    grids.note_simulated_layers(graph, "MNN")
+    if fake_quantize.has_quantized_layers(graph):
+        fake_quantize.as_snaps(graph, INT8)
+    fake_quantize.note_simulated_layers(graph, "MNN")
     rewrite(graph, _expand_small_constants)
     simplify(graph, Rules(SIMPLIFICATIONS, fold_affine.RULES))  # a bias can join its layer now that it is plain
 
@@ -69,7 +70,7 @@ def finish(graph: Graph) -> None:
         if node.op == "add" and is_held(node.output):
             node.attrs = {}  # the integer kernel gives garbage with a ReLU, and the result's range stands in for it
         snap = node.inputs[0].made_by("snap") if node.op == "quantize" else None
-        if snap and grids.grid_of(node.attrs["params"], node.output.dtype, INT8) == snap.attrs["grid"]:
+        if snap and fake_quantize.grid_of(node.attrs["params"], node.output.dtype, INT8) == snap.attrs["grid"]:
             node.set_input(0, snap.inputs[0])
             graph.remove_if_unused(snap)
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnferry.backend.legalize import expand
 from nnferry.formats.onnx.writing.target import KERNEL_TYPES, TARGET, data_type
 from nnferry.ir import FLOAT32, FLOAT64, INT64, OPS, Builder, DType, Node, Value
-from nnferry.passes.legalise import expand
 from nnferry.passes.rewrite import reapply
 
 _UINT64 = np.dtype(np.uint64)

@@ -6,11 +6,11 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
+from nnferry.backend.naming import unique_names
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.schema import SCHEMA
 from nnferry.ir import INT64, Array, DType, Graph, Value, Weights
 from nnferry.ir.graph import TRACKED_ELEMENTS
-from nnferry.passes.naming import unique_names
 from nnferry.wire.mapped import release_pages
 from nnferry.wire.payload import Payload
 from nnferry.wire.proto_schema import Message

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from nnferry.backend.legalize import expand
 from nnferry.formats.onnx.writing.emitter import Emitter
 from nnferry.formats.onnx.writing.target import BOOLS, COMMON, SINGLE, TARGET, kernel, plain, types
 from nnferry.ir import Builder, Node, Value, dims
 from nnferry.ops.slicing import END
-from nnferry.passes.legalise import expand
 
 plain("transpose", "Transpose", perm="perm")
 plain("concat", "Concat", axis="axis")

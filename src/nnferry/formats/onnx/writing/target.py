@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nnferry.backend.legalize import Predicate, Target
 from nnferry.formats.onnx.writing.emitter import Emitter
 from nnferry.ir import DType, Node, Value, dims
-from nnferry.passes.legalise import Predicate, Target
 
 Emit = Callable[[Emitter, Node], None]
 Types = frozenset[DType]

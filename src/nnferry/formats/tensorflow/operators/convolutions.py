@@ -14,13 +14,13 @@ from nnferry.formats.tensorflow.attributes import Ints
 from nnferry.formats.tensorflow.operators.operands import channel_axis
 from nnferry.formats.tensorflow.operators.shapes import mirror_pad
 from nnferry.formats.tensorflow.operators.table import reads
+from nnferry.frontend.composites.patches import extract_patches
+from nnferry.frontend.composites.pooling import max_pool_indices
+from nnferry.frontend.composites.tensorflow.indexing import entries, positions, resize_images
+from nnferry.frontend.operands import check_choice, check_rank, integers
 from nnferry.ir import INT64, Builder, DType, Value, dims, require
 from nnferry.ops.movement import along_axis, move_axis, reshape_to
-from nnferry.ops.operands import check_choice, check_rank, integers
-from nnferry.ops.patches import extract_patches
-from nnferry.ops.pooling import max_pool_indices
 from nnferry.ops.slicing import pad_or_crop
-from nnferry.ops.tensorflow_forms import entries, positions, resize_images
 from nnferry.ops.windows import SAME_UPPER, Pads, explicit_pads, window_counts, window_span
 
 

@@ -6,14 +6,14 @@ import math
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.operators.table import reads
+from nnferry.frontend.composites.tensorflow.indexing import positions
+from nnferry.frontend.composites.tensorflow.movement import fit_rows
+from nnferry.frontend.operands import check_rank, integer, number, size_of
 from nnferry.ir import INT32, Builder, Value, dims, require
 from nnferry.ops.elementwise import FLOATS, check_operands
 from nnferry.ops.loops import scan
 from nnferry.ops.movement import reshape_to
-from nnferry.ops.operands import check_rank, integer, number, size_of
 from nnferry.ops.slicing import slice_axis
-from nnferry.ops.tensorflow_forms import positions
-from nnferry.ops.tensorflow_shapes import fit_rows
 
 _GONE = -3e38  # below any score
 

@@ -12,9 +12,9 @@ from nnferry.formats.tensorflow.data import Datum
 from nnferry.formats.tensorflow.operators.operands import truth
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.formats.tensorflow.tensors import TypeName, real_type
+from nnferry.frontend.composites.complex_numbers import Complex, as_complex, real_part
+from nnferry.frontend.composites.tensorflow import indexing
 from nnferry.ir import BOOL, FLOAT32, FLOAT64, INT32, Builder, DType, Value, dims
-from nnferry.ops import tensorflow_forms
-from nnferry.ops.complex_numbers import Complex, as_complex, real_part
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
@@ -169,7 +169,7 @@ def clip_by_value(b: Builder, x: Value, low: Value, high: Value) -> Value:
 
 @reads("Select", linear=True)
 def select(b: Builder, condition: Value, x: Value, y: Value) -> Value:
-    return tensorflow_forms.select(b, condition, x, y)
+    return indexing.select(b, condition, x, y)
 
 
 @reads("SelectV2", linear=True)

@@ -8,11 +8,11 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.operators.table import reads
+from nnferry.frontend.composites.tensorflow.indexing import resize_images
+from nnferry.frontend.operands import check_choice, check_rank, integers, numbers
 from nnferry.ir import FLOAT32, INT32, Array, Builder, Dim, Value, require
 from nnferry.ops.elementwise import FLOATS, check_operands
 from nnferry.ops.movement import along_axis, move_axis, reshape_to
-from nnferry.ops.operands import check_choice, check_rank, integers, numbers
-from nnferry.ops.tensorflow_forms import resize_images
 
 _BICUBIC_STEPS = 1024  # TensorFlow looks its cubic weights up in a table of this many offsets
 _MAX_WEIGHTS = 1 << 25

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.operators.operands import shape_of
 from nnferry.formats.tensorflow.operators.table import reads
+from nnferry.frontend.composites.diagonals import diagonal_numbers, set_diagonal
+from nnferry.frontend.composites.tensorflow import indexing as forms
+from nnferry.frontend.composites.tensorflow import movement
+from nnferry.frontend.composites.tensorflow.indexing import SliceMasks, positions
+from nnferry.frontend.operands import axis_of, check_choice, check_rank, integers, size_of
 from nnferry.ir import INT32, Builder, DType, Value, dims, require
-from nnferry.ops import sorting, tensorflow_shapes
-from nnferry.ops import tensorflow_forms as forms
-from nnferry.ops.diagonals import diagonal_numbers, set_diagonal
+from nnferry.ops import sorting
 from nnferry.ops.movement import reshape_to
-from nnferry.ops.operands import axis_of, check_choice, check_rank, integers, size_of
-from nnferry.ops.tensorflow_forms import SliceMasks, positions
 
 
 @reads("StridedSlice", linear=True)
@@ -117,7 +118,7 @@ def scatter_nd(b: Builder, indices: Value, updates: Value, shape: Value, *, bad_
 
 @reads("SparseToDense", ignores="validate_indices")
 def sparse_to_dense(b: Builder, indices: Value, shape: Value, values: Value, default: Value) -> Value:
-    return tensorflow_shapes.sparse_to_dense(b, indices, shape_of(b, shape), values, default)
+    return movement.sparse_to_dense(b, indices, shape_of(b, shape), values, default)
 
 
 @reads("OneHot")

@@ -9,15 +9,15 @@ from nnferry.formats.tensorflow.attributes import Ints, Strings
 from nnferry.formats.tensorflow.operators.convolutions import conv_2d, depthwise_conv_2d
 from nnferry.formats.tensorflow.operators.operands import channel_axis
 from nnferry.formats.tensorflow.operators.table import reads
+from nnferry.frontend.composites.einsum import einsum
+from nnferry.frontend.composites.pooling import local_response_norm
+from nnferry.frontend.composites.tensorflow.indexing import batched_gather
+from nnferry.frontend.operands import check_choice, check_rank
 from nnferry.ir import Builder, DType, Value, dims, require
 from nnferry.ir.types import same_size
-from nnferry.ops.einsum import einsum
 from nnferry.ops.elementwise import FLOATS, check_operands
 from nnferry.ops.movement import along_axis, move_axis
 from nnferry.ops.norms import batch_norm
-from nnferry.ops.operands import check_choice, check_rank
-from nnferry.ops.pooling import local_response_norm
-from nnferry.ops.tensorflow_forms import batched_gather
 
 
 @reads("MatMul", "SparseMatMul", ignores="grad_a grad_b a_is_sparse b_is_sparse")

@@ -12,9 +12,9 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.data import TensorList
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.formats.tensorflow.tensors import PartialShape
+from nnferry.frontend.operands import check_rank, size_of
 from nnferry.ir import INT32, INT64, Builder, Dim, DType, Value, require
 from nnferry.ops.movement import reshape_to, size_entries
-from nnferry.ops.operands import check_rank, size_of
 from nnferry.ops.slicing import slice_axis
 
 _TYPES = "element_dtype shape_type"

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from nnferry.frontend import operands
 from nnferry.ir import BOOL, Builder, Value
-from nnferry.ops import operands
 
 
 def shape_of(b: Builder, shape: Value) -> Value:

@@ -6,9 +6,9 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.operators.table import reads
+from nnferry.frontend.composites.quantization import nudged_zero, round_trip
+from nnferry.frontend.operands import check_choice, integer, numbers
 from nnferry.ir import FLOAT32, Array, Builder, DType, Quantization, Value, require
-from nnferry.ops.fake_quantization import nudged_zero, round_trip
-from nnferry.ops.operands import check_choice, integer, numbers
 from nnferry.ops.quantization import integer_range, spread
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from nnferry.formats.tensorflow.operators.operands import shape_of
 from nnferry.formats.tensorflow.operators.table import reads
+from nnferry.frontend.composites.tensorflow.random import draw, draw_classes
 from nnferry.ir import INT64, Builder, DType, Value
-from nnferry.ops.tensorflow_random import draw, draw_classes
 
 _SEEDS = "seed seed2"
 

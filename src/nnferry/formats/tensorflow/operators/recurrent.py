@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nnferry.formats.tensorflow.operators.table import reads
+from nnferry.frontend.operands import check_rank, size_of
 from nnferry.ir import Builder, Value, dims, require
 from nnferry.ops.elementwise import FLOATS, check_operands
 from nnferry.ops.loops import scan
-from nnferry.ops.operands import check_rank, size_of
 
 _LSTM_RESULTS = "i cs f o ci co h"
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nnferry.formats.tensorflow.operators.table import reads
+from nnferry.frontend.composites.tensorflow.indexing import batched_gather, positions
+from nnferry.frontend.composites.tensorflow.reductions import position_of_extreme, reduce, reduce_segments
+from nnferry.frontend.operands import axes_of, axis_of, check_rank
 from nnferry.ir import INT32, INT64, Builder, DType, Value, dims, require
 from nnferry.ops.movement import along_axis
-from nnferry.ops.operands import axes_of, axis_of, check_rank
-from nnferry.ops.tensorflow_forms import batched_gather, positions
-from nnferry.ops.tensorflow_reductions import position_of_extreme, reduce, reduce_segments
 
 
 def _reduction(op: str) -> Callable[..., Value]:

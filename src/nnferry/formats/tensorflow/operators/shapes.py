@@ -8,14 +8,14 @@ from nnferry.formats.tensorflow.attributes import Ints
 from nnferry.formats.tensorflow.operators.operands import shape_of
 from nnferry.formats.tensorflow.operators.table import reads
 from nnferry.formats.tensorflow.tensors import PartialShape
+from nnferry.frontend.composites.complex_numbers import Complex, real_part
+from nnferry.frontend.composites.tensorflow import movement, space_batch
+from nnferry.frontend.composites.tensorflow.indexing import pad_pairs, positions
+from nnferry.frontend.operands import axis_of, check_choice, integer, integers
 from nnferry.ir import INT32, Builder, DType, Value, dims, require
 from nnferry.ir.types import format_shape, normalize_axis
-from nnferry.ops import space_batch, tensorflow_shapes
-from nnferry.ops.complex_numbers import Complex, real_part
 from nnferry.ops.movement import reshape_to, stack
-from nnferry.ops.operands import axis_of, check_choice, integer, integers
 from nnferry.ops.slicing import flip, slice_axis
-from nnferry.ops.tensorflow_forms import pad_pairs, positions
 
 _MAX_RESULTS = 1 << 16
 
@@ -42,7 +42,7 @@ def rank(b: Builder, x: Value | Complex) -> Value:
 
 @reads("BroadcastArgs")
 def broadcast_args(b: Builder, one: Value, other: Value) -> Value:
-    return tensorflow_shapes.broadcast_args(b, one, other)
+    return movement.broadcast_args(b, one, other)
 
 
 @reads("EnsureShape", linear=True)
@@ -67,7 +67,7 @@ def expand_dims(b: Builder, x: Value, axis: Value) -> Value:
 
 @reads("Squeeze", linear=True)
 def squeeze(b: Builder, x: Value, *, squeeze_dims: Ints = ()) -> Value:
-    return tensorflow_shapes.squeeze(b, x, squeeze_dims)
+    return movement.squeeze(b, x, squeeze_dims)
 
 
 @reads("Transpose", linear=True)
@@ -104,18 +104,18 @@ def pack(b: Builder, first: Value, *others: Value, axis: int = 0) -> Value:
 @reads("Unpack", linear=True)
 def unpack(b: Builder, x: Value, *, num: int, axis: int = 0) -> list[Value]:
     require(0 < num <= _MAX_RESULTS, f"cannot unpack into {num} tensors")
-    return tensorflow_shapes.unpack(b, x, axis, num)
+    return movement.unpack(b, x, axis, num)
 
 
 @reads("Split", linear=True)
 def split(b: Builder, axis: Value, x: Value, *, num_split: int) -> list[Value]:
     require(0 < num_split <= _MAX_RESULTS, f"cannot split into {num_split} tensors")
-    return tensorflow_shapes.split_evenly(b, x, axis, num_split)
+    return movement.split_evenly(b, x, axis, num_split)
 
 
 @reads("SplitV", linear=True)
 def split_v(b: Builder, x: Value, sizes: Value, axis: Value, *, num_split: int) -> list[Value]:
-    return tensorflow_shapes.split_by_sizes(b, x, sizes, axis, num_split)
+    return movement.split_by_sizes(b, x, sizes, axis, num_split)
 
 
 @reads("Tile", linear=True)

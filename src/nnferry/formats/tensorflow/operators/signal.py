@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 from nnferry.formats.tensorflow.operators.shapes import transpose
 from nnferry.formats.tensorflow.operators.table import reads
+from nnferry.frontend.composites import complex_numbers
+from nnferry.frontend.composites.complex_numbers import Complex, as_complex, from_signal, to_signal
+from nnferry.frontend.composites.signal import dft
+from nnferry.frontend.composites.tensorflow.indexing import entries
 from nnferry.ir import Builder, Value, require
-from nnferry.ops import complex_numbers
-from nnferry.ops.complex_numbers import Complex, as_complex, from_signal, to_signal
 from nnferry.ops.elementwise import NUMBERS, check_operands
-from nnferry.ops.signal import dft
-from nnferry.ops.tensorflow_forms import entries
 
 _TYPES = "Tout Treal Tcomplex"
 

@@ -18,8 +18,8 @@ from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tensorflow.attributes import decode
 from nnferry.formats.tensorflow.data import Datum, TensorList, Variable
 from nnferry.formats.tensorflow.steps import Step
+from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, Value
-from nnferry.ops.complex_numbers import Complex
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

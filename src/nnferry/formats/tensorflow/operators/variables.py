@@ -7,8 +7,8 @@ from collections.abc import Callable
 from nnferry.formats.tensorflow.data import Variable
 from nnferry.formats.tensorflow.operators.indexing import check_policy, replace_slice
 from nnferry.formats.tensorflow.operators.table import reads
+from nnferry.frontend.composites.tensorflow.indexing import SliceMasks, batched_gather
 from nnferry.ir import BOOL, INT32, Builder, DType, Value, require
-from nnferry.ops.tensorflow_forms import SliceMasks, batched_gather
 
 _HINTS = "dtype use_locking validate_shape validate_indices"
 

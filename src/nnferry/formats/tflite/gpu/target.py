@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from nnferry.backend.legalize import Target, expand
 from nnferry.formats.tflite.emitter import Emitter, ints
 from nnferry.formats.tflite.kernels import elementwise, slicing
 from nnferry.formats.tflite.kernels.common import is_float
@@ -16,7 +17,6 @@ from nnferry.ir.types import MAX_RANK
 from nnferry.ops import convolution_steps
 from nnferry.ops.convolution_steps import Conv
 from nnferry.ops.movement import reshape_to
-from nnferry.passes.legalise import Target, expand
 from nnferry.passes.rewrite import Rules, reapply
 
 BEFORE_LAYOUT = Rules()

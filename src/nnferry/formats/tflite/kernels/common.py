@@ -6,10 +6,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from nnferry.backend.legalize import Predicate, Target
 from nnferry.formats.tflite.emitter import Emitter
 from nnferry.ir import FLOAT32, OPS, DType, Node
 from nnferry.ir.op import ACTIVATION
-from nnferry.passes.legalise import Predicate, Target
 
 Kernels: TypeAlias = Target[Emitter]
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from nnferry.backend.int8.fake_quantize import grid_of
+from nnferry.backend.int8.regions import is_held
 from nnferry.formats.tflite.emitter import Emitter
 from nnferry.formats.tflite.kernels.common import Kernels
 from nnferry.ir import FLOAT16, FLOAT32, INT8, UINT8, Array, Node, Quantization, TensorType, Value
 from nnferry.ops.quantization import integer_bias, is_stored, stored_form
-from nnferry.passes.grids import grid_of
-from nnferry.passes.integer_islands import is_held
 
 KERNELS: Kernels = Kernels("quantized")
 

@@ -6,19 +6,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from nnferry.backend.int8 import fake_quantize, weights
+from nnferry.backend.int8.regions import form_islands, is_held
+from nnferry.backend.legalize import expand
 from nnferry.formats.tflite.quantized.kernels import computes, has_native_blocks, is_native_constant, moves
 from nnferry.ir import FLOAT32, INT8, UINT8, Builder, DType, Graph, Node, Quantization, Value
 from nnferry.ir.op import ACTIVATION, CHANNELS_LAST
 from nnferry.ops.quantization import is_stored, stored_form
-from nnferry.passes import fold_affine, grids, lookups, quantized_weights
-from nnferry.passes.integer_islands import form_islands, is_held
-from nnferry.passes.legalise import expand
+from nnferry.passes import fold_affine, quantized_weights
 from nnferry.passes.quantized_weights import expanded, is_incidental
 from nnferry.passes.rewrite import Rules, remove_dead_nodes, rewrite
 from nnferry.passes.simplify import RULES as SIMPLIFICATIONS
 from nnferry.passes.simplify import simplify
 
-RULES = Rules(quantized_weights.LOWERING, lookups.RULES)
+RULES = Rules(quantized_weights.LOWERING, weights.RULES)
 
 Scales = list[Quantization | None]
 
@@ -28,12 +29,12 @@ def prepare(graph: Graph) -> Scales:
     scales = [value.type.quant for value in graph.outputs]
     if not any(node.op in ("quantize", "dequantize") for node in graph.all_nodes()):
         return scales
-    if grids.has_quantized_layers(graph) or any(value.type.quant for value in graph.inputs):
-        grids.as_snaps(graph, _activation_type(graph))
+    if fake_quantize.has_quantized_layers(graph) or any(value.type.quant for value in graph.inputs):
+        fake_quantize.as_snaps(graph, _activation_type(graph))
         _declare_input_scales(graph)
     else:  # QUANTIZE may round a half the other way, and there is no kernel to gain
         rewrite(graph, lambda b, node: expand(b, node) if node.op == "quantize" else None)
-    grids.note_simulated_layers(graph, "LiteRT")
+    fake_quantize.note_simulated_layers(graph, "LiteRT")
     rewrite(graph, _expand_small_constants)
     simplify(graph, Rules(SIMPLIFICATIONS, fold_affine.RULES))  # a bias can join its layer now that it is plain
     return scales
@@ -43,7 +44,7 @@ def _activation_type(graph: Graph) -> DType:
     """Only the older uint8 kernels take weights with a zero point, and only the int8 ones a scale for each channel."""
     votes = 0
     for node in graph:
-        data, params = (node.op in grids.LAYERS and stored_form(node.inputs[1])) or (None, None)
+        data, params = (node.op in fake_quantize.LAYERS and stored_form(node.inputs[1])) or (None, None)
         if data is not None and params is not None:
             is_centred = (params.zero_point == (128 if data.dtype == UINT8 else 0)).all()
             votes += -1 if params.axis is not None else not is_centred
@@ -53,7 +54,11 @@ def _activation_type(graph: Graph) -> DType:
 def _declare_input_scales(graph: Graph) -> None:
     for value in graph.inputs:
         found = {user.attrs["params"] if user.op == "dequantize" else None for user in value.users}
-        if value.type.quant is None and len(found) == 1 and grids.grid_of(params := found.pop(), value.dtype, INT8):
+        if (
+            value.type.quant is None
+            and len(found) == 1
+            and fake_quantize.grid_of(params := found.pop(), value.dtype, INT8)
+        ):
             value.type = replace(value.type, quant=params)
 
 
@@ -62,9 +67,9 @@ def _expand_small_constants(b: Builder, node: Node) -> Value | None:
     if not is_stored(node.output) or not is_incidental(node.output):
         return None
     params = node.attrs["params"]
-    is_bias = any(user.op in grids.LAYERS for user in node.output.users)
+    is_bias = any(user.op in fake_quantize.LAYERS for user in node.output.users)
     is_operand = any(user.op in ("add", "sub", "mul") for user in node.output.users) and not is_bias
-    return None if is_operand and grids.grid_of(params, node.inputs[0].dtype, INT8) else expanded(node.output)
+    return None if is_operand and fake_quantize.grid_of(params, node.inputs[0].dtype, INT8) else expanded(node.output)
 
 
 @RULES.on("conv")
@@ -151,5 +156,5 @@ def _with_scales(graph: Graph, value: Value, scales: Quantization) -> Value:
 
 
 def _is_slow_int4(node: Node) -> bool:
-    _, params = (node.op in grids.LAYERS and stored_form(node.inputs[1])) or (None, None)
+    _, params = (node.op in fake_quantize.LAYERS and stored_form(node.inputs[1])) or (None, None)
     return params is not None and (params.bits or 8) <= 4 and not params.block_size

@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from nnferry.backend.int8.regions import is_held
 from nnferry.formats.tflite.emitter import Operator, Subgraph, needed_operators
 from nnferry.formats.tflite.quantized.kernels import is_centred, scalar_grid
 from nnferry.ir import FLOAT32, INT8, INT32, Builder, DType, Graph, Quantization, Value, Weights, constant
 from nnferry.ops.quantization import integer_bias
-from nnferry.passes.integer_islands import is_held
 from nnferry.passes.quantized_weights import transposed_params
 
 # The positions of the data and of the bias. The weights are always second.

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Value
-from nnferry.ops.complex_numbers import Complex
 
 
 @dataclass(frozen=True)

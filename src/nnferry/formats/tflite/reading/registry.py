@@ -20,8 +20,8 @@ from nnferry.formats.tflite.reading.flexbuffer import parse_map
 from nnferry.formats.tflite.reading.items import Item, Resource
 from nnferry.formats.tflite.reading.model import CUSTOM, Step
 from nnferry.formats.tflite.reading.tensors import Tensor
+from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, DType, Value, require
-from nnferry.ops.complex_numbers import Complex
 from nnferry.plugins import find_custom
 from nnferry.wire.flat_reader import require_known
 from nnferry.wire.flat_schema import Schema, UnknownEnum

@@ -13,8 +13,8 @@ from nnferry.formats.tflite.reading.operators.activations import fused
 from nnferry.formats.tflite.reading.plan import Plan
 from nnferry.formats.tflite.reading.registry import ACTIVATION, Operator, Site, as_value, why_unsupported
 from nnferry.formats.tflite.reading.state import State
+from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, ShapeError, TensorType, Value, require
-from nnferry.ops.complex_numbers import Complex
 from nnferry.ops.control import MAX_NESTING
 from nnferry.wire.flat_reader import require_known
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnferry.backend.legalize import expand
 from nnferry.formats.tflite.kernels.movement import has_constant_form
 from nnferry.formats.tflite.kernels.windows import bilinear_options, is_plain_conv_transpose, is_undilated, padding_mode
 from nnferry.formats.tflite.rewrites.speed import DELEGATED_PARTS
@@ -19,7 +20,6 @@ from nnferry.ops.resize import same_pixels
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.windows import pad_spatial, pads_with_unit_axis, static
 from nnferry.passes.adapters import channels_last, permuted
-from nnferry.passes.legalise import expand
 from nnferry.passes.rewrite import Rules, reapply
 
 # These come before the layout pass, which cancels the transposes that they leave.

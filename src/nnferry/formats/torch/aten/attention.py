@@ -12,8 +12,8 @@ from nnferry.formats.torch.aten.promotion import as_type, scaled
 from nnferry.formats.torch.aten.table import FOR_TRAINING, aten, no_training
 from nnferry.formats.torch.overloads import Scalar
 from nnferry.formats.torch.values import Number
+from nnferry.frontend.composites.diagonals import diagonal_numbers
 from nnferry.ir import BOOL, FLOAT32, FLOAT64, Builder, DType, Value, require
-from nnferry.ops.diagonals import diagonal_numbers
 from nnferry.ops.movement import move_axis, reshape_to, with_rank
 
 

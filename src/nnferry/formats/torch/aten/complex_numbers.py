@@ -11,9 +11,9 @@ from nnferry.formats.torch.aten.table import aten
 from nnferry.formats.torch.overloads import Term
 from nnferry.formats.torch.stored import COMPLEX
 from nnferry.formats.torch.values import Device
+from nnferry.frontend.composites import complex_numbers
+from nnferry.frontend.composites.complex_numbers import Complex, from_parts
 from nnferry.ir import FLOAT64, Builder, Value
-from nnferry.ops import complex_numbers
-from nnferry.ops.complex_numbers import Complex, from_parts
 
 aten("complex")(from_parts)
 aten("polar")(complex_numbers.from_polar)

@@ -10,9 +10,9 @@ from nnferry.formats.torch.aten.matrices import linear
 from nnferry.formats.torch.aten.table import as_dims, aten, batched, like_batch, per_axis
 from nnferry.formats.torch.overloads import Ints, Sizes
 from nnferry.formats.torch.values import Instance, Tensor
+from nnferry.frontend.composites.patches import extract_patches, fold_patches
 from nnferry.ir import Builder, Value, dims, require
 from nnferry.ops.movement import reshape_to
-from nnferry.ops.pooling import extract_patches, fold_patches
 
 
 @aten("convolution", "_convolution")

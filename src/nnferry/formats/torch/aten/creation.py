@@ -11,8 +11,8 @@ from nnferry.formats.torch.aten.promotion import as_type, filled, result_type
 from nnferry.formats.torch.aten.table import aten
 from nnferry.formats.torch.overloads import Scalar, Size, Sizes, Term
 from nnferry.formats.torch.values import SCALARS, leaves
+from nnferry.frontend.composites.diagonals import diagonal_numbers
 from nnferry.ir import FLOAT32, FLOAT64, INT32, INT64, Builder, DType, Value, constant, require
-from nnferry.ops.diagonals import diagonal_numbers
 from nnferry.ops.movement import stack
 from nnferry.ops.slicing import END
 

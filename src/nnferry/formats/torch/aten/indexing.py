@@ -10,7 +10,7 @@ from nnferry.formats.torch.aten.table import add_sizes, as_size, at_least_1d, at
 from nnferry.formats.torch.overloads import Indices, Scalar, Size
 from nnferry.ir import BOOL, INT64, Builder, Dim, Sym, Value, dims, require
 from nnferry.ir.types import broadcast_shapes, normalize_axis
-from nnferry.ops.gathering import wrap_indices
+from nnferry.ops.indexing import wrap_indices
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.slicing import END, slice_axis
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from nnferry.formats.torch.aten.promotion import accumulator, promote, scaled
 from nnferry.formats.torch.aten.table import aten
 from nnferry.formats.torch.overloads import Ints, Scalar, Tensors
+from nnferry.frontend.composites.einsum import einsum
 from nnferry.ir import Builder, Value, dims, require
 from nnferry.ir.types import normalize_axis
-from nnferry.ops.einsum import einsum
 from nnferry.ops.matrices import numpy_matmul
 from nnferry.ops.movement import reshape_to, with_rank
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from nnferry.formats.torch.aten.table import as_dims, aten, batched, like_batch, per_axis
 from nnferry.formats.torch.overloads import Ints, Sizes
+from nnferry.frontend.composites.pooling import adaptive_max_pool_indices, adaptive_pool, max_pool_indices, max_unpool
 from nnferry.ir import Builder, Dim, Value, require
-from nnferry.ops.pooling import adaptive_max_pool_indices, adaptive_pool, max_pool_indices, max_unpool
 from nnferry.ops.windows import pad_spatial, window_counts
 
 

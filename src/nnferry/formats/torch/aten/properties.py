@@ -10,9 +10,9 @@ from nnferry.formats.torch.aten.table import add_sizes, aten, static
 from nnferry.formats.torch.overloads import Scalar, Size, Sizes, Term
 from nnferry.formats.torch.stored import COMPLEX, TYPE_NAMES
 from nnferry.formats.torch.values import Device, number
+from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import BOOL, FLOAT32, FLOAT64, INT64, Builder, Dim, DType, Value
 from nnferry.ir.types import normalize_axis
-from nnferry.ops.complex_numbers import Complex
 
 _LONGEST_LIST = 10_000
 

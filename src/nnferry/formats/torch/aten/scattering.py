@@ -11,7 +11,7 @@ from nnferry.formats.torch.overloads import Indices, Scalar, Size, Term
 from nnferry.formats.torch.views import put_along, write_through
 from nnferry.ir import BOOL, INT32, INT64, Builder, Value, require
 from nnferry.ir.types import broadcast_shapes
-from nnferry.ops.gathering import wrap_indices
+from nnferry.ops.indexing import wrap_indices
 from nnferry.ops.movement import inverse_permutation, reshape_to
 from nnferry.ops.reductions import extreme_value
 from nnferry.ops.slicing import slice_axis

@@ -10,12 +10,12 @@ from nnferry.formats.torch.aten.joining import pad, roll
 from nnferry.formats.torch.aten.promotion import as_type, filled, floating, scaled
 from nnferry.formats.torch.aten.table import add_sizes, aten, axes_of, batched, like_batch
 from nnferry.formats.torch.overloads import Ints, Size, Sizes
+from nnferry.frontend.composites import signal
+from nnferry.frontend.composites.complex_numbers import Complex, to_signal
+from nnferry.frontend.composites.patches import fold_patches
 from nnferry.ir import Builder, DType, Value, require
 from nnferry.ir.types import normalize_axis
-from nnferry.ops import signal
-from nnferry.ops.complex_numbers import Complex, to_signal
 from nnferry.ops.movement import move_axis
-from nnferry.ops.pooling import fold_patches
 from nnferry.ops.slicing import slice_axis
 
 _NORM_POWERS = {None: 0.0, "backward": 0.0, "ortho": 0.5, "forward": 1.0}

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats.torch.archive import Archive
 from nnferry.formats.torch.pickles import unpickle
 from nnferry.formats.torch.stored import StoredTensor
 from nnferry.ir import Dim, dims
+from nnferry.wire.zip import Archive
 
 STRIDED = 7
 _LONGEST_EXPRESSION = 2000

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any
 
 from nnferry.errors import Error, UnsupportedError
-from nnferry.formats.torch.archive import Archive
 from nnferry.formats.torch.exported.document import (
     expect,
     get,
@@ -27,6 +26,7 @@ from nnferry.formats.torch.stored import BFLOAT16, WIDENED_NOTE, StoredTensor, d
 from nnferry.formats.torch.values import Number, Opaque, Tensor, leaves
 from nnferry.ir import INT64, Dim, Shape, Sym, TensorType, dims
 from nnferry.ir.types import format_shape
+from nnferry.wire.zip import Archive
 
 _NEWEST_SCHEMA = 8
 _STORED_KINDS = ("parameter", "buffer", "tensor_constant")

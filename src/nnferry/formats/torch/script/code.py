@@ -9,7 +9,7 @@ import warnings
 from dataclasses import dataclass, field
 
 from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats.torch.archive import Archive
+from nnferry.wire.zip import Archive
 
 MAX_SOURCE_BYTES = 16 << 20
 # TorchScript allows attributes whose names Python reserves.

@@ -11,7 +11,7 @@ from nnferry.formats.torch.overloads import Size
 from nnferry.formats.torch.script.table import Entries, Items, List, builtin, check_length, raised
 from nnferry.formats.torch.values import SCALARS, LimitError, Pile, Place, Tensor, number, opaque_in
 from nnferry.ir import INT64, Builder, Value
-from nnferry.ops.gathering import wrap_indices
+from nnferry.ops.indexing import wrap_indices
 from nnferry.ops.movement import stack
 
 

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from nnferry.errors import Error, UnsupportedError
-from nnferry.formats.torch.archive import Archive
 from nnferry.formats.torch.interface import State
 from nnferry.formats.torch.machine import Machine
 from nnferry.formats.torch.pickles import unpickle
@@ -18,6 +17,7 @@ from nnferry.formats.torch.script.evaluator import Evaluator
 from nnferry.formats.torch.stored import TYPE_NAMES, StoredTensor, dtype_of
 from nnferry.formats.torch.values import Fields, Instance, Number, Opaque, leaves
 from nnferry.ir import BOOL, FLOAT32, INT64, TensorType
+from nnferry.wire.zip import Archive
 
 _NUMBER_TYPES = {"int": INT64, "float": FLOAT32, "bool": BOOL}
 

@@ -10,10 +10,10 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reading.operators.activations import round_half_away
 from nnferry.formats.mnn.reading.operators.operands import Floats, as_int32, first, known_ints, static_size
 from nnferry.formats.mnn.reading.registry import channels_first, channels_last, reads
+from nnferry.frontend.composites.detection import prior_sizes
 from nnferry.ir import FLOAT32, Builder, Value, constant, require
 from nnferry.ops.interpolation import sample
 from nnferry.ops.movement import along_axis, reshape_to, stack
-from nnferry.ops.prior_boxes import prior_sizes
 from nnferry.ops.slicing import slice_axis
 
 _MOST_PRIORS = 2**24

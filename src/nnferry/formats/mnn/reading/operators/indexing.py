@@ -6,12 +6,13 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reading.items import Tagged
 from nnferry.formats.mnn.reading.operators.operands import as_flags, as_int32, first, known_int
 from nnferry.formats.mnn.reading.registry import Site, reads
+from nnferry.frontend.composites.tensorflow import indexing
+from nnferry.frontend.composites.tensorflow.indexing import positions
 from nnferry.ir import Builder, Value, dims, require
 from nnferry.ir.types import normalize_axis
-from nnferry.ops import sorting, tensorflow_forms
-from nnferry.ops.gathering import index_depth
+from nnferry.ops import sorting
+from nnferry.ops.indexing import index_depth
 from nnferry.ops.movement import reshape_to
-from nnferry.ops.tensorflow_forms import positions
 from nnferry.wire.flat_schema import UnknownEnum
 
 SCATTER_REDUCTIONS = {"ADD": "add", "MUL": "mul", "MAXIMUM": "max", "MINIMUM": "min"}
@@ -83,7 +84,7 @@ def scatter_elements(
 @reads("OneHot", table="OneHotParam")
 def one_hot(b: Builder, indices: Value, depth: Value, on: Value, off: Value, *, axis: int) -> Value:
     depth = as_int32(b, first(b, depth))
-    return tensorflow_forms.one_hot(b, as_int32(b, indices), depth, first(b, on), first(b, off), axis)
+    return indexing.one_hot(b, as_int32(b, indices), depth, first(b, on), first(b, off), axis)
 
 
 @reads("Where", table="Extra", ignores="type engine")

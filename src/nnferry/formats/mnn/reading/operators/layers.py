@@ -7,13 +7,13 @@ from nnferry.formats.mnn.reading.model import PACKED
 from nnferry.formats.mnn.reading.operators.operands import Ints, first, per_channel
 from nnferry.formats.mnn.reading.registry import Site, reads
 from nnferry.formats.mnn.reading.weights import Filter, shaped
+from nnferry.frontend.composites.pooling import local_response_norm
+from nnferry.frontend.composites.signal import stft
 from nnferry.ir import FLOAT32, Array, Builder, Value, constant, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.matrices import numpy_matmul
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.norms import group_norm, scale_and_shift
-from nnferry.ops.pool_variants import local_response_norm
-from nnferry.ops.signal import stft
 from nnferry.wire.flat_reader import Table
 
 _ACROSS_CHANNELS, _WITHIN_CHANNEL = 0, 1

@@ -8,9 +8,9 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reading.operators.integers import on_integers
 from nnferry.formats.mnn.reading.operators.operands import Ints, as_image, as_int32, with_own_rank
 from nnferry.formats.mnn.reading.registry import Site, reads
+from nnferry.frontend.composites.pooling import max_pool_indices
 from nnferry.ir import FLOAT32, INT8, Builder, Dim, Value, dims, require
 from nnferry.ops.movement import along_axis
-from nnferry.ops.pool_variants import max_pool_indices
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.windows import SAME_UPPER, pad_spatial
 

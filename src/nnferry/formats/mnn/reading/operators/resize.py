@@ -13,10 +13,10 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reading.model import NHWC, numbers
 from nnferry.formats.mnn.reading.operators.operands import as_int32
 from nnferry.formats.mnn.reading.registry import Site, reads
+from nnferry.frontend.composites.tensorflow.indexing import entries
 from nnferry.ir import FLOAT32, INT32, Array, Builder, Dim, Value, require
 from nnferry.ir.types import MAX_ELEMENTS
 from nnferry.ops.resize import picked_pixels
-from nnferry.ops.tensorflow_forms import entries
 
 _FLOOR, _LINEAR, _CUBIC, _ROUND = 1, 2, 3, 4
 _MODES = {_FLOOR: "nearest", _LINEAR: "linear", _CUBIC: "cubic", _ROUND: "nearest"}

@@ -10,8 +10,8 @@ from nnferry.formats.mnn.reading.model import NCHW, NHWC, PACKED, checked_layout
 from nnferry.formats.mnn.reading.operators.operands import Ints, as_image, first, known_int, known_ints
 from nnferry.formats.mnn.reading.registry import Site, channels_first, channels_last, reads
 from nnferry.formats.mnn.reading.weights import read_blob
+from nnferry.frontend.composites.tensorflow import space_batch
 from nnferry.ir import FLOAT32, INT32, Builder, Dim, Value, dims, require
-from nnferry.ops import space_batch
 from nnferry.ops.movement import expand, reshape_to, size_entries, stack
 from nnferry.wire.flat_reader import Table
 

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reading.operators.operands import Ints, first, known_int, known_ints
 from nnferry.formats.mnn.reading.registry import Site, reads
+from nnferry.frontend.composites.tensorflow import indexing
+from nnferry.frontend.composites.tensorflow.indexing import SliceMasks
 from nnferry.ir import INT32, Builder, Dim, Value, dims, require
 from nnferry.ir.types import normalize_axis
-from nnferry.ops import tensorflow_forms
 from nnferry.ops.movement import reshape_to, size_entries
 from nnferry.ops.slicing import flip, pad_or_crop, slice_axis
-from nnferry.ops.tensorflow_forms import SliceMasks
 
 
 @reads("Slice")
@@ -71,7 +71,7 @@ def sized_slice(b: Builder, x: Value, begin: Value, size: Value) -> Value:
     if begin.is_constant and begin.size == x.rank and min(begin.elements(), default=0) < 0:
         starts = [start + (own if start < 0 else 0) for start, own in zip(begin.elements(), x.shape, strict=True)]
         begin = b.value(starts, begin.dtype)
-    return tensorflow_forms.sized_slice(b, x, begin, b.flatten(size))
+    return indexing.sized_slice(b, x, begin, b.flatten(size))
 
 
 @reads("StridedSlice", table="StridedSliceParam")
@@ -104,9 +104,9 @@ def strided_slice(
         return b.slice(x, begin, end, axes=axes, steps=[1] * count if fifth is None else known_ints(fifth, "steps"))
     strides = b.value([1] * count) if fourth is None else b.flatten(fourth)
     if fifth is None:
-        return tensorflow_forms.strided_slice(b, x, begin, end, strides, masks)
-    places = reshape_to(b, tensorflow_forms.positions(b, x.size), x.shape)
-    chosen = tensorflow_forms.strided_slice(b, places, begin, end, strides, masks)
+        return indexing.strided_slice(b, x, begin, end, strides, masks)
+    places = reshape_to(b, indexing.positions(b, x.size), x.shape)
+    chosen = indexing.strided_slice(b, places, begin, end, strides, masks)
     updates = fifth if fifth.size == chosen.size else b.broadcast_to(fifth, chosen.shape)
     return reshape_to(b, b.scatter_nd(b.flatten(x), b.reshape(chosen, [-1, 1]), b.flatten(updates)), x.shape)
 
@@ -123,7 +123,7 @@ def crop(b: Builder, x: Value, like: Value, *, axis: int, offset: Ints) -> Value
 
 @reads("Padding", table="PadParam")
 def pad(b: Builder, x: Value, amounts: Value, fill: Value | None, *, mode: str = "CONSTANT") -> Value:
-    entries = tensorflow_forms.entries(b, b.flatten(amounts), "the padding")
+    entries = indexing.entries(b, b.flatten(amounts), "the padding")
     require(len(entries) >= 2 * x.rank, f"{len(entries)} amounts cannot pad {x.type}")
     filler = None if fill is None or mode != "CONSTANT" or fill.size == 0 else b.cast(first(b, fill), dtype=x.dtype)
     return pad_or_crop(b, x, [*entries[: 2 * x.rank : 2], *entries[1 : 2 * x.rank : 2]], filler, mode.lower())
@@ -136,4 +136,4 @@ def reverse(b: Builder, x: Value, axis: Value) -> Value:
 
 @reads("ReverseSequence", table="ReverseSequenceParam")
 def reverse_sequence(b: Builder, x: Value, lengths: Value, *, batch_dim: int, seq_dim: int) -> Value:
-    return tensorflow_forms.reverse_sequence(b, x, b.cast(lengths, dtype=INT32), seq_dim, batch_dim)
+    return indexing.reverse_sequence(b, x, b.cast(lengths, dtype=INT32), seq_dim, batch_dim)

@@ -16,7 +16,7 @@ from nnferry.formats.onnx.reading.operators.operands import (
 from nnferry.formats.onnx.reading.registry import reads
 from nnferry.ir import BOOL, FLOAT32, INT32, INT64, Builder, Dim, Value, require
 from nnferry.ops import sorting
-from nnferry.ops.gathering import index_depth, wrap_indices
+from nnferry.ops.indexing import index_depth, wrap_indices
 from nnferry.ops.movement import along_axis
 from nnferry.ops.scattering import REDUCTIONS
 

@@ -11,9 +11,9 @@ from nnferry.formats.onnx.reading.operators.operands import (
     static_size,
 )
 from nnferry.formats.onnx.reading.registry import Site, reads
+from nnferry.frontend.composites.einsum import einsum
 from nnferry.ir import Builder, Value
 from nnferry.ir.types import same_size
-from nnferry.ops.einsum import einsum
 from nnferry.ops.matrices import numpy_matmul
 from nnferry.ops.slicing import slice_axis
 

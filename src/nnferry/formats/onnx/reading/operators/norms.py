@@ -15,10 +15,10 @@ from nnferry.formats.onnx.reading.operators.operands import (
     static_size,
 )
 from nnferry.formats.onnx.reading.registry import Ints, Site, reads
+from nnferry.frontend.composites.pooling import local_response_norm
 from nnferry.ir import FLOAT16, FLOAT32, Builder, DType, Value, require
 from nnferry.ir.types import same_size
 from nnferry.ops import norms
-from nnferry.ops.pool_variants import local_response_norm
 
 _FLOAT = CODES["FLOAT"]
 

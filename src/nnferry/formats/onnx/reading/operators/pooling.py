@@ -15,10 +15,10 @@ from nnferry.formats.onnx.reading.operators.operands import (
     size_operands,
 )
 from nnferry.formats.onnx.reading.registry import Ints, Site, reads
+from nnferry.frontend.composites.patches import fold_patches
+from nnferry.frontend.composites.pooling import max_pool_indices
 from nnferry.ir import Builder, Value, dims, require
 from nnferry.ops.movement import reshape_to
-from nnferry.ops.patches import fold_patches
-from nnferry.ops.pool_variants import max_pool_indices
 from nnferry.ops.windows import explicit_pads, pad_spatial, window_counts, window_span
 
 

@@ -17,7 +17,7 @@ from nnferry.formats.onnx.reading.operators.shapes import join
 from nnferry.formats.onnx.reading.operators.slicing import split_into
 from nnferry.formats.onnx.reading.registry import reads
 from nnferry.ir import Builder, Value, dims, require
-from nnferry.ops.gathering import wrap_indices
+from nnferry.ops.indexing import wrap_indices
 from nnferry.ops.movement import move_axis, reshape_to, stack
 
 MAX_LENGTH = 1 << 14

@@ -19,8 +19,8 @@ from nnferry.formats.onnx.reading.operators.operands import (
     static_size,
 )
 from nnferry.formats.onnx.reading.registry import Site, reads
+from nnferry.frontend.composites import signal
 from nnferry.ir import FLOAT32, FLOAT64, INT64, Builder, Value, constant, require
-from nnferry.ops import signal
 from nnferry.ops.slicing import END
 
 _FLOAT = CODES["FLOAT"]

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nnferry.formats.tflite.reading.registry import reads
+from nnferry.frontend.composites.pooling import local_response_norm
+from nnferry.frontend.operands import check_rank
 from nnferry.ir import Builder, Value, require
 from nnferry.ops.movement import move_axis
-from nnferry.ops.operands import check_rank
-from nnferry.ops.pooling import local_response_norm
 
 _BOUNDS = {"RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
 _ONLY_CLAMP = (

@@ -11,10 +11,10 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.reading.items import Item
 from nnferry.formats.tflite.reading.quantized import real
 from nnferry.formats.tflite.reading.registry import Site, reads
+from nnferry.frontend.composites.complex_numbers import Complex, as_complex, real_part
+from nnferry.frontend.composites.quantization import nudged_zero, round_trip
+from nnferry.frontend.composites.tensorflow import indexing as forms
 from nnferry.ir import FLOAT16, FLOAT32, INT32, Array, Builder, Value, require
-from nnferry.ops import tensorflow_forms as forms
-from nnferry.ops.complex_numbers import Complex, as_complex, real_part
-from nnferry.ops.fake_quantization import nudged_zero, round_trip
 
 _UNARY = "ABS CEIL COS EXP FLOOR LOG LOGICAL_NOT NEG ROUND RSQRT SIGN SIN SQRT SQUARE"
 _BINARY = """ADD SUB MUL DIV FLOOR_DIV POW ATAN2 EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL LOGICAL_AND

@@ -9,12 +9,12 @@ import numpy as np
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.reading.flexbuffer import parse_options
 from nnferry.formats.tflite.reading.registry import Site, reads
+from nnferry.frontend.composites.tensorflow.indexing import positions
+from nnferry.frontend.composites.tensorflow.movement import fit_rows
+from nnferry.frontend.operands import check_rank, scalar, size_of
 from nnferry.ir import FLOAT32, INT32, Builder, Dim, Value, dims, require
 from nnferry.ops.movement import along_axis
-from nnferry.ops.operands import check_rank, scalar, size_of
 from nnferry.ops.slicing import slice_axis
-from nnferry.ops.tensorflow_forms import positions
-from nnferry.ops.tensorflow_shapes import fit_rows
 
 _MAX_DETECTIONS = 1 << 20
 

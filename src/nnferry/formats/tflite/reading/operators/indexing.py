@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from nnferry.formats.tflite.reading.registry import Site, reads
+from nnferry.frontend.composites.diagonals import set_diagonal
+from nnferry.frontend.composites.tensorflow import indexing as forms
+from nnferry.frontend.composites.tensorflow import movement
+from nnferry.frontend.composites.tensorflow.indexing import SliceMasks, positions
+from nnferry.frontend.operands import check_rank, scalar, shape_of
 from nnferry.ir import INT32, Builder, Dim, Value, dims, require
-from nnferry.ops import sorting, tensorflow_shapes
-from nnferry.ops import tensorflow_forms as forms
-from nnferry.ops.diagonals import set_diagonal
+from nnferry.ops import sorting
 from nnferry.ops.movement import along_axis
-from nnferry.ops.operands import check_rank, scalar, shape_of
 from nnferry.ops.slicing import slice_axis
-from nnferry.ops.tensorflow_forms import SliceMasks, positions
 
 
 @reads("STRIDED_SLICE", numbers="copies")
@@ -105,7 +106,7 @@ def scatter_nd(b: Builder, indices: Value, updates: Value, shape: Value) -> Valu
 
 @reads("SPARSE_TO_DENSE", ignores="validate_indices")
 def sparse_to_dense(b: Builder, indices: Value, shape: Value, values: Value, default: Value) -> Value:
-    return tensorflow_shapes.sparse_to_dense(b, indices, shape_of(shape), values, scalar(b, default))
+    return movement.sparse_to_dense(b, indices, shape_of(shape), values, scalar(b, default))
 
 
 @reads("ONE_HOT")

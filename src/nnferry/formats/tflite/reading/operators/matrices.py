@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from nnferry.formats.tflite.reading.quantized import real_bias
 from nnferry.formats.tflite.reading.registry import reads
+from nnferry.frontend.operands import check_choice, check_rank
 from nnferry.ir import Builder, Value, dims, require
 from nnferry.ops.movement import reshape_to
-from nnferry.ops.operands import check_choice, check_rank
 
 
 @reads("FULLY_CONNECTED", numbers="weights")

@@ -11,10 +11,10 @@ from nnferry.formats.tflite.reading.operators.activations import activate
 from nnferry.formats.tflite.reading.operators.operands import static_shape
 from nnferry.formats.tflite.reading.operators.windows import channels_first, channels_last, pads_of, transposed_conv
 from nnferry.formats.tflite.reading.registry import Site, reads
+from nnferry.frontend.composites.pooling import max_pool_indices
+from nnferry.frontend.operands import check_rank
 from nnferry.ir import FLOAT32, INT32, Builder, Dim, Value, dims, require
 from nnferry.ops.movement import reshape_to
-from nnferry.ops.operands import check_rank
-from nnferry.ops.pooling import max_pool_indices
 from nnferry.ops.windows import explicit_pads
 
 _PADDINGS = {1: "SAME", 2: "VALID"}

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from nnferry.errors import UnsupportedError
+from nnferry.frontend.operands import check_rank
 from nnferry.ir import Value, require
-from nnferry.ops.operands import check_rank
 
 
 def static_shape(weight: Value, rank: int, what: str = "the weights") -> tuple[int, ...]:

@@ -9,9 +9,9 @@ from nnferry.formats.tflite.reading.operators.activations import activate
 from nnferry.formats.tflite.reading.operators.cells import LAYER_TENSORS, Lstm, run_rnn
 from nnferry.formats.tflite.reading.operators.operands import static_shape
 from nnferry.formats.tflite.reading.registry import Site, reads
+from nnferry.frontend.operands import check_choice, check_rank
 from nnferry.ir import Builder, Value, require
 from nnferry.ops.movement import reshape_to
-from nnferry.ops.operands import check_choice, check_rank
 from nnferry.ops.slicing import slice_axis
 
 _PEEPHOLES, _PROJECTION = slice(8, 11), slice(15, 16)

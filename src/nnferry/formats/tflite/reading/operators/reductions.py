@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nnferry.formats.tflite.reading.registry import Site, reads
+from nnferry.frontend.composites.tensorflow.reductions import position_of_extreme, reduce, reduce_segments
+from nnferry.frontend.operands import axes_of, axis_of, check_rank, scalar
 from nnferry.ir import Builder, Value
-from nnferry.ops.operands import axes_of, axis_of, check_rank, scalar
-from nnferry.ops.tensorflow_reductions import position_of_extreme, reduce, reduce_segments
 
 
 def _reduction(op: str) -> Callable[..., Value]:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nnferry.formats.tflite.reading.registry import Site, reads
+from nnferry.frontend.composites.complex_numbers import Complex, real_part
+from nnferry.frontend.composites.tensorflow import movement
+from nnferry.frontend.composites.tensorflow.indexing import pad_pairs
+from nnferry.frontend.composites.tensorflow.random import draw, draw_classes
+from nnferry.frontend.operands import axes_of, integer, integers, scalar, shape_of
 from nnferry.ir import INT32, Array, Builder, Value, require
 from nnferry.ir.types import normalize_axis
-from nnferry.ops import tensorflow_shapes
-from nnferry.ops.complex_numbers import Complex, real_part
 from nnferry.ops.movement import reshape_to, stack
-from nnferry.ops.operands import axes_of, integer, integers, scalar, shape_of
 from nnferry.ops.slicing import flip, slice_axis
-from nnferry.ops.tensorflow_forms import pad_pairs
-from nnferry.ops.tensorflow_random import draw, draw_classes
 
 
 @reads("SHAPE", ignores="out_type", numbers="raw")
@@ -28,7 +28,7 @@ def rank(b: Builder, x: Value | Complex) -> Value:
 
 @reads("BROADCAST_ARGS")
 def broadcast_args(b: Builder, one: Value, other: Value) -> Value:
-    return tensorflow_shapes.broadcast_args(b, one, other)
+    return movement.broadcast_args(b, one, other)
 
 
 @reads("RESHAPE", numbers="copies")
@@ -47,7 +47,7 @@ def expand_dims(b: Builder, x: Value, axis: Value) -> Value:
 
 @reads("SQUEEZE", numbers="copies")
 def squeeze(b: Builder, x: Value, *, squeeze_dims: Array | None) -> Value:
-    return tensorflow_shapes.squeeze(b, x, [] if squeeze_dims is None else squeeze_dims.tolist())
+    return movement.squeeze(b, x, [] if squeeze_dims is None else squeeze_dims.tolist())
 
 
 @reads("TRANSPOSE", numbers="copies")
@@ -68,17 +68,17 @@ def pack(b: Builder, first: Value, *others: Value, axis: int) -> Value:
 
 @reads("UNPACK", ignores="num", numbers="copies")
 def unpack(b: Builder, x: Value, *, axis: int, node: Site) -> list[Value]:
-    return tensorflow_shapes.unpack(b, x, axis, _part_count(node))
+    return movement.unpack(b, x, axis, _part_count(node))
 
 
 @reads("SPLIT", ignores="num_splits", numbers="copies")
 def split(b: Builder, axis: Value, x: Value, *, node: Site) -> list[Value]:
-    return tensorflow_shapes.split_evenly(b, x, axis, _part_count(node))
+    return movement.split_evenly(b, x, axis, _part_count(node))
 
 
 @reads("SPLIT_V", ignores="num_splits", numbers="copies")
 def split_v(b: Builder, x: Value, sizes: Value, axis: Value, *, node: Site) -> list[Value]:
-    return tensorflow_shapes.split_by_sizes(b, x, sizes, axis, _part_count(node))
+    return movement.split_by_sizes(b, x, sizes, axis, _part_count(node))
 
 
 def _part_count(node: Site) -> int:

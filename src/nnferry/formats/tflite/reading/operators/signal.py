@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from nnferry.formats.tflite.reading.registry import reads
+from nnferry.frontend.composites import complex_numbers
+from nnferry.frontend.composites.complex_numbers import Complex
+from nnferry.frontend.composites.signal import dft
+from nnferry.frontend.composites.tensorflow.indexing import entries
 from nnferry.ir import Builder, Value, require
-from nnferry.ops import complex_numbers
-from nnferry.ops.complex_numbers import Complex
-from nnferry.ops.signal import dft
-from nnferry.ops.tensorflow_forms import entries
 
 
 @reads("RFFT2D")

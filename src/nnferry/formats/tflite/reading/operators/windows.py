@@ -8,12 +8,12 @@ from typing import Any
 from nnferry.formats.tflite.reading.operators.operands import static_shape
 from nnferry.formats.tflite.reading.quantized import real_bias
 from nnferry.formats.tflite.reading.registry import Site, reads
+from nnferry.frontend.composites.tensorflow import space_batch
+from nnferry.frontend.composites.tensorflow.indexing import entries, resize_images
+from nnferry.frontend.operands import check_rank, integers
 from nnferry.ir import INT64, Builder, Dim, Value, require
-from nnferry.ops import space_batch
 from nnferry.ops.movement import move_axis
-from nnferry.ops.operands import check_rank, integers
 from nnferry.ops.slicing import pad_or_crop
-from nnferry.ops.tensorflow_forms import entries, resize_images
 from nnferry.ops.windows import SAME_UPPER, Pads, check_window, window_span
 
 

@@ -6,11 +6,11 @@ import itertools
 from collections.abc import Sequence
 
 from nnferry.errors import UnsupportedError
+from nnferry.frontend.operands import axis_of, size_of
 from nnferry.ir import INT32, Builder, Dim, Sym, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.elementwise import INTEGERS, check_operands
 from nnferry.ops.movement import reshape_to, size_entries
-from nnferry.ops.operands import axis_of, size_of
 from nnferry.ops.slicing import slice_axis
 
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from nnferry.frontend.composites.tensorflow.indexing import pad_pairs
 from nnferry.ir import Builder, Node, TensorType, Value, dims, op, require
 from nnferry.ops.movement import or_fresh, reshape_to, size_entries
 from nnferry.ops.quantization import is_stored
 from nnferry.ops.slicing import pad_or_crop
-from nnferry.ops.tensorflow_forms import pad_pairs
 
 
 def _check_block(x: Value, block: Sequence[int]) -> None:

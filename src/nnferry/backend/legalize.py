@@ -21,7 +21,7 @@ from nnferry.ir import OPS, Builder, Graph, Node, Value
 from nnferry.ir.op import ACTIVATION, CHANNELS_LAST
 from nnferry.ops.movement import move_axis
 from nnferry.passes.rewrite import Rules, reapply, rewrite
-from nnferry.refusals import Refusals
+from nnferry.support.refusals import Refusals
 
 Out = TypeVar("Out")
 Predicate = Callable[[Node], object]

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from nnferry.terminal import printable
+from nnferry.support.terminal import printable
 
 DELAY_SECONDS = 1.0
 _REFRESH_SECONDS = 0.1

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from nnferry.frontend.operands import check_rank, shape_of, size_of
 from nnferry.ir import Builder, DType, Value
-from nnferry.ops.operands import check_rank, shape_of, size_of
 
 
 def draw(b: Builder, op: str, shape: Value) -> Value:

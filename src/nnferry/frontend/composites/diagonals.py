@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from nnferry.frontend.composites.tensorflow.indexing import positions
 from nnferry.ir import Builder, Dim, Value, dims, require
-from nnferry.ops.tensorflow_forms import positions
 
 
 def diagonal_numbers(b: Builder, rows: Dim | Value, columns: Dim | Value) -> Value:

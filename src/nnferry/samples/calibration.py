@@ -16,8 +16,8 @@ import numpy as np
 from nnferry.errors import Error, UsageError
 from nnferry.ir import Array, Graph, Sym, Value
 from nnferry.ir.types import format_shape
-from nnferry.quantize import images
 from nnferry.quantize.settings import Settings
+from nnferry.samples import images
 
 Feeds: TypeAlias = "dict[str, Array]"
 

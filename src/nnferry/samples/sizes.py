@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from nnferry.errors import Error
 from nnferry.ir import Array, Dim, Graph, Sym, dims
-from nnferry.verification.pinning import pinned
+from nnferry.samples.pinning import pinned
 
 Sizes: TypeAlias = "dict[Sym, int]"
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from nnferry.backend.int8.fake_quantize import LAYERS, data_operands, is_move
 from nnferry.ir import FLOAT32, Builder, Graph, Node, Quantization, TensorType, Value
 from nnferry.ops.quantization import is_stored, stored_form
-from nnferry.passes.grids import LAYERS, data_operands, is_move
 from nnferry.passes.rewrite import remove_dead_nodes
 
 Accepts = Callable[[Node], object]

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnferry.frontend.operands import axis_of, size_of
 from nnferry.ir import INT32, Builder, DType, Value, require
 from nnferry.ops.elementwise import INTEGERS, NUMBERS, check_operands
 from nnferry.ops.movement import along_axis, reshape_to
-from nnferry.ops.operands import axis_of, size_of
 
 
 def reduce(b: Builder, op: str, x: Value, axes: Sequence[int], keep_dims: bool) -> Value:

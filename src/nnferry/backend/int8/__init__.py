@@ -1,0 +1,1 @@
+"""The passes that keep a quantised model on integers while it is lowered."""

@@ -1,0 +1,1 @@
+"""Source operators that several formats mean alike, as plain functions of a builder."""

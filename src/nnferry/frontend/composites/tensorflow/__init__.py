@@ -1,0 +1,1 @@
+"""TensorFlow's conventions, which TFLite and some of MNN's operators share."""

@@ -1,0 +1,1 @@
+"""Inputs to run a model on, and the measures of how far two answers are apart."""
