@@ -22,8 +22,8 @@ import numpy as np
 
 from nnferry.cli.arguments import add_source_options, source_options
 from nnferry.errors import Error
+from nnferry.formats import runtime
 from nnferry.formats.detect import detect_format
-from nnferry.verification import runtimes
 from nnferry.verification.outline import read_outline
 
 # The bare extension: MNN's Python wrapper around it installs a package and reports usage.
@@ -81,7 +81,7 @@ def timed_run(path, format, pins):
             shape = pins.get(name) or sys.exit(f"{name} has a dynamic shape; choose one with --input")
             shape = shape[0] if isinstance(shape[0], tuple) else shape
         feeds[name] = (rng.random(shape) if "float" in slot.dtype else np.ones(shape)).astype(slot.dtype)
-    run = runtimes.load(runtimes.Request(format, path, tuple(feeds), tuple(outline.outputs)))
+    run = runtime.load(runtime.Request(format, path, tuple(feeds), tuple(outline.outputs)))
 
     def timed():
         start = time.perf_counter()

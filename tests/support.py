@@ -8,12 +8,12 @@ import numpy as np
 
 import nnferry
 from nnferry import pipeline
+from nnferry.formats import runtime
 from nnferry.formats.detect import detect_format
 from nnferry.ir import Builder, Graph, TensorType, Value
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.options import InputSpec, WriteOptions
 from nnferry.source import read_options
-from nnferry.verification import runtimes
 
 TARGETS = ("mnn", "tflite", "onnx")
 TOLERANCE = 1e-3
@@ -27,7 +27,7 @@ def noise(*shape, seed=0, dtype=np.float32):
 def load_file(path, inputs, outputs=(), **options):
     """A function from feeds to outputs by name, on the file's own runtime. Options are `weights` and `signature`."""
     path = Path(path)
-    return runtimes.load(runtimes.Request(detect_format(path), path, tuple(inputs), tuple(outputs), **options))
+    return runtime.load(runtime.Request(detect_format(path), path, tuple(inputs), tuple(outputs), **options))
 
 
 def run_file(path, feeds, outputs=(), **options):

@@ -19,8 +19,8 @@ from nnferry import pipeline
 from nnferry.cli import main
 from nnferry.cli.arguments import parse_inputs
 from nnferry.cli.ops import operators_page
+from nnferry.formats.runtime import RUNTIMES
 from nnferry.support import progress
-from nnferry.verification.runtimes import RUNTIMES
 
 
 def model(sign=1, name="in/x:0"):

@@ -10,7 +10,7 @@ from onnx_writer.written import op_types, written
 from support import Onnx, assert_close, build_graph, load_file, noise
 
 from nnferry import pipeline
-from nnferry.formats.onnx.writing import model_file
+from nnferry.formats.onnx.writer import serialize
 from nnferry.ir import constant
 from nnferry.ops.control import branch, loop
 from nnferry.ops.loops import scan
@@ -67,7 +67,7 @@ def test_external_weights(tmp_path, monkeypatch, asked):
     feeds = {"x": noise(2, 64)}
     want = load_file(save(tmp_path / "inline.onnx"), feeds)(feeds)
     if not asked:
-        monkeypatch.setattr(model_file, "_PROTOBUF_LIMIT", 5000)
+        monkeypatch.setattr(serialize, "_PROTOBUF_LIMIT", 5000)
     path = save(tmp_path / "model.onnx", external_weights=asked)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["inline.onnx", "model.onnx", "model.onnx.data"]
     assert path.stat().st_size < 1000

@@ -21,7 +21,7 @@ from google.protobuf.message import DecodeError
 
 import nnferry
 from nnferry.formats import reader_for
-from nnferry.formats.tensorflow import checkpoint
+from nnferry.formats.tensorflow.reader import checkpoint
 from nnferry.wire.flat_reader import read_root, to_tree
 from nnferry.wire.flat_writer import TreeError, encode
 

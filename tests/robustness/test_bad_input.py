@@ -9,7 +9,7 @@ from support import Onnx, noise
 import nnferry
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats import TARGETS
-from nnferry.formats.caffe import network
+from nnferry.formats.caffe.reader import interface
 from nnferry.frontend.composites.pooling import _regular_window
 from nnferry.ir.evaluate import evaluate_op
 
@@ -68,7 +68,7 @@ def test_faults_in_a_prototxt_are_named(tmp_path, text, feeds, message):
 
 
 def test_the_number_of_caffe_layers_is_limited(tmp_path, monkeypatch):
-    monkeypatch.setattr(network, "MAX_LAYERS", 1)
+    monkeypatch.setattr(interface, "MAX_LAYERS", 1)
     with pytest.raises(UnsupportedError, match="more layers than the limit"):
         nnferry.convert(save(tmp_path, layer("ReLU") * 2), tmp_path / "out.onnx")
 

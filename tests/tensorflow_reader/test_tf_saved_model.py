@@ -13,7 +13,7 @@ from tensorflow_reader.graphs import TARGETS, build, check_saved, dataflow_contr
 
 import nnferry
 from nnferry import Error
-from nnferry.formats.tensorflow.checkpoint import _unsnappy
+from nnferry.formats.tensorflow.reader.checkpoint import _unsnappy
 
 X = {"x": noise(2, 3)}
 SPEC = tf.TensorSpec([None, 3])

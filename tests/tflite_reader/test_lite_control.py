@@ -8,7 +8,7 @@ from tflite_reader.lite_models import Lite, check, litert, read, saved
 import nnferry
 from nnferry.errors import Error, InvalidModelError, UnsupportedError
 from nnferry.formats.tflite.reader import TFLITE
-from nnferry.formats.tflite.reading.model import Model
+from nnferry.formats.tflite.reader.model import Model
 
 X, ZERO = noise(2, 3), np.int32(0)
 

@@ -6,7 +6,7 @@ from support import noise
 from tflite_writer.litert import Written, check
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.tflite.gpu.audit import DOCUMENTED
+from nnferry.formats.tflite.writer.gpu.audit import DOCUMENTED
 from nnferry.ops.movement import reshape_to
 
 CENTRED = {"strides": (1, 1), "dilations": (1, 1), "pads": (1, 1, 1, 1)}

@@ -5,7 +5,7 @@ import pytest
 from support import TARGETS, Onnx, assert_close, noise, run_file
 
 import nnferry
-from nnferry.verification import runtimes
+from nnferry.formats import runtime as runtimes
 from nnferry.verification.outline import Slot, read_outline
 
 

@@ -10,9 +10,9 @@ import pytest
 from support import TARGETS, Onnx, noise, single_op
 
 import nnferry
+from nnferry.formats.runtime import RUNTIMES, Request
 from nnferry.formats.tflite.schema import SCHEMA as TFLITE
 from nnferry.verification import reference, worker
-from nnferry.verification.runtimes import RUNTIMES, Request
 from nnferry.wire.flat_reader import read_root, to_tree
 from nnferry.wire.flat_writer import encode
 

@@ -72,7 +72,7 @@ class TestFolder:
 
     def check(self, model: Path, report: Report, threshold: float) -> list[str]:
         """Run the model on the real runtime. Gives a line for each output, or raises."""
-        from nnferry.verification.runtimes import Request
+        from nnferry.formats.runtime import Request
         from nnferry.verification.worker import Child, RunError
 
         feeds = {tensor.name: self._feed(tensor) for tensor in report.inputs}

@@ -16,8 +16,8 @@ from nnferry.errors import Error, UsageError
 from nnferry.formats import reader_for
 from nnferry.formats.detect import detect_format
 from nnferry.formats.mnn import json_form
-from nnferry.formats.mnn.reading.interface import Interface
-from nnferry.formats.mnn.reading.model import Model, numbers
+from nnferry.formats.mnn.reader.interface import Interface
+from nnferry.formats.mnn.reader.model import Model, numbers
 from nnferry.ir import Sym
 from nnferry.source import Source, naming, read_options
 from nnferry.support.staging import staging, writing

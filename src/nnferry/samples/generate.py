@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from nnferry.errors import Error
+from nnferry.formats.runtime import Tensors
 from nnferry.ir import Array, Graph, Value
 from nnferry.ir.types import format_shape
 from nnferry.samples.hints import integer_values
 from nnferry.samples.pinning import pinned, silence_noise
 from nnferry.samples.sizes import Sizes, input_shapes
-from nnferry.verification.runtimes import Tensors
 
 # Tried in this order, until the source gives outputs that are finite and not saturated.
 _RANGES = {"signed": (-1, 1), "positive": (0.05, 1), "patches": (-1, 1), "faint": (-0.02, 0.02), "strong": (1, 10)}

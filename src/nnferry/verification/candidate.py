@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from nnferry.formats.runtime import Request, Tensors
 from nnferry.ir import Array, Graph
 from nnferry.passes.io_layout import TO_FIRST, TO_LAST, channels_first_ends
 from nnferry.report import Compression, Scale
 from nnferry.verification.outline import Outline
-from nnferry.verification.runtimes import Request, Tensors
 from nnferry.verification.worker import Child
 
 

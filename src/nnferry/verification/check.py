@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from nnferry.errors import Error, UsageError, VerificationError
+from nnferry.formats.runtime import RUNTIMES, Tensors
 from nnferry.ir import Graph
 from nnferry.passes.io_layout import TO_FIRST, channels_first_ends
 from nnferry.report import OutputCheck, Report, TargetReport, Verification
@@ -28,7 +29,6 @@ from nnferry.verification.outline import read_outline
 from nnferry.verification.pairing import pair
 from nnferry.verification.parts import part_scales, rescaled
 from nnferry.verification.reference import Evaluator, Reference, Sample, SourceRuntime, sample_for, seeded_samples
-from nnferry.verification.runtimes import RUNTIMES, Tensors
 from nnferry.verification.worker import Child, RunError
 
 # These formats are defined by something other than the runtime that we run them on, so the runtime can be wrong.

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from nnferry.errors import Error
+from nnferry.formats.runtime import Tensors
 from nnferry.ir import Array, Graph, Value
 from nnferry.ir.evaluate import evaluate_op
 from nnferry.samples.metrics import SMALLEST_SCALE, STANDS_FOR_INFINITY
 from nnferry.samples.pinning import pinned
-from nnferry.verification.runtimes import Tensors
 
 JOINING_OPS = ("concat", "reshape", "transpose", "squeeze", "unsqueeze", "identity")
 

@@ -9,6 +9,7 @@ from itertools import islice
 import numpy as np
 
 from nnferry.errors import Error
+from nnferry.formats.runtime import RUNTIMES, Request, Tensors
 from nnferry.ir import Array, Graph, Value
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.samples.generate import STYLES, seeded_feeds
@@ -17,7 +18,6 @@ from nnferry.samples.metrics import is_saturated
 from nnferry.samples.pinning import random_values
 from nnferry.samples.sizes import Sizes, SizeSearch
 from nnferry.source import Source
-from nnferry.verification.runtimes import RUNTIMES, Request, Tensors
 from nnferry.verification.worker import Child, RunError
 
 _SIZES_TRIED = 4

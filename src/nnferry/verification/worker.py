@@ -13,9 +13,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from nnferry.formats import runtime
+from nnferry.formats.runtime import Request, Runner, Tensors
 from nnferry.ir.types import Array
-from nnferry.verification import runtimes
-from nnferry.verification.runtimes import Request, Runner, Tensors
 
 TIMEOUT_SECONDS = 600.0
 
@@ -119,11 +119,11 @@ def serve() -> None:
         answer: tuple[str, bool, object]
         try:
             if feeds is None:
-                answer = ("", False, runtimes.tensor_names(request))
+                answer = ("", False, runtime.tensor_names(request))
             else:
                 if request not in loaded:
                     loaded.clear()
-                    loaded[request] = runtimes.load(request)
+                    loaded[request] = runtime.load(request)
                 answer = ("", False, loaded[request](feeds))
         except Exception as error:  # a runtime may raise anything, and all of it means "cannot"
             text = " ".join(str(error).split())[:_LONGEST_LINE]

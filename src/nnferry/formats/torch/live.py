@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from nnferry.errors import UnsupportedError, UsageError
-from nnferry.formats.torch.interface import STATE, input_names
+from nnferry.formats.torch.reader.interface import STATE, input_names
 from nnferry.ir import FLOAT32
 from nnferry.options import InputSpec
 

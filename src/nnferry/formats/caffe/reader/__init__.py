@@ -1,0 +1,74 @@
+"""Read a Caffe model: a prototxt and a caffemodel."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from nnferry.errors import InvalidModelError, UnsupportedError
+from nnferry.formats.caffe.reader import ops
+from nnferry.formats.caffe.reader.interface import Network
+from nnferry.formats.caffe.reader.model import Blobs, Files
+from nnferry.ir import FLOAT32, Builder, Graph
+from nnferry.options import ReadOptions
+from nnferry.support.refusals import Refusals
+
+
+def operators() -> list[str]:
+    return sorted(["Input", *ops.READERS])
+
+
+def read(path: Path, options: ReadOptions) -> Graph:
+    files = Files.find(path, options.weights)
+    description = files.description()
+    network = Network(description.root)
+    options.check_names(network.names())
+    outputs = options.outputs or network.outputs()
+    if not outputs:
+        raise InvalidModelError("it has no outputs; choose some with --output")
+    needed, inputs = network.between(options.inputs, outputs)
+
+    refusals = Refusals()
+    for layer in needed:
+        for reason in ops.objections(layer):
+            refusals.add(reason, layer.title)
+    refusals.raise_if_any(f"{files.prototxt} has layers that cannot be converted")
+
+    graph = Graph()
+    values = {
+        name: graph.add_input(options.input_type(name, FLOAT32, network.inputs.get(name)), name) for name in inputs
+    }
+    b, blobs = Builder(graph), Blobs(files.caffemodel, description)
+    for layer in needed:
+        b.source = layer.title
+        try:
+            results = ops.apply(b, layer, blobs, [values[name] for name in layer.message.bottom])
+        except (InvalidModelError, UnsupportedError) as error:
+            raise type(error)(f"{layer.title}: {str(error).removeprefix(f'{layer.title}: ')}") from None
+        values |= {
+            top: result
+            for top, result in zip(layer.message.top, results, strict=True)
+            if not _is_cut(top, inputs, network)
+        }
+    for name, value in values.items():  # a name belongs to the last of its in-place values
+        if value.producer is not None:
+            value.name = value.name or name
+    for name in outputs:
+        graph.add_output(values[name], name)
+    _describe(graph, network, files, path)
+    return graph
+
+
+def _is_cut(name: str, inputs: list[str], network: Network) -> bool:
+    return name in inputs and name not in network.inputs
+
+
+def _describe(graph: Graph, network: Network, files: Files, source: Path) -> None:
+    graph.metadata["source_ops"] = str(network.count)
+    others = (os.path.relpath(path, source.parent) for path in (files.prototxt, files.caffemodel) if path)
+    graph.metadata["side_files"] = "\n".join(others)
+    if network.dropped:
+        graph.note(f"training layers are left out: {', '.join(layer.title for layer in network.dropped)}")
+    for layer in network.sources:
+        if layer.type != "Input":
+            graph.note(f"{layer.title} became an input: any scaling, mean subtraction or cropping is now the caller's")

@@ -1,0 +1,68 @@
+"""Branches and loops.
+
+They run in a backend of their own, and each backend reuses a tensor's memory after the last reader that it knows of.
+So whatever passes between the two is a copy that nothing else reads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nnferry.formats.circle.writer.ops.movement import duplicate
+from nnferry.formats.tflite.writer.emitter import Emitter, Operator, Subgraph
+from nnferry.formats.tflite.writer.operands import Kernels
+from nnferry.ir import INT32, Graph, Node, TensorType, Value
+
+KERNELS: Kernels = Kernels("control")
+
+
+def _operands(out: Emitter, node: Node) -> list[Value]:
+    """Constants too: onert mixes up those that both backends read."""
+    return [duplicate(out, x, Value(x.type)) for x in node.inputs]
+
+
+def _twins(values: Sequence[Value]) -> list[Value]:
+    return [Value(value.type) for value in values]
+
+
+def _sized_late(sources: Sequence[Value], results: Sequence[Value]) -> list[Operator]:
+    """Copies through a computed shape, after which onert works out no size until it runs."""
+    operators = []
+    for source, result in zip(sources, results, strict=True):
+        if source.rank == 0:
+            operators.append(Operator("SQUEEZE", [source], [result], {}))
+        else:
+            sizes = Value(TensorType(INT32, (source.rank,)))
+            operators.append(Operator("SHAPE", [source], [sizes], {"out_type": "INT32"}))
+            operators.append(Operator("RESHAPE", [source, sizes], [result], {}))
+    return operators
+
+
+def _branch(out: Emitter, graph: Graph, results: Sequence[Value]) -> Subgraph:
+    """onert sizes both branches ahead, even one that will not run, and gives the results the first one's sizes."""
+    inner = out.subgraph(graph)
+    if all(value.type.is_static for value in (*graph.inputs, *results)):
+        return inner
+    inputs, outputs = _twins(inner.inputs), _twins(inner.outputs)
+    operators = [*_sized_late(inputs, inner.inputs), *inner.operators, *_sized_late(inner.outputs, outputs)]
+    return Subgraph(inputs, outputs, operators)
+
+
+@KERNELS.emits("if")
+def conditional(out: Emitter, node: Node) -> None:
+    then, otherwise = (_branch(out, node.attrs[name], node.outputs) for name in ("then", "otherwise"))
+    out.op("IF", _operands(out, node), node.outputs, then_subgraph_index=then, else_subgraph_index=otherwise)
+
+
+@KERNELS.emits("while")
+def while_loop(out: Emitter, node: Node) -> None:
+    """WHILE knows only variables, so the condition is one, and so is each captured value."""
+    flag, body = node.inputs[0], out.subgraph(node.attrs["body"])
+    captured = body.inputs[len(node.outputs) :]
+    body = Subgraph([Value(flag.type), *body.inputs], [*body.outputs, *captured], body.operators)
+
+    variables, verdict = _twins(body.inputs), Value(flag.type)
+    condition = Subgraph(variables, [verdict], [Operator("CAST", variables[:1], [verdict], {})])
+
+    results = [Value(flag.type), *node.outputs, *_twins(captured)]
+    out.op("WHILE", _operands(out, node), results, cond_subgraph_index=condition, body_subgraph_index=body)

@@ -1,0 +1,97 @@
+"""Read an MNN model. Its meaning is what the runtime's CPU backend computes."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+
+import nnferry.formats.mnn.reader.ops
+import nnferry.ops  # noqa: F401
+from nnferry.errors import Error, InvalidModelError
+from nnferry.formats.mnn.reader.interface import Interface
+from nnferry.formats.mnn.reader.model import NHWC, PACKED, Model
+from nnferry.formats.mnn.reader.table import OPERATORS
+from nnferry.formats.mnn.reader.values import Tagged, as_value
+from nnferry.formats.mnn.reader.walk import RefusedStepsError, Scope
+from nnferry.ir import Builder, Graph
+from nnferry.options import ReadOptions
+from nnferry.support.refusals import Refusals
+
+
+def operators() -> list[str]:
+    return sorted([*OPERATORS, "Input"])
+
+
+def read(path: Path, options: ReadOptions) -> Graph:
+    try:
+        return _read(Model(path), options)
+    except RefusedStepsError as error:
+        refusals = Refusals()
+        for reason, step in error.refused:
+            refusals.add(reason, step)
+        refusals.raise_if_any(f"{path} has operators that cannot be converted")
+        raise
+    except InvalidModelError as error:
+        cause = "cannot take the given inputs" if options.inputs else "is not a valid MNN model"
+        raise InvalidModelError(f"{path} {cause}: {error}") from None
+
+
+def _read(model: Model, options: ReadOptions) -> Graph:
+    interface = Interface(model, options)
+    shapeless = interface.without_sizes() if model.net.extraInfo else []
+    advice = "input {0} has no declared shape, so it is read as a scalar; give any other, as in --input {0}:1x3x224x224"
+    try:
+        graph = _build(model, interface, options, open_batch=False)
+    except InvalidModelError as error:
+        if not shapeless:
+            raise
+        raise Error(f"{error}: {advice.format(shapeless[0])}") from None
+    for name in shapeless:
+        graph.note(advice.format(name))
+    if interface.may_hide_batch():
+        with suppress(Error):  # then the model works only for a batch of 1
+            general = _build(model, interface, options, open_batch=True)
+            if _follows_batch(general, graph):
+                general.note(
+                    "the batch size is left dynamic, though the file says 1 as MNNConvert's do; --input pins it"
+                )
+                graph = general
+    graph.metadata["source_ops"] = str(model.operator_count)
+    graph.metadata["side_files"] = f"{model.path.name}.weight"
+    if model.net.bizCode:
+        graph.metadata["biz_code"] = model.net.bizCode
+    return graph
+
+
+def _follows_batch(general: Graph, single: Graph) -> bool:
+    """A note would tell of a guess that a dynamic size made necessary."""
+    pairs = zip(general.outputs, single.outputs, strict=True)
+    follows = all(x.rank == y.rank > 0 and not isinstance(x.shape[0], int) for x, y in pairs)
+    return follows and general.notes == single.notes
+
+
+def _build(model: Model, interface: Interface, options: ReadOptions, *, open_batch: bool) -> Graph:
+    inputs, outputs = interface.inputs | interface.cuts, list(interface.outputs.values())
+    if interface.cuts or options.outputs:
+        needed = {slot for step in model.main.plan(outputs, inputs.values()) for slot in step.inputs}.union(outputs)
+        inputs = {name: slot for name, slot in inputs.items() if slot in needed or name in options.inputs}
+
+    graph = Graph()
+    b, given = Builder(graph), {}
+    for name, slot in inputs.items():
+        value = graph.add_input(interface.input_type(name, slot, open_batch), name)
+        held = b.cast(value, dtype=interface.held_type(name, slot, value.type).dtype)
+        given[slot] = Tagged(held, interface.layout(slot))
+    results = Scope(model, model.main).run(b, given, outputs)
+
+    for name, result in zip(interface.outputs, results, strict=True):
+        graph.add_output(as_value(result.item, f"output {name}"), name)
+        if (
+            result.layout == PACKED
+            and graph.outputs[-1].rank > 2
+            and any(layout == NHWC for _, layout in given.values())
+        ):
+            graph.note(f"output {name} is NC4HW4 in the source, so it is channels-first, though an input is NHWC")
+    for node in reversed(graph):
+        graph.remove_if_unused(node)
+    return graph

@@ -1,0 +1,104 @@
+"""Which tensors are the converted model's inputs and outputs."""
+
+from __future__ import annotations
+
+from nnferry.errors import Error
+from nnferry.formats.mnn.reader.model import NCHW, UNWRITTEN, Model, Slot, checked_layout, numbers
+from nnferry.formats.mnn.reader.values import carrier
+from nnferry.ir import INT32, TensorType, dims, require
+from nnferry.options import ReadOptions
+from nnferry.wire.flat_reader import Table, require_known
+
+
+class Interface:
+    def __init__(self, model: Model, options: ReadOptions) -> None:
+        self._body = body = model.main
+        self._model, self._options = model, options
+        options.check_names(body.named)
+        own = [step.outputs[0] for step in body.steps if step.kind == "Input" and step.outputs]
+        self.inputs = {body.name_of(slot): slot for slot in own}
+        require(len(self.inputs) == len(own) and all(self.inputs), "its inputs have no distinct names")
+        self.cuts = {name: body.named[name] for name in options.inputs if name not in self.inputs}
+
+        names = options.outputs or model.net.outputName or self._unread()
+        require(names and all(names), "it has no named outputs")
+        for name in names:
+            require(name in body.named, f"nothing writes its output {name}")
+        self.outputs = {name: body.named[name] for name in names}
+
+    def _unread(self) -> list[str]:
+        """Old files list no outputs."""
+        body = self._body
+        read = {slot for step in body.steps for slot in step.inputs}
+        unread = [slot for step in body.steps if step.inputs for slot in step.outputs if slot not in read]
+        return [body.name_of(slot) for slot in unread]
+
+    def without_sizes(self) -> list[str]:
+        """The inputs that are read as scalars, though MNNConvert writes an unknown rank the same way."""
+        unpinned = {name: slot for name, slot in self.inputs.items() if name not in self._options.inputs}
+        return [name for name, slot in unpinned.items() if not numbers(self.declaration(slot).dims)]
+
+    def may_hide_batch(self) -> bool:
+        """MNNConvert writes a dynamic first size as 1. Is there a sign that these inputs had one?"""
+        net, body = self._model.net, self._body
+        if (
+            self._options.inputs
+            or self._model.is_static
+            or net.extraInfo is None
+            or net.sourceType in ("CAFFE", "TFLITE")
+        ):
+            return False
+        shapes = [numbers(self.declaration(slot).dims) for slot in self.inputs.values()]
+        if not shapes or not all(len(shape) > 1 and shape[0] == 1 for shape in shapes):
+            return False
+        reshapes = [step for step in body.steps if step.kind == "Reshape" and len(step.inputs) == 2]
+        targets = [body.writers[step.inputs[1]].table for step in reshapes]
+        blobs = [table.main for table in targets if table.main_type == "Blob" and table.main]
+        return min(map(min, shapes)) < 0 or any(
+            numbers(blob.int32s)[:1] == (-1,) for blob in blobs if blob.dims is not None and blob.dims.size == 1
+        )
+
+    def input_type(self, name: str, slot: Slot, open_batch: bool) -> TensorType:
+        if name in self.cuts:
+            return self._options.input_type(name, None, None)
+        table = self.declaration(slot)
+        dtype, spec = carrier(table.dtype), self._options.inputs.get(name)
+        sizes = [size if size >= 0 else dims.fresh() for size in numbers(table.dims)]
+        if spec is None:
+            return TensorType(dtype, (dims.fresh(), *sizes[1:]) if open_batch else tuple(sizes))
+        if spec.dtype is not None and spec.dtype != dtype:
+            if spec.dtype.kind != dtype.kind and not (dtype == INT32 and spec.dtype.kind in "ub"):
+                raise Error(f"input {name} is declared as {dtype.name}, so it cannot be {spec.dtype.name}")
+            dtype = spec.dtype  # MNN holds wider and narrower types in its own, so a user may ask for them back
+        # No sizes at all is how MNNConvert writes an unknown rank, too.
+        return self._options.input_type(name, dtype, tuple(sizes) or None)
+
+    def held_type(self, name: str, slot: Slot, given: TensorType) -> TensorType:
+        """The type in which the model computes with an input."""
+        if name not in self.cuts:
+            return given.with_dtype(carrier(self.declaration(slot).dtype))
+        return given.with_dtype(INT32) if given.dtype.kind == "b" or given.dtype.name == "int64" else given
+
+    def declaration(self, slot: Slot) -> Table:
+        step = self._body.writers[slot]
+        table: Table | None = step.table.main
+        require(step.table.main_type == "Input" and table is not None, f"{step.label} has no Input parameters")
+        assert table is not None
+        require_known(table)
+        return table
+
+    def layout(self, slot: Slot) -> str:
+        """A tensor's tag, found without reading what comes before it."""
+        writers = self._body.writers
+        while True:
+            table = writers[slot].table
+            field = {"Input": "dformat", "Blob": "dataFormat", "TensorConvertInfo": "dest"}.get(table.main_type)
+            if field and table.main is not None:
+                return checked_layout(getattr(table.main, field))
+            if table.type == "Shape":
+                return checked_layout(table.defaultDimentionFormat)
+            sources = [source for source in writers[slot].inputs if source != UNWRITTEN]
+            if not sources:
+                return NCHW
+            is_symmetric = table.type in ("BinaryOp", "Select")
+            slot = next((source for source in sources if is_symmetric and writers[source].kind != "Const"), sources[0])

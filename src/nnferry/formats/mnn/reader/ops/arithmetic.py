@@ -1,0 +1,81 @@
+"""Elementwise operators of two or more operands, and casts."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+from nnferry.formats.mnn.reader.operands import Floats, as_flags, as_int32
+from nnferry.formats.mnn.reader.table import Site, reads
+from nnferry.formats.mnn.reader.values import Tagged, carrier
+from nnferry.ir import BOOL, FLOAT32, Builder, Value, require
+
+_DIRECT = {
+    "ADD": "add", "SUB": "sub", "MUL": "mul", "DIV": "div", "REALDIV": "div", "FLOORDIV": "floor_div", "POW": "pow",
+    "MINIMUM": "minimum", "MIN_TEMP": "minimum", "MAXIMUM": "maximum", "MAX_TEMP": "maximum", "ATAN2": "atan2",
+    "GREATER": "greater", "GREATER_EQUAL": "greater_equal", "LESS": "less", "LESS_EQUAL": "less_equal",
+    "EQUAL": "equal", "NOTEQUAL": "not_equal", "BITWISE_AND": "bit_and", "BITWISE_OR": "bit_or",
+    "BITWISE_XOR": "bit_xor", "LEFTSHIFT": "shift_left", "RIGHTSHIFT": "shift_right",
+}  # fmt: skip
+_COMPOSED: dict[str, Callable[[Builder, Value, Value], Value]] = {
+    "SquaredDifference": lambda b, x, y: b.square(b.sub(x, y)),
+    "MUL_SILU": lambda b, x, y: b.mul(x, b.silu(y)),
+    "LOGICALOR": lambda b, x, y: b.logical_or(as_flags(b, x), as_flags(b, y)),
+    "LOGICALXOR": lambda b, x, y: b.not_equal(x, y) if x.is_float else b.cast(b.bit_xor(x, y), dtype=BOOL),
+    # On integers the two remainders trade places.
+    "MOD": lambda b, x, y: b.fmod(x, y) if x.is_float else b.mod(x, y),
+    "FLOORMOD": lambda b, x, y: b.mod(x, y) if x.is_float else b.fmod(x, y),
+}
+_ELTWISE = {"PROD": "mul", "SUM": "add", "MAXIMUM": "maximum", "SUB": "sub"}
+
+
+def combine(b: Builder, operation: str, x: Value, y: Value) -> Value:
+    require(operation in _DIRECT or operation in _COMPOSED, f"the operation {operation} does not exist")
+    result = b.emit(_DIRECT[operation], x, y)[0] if operation in _DIRECT else _COMPOSED[operation](b, x, y)
+    return as_int32(b, result) if result.dtype == BOOL else result
+
+
+@reads("BinaryOp")
+def binary(b: Builder, x: Value, y: Value, *, op_type: str, activation_type: int, node: Site) -> Tagged:
+    require(activation_type in (0, 1), f"the activation {activation_type} does not exist")
+    result = combine(b, op_type, x, y)
+    return Tagged(b.relu(result) if activation_type else result, node.layout(int(y.rank > x.rank)))
+
+
+@reads("Eltwise")
+def eltwise(b: Builder, x: Value, y: Value, *others: Value, type: str, coeff: Floats) -> Value:
+    operands = [x, y, *others]
+    if coeff[:2] == (1, 0):
+        return x
+    if coeff:
+        require(type == "SUM" and len(coeff) == len(operands) and x.is_float, "its coefficients do not fit")
+        operands = [
+            value if factor == 1 else b.mul(value, factor) for value, factor in zip(operands, coeff, strict=True)
+        ]
+    return functools.reduce(lambda left, right: b.emit(_ELTWISE[type], left, right)[0], operands)
+
+
+@reads("Select")
+def select(b: Builder, condition: Value, x: Value, y: Value, *, node: Site) -> Tagged:
+    return Tagged(b.where(as_flags(b, condition), x, y), node.layout(1))
+
+
+@reads("Cast", table="CastParam")
+def cast(b: Builder, x: Value, *, dst_t: str) -> Value:
+    return b.cast(as_flags(b, x) if dst_t == "DT_BOOL" else x, dtype=carrier(dst_t))
+
+
+@reads("CastLike")
+def cast_like(b: Builder, x: Value, like: Value) -> Value:
+    return b.cast(x, dtype=like.dtype)
+
+
+@reads("Threshold", table="ELU")
+def threshold(b: Builder, x: Value, *, alpha: float) -> Value:
+    return b.cast(b.greater(b.cast(x, dtype=FLOAT32), alpha), dtype=FLOAT32)
+
+
+@reads("SpatialProduct", on_images=True)
+def spatial_product(b: Builder, x: Value, plane: Value) -> Value:
+    require(x.rank == 4, f"{x.type} is not an image")
+    return b.mul(x, b.reshape(plane, [-1, 1, *x.shape[2:]]))

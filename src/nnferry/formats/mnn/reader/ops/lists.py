@@ -1,0 +1,145 @@
+"""Tensor arrays: TensorFlow's lists and ONNX's sequences. Each operator takes a handle first and the contents last."""
+
+from __future__ import annotations
+
+from nnferry.errors import UnsupportedError
+from nnferry.formats.mnn.reader.model import checked_layout
+from nnferry.formats.mnn.reader.operands import first, known_ints, static_size
+from nnferry.formats.mnn.reader.ops.slicing import split_sizes
+from nnferry.formats.mnn.reader.table import Site, reads
+from nnferry.formats.mnn.reader.values import Item, Tagged, TensorArray
+from nnferry.ir import INT32, Builder, Value, require
+from nnferry.ir.types import normalize_axis
+from nnferry.ops.movement import move_axis, reshape_to, stack
+from nnferry.ops.slicing import slice_axis
+
+_MOST_LISTED = 4096
+_HINTS = "dynamic_size identical_element_shapes element_shape keepdims"
+
+
+def _position(b: Builder, index: Value, array: TensorArray) -> int | Value:
+    require(index.dtype.kind == "i", f"an index cannot be {index.type}")
+    index = first(b, index)
+    if not index.is_constant:
+        return b.where(b.less(index, 0), b.add(index, b.value(array.size, INT32)), index)
+    number: int = index.scalar()
+    if number >= 0:
+        return number
+    return number + array.size if isinstance(array.size, int) else b.add(b.value(array.size, INT32), number)
+
+
+def _listed(array: TensorArray, position: int | Value, room: int = 0) -> list[Value | None] | None:
+    """The elements, if they are apart and the position is known."""
+    if array.elements is None or not isinstance(position, int):
+        return None
+    require(0 <= position < len(array.elements) + room, f"the array has no element {position}")
+    return list(array.elements)
+
+
+@reads("TensorArray", ignores=_HINTS)
+def create(b: Builder, count: Value, *, dynamic_size: bool, node: Site) -> list[Tagged]:
+    require(count.dtype.kind == "i", f"a size cannot be {count.type}")
+    count = first(b, count)
+    size = count.elements()[0]
+    is_short = isinstance(size, int) and size <= _MOST_LISTED
+    array = TensorArray(count if size is None else size, dynamic_size, (None,) * size if is_short else None)
+    return [Tagged(array, checked_layout(node.step.table.defaultDimentionFormat))] * 2
+
+
+@reads("TensorArraySize", table="TensorArray", ignores=_HINTS)
+def size(b: Builder, handle: Item, array: TensorArray) -> Value:
+    return b.flatten(b.value(array.size, INT32))
+
+
+@reads("TensorArrayRead", table="TensorArray", ignores=_HINTS)
+def read(b: Builder, handle: Item, index: Value, array: TensorArray, *, node: Site) -> Tagged:
+    position = _position(b, index, array)
+    elements = _listed(array, position)
+    known = elements[position] if elements and isinstance(position, int) else None
+    return Tagged(known or b.gather(array.stacked(b), position, axis=0), node.layout(2))
+
+
+@reads("TensorArrayWrite", table="TensorArray", ignores=_HINTS)
+def write(b: Builder, handle: Item, index: Value, x: Value, array: TensorArray, *, node: Site) -> Tagged:
+    position = _position(b, index, array)
+    if (elements := _listed(array, position, _MOST_LISTED * array.grows)) is not None and isinstance(position, int):
+        elements += [None] * (position + 1 - len(elements))
+        elements[position] = x
+        return Tagged(array.listing(elements), node.layout(2))
+    return Tagged(_scattered(b, array, b.value([position], INT32), b.unsqueeze(x, axes=[0])), node.layout(2))
+
+
+@reads("TensorArrayScatter", table="TensorArray", ignores=_HINTS)
+def scatter(b: Builder, handle: Item, indices: Value, rows: Value, array: TensorArray, *, node: Site) -> Tagged:
+    require(rows.rank > 0 and indices.rank == 1, f"it cannot put {rows.type} at {indices.type}")
+    counting = indices.made_by("range")
+    is_in_order = (counting is not None and [value.scalar() for value in counting.inputs[::2]] == [0, 1]) or (
+        indices.is_constant and indices.elements() == list(range(len(indices.elements())))
+    )
+    is_whole = is_in_order and array.is_blank and (array.size == rows.shape[0] or (array.grows and array.size == 0))
+    return Tagged(array.holding(rows) if is_whole else _scattered(b, array, indices, rows), node.layout(2))
+
+
+def _scattered(b: Builder, array: TensorArray, indices: Value, updates: Value) -> TensorArray:
+    rows = array.stacked(b, updates)
+    if array.grows:
+        missing = b.maximum(b.sub(b.add(b.reduce_max(indices, axes=[0]), 1), rows.shape[0]), 0)
+        rows = b.concat(rows, b.broadcast_to(b.value(0, rows.dtype), [missing, *rows.shape[1:]]), axis=0)
+    return array.holding(b.scatter_nd(rows, b.unsqueeze(indices, axes=[1]), updates))
+
+
+@reads("TensorArrayGather", table="TensorArray", ignores=_HINTS)
+def gather(b: Builder, handle: Item, indices: Value, array: TensorArray, *, node: Site) -> Tagged:
+    return Tagged(b.gather(array.stacked(b), b.flatten(indices), axis=0), node.layout(2))
+
+
+@reads("TensorArrayInsert", table="TensorArray", ignores=_HINTS)
+def insert(b: Builder, handle: Item, index: Value, x: Value, array: TensorArray, *, node: Site) -> Tagged:
+    position = _position(b, index, array)
+    if (elements := _listed(array, position, 1)) is not None and isinstance(position, int):
+        return Tagged(array.listing([*elements[:position], x, *elements[position:]]), node.layout(2))
+    row = b.unsqueeze(x, axes=[0])
+    rows = array.stacked(b, row)
+    joined = b.concat(slice_axis(b, rows, 0, 0, position), row, slice_axis(b, rows, 0, position), axis=0)
+    return Tagged(array.holding(reshape_to(b, joined, [rows.shape[0] + 1, *x.shape])), node.layout(2))
+
+
+@reads("TensorArrayErase", table="TensorArray", ignores=_HINTS)
+def erase(b: Builder, handle: Item, index: Value, array: TensorArray, *, node: Site) -> Tagged:
+    position = _position(b, index, array)
+    if (elements := _listed(array, position)) is not None and isinstance(position, int):
+        return Tagged(array.listing(elements[:position] + elements[position + 1 :]), node.layout(2))
+    rows = array.stacked(b)
+    parts = slice_axis(b, rows, 0, 0, position), slice_axis(b, rows, 0, b.add(b.value(position), 1))
+    return Tagged(array.holding(b.concat(*parts, axis=0)), node.layout(2))
+
+
+@reads("TensorArraySplit", table="TensorArray", ignores=_HINTS)
+def split(
+    b: Builder, handle: Item, x: Value, lengths: Value, array: TensorArray, *, axis: int, keepdims: bool, node: Site
+) -> Tagged:
+    axis, sizes = normalize_axis(axis, x.rank), known_ints(lengths, "lengths")
+    if sizes == (1,) or (len(sizes) == 1 and not keepdims):
+        rows = move_axis(b, x, axis, 0)
+        return Tagged(array.holding(b.unsqueeze(rows, axes=[axis + 1]) if keepdims else rows), node.layout(1))
+    if len(sizes) == 1:
+        total = static_size(x.shape[axis], "number of parts")
+        require(sizes[0] > 0 and total <= sizes[0] * _MOST_LISTED, f"it cannot make parts of {sizes[0]}")
+        sizes = tuple(min(sizes[0], total - start) for start in range(0, total, sizes[0]))
+    return Tagged(array.listing([*split_sizes(b, x, axis, sizes)]), node.layout(1))
+
+
+@reads("TensorArrayConcat", table="TensorArray", ignores=_HINTS)
+def concat(b: Builder, handle: Item, array: TensorArray, *, axis: int, new_axis: bool, node: Site) -> Tagged:
+    if array.elements and all(array.elements):
+        parts = list(filter(None, array.elements))
+        return Tagged(stack(b, parts, axis) if new_axis else b.concat(*parts, axis=axis), node.layout(1))
+    rows = array.stacked(b)
+    if rows.rank == 1 and not new_axis:
+        raise UnsupportedError("scalars to join")
+    axis = normalize_axis(axis, rows.rank - (not new_axis))
+    moved = move_axis(b, rows, 0, axis)
+    if not new_axis:
+        sizes = moved.shape
+        moved = reshape_to(b, moved, [*sizes[:axis], sizes[axis] * sizes[axis + 1], *sizes[axis + 2 :]])
+    return Tagged(moved, node.layout(1))

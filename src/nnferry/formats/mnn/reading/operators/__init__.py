@@ -1,1 +1,0 @@
-"""One short function for each MNN operator. Importing `everything` registers them all."""

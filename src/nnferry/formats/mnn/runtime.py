@@ -1,0 +1,78 @@
+"""MNN's Module API, on the CPU at full precision."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nnferry.formats.mnn.schema import SCHEMA
+from nnferry.formats.runtime import Request, Runner, Tensors
+from nnferry.ir.types import Array
+from nnferry.wire.flat_reader import read_root
+from nnferry.wire.mapped import map_file
+
+_INT32 = np.iinfo(np.int32)
+_WINOGRAD_LEVEL = 3  # the hint's number; level 0 means direct convolution
+
+
+def load(request: Request) -> Runner:
+    return _Module(request)
+
+
+def tensor_names(request: Request) -> list[str]:
+    net = read_root(SCHEMA, map_file(request.path))
+    computed = [op for op in net.oplists if op.type not in ("Input", "Const") and op.outputIndexes is not None]
+    names = net.tensorName
+    return list(dict.fromkeys(names[index] for op in computed for index in op.outputIndexes))
+
+
+class _Module:
+    def __init__(self, request: Request) -> None:
+        import MNN
+
+        expr = self._expr = MNN.expr
+        self._carriers = {expr.float: np.float32, expr.int: np.int32, expr.uint8: np.uint8}
+        # The module does not keep its manager alive.
+        self._manager = MNN.nn.create_runtime_manager(({"backend": 0, "precision": 1, "numThread": 1},))
+        if request.plain_kernels:
+            self._manager.set_hint(_WINOGRAD_LEVEL, 0)
+        self._inputs = list(request.inputs)
+        self._net = MNN.nn.load_module_from_file(
+            str(request.path), self._inputs, list(request.outputs), runtime_manager=self._manager
+        )
+        info = self._net.get_info()
+        self._outputs = list(request.outputs or info["outputNames"])
+        self._declared = dict(zip(info["inputNames"], info["inputs"], strict=True))
+        channels_last = any(slot.data_format == expr.NHWC for slot in self._declared.values())
+        # A packed output stands for the layout of the model that was converted, but is read as NCHW.
+        self._unpacked = expr.NHWC if channels_last and not request.is_source else expr.NCHW
+
+    def __call__(self, feeds: Mapping[str, Array]) -> Tensors:
+        results = self._net.forward([self._variable(name, feeds[name]) for name in self._inputs])
+        if len(results) != len(self._outputs):
+            raise RuntimeError("the forward pass gave no outputs")
+        return {name: self._array(result) for name, result in zip(self._outputs, results, strict=True)}
+
+    def _variable(self, name: str, array: Array) -> Any:
+        expr, slot = self._expr, self._declared[name]
+        carrier = slot.dtype if slot.dtype in self._carriers else expr.int
+        if array.dtype == np.int64:
+            array = array.clip(_INT32.min, _INT32.max)
+        data = np.ascontiguousarray(array, self._carriers[carrier])
+        packed = slot.data_format == expr.NC4HW4
+        variable = expr.const(data, list(array.shape), expr.NCHW if packed else slot.data_format, carrier)
+        if carrier != slot.dtype:
+            variable = expr.cast(variable, slot.dtype)
+        return expr.convert(variable, expr.NC4HW4) if packed else variable
+
+    def _array(self, variable: Any) -> Array:
+        expr = self._expr
+        if variable.data_format == expr.NC4HW4:
+            variable = expr.convert(variable, self._unpacked)
+        if variable.dtype not in self._carriers:
+            variable = expr.cast(variable, expr.int)
+        if 0 in variable.shape:
+            return np.zeros(variable.shape, self._carriers[variable.dtype])
+        return np.array(variable.read()).reshape(variable.shape)  # a copy: read() only borrows the memory

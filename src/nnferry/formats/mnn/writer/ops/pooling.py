@@ -1,0 +1,80 @@
+"""Pools."""
+
+from __future__ import annotations
+
+from nnferry.formats.mnn.writer.emitter import TARGET, Emitter
+from nnferry.ir import Builder, Node, Value
+from nnferry.ops.pool_steps import Pool, as_2d, as_float, without_ceil_mode, without_dilations, without_pads
+from nnferry.ops.windows import SAME_UPPER
+
+POOLS = ("max_pool", "average_pool")
+
+_FLOOR = -(2.0**24)
+_FURTHEST_SEARCH = 256  # values
+_LAYERS = ("conv", "conv_transpose", "matmul", "layer_norm", "rms_norm", "softmax", "relu", "sigmoid", "tanh", "silu",
+           "hard_swish", "exp", "abs", "square", "snap", "regrid")  # fmt: skip
+
+
+@TARGET.rewrites(*POOLS)
+def fit_pool(b: Builder, node: Node) -> Value | None:
+    """MNN's ceil mode keeps a last window that starts in the padding, so only its floor mode is used."""
+    x, pool = node.inputs[0], Pool.of(node)
+    if not x.is_float:
+        return as_float(b, x, pool)
+    return as_2d(b, x, pool) or without_dilations(b, x, pool) or without_ceil_mode(b, x, pool) or _fit_pads(b, x, pool)
+
+
+def _fit_pads(b: Builder, x: Value, pool: Pool) -> Value | None:
+    if isinstance(pool.pads, str):
+        pads = pool.own_pads(x.shape[2:])
+        if all(isinstance(amount, int) for amount in pads):
+            return pool.apply(b, x, pads=pads)
+        return None if pool.pads == SAME_UPPER and not pool.count_pads else without_pads(b, x, pool)
+    # Every window must hold some data. When padding counts, the end's is taken to be no wider than the start's.
+    is_uneven = pool.count_pads and any(map(int.__lt__, pool.pads[:2], pool.pads[2:]))
+    return without_pads(b, x, pool) if is_uneven or any(map(int.__ge__, pool.pads, 2 * pool.kernel)) else None
+
+
+@TARGET.emits(*POOLS, when=lambda node: node.output.is_float)
+def pool(out: Emitter, node: Node) -> None:
+    attrs = node.attrs
+    parameters = {
+        "type": "MAXPOOL" if node.op == "max_pool" else "AVEPOOL",
+        "kernelY": attrs["kernel"][0],
+        "kernelX": attrs["kernel"][1],
+        "strideY": attrs["strides"][0],
+        "strideX": attrs["strides"][1],
+        "ceilModel": False,
+        "countType": "INCLUDE_PADDING" if attrs.get("count_pads") else "EXCLUDE_PADDING",
+    }
+    if attrs["pads"] == SAME_UPPER:
+        parameters["padType"] = "SAME"
+    elif (pads := attrs["pads"])[:2] == pads[2:]:
+        parameters |= {"padY": pads[0], "padX": pads[1]}
+    else:
+        parameters["pads"] = pads
+    x = out.packed(node.inputs[0])
+    result = out.add("Pooling", ("Pool", parameters), x)
+    if node.op == "max_pool" and _may_hold_masks(node.inputs[0]):
+        # The maximum starts from -2^24. Scaled down, every float is above that, and what remains is added back.
+        scaled = out.add("Pooling", ("Pool", parameters), out.binary("MUL", x, out.real(2.0**-104)))
+        lower = out.binary("MINIMUM", out.binary("MUL", scaled, out.real(2.0**104)), out.real(_FLOOR))
+        result = out.binary("ADD", result, out.binary("SUB", lower, out.real(_FLOOR)))
+    out.define(node.output, result, packed=True)
+
+
+def _may_hold_masks(x: Value) -> bool:
+    """Could it hold values below Pooling's floor? Inputs and constants may; what a layer computes is taken not to."""
+    pending, seen = [x], {x}
+    while pending and len(seen) < _FURTHEST_SEARCH:
+        value = pending.pop()
+        node = value.producer
+        if node is None and not (value.is_constant and value.array().min(initial=0) >= _FLOOR):
+            return True
+        if node is not None and node.op == "log":
+            return True
+        if node is not None and node.op not in _LAYERS:
+            operands = [operand for operand in node.inputs if operand and operand.is_float and operand not in seen]
+            pending += operands
+            seen.update(operands)
+    return bool(pending)

@@ -1,0 +1,42 @@
+"""Reductions and running totals."""
+
+from __future__ import annotations
+
+from nnferry.formats.mnn.writer.emitter import TARGET, Emitter
+from nnferry.formats.mnn.writer.storage_types import TYPE_NAMES, carrier
+from nnferry.ir import Node
+
+_OPERATIONS = {
+    "reduce_sum": "SUM", "reduce_prod": "PROD", "reduce_mean": "MEAN", "reduce_max": "MAXIMUM",
+    "reduce_min": "MINIMUM", "reduce_any": "ANY", "reduce_all": "ALL",
+}  # fmt: skip
+
+
+# A mean of integers would be truncated after each run of axes.
+@TARGET.emits(*_OPERATIONS, when=lambda node: node.op != "reduce_mean" or node.output.is_float)
+def reduction(out: Emitter, node: Node) -> None:
+    (x,), axes = node.inputs, sorted(node.attrs["axes"])
+    if node.op == "reduce_mean" and out.is_packed(x) and axes == list(range(2, x.rank)) and x.rank == 4:
+        pool = {"isGlobal": True, "type": "AVEPOOL", "countType": "EXCLUDE_PADDING"}
+        out.define(node.output, out.add("Pooling", ("Pool", pool), out.packed(x)), packed=True)
+        return
+    tensor = out.plain(x)
+    # Over several axes at once, an empty operand leaves all but one result unwritten.
+    for run in [axes] if x.type.is_static else [[axis] for axis in axes]:
+        parameters = {"operation": _OPERATIONS[node.op], "dim": run, "keepDims": True}
+        tensor = out.add("Reduction", ("ReductionParam", parameters | {"dType": TYPE_NAMES[carrier(x.dtype)]}), tensor)
+    out.define(node.output, tensor)
+
+
+# These kernels read integers as if their bits were floats.
+@TARGET.emits("arg_max", "arg_min", when=lambda node: node.inputs[0].is_float)
+def position(out: Emitter, node: Node) -> None:
+    kind, axis = "ArgMax" if node.op == "arg_max" else "ArgMin", node.attrs["axis"]
+    positions = out.add(kind, ("ArgMax", {"axis": axis, "topK": 1}), out.plain(node.inputs[0]))
+    out.define(node.output, out.after_rank_change(out.unsqueeze(positions, [axis]), node.output))
+
+
+@TARGET.emits("cumsum", when=lambda node: not node.attrs["exclusive"])
+def cumsum(out: Emitter, node: Node) -> None:
+    parameters = ("CumSum", {"reverse": node.attrs["reverse"]})
+    out.define(node.output, out.add("CumSum", parameters, out.plain(node.inputs[0]), out.ints(node.attrs["axis"])))

@@ -1,0 +1,140 @@
+"""The steps before and after MNN's own lowering that keep a model quantised."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nnferry.backend.int8 import fake_quantize, weights
+from nnferry.backend.int8.regions import form_islands, is_held
+from nnferry.formats.mnn.writer.emitter import Emitter
+from nnferry.formats.mnn.writer.ops.quantization import is_blob
+from nnferry.formats.mnn.writer.serialize import Table
+from nnferry.formats.mnn.writer.weights import fits_table
+from nnferry.ir import INT8, Builder, Graph, Node, Value
+from nnferry.ir.op import ACTIVATION
+from nnferry.ops.convolution_steps import Conv, without_groups
+from nnferry.ops.quantization import is_stored, stored_form
+from nnferry.passes import fold_affine, quantized_weights
+from nnferry.passes.movement import RESHAPES
+from nnferry.passes.quantized_weights import expanded, is_incidental
+from nnferry.passes.rewrite import Rules, reapply, rewrite
+from nnferry.passes.simplify import RULES as SIMPLIFICATIONS
+from nnferry.passes.simplify import simplify
+
+RULES = Rules(quantized_weights.LOWERING, weights.RULES)
+
+_MOVES = (*RESHAPES, "transpose", "concat", "split", "slice", "max_pool", "pad")
+_POOLS = ("max_pool", "average_pool")
+_FINEST_DEPTHWISE_SCALE = 1e-6
+
+
+def prepare(graph: Graph) -> None:
+    if not any(node.op in ("quantize", "dequantize") for node in graph.all_nodes()):
+        return
+    if fake_quantize.has_quantized_layers(graph):
+        fake_quantize.as_snaps(graph, INT8)
+    fake_quantize.note_simulated_layers(graph, "MNN")
+    rewrite(graph, _expand_small_constants)
+    simplify(graph, Rules(SIMPLIFICATIONS, fold_affine.RULES))  # a bias can join its layer now that it is plain
+
+
+def _expand_small_constants(b: Builder, node: Node) -> Value | None:
+    """Kernels take biases, slopes and the like as floats only."""
+    return expanded(node.output) if is_stored(node.output) and is_incidental(node.output) else None
+
+
+@RULES.on("dequantize")
+def expand_other_types(b: Builder, node: Node) -> Value | None:
+    if not node.inputs[0].is_constant or is_blob(node):
+        return None
+    b.note(f"MNN cannot store {node.inputs[0].dtype.name} weights with such scales, so they are expanded to float32")
+    return expanded(node.output)
+
+
+@RULES.on("conv", "conv_transpose")
+def fit_compressed_weights(b: Builder, node: Node) -> Value | list[Value] | None:
+    x, weight, bias = node.inputs
+    if (stored := stored_form(weight)) is None or x.rank != 4:
+        return None
+    if not fits_table(node):
+        b.note("weights whose scales do not follow the output channels are expanded to float32, as MNN needs")
+        return reapply(b, node, x, expanded(weight), bias)
+    # Both the integer and the low-memory kernels give garbage for groups.
+    is_grouped = node.attrs["groups"] > 1 and weight.shape[:2] != (node.attrs["groups"], 1)
+    return without_groups(b, Conv.of(node)) if is_grouped and stored[1] is not None else None
+
+
+def finish(graph: Graph) -> None:
+    form_islands(graph, "MNN", _moves, _computes)
+    for node in graph:
+        if node.op == "add" and is_held(node.output):
+            node.attrs = {}  # the integer kernel gives garbage with a ReLU, and the result's range stands in for it
+        snap = node.inputs[0].made_by("snap") if node.op == "quantize" else None
+        if snap and fake_quantize.grid_of(node.attrs["params"], node.output.dtype, INT8) == snap.attrs["grid"]:
+            node.set_input(0, snap.inputs[0])
+            graph.remove_if_unused(snap)
+
+
+def _moves(node: Node) -> bool:
+    return node.op in _MOVES and (node.op != "pad" or node.attrs["mode"] == "constant")
+
+
+def _computes(node: Node) -> bool:
+    if node.op == "conv":
+        return _convolves(node)
+    if node.op == "average_pool":
+        return bool(node.inputs[0].type.quant == node.output.type.quant)
+    if node.op in ("add", "sub", "mul"):
+        return all(is_held(x) and x.shape == node.output.shape for x in node.inputs) and _clamps_alike(node)
+    return False
+
+
+def _clamps_alike(node: Node) -> bool:
+    """Whether the ends of the result's range do the activation's work. A convolution applies a ReLU itself."""
+    grid, activation = node.output.type.quant, node.attrs.get(ACTIVATION)
+    assert grid is not None
+    stops_at_zero = activation is None or node.op == "conv" or grid.zero_point == -128
+    return bool(stops_at_zero and (activation != "relu6" or (126.5 - int(grid.zero_point)) * grid.scale <= 6))
+
+
+def _convolves(node: Node) -> bool:
+    data, params = stored_form(node.inputs[1]) or (None, None)
+    if data is None or params is None or params.block_size or (params.bits or 8) != 8 or not _clamps_alike(node):
+        return False
+    if node.attrs["groups"] == 1 and data.shape[:2] != (1, 1):
+        return True
+    # The depthwise kernel knows no zero point of weights, and holds its bias and the result's zero in int32.
+    source, result, bias = node.inputs[0].type.quant, node.output.type.quant, node.inputs[2]
+    assert result is not None
+    offsets = np.abs(0 if bias is None else bias.array()) + abs(int(result.zero_point)) * result.scale
+    fits = offsets / (source.scale * np.maximum(params.scale, _FINEST_DEPTHWISE_SCALE)) < 2**31 - 2**24
+    return bool(fits.all() and (params.zero_point == (0 if data.dtype == INT8 else 128)).all())
+
+
+def describe_tensors(out: Emitter, graph: Graph) -> list[Table] | None:
+    """The scales of the held values' tensors."""
+    scales = _described_scales(graph)
+    zeros = {value: float(value.type.quant.zero_point) for value in scales if value.type.quant}
+    described = {tensor: value for value, tensor in out.tensors() if value in scales}
+    return [
+        {"index": tensor, "quantInfo": {"scale": float(scales[value]), "zero": zeros[value], "type": "DT_INT8"}}
+        for tensor, value in sorted(described.items())
+    ] or None
+
+
+def _described_scales(graph: Graph) -> dict[Value, np.float32]:
+    """On x86, the integer max pool compares bytes with the wrong sign, and the average one rounds down.
+
+    The runtime uses them only between equal scales, so a pool's result differs from its operand in the last bit.
+    """
+    scales: dict[Value, np.float32] = {}
+    for node in graph:
+        for value in filter(is_held, node.outputs):
+            assert value.type.quant is not None
+            scale = np.float32(value.type.quant.scale)
+            if node.op in _POOLS:
+                scale = np.nextafter(scale, 2 * scale) if scales[node.inputs[0]] == scale else scale
+            elif node.op in _MOVES:
+                scale = scales[node.inputs[0]]
+            scales[value] = scale
+    return scales

@@ -1,0 +1,1 @@
+"""Rewrites that fit nodes to MNN, across op families."""

@@ -1,0 +1,27 @@
+"""The operator readers, one file per family. Importing this package registers them all."""
+
+from nnferry.formats.onnx.reader.ops import (  # noqa: F401
+    activations,
+    arithmetic,
+    attention,
+    bits,
+    casts,
+    control,
+    convolution,
+    generators,
+    indexing,
+    lists,
+    matrices,
+    microsoft,
+    movement,
+    norms,
+    pooling,
+    quantization,
+    recurrent,
+    reductions,
+    resize,
+    sampling,
+    signal,
+    slicing,
+    stateful,
+)

@@ -1,0 +1,105 @@
+"""Elementwise arithmetic, comparison and logic."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+from nnferry.formats.onnx.reader.operands import axis_in, expect_floats, one_of
+from nnferry.formats.onnx.reader.table import Site, reads
+from nnferry.ir import FLOAT32, FLOAT64, Builder, Value, require
+
+_SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor Log Log1p Neg Reciprocal Relu Round
+    Sigmoid Sign Sin Sinh Softplus Sqrt Tan Tanh"""
+_UNARY = {name: name.lower() for name in _SAME_NAME.split()} | {
+    "BitwiseNot": "bit_not",
+    "HardSwish": "hard_swish",
+    "IsNaN": "is_nan",
+    "Not": "logical_not",
+}
+_BINARY = {
+    "Add": "add",
+    "And": "logical_and",
+    "BitwiseAnd": "bit_and",
+    "BitwiseOr": "bit_or",
+    "BitwiseXor": "bit_xor",
+    "Div": "div",
+    "Equal": "equal",
+    "Greater": "greater",
+    "GreaterOrEqual": "greater_equal",
+    "Less": "less",
+    "LessOrEqual": "less_equal",
+    "Mul": "mul",
+    "Or": "logical_or",
+    "Pow": "pow",
+    "Sub": "sub",
+    "Xor": "logical_xor",
+}
+_VARIADIC = {"Max": "maximum", "Min": "minimum", "Sum": "add", "Mean": "add"}
+
+
+@reads(*_UNARY)
+def unary(b: Builder, x: Value, *, node: Site) -> list[Value]:
+    return b.emit(_UNARY[node.op_type], x)
+
+
+@reads(*_BINARY, since=7)
+def binary(b: Builder, x: Value, y: Value, *, node: Site) -> Value:
+    return _power(b, x, y) if node.op_type == "Pow" else b.emit(_BINARY[node.op_type], x, y)[0]
+
+
+@reads(*_BINARY)
+def binary_along_axis(
+    b: Builder, x: Value, y: Value, *, node: Site, axis: int | None = None, broadcast: int = 0
+) -> Value:
+    if broadcast and axis is not None:
+        y = b.unsqueeze(y, axes=range(y.rank, x.rank - axis_in(axis, x.rank)))
+    return binary(b, x, y, node=node)
+
+
+def _power(b: Builder, x: Value, y: Value) -> Value:
+    """The exponent may be of another type than the base, whose type the result has."""
+    if x.is_float or not y.is_float or (y.is_constant and b.equal(b.floor(y), y).array().all()):
+        return b.pow(x, b.cast(y, dtype=x.dtype))
+    wide = FLOAT64 if y.dtype == FLOAT64 else FLOAT32
+    whole = b.pow(x, b.cast(y, dtype=x.dtype))  # a float power can fall just short of a whole number
+    fractional = b.cast(b.pow(b.cast(x, dtype=wide), b.cast(y, dtype=wide)), dtype=x.dtype)
+    return b.where(b.equal(b.floor(y), y), whole, fractional)
+
+
+@reads(*_VARIADIC)
+def variadic(b: Builder, first: Value, *others: Value, node: Site) -> Value:
+    total: Value = functools.reduce(getattr(b, _VARIADIC[node.op_type]), others, first)
+    return b.div(total, 1 + len(others)) if node.op_type == "Mean" and others else total
+
+
+@reads("Erf")
+def erf(b: Builder, x: Value) -> Value:
+    return b.erf(x) if x.is_float else b.cast(b.erf(b.cast(x, dtype=FLOAT32)), dtype=x.dtype)
+
+
+@reads("Mod")
+def mod(b: Builder, x: Value, y: Value, *, fmod: int = 0) -> Value:
+    require(fmod in (0, 1), f"fmod must be 0 or 1, not {fmod}")
+    return b.fmod(x, y) if fmod else b.mod(x, y)
+
+
+@reads("BitShift")
+def bit_shift(b: Builder, x: Value, y: Value, *, direction: str) -> Value:
+    is_left = one_of(direction, ("LEFT", "RIGHT"), "the direction") == "LEFT"
+    return b.shift_left(x, y) if is_left else b.shift_right(x, y)
+
+
+@reads("IsInf")
+def is_inf(b: Builder, x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
+    expect_floats(x)
+    if detect_negative and detect_positive:
+        return b.is_inf(x)
+    if detect_negative or detect_positive:
+        return b.logical_and(b.is_inf(x), b.greater(x, 0) if detect_positive else b.less(x, 0))
+    return b.greater(x, math.inf)
+
+
+@reads("Where")
+def where(b: Builder, condition: Value, x: Value, y: Value) -> Value:
+    return b.where(condition, x, y)

@@ -1,0 +1,189 @@
+"""Scaled dot-product attention and rotary position embedding."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from nnferry.formats.onnx.reader.operands import expect_floats, expect_integers, expect_rank, static_size
+from nnferry.formats.onnx.reader.ops.norms import stashed
+from nnferry.formats.onnx.reader.table import Site, reads
+from nnferry.ir import BOOL, INT64, Builder, Dim, Value, dims, require
+from nnferry.ir.types import same_size
+from nnferry.ops.movement import along_axis, reshape_to, stack
+from nnferry.ops.slicing import slice_axis
+
+# Finite, since runtimes turn a row of infinities into NaN. A forbidden key stays below any that is only discouraged.
+_FORBIDDEN, _DISCOURAGED = -1e32, -1e30
+
+
+def unpack_heads(b: Builder, x: Value, heads: int) -> Value:
+    """[batch, length, heads * depth] to [batch, length, heads, depth]."""
+    expect_rank(x, 3)
+    require(heads > 0, "an input of rank 3 needs a positive number of heads")
+    require(not dims.surely_different(x.shape[2] % heads, 0), f"{x.shape[2]} features do not make {heads} heads")
+    return reshape_to(b, x, [*x.shape[:2], heads, x.shape[2] // heads])
+
+
+def pack_heads(b: Builder, x: Value) -> Value:
+    return reshape_to(b, x, [*x.shape[:2], x.shape[2] * x.shape[3]])
+
+
+def split_heads(b: Builder, x: Value, heads: int) -> Value:
+    """[batch, length, heads * depth] to [batch, heads, length, depth]."""
+    return b.transpose(unpack_heads(b, x, heads), perm=(0, 2, 1, 3))
+
+
+def merge_heads(b: Builder, x: Value) -> Value:
+    return pack_heads(b, b.transpose(x, perm=(0, 2, 1, 3)))
+
+
+def repeat_heads(b: Builder, x: Value, heads: Dim, axis: int = 1) -> Value:
+    """Each head in turn, as often as it takes to make `heads`."""
+    if x.shape[axis] == heads:
+        return x
+    have, wanted = (static_size(size, "the number of heads") for size in (x.shape[axis], heads))
+    require(0 < have <= wanted and wanted % have == 0, f"{wanted} heads cannot share {have}")
+    return b.gather(x, b.floor_div(b.range(0, wanted, 1), wanted // have), axis=axis)
+
+
+def default_scale(query: Value) -> float:
+    return 1 / math.sqrt(max(static_size(query.shape[-1], "the depth of a head"), 1))
+
+
+def within_window(b: Builder, queries: Dim, keys: Dim, offset: Dim | Value, left: int, right: int) -> list[Value]:
+    """The conditions for a key to be in sight of a query at `offset` plus its index. A bound of -1 sets none."""
+    ahead = b.sub(b.range(0, keys, 1), b.add(b.unsqueeze(b.range(0, queries, 1), axes=[1]), offset))
+    return [b.greater_equal(ahead, -left)] * (left >= 0) + [b.less_equal(ahead, right)] * (right >= 0)
+
+
+def masking_bias(b: Builder, conditions: list[Value], additive: Value | None, like: Value) -> Value | None:
+    if not conditions:
+        return additive
+    kept = b.value(0, like.dtype) if additive is None else b.maximum(additive, _DISCOURAGED)
+    return b.where(functools.reduce(b.logical_and, conditions), kept, _FORBIDDEN)
+
+
+@reads("Attention")
+def attention(
+    b: Builder,
+    query: Value,
+    key: Value,
+    value: Value,
+    mask: Value | None,
+    past_key: Value | None,
+    past_value: Value | None,
+    valid_keys: Value | None,
+    *,
+    node: Site,
+    is_causal: int = 0,
+    kv_num_heads: int = 0,
+    left_window_size: int = -1,
+    q_num_heads: int = 0,
+    qk_matmul_output_mode: int = 0,
+    right_window_size: int = -1,
+    scale: float | None = None,
+    softcap: float = 0.0,
+    softmax_precision: int = 1,
+) -> list[Value]:
+    """The softmax is computed in float32 or the data's own type, whichever is wider, whatever its precision says."""
+    expect_floats(query, key, value)
+    require(0 <= qk_matmul_output_mode <= 3, f"qk_matmul_output_mode cannot be {qk_matmul_output_mode}")
+    require((past_key is None) == (past_value is None), "past_key and past_value go together")
+    require(past_key is None or valid_keys is None, "nonpad_kv_seqlen does not go with past_key")
+    is_packed, dtype = query.rank == 3, query.dtype
+    if is_packed:
+        query = split_heads(b, query, q_num_heads)
+        key, value = (split_heads(b, x, kv_num_heads) for x in (key, value))
+    for x in filter(None, (query, key, value, past_key, past_value)):
+        expect_rank(x, 4)
+    offset: Dim | Value = 0
+    if past_key is not None:
+        offset, key, value = past_key.shape[2], b.concat(past_key, key, axis=2), b.concat(past_value, value, axis=2)
+    present, (heads, queries), keys = [key, value], query.shape[1:3], key.shape[2]
+    query = stashed(b, query)
+    key, value = (b.cast(repeat_heads(b, x, heads), dtype=query.dtype) for x in present)
+
+    conditions, additive = _mask_parts(b, mask, keys, query)
+    if valid_keys is not None:
+        expect_rank(valid_keys, 1, "nonpad_kv_seqlen")
+        valid_keys = along_axis(b, b.cast(valid_keys, dtype=INT64), 0, 4)
+        conditions.append(b.less(b.range(0, keys, 1), valid_keys))
+        offset = b.sub(valid_keys, queries)
+    may_see_nothing = bool(conditions) or left_window_size >= 0
+    conditions += within_window(b, queries, keys, offset, left_window_size, 0 if is_causal else right_window_size)
+    bias, scale = masking_bias(b, conditions, additive, query), default_scale(query) if scale is None else scale
+
+    def zero_blind_rows(x: Value) -> Value:
+        if not may_see_nothing:
+            return x
+        sees = b.cast(b.reduce_any(functools.reduce(b.logical_and, conditions), axes=[-1]), dtype=x.dtype)
+        return x if sees.is_constant and sees.array().all() else b.mul(x, sees)
+
+    extra = []
+    if softcap > 0 or node.wants(3):
+        raw = b.matmul(b.mul(query, scale), key, transpose_y=True)
+        capped = b.mul(b.tanh(b.div(raw, softcap)), softcap) if softcap > 0 else raw
+        biased = capped if bias is None else b.add(capped, bias)
+        weights = zero_blind_rows(b.softmax(biased, axis=-1))
+        exact = capped if additive is None else b.add(capped, additive)
+        exact = b.where(functools.reduce(b.logical_and, conditions), exact, -math.inf) if conditions else exact
+        y, extra = b.matmul(weights, value), [b.cast((raw, capped, exact, weights)[qk_matmul_output_mode], dtype=dtype)]
+    else:
+        y = zero_blind_rows(b.attention(query, key, value, bias, scale=scale))
+    return [b.cast(merge_heads(b, y) if is_packed else y, dtype=dtype), *present, *extra]
+
+
+def _mask_parts(b: Builder, mask: Value | None, keys: Dim, like: Value) -> tuple[list[Value], Value | None]:
+    """What a mask allows, and what it adds to the scores. Keys beyond a short mask are forbidden."""
+    if mask is None:
+        return [], None
+    require(1 <= mask.rank <= 4, f"the mask cannot be {mask.type}")
+    conditions, length = [], mask.shape[-1]
+    if length != keys:
+        require(not dims.surely_le(keys + 1, length), f"the mask covers {length} keys, but there are {keys}")
+        positions = b.range(0, keys, 1)
+        mask = b.gather(mask, b.minimum(positions, length - 1), axis=-1)
+        conditions.append(b.less(positions, length))
+    if mask.dtype == BOOL:
+        return [*conditions, mask], None
+    mask = b.cast(mask, dtype=like.dtype)
+    return [*conditions, b.greater_equal(mask, float(np.finfo(like.dtype).min))], mask
+
+
+@reads("RotaryEmbedding")
+def rotary_embedding(
+    b: Builder,
+    x: Value,
+    cosines: Value,
+    sines: Value,
+    positions: Value | None,
+    *,
+    interleaved: int = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+) -> Value:
+    expect_integers(positions)
+    is_packed = x.rank == 3
+    x = unpack_heads(b, x, num_heads) if is_packed else x
+    expect_rank(x, 4)
+    depth = static_size(x.shape[3], "the depth of a head")
+    turned = rotary_embedding_dim or depth
+    require(0 < turned <= depth and turned % 2 == 0, f"cannot rotate {turned} of {depth} features in pairs")
+
+    def per_position(table: Value) -> Value:
+        table = table if positions is None else b.gather(table, positions, axis=0)
+        expect_rank(table, 3, "the cache of each position")
+        same_size(table.shape[2], turned // 2, "the width of the cache and half the rotated features")
+        return b.unsqueeze(table, axes=[2 if is_packed else 1])
+
+    cos, sin = per_position(cosines), per_position(sines)
+    bounds = ((0, turned, 2), (1, turned, 2)) if interleaved else ((0, turned // 2, 1), (turned // 2, turned, 1))
+    first, second = (slice_axis(b, x, 3, *bound) for bound in bounds)
+    parts = [b.sub(b.mul(first, cos), b.mul(second, sin)), b.add(b.mul(first, sin), b.mul(second, cos))]
+    if interleaved:
+        parts = [reshape_to(b, stack(b, parts, 4), [*x.shape[:3], turned])]
+    y = b.concat(*parts, *[slice_axis(b, x, 3, turned)] * (turned < depth), axis=3)
+    return pack_heads(b, y) if is_packed else y

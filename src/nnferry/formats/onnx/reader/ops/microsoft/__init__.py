@@ -1,0 +1,3 @@
+"""The operators that ONNX Runtime's tools write, in the domain com.microsoft."""
+
+from nnferry.formats.onnx.reader.ops.microsoft import attention, norms, quantization  # noqa: F401

@@ -1,0 +1,164 @@
+"""Normalisation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nnferry.errors import UnsupportedError
+from nnferry.formats.onnx.reader.elements import BFLOAT16, CODES, element_type
+from nnferry.formats.onnx.reader.operands import (
+    axes_in,
+    axis_in,
+    expect_floats,
+    expect_rank,
+    expect_rank_from,
+    static_size,
+)
+from nnferry.formats.onnx.reader.table import Ints, Site, reads
+from nnferry.frontend.composites.pooling import local_response_norm
+from nnferry.ir import FLOAT16, FLOAT32, Builder, DType, Value, require
+from nnferry.ir.types import same_size
+from nnferry.ops import norms
+
+_FLOAT = CODES["FLOAT"]
+
+
+def stashed(b: Builder, x: Value, stash_type: int = _FLOAT) -> Value:
+    """x in the precision of its statistics, which is never made lower than its own."""
+    expect_floats(x)
+    return b.cast(x, dtype=max(x.dtype, _stash_dtype(stash_type), key=lambda dtype: dtype.itemsize))
+
+
+def _stash_dtype(stash_type: int) -> DType:
+    found = element_type(stash_type)
+    require(found is BFLOAT16 or (isinstance(found, np.dtype) and found.kind == "f"), "stash_type must be a float type")
+    return found if isinstance(found, np.dtype) else FLOAT32
+
+
+def _like(b: Builder, x: Value, value: Value | None) -> Value | None:
+    return None if value is None else b.cast(value, dtype=x.dtype)
+
+
+def _check_channels(x: Value, *vectors: Value) -> None:
+    for vector in vectors:
+        expect_rank(vector, 1, "each parameter")
+        same_size(x.shape[min(1, x.rank - 1)], vector.shape[0], "the channels of the data and of the parameters")
+
+
+@reads("BatchNormalization")
+def batch_norm(
+    b: Builder,
+    x: Value,
+    scale: Value,
+    bias: Value,
+    mean: Value,
+    variance: Value,
+    *,
+    node: Site,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    training_mode: int = 0,
+    spatial: int = 1,
+    is_test: int = 0,
+) -> Value:
+    """Before opset 14, training shows as extra outputs. `momentum` concerns only those."""
+    if training_mode or any(node.outputs[1:]):
+        raise UnsupportedError("training mode is not supported; export the model for inference")
+    expect_floats(x, scale, bias, mean, variance)
+    expect_rank_from(x, 1)
+    wide = FLOAT32 if x.dtype == FLOAT16 else x.dtype
+    scale, bias, mean, variance = (b.cast(value, dtype=wide) for value in (scale, bias, mean, variance))
+    factor = b.mul(scale, b.rsqrt(b.add(variance, epsilon)))
+    shift = b.sub(bias, b.mul(mean, factor))
+    if x.rank > 1 and (spatial or factor.rank == 1):
+        _check_channels(x, scale, bias, mean, variance)
+        factor, shift = (b.unsqueeze(vector, axes=range(1, x.rank - 1)) for vector in (factor, shift))
+    return b.cast(b.add(b.mul(b.cast(x, dtype=wide), factor), shift), dtype=x.dtype)
+
+
+@reads("InstanceNormalization")
+def instance_norm(b: Builder, x: Value, scale: Value, bias: Value, *, epsilon: float = 1e-5) -> Value:
+    expect_rank_from(x, 3)
+    _check_channels(x, scale, bias)
+    return norms.instance_norm(b, x, scale, bias, epsilon)
+
+
+@reads("LayerNormalization")
+def layer_norm(
+    b: Builder,
+    x: Value,
+    scale: Value,
+    bias: Value | None,
+    *,
+    node: Site,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = _FLOAT,
+) -> list[Value]:
+    axes, wide = range(axis_in(axis, x.rank), x.rank), stashed(b, x, stash_type)
+    y = b.layer_norm(wide, _like(b, wide, scale), _like(b, wide, bias), axes=axes, epsilon=epsilon)
+    results = [b.cast(y, dtype=x.dtype)]
+    if node.wants(1) or node.wants(2):
+        mean = b.reduce_mean(wide, axes=axes)
+        inverse_deviation = b.rsqrt(b.add(b.reduce_mean(b.square(b.sub(wide, mean)), axes=axes), epsilon))
+        results += [b.cast(value, dtype=_stash_dtype(stash_type)) for value in (mean, inverse_deviation)]
+    return results
+
+
+@reads("RMSNormalization", "SimplifiedLayerNormalization")
+def rms_norm(
+    b: Builder, x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = _FLOAT
+) -> Value:
+    wide = stashed(b, x, stash_type)
+    y = b.rms_norm(wide, _like(b, wide, scale), axes=range(axis_in(axis, x.rank), x.rank), epsilon=epsilon)
+    return b.cast(y, dtype=scale.dtype)
+
+
+@reads("GroupNormalization")
+def group_norm(
+    b: Builder,
+    x: Value,
+    scale: Value,
+    bias: Value,
+    *,
+    node: Site,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = _FLOAT,
+) -> Value:
+    expect_rank_from(x, 2)
+    channels = static_size(x.shape[1], "the number of channels")
+    require(num_groups > 0 and channels % num_groups == 0, f"{channels} channels do not make {num_groups} groups")
+    if node.opset < 21 and scale.shape == bias.shape == (num_groups,):
+        group_of = b.floor_div(b.range(0, channels, 1), max(channels // num_groups, 1))
+        scale, bias = (b.gather(vector, group_of, axis=0) for vector in (scale, bias))
+    _check_channels(x, scale, bias)
+    wide = stashed(b, x, stash_type)
+    y = norms.group_norm(b, wide, _like(b, wide, scale), _like(b, wide, bias), num_groups, epsilon)
+    return b.cast(y, dtype=x.dtype)
+
+
+@reads("MeanVarianceNormalization", since=9)
+def mean_variance_norm(b: Builder, x: Value, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9) -> Value:
+    """Here epsilon is added to the deviation, not to the variance."""
+    expect_floats(x)
+    reduced = axes_in(axes or range(x.rank), x.rank)
+    centred = b.sub(x, b.reduce_mean(x, axes=reduced))
+    return b.div(centred, b.add(b.sqrt(b.reduce_mean(b.square(centred), axes=reduced)), epsilon))
+
+
+@reads("LpNormalization")
+def lp_norm(b: Builder, x: Value, *, axis: int = -1, p: int = 2) -> Value:
+    expect_floats(x)
+    require(p in (1, 2), f"p must be 1 or 2, not {p}")
+    axes = [axis_in(axis, x.rank)]
+    norm = b.reduce_sum(b.abs(x), axes=axes) if p == 1 else b.sqrt(b.reduce_sum(b.square(x), axes=axes))
+    return b.div(x, b.where(b.equal(norm, 0), 1, norm))
+
+
+@reads("LRN")
+def lrn(b: Builder, x: Value, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Value:
+    expect_floats(x)
+    require(size > 0, f"the size cannot be {size}")
+    y = local_response_norm(b, stashed(b, x), (size - 1) // 2, size // 2, alpha / size, beta, bias)
+    return b.cast(y, dtype=x.dtype)

@@ -1,0 +1,173 @@
+"""Pools."""
+
+from __future__ import annotations
+
+import math
+
+from nnferry.errors import UnsupportedError
+from nnferry.formats.onnx.reader.operands import (
+    constant_ints,
+    expect_floats,
+    expect_integers,
+    expect_rank,
+    expect_rank_from,
+    size_operands,
+)
+from nnferry.formats.onnx.reader.ops.convolution import window
+from nnferry.formats.onnx.reader.table import Ints, Site, reads
+from nnferry.frontend.composites.patches import fold_patches
+from nnferry.frontend.composites.pooling import max_pool_indices
+from nnferry.ir import Builder, Value, dims, require
+from nnferry.ops.movement import reshape_to
+from nnferry.ops.windows import explicit_pads, pad_spatial, window_counts, window_span
+
+
+@reads("MaxPool")
+def max_pool(
+    b: Builder,
+    x: Value,
+    *,
+    node: Site,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints = (),
+    pads: Ints = (),
+    storage_order: int = 0,
+    strides: Ints = (),
+) -> list[Value]:
+    expect_rank(x, len(kernel_shape) + 2)
+    geometry = window(kernel_shape, strides, dilations, pads, auto_pad)
+    pooled = b.max_pool(x, kernel=kernel_shape, ceil_mode=bool(ceil_mode), **geometry)
+    if not node.wants(1):
+        return [pooled]
+    positions = max_pool_indices(b, x, kernel=kernel_shape, ceil_mode=bool(ceil_mode), **geometry)
+    sizes = x.shape[2:]
+    if storage_order:
+        row_major, positions = positions, b.value(0)
+        for axis, size in enumerate(sizes):
+            coordinate = b.mod(b.floor_div(row_major, dims.product(sizes[axis + 1 :])), size)
+            positions = b.add(positions, b.mul(coordinate, dims.product(sizes[:axis])))
+    planes = reshape_to(b, b.range(0, x.shape[0] * x.shape[1], 1), [*x.shape[:2], *[1] * len(sizes)])
+    return [pooled, b.add(positions, b.mul(planes, dims.product(sizes)))]
+
+
+@reads("AveragePool")
+def average_pool(
+    b: Builder,
+    x: Value,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    expect_rank(x, len(kernel_shape) + 2)
+    geometry = window(kernel_shape, strides, dilations, pads, auto_pad)
+    if ceil_mode and count_include_pad and max(geometry["dilations"]) > 1:
+        whole, partial = (
+            window_counts(x.shape[2:], kernel_shape, ceil_mode=mode, **geometry) for mode in (False, True)
+        )
+        if whole != partial:
+            raise UnsupportedError(
+                "with dilations and count_include_pad, ONNX's conformance data and ONNX Runtime give different "
+                "averages for the last window that ceil_mode adds; pad explicitly and turn ceil_mode off"
+            )
+    return b.average_pool(
+        x, kernel=kernel_shape, ceil_mode=bool(ceil_mode), count_pads=bool(count_include_pad), **geometry
+    )
+
+
+@reads("GlobalAveragePool", "GlobalMaxPool")
+def global_pool(b: Builder, x: Value, *, node: Site) -> Value:
+    expect_rank_from(x, 2)
+    return (b.reduce_max if node.op_type == "GlobalMaxPool" else b.reduce_mean)(x, axes=range(2, x.rank))
+
+
+def _powers(b: Builder, x: Value, p: float) -> Value:
+    expect_floats(x)
+    require(p > 0, f"p must be positive, not {p}")
+    return b.abs(x) if p == 1 else b.square(x) if p == 2 else b.pow(b.abs(x), p)
+
+
+def _root(b: Builder, x: Value, p: float) -> Value:
+    return x if p == 1 else b.sqrt(x) if p == 2 else b.pow(x, 1 / p)
+
+
+@reads("GlobalLpPool")
+def global_lp_pool(b: Builder, x: Value, *, p: float = 2) -> Value:
+    expect_rank_from(x, 2)
+    return _root(b, b.reduce_sum(_powers(b, x, p), axes=range(2, x.rank)), p)
+
+
+@reads("LpPool")
+def lp_pool(
+    b: Builder,
+    x: Value,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints = (),
+    p: float = 2,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    """Zeros fill every window to its full size, so that a mean times that size is the sum."""
+    expect_rank(x, len(kernel_shape) + 2)
+    geometry, sizes = window(kernel_shape, strides, dilations, pads, auto_pad), x.shape[2:]
+    starts, ends = explicit_pads(sizes, kernel_shape, **geometry)[: len(sizes)], []
+    for axis, count in enumerate(window_counts(sizes, kernel_shape, ceil_mode=bool(ceil_mode), **geometry)):
+        reach = (count - 1) * geometry["strides"][axis] + window_span(kernel_shape[axis], geometry["dilations"][axis])
+        ends.append(dims.maximum(reach - starts[axis] - sizes[axis], 0))
+    padded = pad_spatial(b, _powers(b, x, p), [*starts, *ends])
+    means = b.average_pool(padded, kernel=kernel_shape, **geometry | {"pads": (0,) * 2 * len(sizes)})
+    return _root(b, b.mul(means, math.prod(kernel_shape)), p)
+
+
+@reads("MaxUnpool")
+def max_unpool(
+    b: Builder,
+    x: Value,
+    indices: Value,
+    output_shape: Value | None,
+    *,
+    kernel_shape: Ints,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    """The indices count through the whole result."""
+    count, geometry = len(kernel_shape), window(kernel_shape, strides, (), pads)
+    expect_rank(x, count + 2)
+    expect_integers(indices)
+    shape = list(x.shape)
+    for axis, stride in enumerate(geometry["strides"]):
+        shape[2 + axis] = (shape[2 + axis] - 1) * stride + kernel_shape[axis] - sum(geometry["pads"][axis::count])
+    if output_shape is not None:
+        shape = size_operands(b, output_shape, "the output shape", x.rank)
+    zeros = b.broadcast_to(b.value(0, x.dtype), shape)
+    filled = b.scatter_elements(b.flatten(zeros), b.flatten(indices), b.flatten(x), axis=0)
+    return reshape_to(b, filled, zeros.shape)
+
+
+@reads("Col2Im")
+def col2im(
+    b: Builder,
+    columns: Value,
+    image_shape: Value,
+    block_shape: Value,
+    *,
+    dilations: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    expect_rank(columns, 3)
+    kernel = tuple(constant_ints(block_shape, "the block shape"))
+    require(kernel, "the block shape is empty")
+    sizes = size_operands(b, image_shape, "the image shape", len(kernel))
+    if any(isinstance(size, Value) for size in sizes):
+        raise UnsupportedError("the image shape must follow from the shapes of tensors, not from their data")
+    return fold_patches(b, columns, sizes, kernel=kernel, **window(kernel, strides, dilations, pads))

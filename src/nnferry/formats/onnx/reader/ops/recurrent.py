@@ -1,0 +1,118 @@
+"""LSTM, GRU and RNN."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nnferry.formats.onnx.reader.operands import expect_integers, expect_rank, one_of
+from nnferry.formats.onnx.reader.table import Floats, Site, Strings, reads
+from nnferry.ir import Builder, Shape, Value, require
+from nnferry.ir.types import same_size
+from nnferry.ops.movement import stack
+from nnferry.ops.recurrent import Activation
+from nnferry.ops.slicing import slice_axis
+
+_DIRECTIONS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
+
+# The defaults of the parameters that each activation takes from activation_alpha and activation_beta.
+_PARAMETERS: dict[str, tuple[float, ...]] = {
+    **dict.fromkeys(("relu", "tanh", "sigmoid", "softsign", "softplus"), ()),
+    "affine": (1.0, 0.0),
+    "elu": (1.0,),
+    "hardsigmoid": (0.2, 0.5),
+    "leakyrelu": (0.01,),
+    "scaledtanh": (1.0, 1.0),
+    "thresholdedrelu": (1.0,),
+}
+_DEFAULT_ACTIVATIONS = {"LSTM": ("sigmoid", "tanh", "tanh"), "GRU": ("sigmoid", "tanh"), "RNN": ("tanh",)}
+_GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
+
+
+@reads("LSTM", "GRU", "RNN")
+def recurrent(
+    b: Builder,
+    x: Value,
+    weight: Value,
+    recurrence: Value,
+    bias: Value | None,
+    lengths: Value | None,
+    hidden: Value | None,
+    cell: Value | None,
+    peepholes: Value | None,
+    *,
+    node: Site,
+    activation_alpha: Floats = (),
+    activation_beta: Floats = (),
+    activations: Strings = (),
+    clip: float | None = None,
+    direction: str = "forward",
+    hidden_size: int | None = None,
+    input_forget: int = 0,
+    layout: int = 0,
+    linear_before_reset: int = 0,
+    output_sequence: int = 0,
+) -> list[Value]:
+    """The early `output_sequence` only says whether the first output is listed."""
+    kind, reversals = node.op_type, _DIRECTIONS[one_of(direction, _DIRECTIONS, "the direction")]
+    require(kind == "LSTM" or not (cell or peepholes or input_forget), "only an LSTM has a cell")
+    require(kind == "GRU" or not linear_before_reset, "only a GRU has a reset gate")
+    for value in filter(None, (x, weight, recurrence, hidden, cell)):
+        expect_rank(value, 3, "the input, the weights and the states each")
+    if layout:
+        x = b.transpose(x, perm=(1, 0, 2))
+        hidden, cell = (state and b.transpose(state, perm=(1, 0, 2)) for state in (hidden, cell))
+    size, batch, count = recurrence.shape[2], x.shape[1], len(reversals)
+    size = same_size(size, size if hidden_size is None else hidden_size, "hidden_size and the weights' columns")
+    rows = _GATES[kind] * size
+    _check_shapes(
+        ("the weights", weight, (count, rows, x.shape[2])),
+        ("the recurrence weights", recurrence, (count, rows, size)),
+        ("the bias", bias, (count, 2 * rows)),
+        ("the lengths", lengths, (batch,)),
+        ("the initial state", hidden, (count, batch, size)),
+        ("the initial cell", cell, (count, batch, size)),
+        ("the peepholes", peepholes, (count, 3 * size)),
+    )
+    expect_integers(lengths)
+    functions = _activations(activations, activation_alpha, activation_beta, _DEFAULT_ACTIVATIONS[kind], count)
+
+    def one_direction(index: int) -> list[Value]:
+        w, r, both, h, c, p = (
+            value and b.gather(value, index, axis=0) for value in (weight, recurrence, bias, hidden, cell, peepholes)
+        )
+        halves = [both and slice_axis(b, both, 0, start, start + rows) for start in (0, rows)]
+        options = {"reverse": reversals[index], "activations": functions[index], "clip": clip}
+        if kind == "GRU":
+            return b.emit("gru", x, w, r, *halves, h, lengths, linear_before_reset=bool(linear_before_reset), **options)
+        summed = both and b.add(*halves)
+        if kind == "LSTM":
+            return b.emit("lstm", x, w, r, summed, h, c, lengths, p, couple_gates=bool(input_forget), **options)
+        return b.emit("rnn", x, w, r, summed, h, lengths, **options)
+
+    sequences, *states = zip(*map(one_direction, range(count)), strict=True)
+    sequence = stack(b, sequences, 1)
+    if layout:
+        sequence = b.transpose(sequence, perm=(2, 0, 1, 3))
+    return [sequence, *(stack(b, parts, 1 if layout else 0) for parts in states)]
+
+
+def _check_shapes(*expectations: tuple[str, Value | None, Shape]) -> None:
+    for what, value, shape in expectations:
+        if value is not None:
+            expect_rank(value, len(shape), what)
+            for axis, size in enumerate(shape):
+                same_size(value.shape[axis], size, f"axis {axis} of {what} and the size that it stands for")
+
+
+def _activations(
+    names: Strings, alphas: Floats, betas: Floats, defaults: Strings, directions: int
+) -> list[Sequence[Activation]]:
+    """Each direction's activations. Only those that take an alpha or a beta use one up."""
+    names, each = names or defaults * directions, len(defaults)
+    require(len(names) in (each * directions, each * 2), f"it needs {each * directions} activations, not {len(names)}")
+    supplies, functions = (iter(alphas), iter(betas)), []
+    for name in map(str.lower, names):
+        fallbacks = _PARAMETERS[one_of(name, _PARAMETERS, "the activation")]
+        alpha, beta, *_ = *map(next, supplies, fallbacks), 0.0, 0.0
+        functions.append((name, alpha, beta))
+    return [functions[index * each : (index + 1) * each] for index in range(directions)]

@@ -1,0 +1,135 @@
+"""Sampling images at positions that are data, and choosing among boxes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nnferry.errors import UnsupportedError
+from nnferry.formats.onnx.reader.operands import expect_floats, expect_rank, one_of, scalar, size_operands, unless_empty
+from nnferry.formats.onnx.reader.table import Ints, Site, reads
+from nnferry.ir import INT32, INT64, Builder, Value, require
+from nnferry.ops import loops
+from nnferry.ops.movement import along_axis, stack
+from nnferry.ops.slicing import END
+
+_GRID_MODES = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "cubic": "cubic", "bicubic": "cubic"}
+
+
+@reads("GridSample")
+def grid_sample(
+    b: Builder, x: Value, grid: Value, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
+) -> Value:
+    if not x.is_float:
+        raise UnsupportedError("sampling integers is not supported")
+    return b.grid_sample(
+        x,
+        b.cast(grid, dtype=x.dtype),
+        mode=_GRID_MODES[one_of(mode, _GRID_MODES, "the mode")],
+        padding=one_of(padding_mode, ("zeros", "border", "reflection"), "the padding mode"),
+        align_corners=bool(align_corners),
+    )
+
+
+@reads("AffineGrid")
+def affine_grid(b: Builder, theta: Value, size: Value, *, align_corners: int = 0) -> Value:
+    expect_floats(theta)
+    expect_rank(theta, 3, "theta")
+    spatial = size_operands(b, size, "the size")[2:]
+    count = len(spatial)
+    require(count in (2, 3), f"the size must have 4 or 5 entries, not {size.size}")
+    coordinates = []
+    for axis in reversed(range(count)):
+        steps, extent = (b.cast(value, dtype=theta.dtype) for value in (b.range(0, spatial[axis], 1), spatial[axis]))
+        if align_corners:
+            line = b.div(b.mul(steps, 2), b.maximum(b.sub(extent, 1), 1))
+        else:
+            line = b.div(b.add(b.mul(steps, 2), 1), extent)
+        coordinates.append(b.broadcast_to(along_axis(b, b.sub(line, 1), axis, count), spatial))
+    points = stack(b, [*coordinates, b.broadcast_to(b.value(1, theta.dtype), spatial)], count)
+    moved = b.matmul(b.reshape(points, [1, -1, count + 1]), theta, transpose_y=True)
+    return b.reshape(moved, [theta.shape[0], *spatial, count])
+
+
+@reads("RoiAlign")
+def roi_align(
+    b: Builder,
+    x: Value,
+    boxes: Value,
+    images: Value,
+    *,
+    node: Site,
+    coordinate_transformation_mode: str = "",
+    mode: str = "avg",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+) -> Value:
+    coordinates = coordinate_transformation_mode or ("half_pixel" if node.opset >= 16 else "output_half_pixel")
+    return b.roi_align(
+        x,
+        boxes,
+        images,
+        size=(output_height, output_width),
+        spatial_scale=spatial_scale,
+        sampling_ratio=sampling_ratio,
+        aligned=one_of(coordinates, ("half_pixel", "output_half_pixel"), "the coordinate mode") == "half_pixel",
+        mode=one_of(mode, ("avg", "max"), "the mode"),
+    )
+
+
+@reads("MaxRoiPool")
+def max_roi_pool(b: Builder, x: Value, regions: Value, *, pooled_shape: Ints, spatial_scale: float = 1.0) -> Value:
+    """One region at a time, as the masks of all of them together would not fit in memory. Empty bins give 0."""
+    expect_floats(x, regions)
+    expect_rank(x, 4)
+    expect_rank(regions, 2, "the regions")
+    require(len(pooled_shape) == 2 and min(pooled_shape) > 0, f"cannot pool to {list(pooled_shape)}")
+    scaled = b.mul(regions, spatial_scale)
+    corners = b.mul(b.sign(scaled), b.floor(b.add(b.abs(scaled), 0.5)))
+    images = b.cast(b.gather(regions, 0, axis=1), dtype=INT32)
+
+    def pool_last_axis(b: Builder, data: Value, first: Value, last: Value, bins: int) -> Value:
+        """[channels, rows, columns] to [channels, bins, rows]."""
+        width = b.div(b.maximum(b.add(b.sub(last, first), 1), 1), bins)
+        index = b.unsqueeze(b.cast(b.range(0, bins, 1), dtype=x.dtype), axes=[1, 2])
+        columns = b.sub(b.cast(b.range(0, data.shape[2], 1), dtype=x.dtype), first)
+        start, end = b.floor(b.mul(index, width)), b.ceil(b.mul(b.add(index, 1), width))
+        inside = b.logical_and(b.greater_equal(columns, start), b.less(columns, end))
+        return b.squeeze(b.reduce_max(b.where(inside, b.unsqueeze(data, axes=[1]), lowest), axes=[3]), axes=[3])
+
+    def pool_region(b: Builder, index: Value, _: list[Value]) -> tuple[None, list[Value], list[Value]]:
+        left, top, right, bottom = (b.gather(b.gather(corners, index, axis=0), i, axis=0) for i in range(1, 5))
+        image = b.gather(x, b.gather(images, index, axis=0), axis=0)
+        pooled = pool_last_axis(b, pool_last_axis(b, image, left, right, pooled_shape[1]), top, bottom, pooled_shape[0])
+        return None, [], [b.where(b.greater(pooled, lowest), pooled, 0)]
+
+    lowest = float(np.finfo(x.dtype).min)
+    return loops.scan(b, regions.shape[0], [], pool_region)[1][0]
+
+
+@reads("NonMaxSuppression")
+def non_max_suppression(
+    b: Builder,
+    boxes: Value,
+    scores: Value,
+    limit: Value | None,
+    iou_threshold: Value | None,
+    score_threshold: Value | None,
+    *,
+    center_point_box: int = 0,
+) -> Value:
+    expect_floats(boxes)
+    expect_rank(boxes, 3, "the boxes")
+    if center_point_box:
+        centres, extents = b.emit("split", boxes, axis=2, sizes=(2, 2))
+        boxes = b.concat(b.sub(centres, b.mul(extents, 0.5)), b.add(centres, b.mul(extents, 0.5)), axis=2)
+    limit, iou_threshold, score_threshold = map(unless_empty, (limit, iou_threshold, score_threshold))
+    most = b.value(0) if limit is None else b.maximum(scalar(b, limit, INT64), 0)
+    return b.nms(
+        boxes,
+        scores,
+        b.minimum(most, END) if most.is_constant else most,
+        0 if iou_threshold is None else scalar(b, iou_threshold),
+        score_threshold and scalar(b, score_threshold),
+    )

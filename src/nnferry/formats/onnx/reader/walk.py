@@ -1,0 +1,205 @@
+"""Read a planned graph, subgraph or function, node by node."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from nnferry.errors import InvalidModelError, UnsupportedError
+from nnferry.formats.onnx.reader.body import Body, Continuation, give_results
+from nnferry.formats.onnx.reader.branches import ForkError, Side, fork, only_side_that_runs
+from nnferry.formats.onnx.reader.model import LimitError, Model, check_depth, domain_name, opsets_of
+from nnferry.formats.onnx.reader.plan import Plan, Step
+from nnferry.formats.onnx.reader.table import Site, find_operator, why_unsupported
+from nnferry.formats.onnx.reader.values import Absent, Item, Narrow, RankError
+from nnferry.ir import Builder, ShapeError, Value, require
+from nnferry.ops.control import RankMismatchError
+from nnferry.plugins import CustomOperator, find_custom
+from nnferry.wire.proto_schema import Message
+
+
+class RefusedNodesError(UnsupportedError):
+    """Everything in one graph that cannot be read, as (reason, node) pairs."""
+
+    def __init__(self, refused: list[tuple[str, str]]) -> None:
+        super().__init__("; ".join(f"{reason}: at {node}" for reason, node in refused[:3]))
+        self.refused = refused
+
+
+class _NodeError(ShapeError):
+    """An error whose message already names its node."""
+
+
+class _NodeRankError(_NodeError, RankError):
+    pass
+
+
+@dataclass
+class Scope:
+    model: Model
+    plan: Plan
+    opsets: dict[str, int]
+    outer: Scope | None = None
+    attributes: dict[str, Any] = field(default_factory=dict)  # of the function call that this is within
+    prefix: str = ""
+    depth: int = 0
+    items: dict[str, Item | None] = field(default_factory=dict)  # None is an input that a call leaves out
+
+    def read(self, b: Builder, arguments: Sequence[Item | None], then: Continuation = give_results) -> list[Item]:
+        """Read the graph, and pass its results to `then`: more than once if their ranks depend on the path taken."""
+        check_depth(self.depth)
+        self.model.count_nodes(self.plan)
+        expected = len(self.plan.inputs)
+        require(len(arguments) == expected, f"its body takes {expected} inputs, but is given {len(arguments)}")
+        self.items.update(zip(self.plan.inputs, arguments, strict=True))
+        return self._read_from(b, 0, then)
+
+    def _read_from(self, b: Builder, start: int, then: Continuation) -> list[Item]:
+        refused: list[tuple[str, str]] = []
+        unknown: set[str] = set()
+        caller = b.source
+        for index in range(start, len(self.plan.steps)):
+            step = self.plan.steps[index]
+            source = b.source = self.prefix + step.label
+            if unknown and not unknown.isdisjoint(step.dependencies):
+                refused += self._unknown_operators(step)
+                unknown.update(step.outputs)
+                continue
+            try:
+                self._store(step, self._read_step(b, step))
+            except UnsupportedError as error:
+                if refused or not isinstance(error, ForkError):
+                    reason = f"{step.node.op_type}: {str(error).removeprefix(source + ': ')}"
+                    refused += error.refused if isinstance(error, RefusedNodesError) else [(reason, source)]
+                    unknown.update(step.outputs)
+                elif (results := self._read_paths_apart(b, index, error, then)) is not None:
+                    return results
+            except _NodeRankError as error:
+                if step.subplans and step.node.op_type != "If":  # a loop's body may never run
+                    raise _NodeError(*error.args) from None
+                raise
+            except (_NodeError, LimitError):
+                raise
+            except InvalidModelError as error:
+                kind = _NodeRankError if isinstance(error, RankError) else _NodeError
+                raise kind(f"{source}: {str(error).removeprefix(source + ': ')}") from None
+        if refused:
+            raise RefusedNodesError(refused)
+        b.source = caller
+        return then(b, [self._look_up(name) or Absent() for name in self.plan.outputs])
+
+    def _read_paths_apart(self, b: Builder, index: int, paths: ForkError, then: Continuation) -> list[Item] | None:
+        """For a node whose results have no one type: the final results, or None if just that node has been read."""
+        step, condition, bodies = self.plan.steps[index], paths.condition, paths.bodies
+        b.source = self.prefix + step.label
+
+        def finish(b: Builder, results: list[Item]) -> list[Item]:
+            rest = copy.copy(self)
+            rest.items = dict(self.items)
+            rest._store(step, results)
+            return rest._read_from(b, index + 1, then)
+
+        def side(body: Body) -> Side:
+            return lambda b: body.read(b, (), finish)
+
+        sides = side(bodies[0]), side(bodies[1])
+        taken = only_side_that_runs(self.model, b, condition, sides)
+        if taken is None:
+            return fork(self.model, b, condition, sides)
+        try:
+            self._store(step, bodies[taken](b))
+        except RankMismatchError:
+            return sides[taken](b)
+        return None
+
+    def _read_step(self, b: Builder, step: Step) -> list[Item]:
+        node = step.node
+        domain, op_type = domain_name(node.domain), node.op_type
+        if function := self.model.function_for(node):
+            return self._call(b, step, function)
+        if domain not in self.opsets and not domain:
+            raise InvalidModelError("the model names no opset for it")
+        opset = self.opsets.get(domain, 1)
+        operator = find_operator(domain, op_type, opset)
+        custom = None if operator else _custom(domain, op_type)
+        if operator is None and custom is None:
+            raise RefusedNodesError(list(self._unknown_operators(step)))
+        inputs = [self._look_up(name) if name else None for name in step.inputs]
+        if operator is None:
+            assert custom is not None
+            return [*custom(b, inputs, self._attributes(step))]
+        return operator(b, Site(op_type, opset, step.outputs, self.plan.needed), inputs, self._attributes(step))
+
+    def _call(self, b: Builder, step: Step, function: Message) -> list[Item]:
+        plan = self.model.plan_of(function)
+        attributes = {item.name: self.model.attribute_value(item) for item in function.attribute_proto}
+        given = self._attributes(step)
+        if undeclared := sorted(given.keys() - attributes.keys() - set(function.attribute)):
+            raise InvalidModelError(f"the function has no attribute {undeclared[0]}")
+        inputs = [self._look_up(name) if name else None for name in step.inputs]
+        prefix = f"{self.prefix}{step.node.name or step.outputs[0]}/"
+        opsets = self.opsets | opsets_of(function)
+        scope = Scope(self.model, plan, opsets, None, attributes | given, prefix, self.depth + 1)
+        return scope.read(b, [*inputs, *[None] * (len(plan.inputs) - len(inputs))])
+
+    def _attributes(self, step: Step) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for attribute in step.node.attribute:
+            name = attribute.name
+            require(name not in found, f"it has two attributes named {name}")
+            if attribute.ref_attr_name:
+                if attribute.ref_attr_name in self.attributes:
+                    found[name] = self.attributes[attribute.ref_attr_name]
+            elif name in step.subplans:
+                plan = step.subplans[name]
+                found[name] = Body(functools.partial(self._read_subgraph, plan), len(plan.outputs), plan.vector_inputs)
+            else:
+                found[name] = self.model.attribute_value(attribute)
+        return found
+
+    def _read_subgraph(self, plan: Plan, b: Builder, arguments: Sequence[Item], then: Continuation) -> list[Item]:
+        scope = Scope(self.model, plan, self.opsets, self, self.attributes, self.prefix, self.depth + 1)
+        return scope.read(b, arguments, then)
+
+    def _look_up(self, name: str) -> Item | None:
+        scope = self
+        while name not in scope.items:
+            if name in scope.plan.initializers:
+                return scope._initializer(name)
+            assert scope.outer is not None, f"the plan vouched for {name}"
+            scope = scope.outer
+        return scope.items[name]
+
+    def _initializer(self, name: str) -> Item:
+        """Read once, however often its graph is, so that every use shares one copy in the file."""
+        if name not in self.plan.constants:
+            tensor = self.plan.constants[name] = self.model.tensors.read(self.plan.initializers[name])
+            (tensor.value if isinstance(tensor, Narrow) else tensor).name = name
+        return self.plan.constants[name]
+
+    def _store(self, step: Step, results: Sequence[Item]) -> None:
+        for position, name in enumerate(step.outputs):
+            if name in self.plan.needed and name not in self.items:
+                require(position < len(results), f"it has {len(step.outputs)} outputs, but gives {len(results)}")
+                item = self.items[name] = results[position]
+                # What a subgraph or function gives is named by the node that it belongs to.
+                if isinstance(item, Value) and item.name is None and not (self.depth and name in self.plan.outputs):
+                    item.name = self.prefix + name
+
+    def _unknown_operators(self, step: Step) -> Iterator[tuple[str, str]]:
+        domain, op_type = domain_name(step.node.domain), step.node.op_type
+        opset = self.opsets.get(domain, 1)
+        if not (
+            self.model.function_for(step.node) or find_operator(domain, op_type, opset) or _custom(domain, op_type)
+        ):
+            yield why_unsupported(domain, op_type, opset), self.prefix + step.label
+        for plan in step.subplans.values():
+            for inner in plan.steps:
+                yield from self._unknown_operators(inner)
+
+
+def _custom(domain: str, op_type: str) -> CustomOperator | None:
+    return find_custom("onnx", f"{domain}::{op_type}" if domain else op_type)

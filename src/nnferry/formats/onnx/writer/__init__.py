@@ -1,0 +1,43 @@
+"""Write ONNX that passes the checker and that ONNX Runtime computes correctly."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from nnferry.backend.legalize import legalise
+from nnferry.backend.naming import separate_outputs
+from nnferry.formats.onnx.writer import ops, quantization  # noqa: F401
+from nnferry.formats.onnx.writer.emitter import Emitter
+from nnferry.formats.onnx.writer.ops import TARGET
+from nnferry.formats.onnx.writer.serialize import ModelFile
+from nnferry.ir import Graph, Node
+from nnferry.options import WriteOptions
+from nnferry.passes.cleanup import tidy
+from nnferry.passes.layout import optimize_layout
+
+__all__ = ["TARGET", "lower", "write"]
+
+
+def lower(graph: Graph, options: WriteOptions) -> None:
+    settled = _transposes(graph)
+    legalise(graph, TARGET, quantization.APPROXIMATE if options.approximate else quantization.EXACT)
+    if _transposes(graph) - settled:
+        optimize_layout(graph, fixed=_needs_its_layout)
+    tidy(graph)
+    legalise(graph, TARGET)
+    separate_outputs(graph)
+
+
+def _transposes(graph: Graph) -> set[Node]:
+    return {node for node in graph.all_nodes() if node.op == "transpose"}
+
+
+def _needs_its_layout(node: Node) -> bool:
+    return node.op in ("layer_norm", "resize")
+
+
+def write(graph: Graph, path: Path, options: WriteOptions) -> int:
+    file = ModelFile(graph)
+    Emitter(file, file.model.graph, TARGET.emit).main_graph(graph)
+    file.save(path, external_weights=options.external_weights)
+    return file.node_count

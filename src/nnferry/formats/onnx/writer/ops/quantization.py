@@ -1,0 +1,77 @@
+"""QuantizeLinear and DequantizeLinear, with the scales and integers that the graph has."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from nnferry.formats.onnx.writer.emitter import Emitter
+from nnferry.formats.onnx.writer.serialize import DATA_TYPES
+from nnferry.formats.onnx.writer.target import TARGET, types
+from nnferry.ir import FLOAT16, FLOAT32, INT32, Node, Quantization, Weights
+
+_STORAGE = types("i1 u1 i2 u2")
+
+
+@dataclass(frozen=True)
+class _Nibbles:
+    """4-bit integers, two to a byte, the first in the low half."""
+
+    weights: Weights
+
+    @property
+    def nbytes(self) -> int:
+        return (self.weights.size + 1) // 2
+
+    def write_to(self, file: BinaryIO) -> None:
+        halves = self.weights.load().reshape(-1).view(np.uint8)
+        packed = halves[::2] & 15
+        packed[: len(halves) // 2] |= halves[1::2] << 4
+        file.write(packed.data)
+
+
+def _nibbles(out: Emitter, weights: Weights) -> str:
+    data_type = DATA_TYPES["INT4" if weights.dtype.kind == "i" else "UINT4"]
+    return out.file.stored(_Nibbles(weights), data_type, weights.shape, _Nibbles(weights))
+
+
+def _layout(params: Quantization) -> dict[str, Any]:
+    return {"axis": params.axis, "block_size": params.block_size}
+
+
+def quantizes_natively(node: Node) -> bool:
+    dtype = node.output.dtype
+    fills_type = node.attrs["params"].bits in (None, 8 * dtype.itemsize)
+    return node.inputs[0].dtype == FLOAT32 and dtype in _STORAGE and fills_type
+
+
+@TARGET.emits("quantize", when=quantizes_natively)
+def quantize(out: Emitter, node: Node) -> None:
+    params = node.attrs["params"]
+    scale, zero = np.asarray(params.scale, FLOAT32), np.asarray(params.zero_point, node.output.dtype)
+    out.result(node, "QuantizeLinear", *node.inputs, scale, zero, **_layout(params))
+
+
+@TARGET.emits("dequantize", when=lambda node: node.inputs[0].dtype == FLOAT16)
+def widen(out: Emitter, node: Node) -> None:
+    out.result(node, "Cast", *node.inputs, to=DATA_TYPES["FLOAT"])
+
+
+def _dequantizes_natively(node: Node) -> bool:
+    dtype = node.inputs[0].dtype
+    return dtype in _STORAGE or (dtype == INT32 and not node.attrs["params"].zero_point.any())
+
+
+@TARGET.emits("dequantize", when=_dequantizes_natively)
+def dequantize(out: Emitter, node: Node) -> None:
+    (x,), params = node.inputs, node.attrs["params"]
+    scale, zero = np.asarray(params.scale, FLOAT32), np.asarray(params.zero_point, x.dtype)
+    # A zero point of 0 may be left out, but the runtime's integer kernels are only chosen when it is there.
+    needs_zero = zero.any() or not (params.block_size or x.dtype == INT32)
+    if x.is_constant and x.dtype.itemsize == 1 and (params.bits or 8) <= 4:
+        operands = [_nibbles(out, x.weights), scale, _nibbles(out, Weights.of(zero)) if zero.any() else None]
+    else:
+        operands = [x, scale, zero if needs_zero else None]
+    out.result(node, "DequantizeLinear", *operands, **_layout(params))

@@ -1,0 +1,101 @@
+"""Keep quantised models right under the runtime's optimiser, which fuses them into integer kernels.
+
+int8 becomes uint8 by adding 128 to the integers and to the zero points, which changes no real value and no scale.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from nnferry.formats.onnx.writer.ops.quantization import quantizes_natively
+from nnferry.formats.onnx.writer.target import TARGET
+from nnferry.ir import INT8, INT32, UINT8, Builder, Node, Quantization, Value, dims
+from nnferry.ops.movement import reshape_to
+from nnferry.passes.rewrite import Rules, reapply
+
+
+def _shifted(params: Quantization) -> Quantization:
+    return replace(params, zero_point=params.zero_point.astype(INT32) + 128, bits=None)
+
+
+def _as_unsigned(b: Builder, x: Value) -> Value:
+    if (node := x.made_by("quantize")) and quantizes_natively(node):
+        return b.quantize(node.inputs[0], params=_shifted(node.attrs["params"]), dtype=UINT8)
+    return b.bit_xor(b.cast(x, dtype=UINT8), 128)
+
+
+@TARGET.rewrites("dequantize")
+def unsigned_activations(b: Builder, node: Node) -> Value | None:
+    """On x86 the runtime makes this change itself, but beside a reshape it then fails to load its own result."""
+    (x,) = node.inputs
+    if x.dtype != INT8 or x.is_constant:
+        return None
+    return b.dequantize(_as_unsigned(b, x), params=_shifted(node.attrs["params"]))
+
+
+@TARGET.rewrites("quantize")
+def signed_results(b: Builder, node: Node) -> Value | None:
+    is_read_back = any(user.op == "dequantize" for user in node.output.users)
+    if node.output.dtype != INT8 or is_read_back or node.inputs[0].producer is None or not quantizes_natively(node):
+        return None
+    return b.cast(b.bit_xor(_as_unsigned(b, node.output), 128), dtype=INT8)
+
+
+@TARGET.rewrites("conv", "linear", "matmul")
+def unsigned_weights(b: Builder, node: Node) -> list[Value] | None:
+    """The same weights as uint8. On x86 without VNNI, the runtime's kernels for int8 ones saturate at 16 bits."""
+    x, weight = node.inputs[:2]
+    stored = weight.made_by("dequantize")
+    if stored is None or stored.inputs[0].dtype != INT8 or not _is_quantized(x):
+        return None
+    (integers,), params = stored.inputs, stored.attrs["params"]
+    is_depthwise = node.op == "conv" and weight.shape[:2] == (node.attrs["groups"], 1)
+    if not integers.is_constant or (params.bits or 8) < 8 or is_depthwise:
+        return None
+    weight = b.dequantize(_as_unsigned(b, integers), params=_shifted(params))
+    return reapply(b, node, x, weight, *node.inputs[2:])
+
+
+@TARGET.rewrites("conv", "conv_transpose", "linear")
+def keep_float_weights(b: Builder, node: Node) -> list[Value] | None:
+    """Between quantised layers the runtime would quantise float weights too. An op that changes nothing stops it."""
+    x, weight = node.inputs[:2]
+    stored = weight.made_by("dequantize")
+    is_float = weight.is_constant or (stored is not None and stored.attrs["params"] is None)
+    return reapply(b, node, b.maximum(x, -math.inf), *node.inputs[1:]) if is_float and _is_quantized(x) else None
+
+
+def _is_quantized(x: Value) -> bool:
+    while node := x.made_by("reshape", "transpose", "squeeze", "unsqueeze", "slice", "max_pool"):
+        x = node.inputs[0]
+    stored = x.made_by("dequantize")
+    return stored is not None and stored.attrs["params"] is not None
+
+
+def _has_compressed_weights(node: Node) -> bool:
+    """Whether a linear would become the MatMul of floats by stored integers that the runtime fuses."""
+    x, weight = node.inputs[:2]
+    stored = weight.made_by("dequantize")
+    if stored is None or stored.attrs["params"] is None or not stored.inputs[0].is_constant:
+        return False
+    return x.rank != 2 and not _is_quantized(x)
+
+
+APPROXIMATE, EXACT = Rules(), Rules()
+
+
+@APPROXIMATE.on("linear")
+def note_rounded_activations(b: Builder, node: Node) -> None:
+    if _has_compressed_weights(node):
+        b.note("ONNX Runtime rounds activations to 8 bits when it multiplies them by compressed weights")
+
+
+@EXACT.on("linear")
+def multiply_in_floats(b: Builder, node: Node) -> Value | None:
+    """The runtime leaves a Gemm with transposed weights alone."""
+    if not _has_compressed_weights(node):
+        return None
+    x, weight, bias = node.inputs
+    rows = reshape_to(b, x, [dims.product(x.shape[:-1]), x.shape[-1]])
+    return reshape_to(b, b.linear(rows, weight, bias), node.output.shape)

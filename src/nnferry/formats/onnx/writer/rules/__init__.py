@@ -1,0 +1,1 @@
+"""Rewrites that fit nodes to ONNX Runtime, across op families."""

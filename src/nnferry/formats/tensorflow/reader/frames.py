@@ -1,0 +1,205 @@
+"""Turn TensorFlow 1's dataflow control (Switch and Merge, Enter and Exit) into branches and loops.
+
+Each step lies in a context: the nest of loops and branches around it. Enter and a conditional's Switch open one, and
+Exit and a conditional's Merge close it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+from nnferry.errors import InvalidModelError, UnsupportedError
+from nnferry.formats.tensorflow.reader.attributes import attribute
+from nnferry.formats.tensorflow.reader.nodes import (
+    BRANCH,
+    FORWARD,
+    LOOP,
+    POSITION,
+    Routine,
+    Step,
+    Tensor,
+    in_order,
+    origin,
+    reachable,
+)
+
+Region: TypeAlias = "str | tuple[Tensor, int]"  # a loop's frame name, or a predicate and the side taken
+Context: TypeAlias = "tuple[Region, ...]"
+
+_SWITCHES = ("Switch", "_SwitchN")
+_INPUT_COUNTS = {"Switch": 2, "_SwitchN": 2, "Enter": 1, "Exit": 1, "NextIteration": 1, "LoopCond": 1}
+OPERATOR_NAMES = (*_INPUT_COUNTS, "Merge")
+_MAX_NESTING = 64
+
+
+def structure_control_flow(routine: Routine) -> None:
+    """Rewrite the routine's steps in place. What fits no pattern stays, to be refused only if it is needed."""
+    steps = reachable(routine.roots, routine.edges)
+    control = [step for step in steps if step.op.removeprefix("Ref") in OPERATOR_NAMES]
+    for step in control:
+        step.op = step.op.removeprefix("Ref")
+        if not step.inputs or len(step.inputs) != _INPUT_COUNTS.get(step.op, len(step.inputs)):
+            raise InvalidModelError(f"{step} cannot have {len(step.inputs)} inputs")
+    if control:
+        _Nest(routine, steps).rewrite()
+
+
+def _next_iteration(merge: Step) -> Step | None:
+    return next((source for source, _ in merge.inputs if source.op == "NextIteration"), None)
+
+
+def _is_loop_switch(step: Step) -> bool:
+    return step.op == "Switch" and origin(step.inputs[1])[0].op == "LoopCond"
+
+
+class _Nest:
+    def __init__(self, routine: Routine, steps: list[Step]) -> None:
+        self._given = routine.parameters
+        self._contexts: dict[Step, Context] = {}
+        self._loops: dict[Context, list[Step]] = {}
+        # Merges with as many merges before them cannot depend on each other, so one branch can give them all.
+        self._merges_before: dict[Step, int] = {}
+        self._conditionals: dict[tuple[Context, Tensor, int], list[Step]] = {}
+        self._placed_assignments: set[Step] = set()
+        self._side_counts: dict[Tensor, int] = {}
+
+        def forward_edges(step: Step) -> Iterator[Step]:
+            return (other for other in routine.edges(step) if (other.op, step.op) != ("NextIteration", "Merge"))
+
+        for step in in_order(steps, forward_edges):
+            self._merges_before[step] = max((self._merges_before[other] for other in forward_edges(step)), default=0)
+            self._contexts[step] = self._place(step)
+
+    def _context_of(self, tensor: Tensor) -> Context:
+        step, position = tensor
+        context = () if tensor in self._given else self._contexts.get(step, ())
+        if step.op in _SWITCHES and tensor not in self._given and not _is_loop_switch(step):
+            return (*context, (origin(step.inputs[1], self._given), position))
+        return context
+
+    def _place(self, step: Step) -> Context:
+        around = [*map(self._context_of, step.inputs), *(self._contexts.get(other, ()) for other in step.after)]
+        context = max(around, key=len, default=())
+        if len(context) > _MAX_NESTING:
+            raise UnsupportedError(f"{step}: control flow is nested more than {_MAX_NESTING} deep")
+        if step.op in _SWITCHES:
+            self._side_counts[origin(step.inputs[1], self._given)] = attribute(step, "num_outs", "int", 2)
+        if step.op == "Enter":
+            return (*context, attribute(step, "frame_name", "str"))
+        if step.op in ("Exit", "LoopCond") or _is_loop_switch(step) or (step.op == "Merge" and _next_iteration(step)):
+            if not context or not isinstance(context[-1], str):
+                raise InvalidModelError(f"{step} belongs to no loop; if --input cuts into a loop, cut before it")
+            self._loops.setdefault(context, []).append(step)
+            return context[:-1] if step.op == "Exit" else context
+        if step.op == "Merge" and len(step.inputs) > 1 and context and not isinstance(last := context[-1], str):
+            outer, predicate, count = context[:-1], last[0], len(step.inputs)
+            sides = {(*outer, (predicate, side)) for side in range(count)}
+            if count == self._side_counts.get(predicate) and set(around[:count]) == sides:
+                self._merges_before[step] += 1
+                self._conditionals.setdefault((outer, predicate, self._merges_before[step]), []).append(step)
+                return outer
+        return context
+
+    def rewrite(self) -> None:
+        """Innermost first, so that each region finds those inside it as single steps."""
+        depths = {len(context) - 1 for context in self._loops} | {len(key[0]) for key in self._conditionals}
+        for depth in sorted(depths, reverse=True):
+            for (outer, predicate, _), merges in self._conditionals.items():
+                if len(outer) == depth:
+                    self._make_branch(outer, predicate, merges)
+            for context, members in self._loops.items():
+                if len(context) - 1 == depth:
+                    self._make_loop(context, members)
+        for step in (step for members in self._loops.values() for step in members if step.op == "Merge"):
+            step.inputs = []  # asking for a tensor inside a loop must lead to a refusal, not round the loop
+
+    def _enclose(
+        self, context: Context, results: list[Tensor], bound: Sequence[Step], owner: Step, first: int
+    ) -> Routine:
+        """The routine that gives these results within a context. What it reads from outside joins the owner's inputs.
+
+        `bound` are the loop's variables, and `first` is the position of the owner's input that is argument 0.
+        """
+        stops = set(bound)
+
+        def includes(step: Step) -> bool:
+            inside = self._contexts.get(step, ())[: len(context)] == context
+            return inside and step not in stops and not (step.op == "Enter" and self._contexts[step] == context)
+
+        def is_given(tensor: Tensor) -> bool:
+            return tensor in self._given or not includes(tensor[0])
+
+        def edges(step: Step) -> list[Step]:
+            return [*(tensor[0] for tensor in step.inputs if not is_given(tensor)), *filter(includes, step.after)]
+
+        members = reachable((tensor[0] for tensor in results if not is_given(tensor)), edges)
+        parameters = {(merge, 0): position for position, merge in enumerate(bound)}
+        for tensor in (*results, *(tensor for step in members for tensor in step.inputs)):
+            if is_given(tensor) and tensor not in parameters:
+                parameters[tensor] = len(owner.inputs) - first
+                owner.inputs.append(self._outside(tensor, context, owner))
+        for step in members:
+            for other in step.after:
+                if not includes(other) and other not in stops:
+                    owner.after += [other.inputs[0][0]] if other.op in (*_SWITCHES, "Enter") else [other]
+            if step.assigns:
+                if step in self._placed_assignments:
+                    raise UnsupportedError(f"{step} assigns a variable on behalf of several conditionals")
+                self._placed_assignments.add(step)
+        return Routine(parameters, results, includes=includes)
+
+    def _outside(self, tensor: Tensor, context: Context, owner: Step) -> Tensor:
+        """The same data, before it entered the context."""
+        step = tensor[0]
+        if step.op not in (*_SWITCHES, "Enter") or self._context_of(tensor) != context:
+            return tensor
+        owner.after += step.after
+        return step.inputs[0]
+
+    def _make_branch(self, outer: Context, predicate: Tensor, merges: list[Step]) -> None:
+        branch = Step(merges[0].name, BRANCH, inputs=[predicate])
+        self._contexts[branch] = outer
+        routines = []
+        for side in range(len(merges[0].inputs)):
+            context = (*outer, (predicate, side))
+            results = []
+            for merge in merges:
+                taken = [self._context_of(tensor) for tensor in merge.inputs].index(context)
+                results += [merge.inputs[taken], (Step(f"{merge.name}:1", POSITION), taken)]
+                self._contexts[results[-1][0]] = context
+            routines.append(self._enclose(context, results, (), branch, 1))
+        branch.routines = routines
+        for position, merge in enumerate(merges):
+            merge.become_forward([(branch, 2 * position), (branch, 2 * position + 1)], merge.after)
+
+    def _make_loop(self, context: Context, members: list[Step]) -> None:
+        exits, conditions, merges = ([s for s in members if s.op == op] for op in ("Exit", "LoopCond", "Merge"))
+        if not exits:
+            return  # a wanted tensor lies inside the loop
+        if len(conditions) != 1:
+            raise InvalidModelError(f"the loop {context[-1]} has {len(conditions)} conditions")
+        loop = Step(str(context[-1]).removesuffix("/while_context"), LOOP)
+        self._contexts[loop] = context[:-1]
+        updates = []
+        for merge in merges:
+            starts = [tensor for tensor in merge.inputs if tensor[0].op == "Enter"]
+            if len(starts) != 1 or len(merge.inputs) != 2 or (update := _next_iteration(merge)) is None:
+                raise InvalidModelError(f"{merge} must join one Enter and one NextIteration")
+            loop.inputs.append(self._outside(starts[0], context, loop))
+            updates.append(update)
+        for step in exits:
+            switch = step.inputs[0][0]
+            if not _is_loop_switch(switch) or (variable := origin(switch.inputs[0])[0]) not in merges:
+                raise InvalidModelError(f"{step} does not read a variable of its loop")
+            step.become_forward([(loop, merges.index(variable))], [])
+        for step in (step for step in members if step.op == "Switch"):
+            step.become_forward([step.inputs[0]] * 2, step.after)
+        for step in (*updates, *conditions):
+            step.op = FORWARD
+        condition = self._enclose(context, [(conditions[0], 0)], merges, loop, 0)
+        body = self._enclose(context, [(step, 0) for step in updates], merges, loop, 0)
+        for position in range(len(merges), len(loop.inputs)):  # what is captured goes round unchanged
+            body.results.append((loop, position))
+            body.parameters[loop, position] = position
+        loop.routines = [condition, body]

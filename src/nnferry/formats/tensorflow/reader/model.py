@@ -1,0 +1,143 @@
+"""A frozen graph or a SavedModel on disk: its graph, the chosen signature, and its variables' saved values."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from nnferry.errors import Error, InvalidModelError, UnsupportedError, UsageError
+from nnferry.formats.detect import binary_root, text_root
+from nnferry.formats.tensorflow.reader.attributes import attribute
+from nnferry.formats.tensorflow.reader.checkpoint import Checkpoint
+from nnferry.formats.tensorflow.reader.linking import Program
+from nnferry.formats.tensorflow.reader.nodes import Step, Tensor, origin, reachable
+from nnferry.formats.tensorflow.schema import SCHEMA
+from nnferry.ir import Value
+from nnferry.options import unknown_name
+from nnferry.wire.mapped import map_file
+from nnferry.wire.proto_read import Document, parse_binary
+from nnferry.wire.proto_schema import Message
+
+DEFAULT_SIGNATURE = "serving_default"
+
+
+class Endpoint(NamedTuple):
+    """One of a signature's inputs or outputs."""
+
+    tensor: Tensor
+    info: Message
+
+
+class Source:
+    def __init__(self, path: Path, signature: str | None = None) -> None:
+        if path.is_dir():
+            path = path / ("saved_model.pb" if (path / "saved_model.pb").exists() else "saved_model.pbtxt")
+        self.path = path
+        self.document = _parse(path)
+        root = self.document.root
+        self.meta_graph = _serving_graph(root, path) if root.DESCRIPTOR.name == "SavedModel" else None
+        self.graph_def = root if self.meta_graph is None else self.meta_graph.graph_def
+        if not self.graph_def.node:
+            raise InvalidModelError(f"{path} holds no TensorFlow graph: it is damaged, or in another format")
+        definitions = () if self.meta_graph is None else self.meta_graph.meta_info_def.stripped_op_list.op
+        self.program = Program(self.graph_def, definitions)
+        self.signature = self._choose_signature(signature)
+        self.inputs, self.outputs = self._endpoints("inputs"), self._endpoints("outputs")
+
+    def _choose_signature(self, wanted: str | None) -> str | None:
+        if self.meta_graph is None:
+            if wanted is not None:
+                raise UsageError(f"{self.path} is a frozen graph, which has no signatures; choose with --output")
+            return None
+        names = sorted(name for name in self.meta_graph.signature_def if not name.startswith("__"))
+        if wanted is not None and wanted not in names:
+            raise unknown_name(wanted, names, "signature")
+        if wanted is None and DEFAULT_SIGNATURE not in names and len(names) > 1:
+            raise Error(f"{self.path} has no {DEFAULT_SIGNATURE}; choose one of {', '.join(names)} with --signature")
+        if not names and self.meta_graph.HasField("object_graph_def"):
+            raise UnsupportedError(
+                f"{self.path} has no signature. Save it again with one:\n"
+                "    tf.saved_model.save(module, folder, signatures=function.get_concrete_function(...))"
+            )
+        return wanted or (DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in names else next(iter(names), None))
+
+    def _endpoints(self, side: str) -> dict[str, Endpoint]:
+        if self.meta_graph is None or self.signature is None:
+            return {}
+        endpoints = {}
+        for key, info in sorted(getattr(self.meta_graph.signature_def[self.signature], side).items()):
+            if info.WhichOneof("encoding") in ("coo_sparse", "composite_tensor"):
+                raise UnsupportedError(f"{key} in the signature {self.signature} is a sparse or ragged tensor")
+            if (tensor := self.program.tensor(info.name)) is None:
+                raise InvalidModelError(f"the signature {self.signature} names {info.name}, which the graph lacks")
+            endpoints[key] = Endpoint(tensor, info)
+        return endpoints
+
+    def saved_value(self, variable: Step) -> Value | None:
+        """What the model's own restoring operator would put in the variable."""
+        if variable not in self._restored:
+            return None
+        restore, position = self._restored[variable]
+        keys, parts = (_strings(restore, index) for index in (1, 2))
+        if not position < len(keys) == len(parts):
+            raise InvalidModelError(f"{restore} does not name the value of {variable.name}")
+        return self._checkpoint.tensor(keys[position], _slices(parts[position]))
+
+    @cached_property
+    def _checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.path.parent / "variables" / "variables")
+
+    @cached_property
+    def _restored(self) -> dict[Step, Tensor]:
+        root = self.meta_graph and self.program.tensor(self.meta_graph.saver_def.restore_op_name)
+        if not root:
+            return {}
+        self.program.expand([root[0]])
+        assignments = (step for step in reachable([root[0]]) if step.op in ("Assign", "AssignVariableOp"))
+        pairs = (map(origin, step.inputs) for step in assignments if len(step.inputs) == 2)
+        return {variable[0]: value for variable, value in pairs if value[0].op == "RestoreV2"}
+
+
+def _parse(path: Path) -> Document:
+    data = map_file(path)
+    if (root := binary_root(data)) is None and (text := text_root(data)) is not None:
+        from nnferry.wire.proto_text import parse_text
+
+        return parse_text(SCHEMA, _root(text, path), data, str(path), keep_unknown=text == "SavedModel")
+    return parse_binary(SCHEMA, _root(root, path), data, str(path))
+
+
+def _root(found: str | None, path: Path) -> str:
+    if found in ("GraphDef", "SavedModel"):
+        return found
+    return "SavedModel" if path.stem == "saved_model" else "GraphDef"
+
+
+def _serving_graph(saved_model: Message, path: Path) -> Message:
+    graphs = list(saved_model.meta_graphs)
+    serving = [graph for graph in graphs if "serve" in graph.meta_info_def.tags]
+    if not graphs:
+        raise InvalidModelError(f"{path} is damaged or truncated: it holds no graph")
+    # The fewest tags leave out the variants for GPUs, TPUs and training.
+    return min(serving or graphs, key=lambda graph: len(graph.meta_info_def.tags))
+
+
+def _strings(step: Step, position: int) -> list[bytes]:
+    if position >= len(step.inputs):
+        raise InvalidModelError(f"{step} has too few inputs")
+    tensor = attribute(origin(step.inputs[position])[0], "value", "TensorProto")
+    count = min(tensor.tensor_shape.dim[0].size if tensor.tensor_shape.dim else 1, 1 << 20)
+    listed = list(tensor.string_val) or [b""]
+    return listed + listed[-1:] * (count - len(listed))
+
+
+def _slices(spec: bytes) -> tuple[slice, ...]:
+    """From the whole shape and then start,length or - for each axis, such as `10 4 5,5:-`."""
+    if not spec:
+        return ()
+    if not re.fullmatch(rb"(\d+ )+(-|\d{1,18},\d{1,18})(:(-|\d{1,18},\d{1,18}))*", spec):
+        raise InvalidModelError(f"{spec!r} does not describe a slice of a variable")
+    extents = (extent.partition(b",") for extent in spec.split()[-1].split(b":"))
+    return tuple(slice(int(start), int(start) + int(length)) if length else slice(None) for start, _, length in extents)

@@ -1,1 +1,0 @@
-"""Compressed weights and integer kernels."""

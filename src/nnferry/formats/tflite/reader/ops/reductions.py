@@ -1,0 +1,60 @@
+"""Reductions, running totals, segments and selection by order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from nnferry.formats.tflite.reader.table import Site, reads
+from nnferry.frontend.composites.tensorflow.reductions import position_of_extreme, reduce, reduce_segments
+from nnferry.frontend.operands import axes_of, axis_of, check_rank, scalar
+from nnferry.ir import Builder, Value
+
+
+def _reduction(op: str) -> Callable[..., Value]:
+    def read(b: Builder, x: Value, axes: Value, *, keep_dims: bool) -> Value:
+        return reduce(b, op, x, axes_of(axes, x.rank) if x.rank else [], keep_dims)
+
+    return read
+
+
+for _name in ("SUM", "MEAN", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL"):
+    reads(_name, options="Reducer")(_reduction(f"reduce_{_name.removeprefix('REDUCE_').lower()}"))
+
+
+def _position(op: str) -> Callable[..., Value]:
+    def read(b: Builder, x: Value, axis: Value, *, node: Site) -> Value:
+        return position_of_extreme(b, op, x, axis, node.dtype())
+
+    return read
+
+
+reads("ARG_MAX", ignores="output_type")(_position("arg_max"))
+reads("ARG_MIN", ignores="output_type")(_position("arg_min"))
+
+
+@reads("CUMSUM")
+def cumsum(b: Builder, x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
+    return b.cumsum(x, axis=axis_of(axis, x.rank), exclusive=exclusive, reverse=reverse)
+
+
+@reads("TOPK_V2", numbers="copies")
+def top_k(b: Builder, x: Value, k: Value, *, node: Site) -> list[Value]:
+    values, indices = b.emit("top_k", x, scalar(b, k), axis=-1)
+    return [values, b.cast(indices, dtype=node.dtype(1))]
+
+
+def _segments(reduction: str) -> Callable[..., Value]:
+    def read(b: Builder, x: Value, ids: Value, count: Value) -> Value:
+        return reduce_segments(b, x, ids, count, reduction)
+
+    return read
+
+
+for _name, _combine in {"SUM": "add", "PROD": "mul", "MAX": "max", "MIN": "min"}.items():
+    reads(f"UNSORTED_SEGMENT_{_name}")(_segments(_combine))
+
+
+@reads("SEGMENT_SUM")
+def segment_sum(b: Builder, x: Value, ids: Value) -> Value:
+    check_rank(ids, 1, "the ids")
+    return reduce_segments(b, x, ids, b.add(b.reduce_max(ids, axes=[0]), 1), "add")

@@ -1,0 +1,70 @@
+"""Resource variables. One that only the initialiser assigns is a constant. Any other, if read first, is state."""
+
+from __future__ import annotations
+
+from nnferry.formats.tflite.reader.model import Model, Step
+from nnferry.formats.tflite.reader.table import Site, reads
+from nnferry.formats.tflite.reader.values import Item, Resource
+from nnferry.ir import Builder, TensorType, Value
+
+
+@reads("CALL_ONCE")
+def call_once(b: Builder, *, init_subgraph_index: int, node: Site) -> list[Item]:
+    node.scope.call(b, init_subgraph_index, [], node.scope.state.initial)
+    return []
+
+
+@reads("VAR_HANDLE")
+def var_handle(b: Builder, *, container: str | None, shared_name: str | None) -> Resource:
+    return Resource(_name(container, shared_name))
+
+
+def _name(container: str | None, shared_name: str | None) -> str:
+    return f"{container}/{shared_name}" if container else shared_name or "variable"
+
+
+@reads("ASSIGN_VARIABLE", numbers="raw")
+def assign_variable(b: Builder, variable: Resource, value: Value, *, node: Site) -> list[Item]:
+    node.scope.resources[variable.name] = value
+    return []
+
+
+@reads("READ_VARIABLE", numbers="raw")
+def read_variable(b: Builder, variable: Resource, *, node: Site) -> Value:
+    tensor = node.output()
+    return current_value(node, variable.name, TensorType(tensor.dtype, tensor.declared_shape(), tensor.quant))
+
+
+def current_value(node: Site, name: str, declared: TensorType) -> Value:
+    scope, state = node.scope, node.scope.state
+    if name not in scope.resources:
+        if state.assigned is None:
+            state.assigned = _assigned_from(scope.model, (*scope.callers, scope.subgraph.index)[0])
+        start = state.initial.get(name)
+        if start is not None and state.assigned.isdisjoint((name, None)):
+            scope.resources[name] = start
+        else:
+            scope.resources[name] = state.inputs.get(name) or state.add(name, name, start.type if start else declared)
+    return scope.resources[name]
+
+
+def _assigned_from(model: Model, entry: int) -> set[str | None]:
+    """The variables that a subgraph and those that it calls may assign. None is one whose handle is passed in."""
+    assigned: set[str | None] = set()
+    pending, seen = [entry], {entry}
+    while pending:
+        handles: dict[int, str] = {}
+        for step in model.subgraph(pending.pop()).steps:
+            if step.code == "VAR_HANDLE":
+                handles |= dict.fromkeys(step.outputs, _handle_name(step))
+            elif step.code == "ASSIGN_VARIABLE":
+                assigned.update(map(handles.get, step.inputs[:1]))
+            elif step.code != "CALL_ONCE":
+                pending += sorted(set(step.callees) - seen)
+                seen.update(step.callees)
+    return assigned
+
+
+def _handle_name(step: Step) -> str:
+    options = step.options[1]
+    return _name(getattr(options, "container", None), getattr(options, "shared_name", None))

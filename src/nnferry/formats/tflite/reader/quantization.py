@@ -1,0 +1,60 @@
+"""The boundary of a quantised operator: dequantize its inputs, compute in float, and quantize its results."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnferry.errors import UnsupportedError
+from nnferry.formats.tflite.reader.tensors import Tensor
+from nnferry.ir import FLOAT32, INT8, UINT8, Builder, Quantization, Value, require
+
+
+def real(b: Builder, value: Value, tensor: Tensor) -> Value:
+    """The numbers that a tensor's stored elements stand for."""
+    return value if tensor.quant is None else b.dequantize(value, params=tensor.quant)
+
+
+def stored(b: Builder, value: Value, tensor: Tensor) -> Value:
+    """An operator's result, as the tensor holds it."""
+    if value.is_float and tensor.quant is not None:
+        require(tensor.quant.scale.all(), f"its result {tensor.name} has a scale of 0")
+        return b.quantize(b.cast(value, dtype=FLOAT32), params=tensor.quant, dtype=tensor.dtype)
+    if value.dtype != tensor.dtype:
+        raise UnsupportedError(f"a {value.dtype} result that is declared as {tensor.kind}, with no scale")
+    if tensor.bits is not None and tensor.quant is None and not value.is_constant:
+        raise UnsupportedError(f"results of type {tensor.kind}")
+    return value
+
+
+def hybrid_weights(b: Builder, value: Value, tensor: Tensor) -> Value:
+    """Integer weights that meet float data. The first converters labelled their signed bytes as uint8."""
+    b.note("LiteRT rounds the activations of hybrid layers to 8 bits as it runs; the converted model keeps them float")
+    params = tensor.quant
+    if params is not None and value.dtype == UINT8 and not params.zero_point.any():
+        signed = replace(params, zero_point=params.zero_point.astype(INT8))
+        return b.dequantize(b.cast(value, dtype=INT8), params=signed)
+    return real(b, value, tensor)
+
+
+def copies_as_stored(source: Tensor, value: Value, result: Tensor) -> bool:
+    """Whether to move the integers themselves, as the runtime does, because floats would not come back the same.
+
+    A constant is moved as integers too, so that a lookup never dequantises a whole table.
+    """
+    is_per_tensor = source.quant is not None and source.quant.axis is None
+    return is_per_tensor and (source.quant != result.quant or value.is_constant)
+
+
+def real_bias(b: Builder, bias: Value | None, x: Value, weight: Value) -> Value | None:
+    """A vector. An integer bias with no scale of its own has the product of the data's and the weights'."""
+    if bias is None or bias.size == 0:
+        return None
+    bias = b.flatten(bias)
+    sources = [node.attrs["params"] for value in (x, weight) if (node := value.made_by("dequantize"))]
+    if bias.is_float or len(sources) < 2 or None in sources:
+        return bias
+    require(sources[0].axis is None and not sources[1].block_size, "its bias has no scale")
+    scale = np.asarray(sources[0].scale * sources[1].scale)
+    return b.dequantize(bias, params=Quantization(scale, np.zeros_like(scale, bias.dtype), 0 if scale.ndim else None))

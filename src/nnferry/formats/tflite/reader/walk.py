@@ -1,0 +1,156 @@
+"""Read a planned subgraph, operator by operator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from nnferry.errors import InvalidModelError, UnsupportedError
+from nnferry.formats.tflite.reader import quantization
+from nnferry.formats.tflite.reader.model import ABSENT, LimitError, Model, Step, Subgraph
+from nnferry.formats.tflite.reader.ops.activations import fused
+from nnferry.formats.tflite.reader.plan import Plan
+from nnferry.formats.tflite.reader.state import State
+from nnferry.formats.tflite.reader.table import ACTIVATION, Operator, Site, as_value, why_unsupported
+from nnferry.formats.tflite.reader.values import Item
+from nnferry.frontend.composites.complex_numbers import Complex
+from nnferry.ir import Builder, ShapeError, TensorType, Value, require
+from nnferry.ops.control import MAX_NESTING
+from nnferry.wire.flat_reader import require_known
+
+
+class RefusedStepsError(UnsupportedError):
+    """Everything in one subgraph that cannot be read, as (reason, operator) pairs."""
+
+    def __init__(self, refused: list[tuple[str, str]]) -> None:
+        super().__init__("; ".join(f"{reason}: at {step}" for reason, step in refused[:3]))
+        self.refused = refused
+
+
+class _StepError(ShapeError):
+    """An error whose message already names its operator."""
+
+
+@dataclass
+class Scope:
+    model: Model
+    subgraph: Subgraph
+    state: State
+    resources: dict[str, Value] = field(default_factory=dict)  # each resource variable's present value
+    callers: tuple[int, ...] = ()
+    items: dict[int, Item] = field(default_factory=dict)
+
+    def call(self, b: Builder, index: int, arguments: Sequence[Item], resources: dict[str, Value]) -> list[Item]:
+        """Read another subgraph into the builder. Its assignments go into `resources`."""
+        callers = (*self.callers, self.subgraph.index)
+        require(index not in callers, f"subgraph {index} calls itself")
+        if len(callers) > MAX_NESTING:
+            raise LimitError(f"subgraphs are nested more than {MAX_NESTING} deep")
+        callee = self.model.subgraph(index)
+        count = len(callee.inputs)
+        require(len(arguments) == count, f"subgraph {index} takes {count} inputs, but is given {len(arguments)}")
+        scope = Scope(self.model, callee, self.state, resources, callers)
+        scope.items.update(zip(callee.inputs, arguments, strict=True))
+        scope.run(b, Plan(self.model, callee, callee.inputs, callee.outputs, with_effects=True))
+        return [scope.look_up(output) for output in callee.outputs]
+
+    def run(self, b: Builder, plan: Plan) -> None:
+        self.model.spend_steps(len(self.subgraph.steps) + 1)
+        refused: list[tuple[str, str]] = []
+        unknown: set[int] = set()
+        given, caller = set(self.items), b.source
+        for step in plan.steps:
+            b.source = step.label
+            try:
+                operator = self.model.dialect.operators.find(step.code)
+                if operator is None or not unknown.isdisjoint(step.inputs):
+                    raise RefusedStepsError(list(self._unknown_operators(step)))
+                if refused and step.code.endswith("_VARIABLE"):  # its value may come from what was refused
+                    raise RefusedStepsError([])
+                results = self._read_step(b, step, operator)
+                for index, item in zip(step.outputs, results, strict=True):
+                    if index not in given:
+                        self._store(b, index, item)
+            except (_StepError, LimitError):
+                raise
+            except UnsupportedError as error:
+                reason = f"{step.code}: {str(error).removeprefix(step.label + ': ')}"
+                refused += error.refused if isinstance(error, RefusedStepsError) else [(reason, step.label)]
+                unknown.update(step.outputs)
+            except InvalidModelError as error:
+                raise _StepError(f"{step.label}: {str(error).removeprefix(step.label + ': ')}") from None
+        if refused:
+            raise RefusedStepsError(refused)
+        b.source = caller
+
+    def look_up(self, index: int) -> Item:
+        if index not in self.items:
+            tensor = self.subgraph.tensor(index)
+            require(tensor.has_data, f"the tensor {tensor.name} has no data, and no operator makes it")
+            self.items[index] = tensor.constant()
+        return self.items[index]
+
+    def _read_step(self, b: Builder, step: Step, operator: Operator) -> list[Item]:
+        require_known(step.table)
+        settings = operator.settings(self.model.dialect.schema, step)
+        results = operator(b, Site(self, step), self._operands(b, step, operator), settings)
+        if ACTIVATION in settings and ACTIVATION not in operator.keywords:
+            results = [fused(b, as_value(results[0], "its result"), settings[ACTIVATION], step.code)]
+        count = len(results) - len(operator.state)
+        require(len(step.outputs) == count, f"it has {len(step.outputs)} outputs, but gives {count}")
+        for position, item in zip(operator.state, results[count:], strict=True):
+            index = step.inputs[position] if position < len(step.inputs) else ABSENT
+            if index != ABSENT and self.subgraph.tensor(index).table.is_variable:
+                self.items[index] = quantization.stored(b, as_value(item, "its state"), self.subgraph.tensor(index))
+        return results[:count]
+
+    def _operands(self, b: Builder, step: Step, operator: Operator) -> list[Item | None]:
+        items = [self._operand(b, index, position, operator) for position, index in enumerate(step.inputs)]
+        if operator.numbers == "raw" or not step.outputs:
+            return items
+        result = self.subgraph.tensor(step.outputs[0])
+        for position, (index, item) in enumerate(zip(step.inputs, items, strict=True)):
+            if not isinstance(item, Value) or (tensor := self.subgraph.tensor(index)).quant is None:
+                continue
+            require(not item.is_float, f"the tensor {tensor.name} is declared as {tensor.kind}, but is {item.type}")
+            if item.dtype.itemsize > 2 and operator.numbers != "weights":
+                continue  # wide integers are scaled only as biases; elsewhere they are sizes and indices
+            if operator.numbers == "weights" and result.kind == "FLOAT32" and item.is_constant:
+                items[position] = quantization.hybrid_weights(b, item, tensor)
+            elif operator.numbers != "copies" or not quantization.copies_as_stored(tensor, item, result):
+                items[position] = quantization.real(b, item, tensor)
+        return items
+
+    def _operand(self, b: Builder, index: int, position: int, operator: Operator) -> Item | None:
+        if index == ABSENT:
+            return None
+        tensor = self.subgraph.tensor(index)
+        if index in self.items or not tensor.table.is_variable or tensor.has_data:
+            return self.look_up(index)
+        if operator.whole_sequence and position in operator.state:
+            b.note(
+                f"the state {tensor.name} starts at zero in every run, as after reset_all_variables(); "
+                "to carry it between runs, name it with --input"
+            )
+            return None
+        if self.callers:
+            raise UnsupportedError("a variable tensor within a subgraph")
+        type = TensorType(tensor.dtype, tensor.declared_shape(), tensor.quant)
+        self.items[index] = self.state.add(index, tensor.name, type)
+        return self.items[index]
+
+    def _store(self, b: Builder, index: int, item: Item) -> None:
+        tensor = self.subgraph.tensor(index)
+        if isinstance(item, Value):
+            item = quantization.stored(b, item, tensor)
+            # What a subgraph gives is named by the operator that calls it.
+            if item.name is None and not (self.callers and index in self.subgraph.outputs):
+                item.name = tensor.table.name or None
+        elif isinstance(item, Complex):
+            require(tensor.kind.startswith("COMPLEX"), f"its complex result is declared as {tensor.kind}")
+        self.items[index] = item
+
+    def _unknown_operators(self, step: Step) -> Iterator[tuple[str, str]]:
+        for inner in self.model.steps_within(step):
+            if self.model.dialect.operators.find(inner.code) is None:
+                yield why_unsupported(inner.code), inner.label

@@ -1,1 +1,0 @@
-"""The parts of the TFLite reader, which Circle's shares."""

@@ -1,0 +1,97 @@
+"""Give emitted operators their integer operands and tensor types.
+
+The kernels write an integer layer just as a float one, with DEQUANTIZE before its weights. This takes those away.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnferry.backend.int8.regions import is_held
+from nnferry.formats.tflite.writer.emitter import Operator, Subgraph, needed_operators
+from nnferry.formats.tflite.writer.ops.quantization import is_centred, scalar_grid
+from nnferry.ir import FLOAT32, INT8, INT32, Builder, DType, Graph, Quantization, Value, Weights, constant
+from nnferry.ops.quantization import integer_bias
+from nnferry.passes.quantized_weights import transposed_params
+
+# The positions of the data and of the bias. The weights are always second.
+_LAYERS = {"CONV_2D": (0, 2), "DEPTHWISE_CONV_2D": (0, 2), "FULLY_CONNECTED": (0, 2), "TRANSPOSE_CONV": (2, 3)}
+_ARITHMETIC = ("ADD", "SUB", "MUL")
+
+
+def resolve_operands(subgraph: Subgraph) -> None:
+    resolver = _Resolver()
+    for operator in subgraph.operators:
+        for option in operator.options.values():
+            if isinstance(option, Subgraph):
+                resolve_operands(option)
+        resolver.visit(operator)
+    subgraph.operators = needed_operators(subgraph.operators, subgraph.outputs)
+    for operator in subgraph.operators:
+        for value in filter(is_held, operator.outputs):
+            value.type = replace(value.type, dtype=_integer_type(value))
+
+
+def _integer_type(value: Value) -> DType:
+    assert value.type.quant is not None
+    return value.type.quant.zero_point.dtype if value.is_float else value.dtype
+
+
+class _Resolver:
+    def __init__(self) -> None:
+        self._stored: dict[Value | None, Value] = {}  # by the result of its DEQUANTIZE
+        self._retyped: dict[tuple[Weights, DType], Weights] = {}
+        self._folder = Builder(Graph())
+
+    def visit(self, operator: Operator) -> None:
+        inputs, result = list(operator.inputs), operator.outputs[0]
+        if operator.code == "TRANSPOSE" and inputs[0] in self._stored and inputs[1] is not None:
+            operator.code, inputs = "DEQUANTIZE", [self._transposed(self._stored[inputs[0]], inputs[1].elements())]
+        if operator.code == "DEQUANTIZE" and (data := inputs[0]) is not None and data.is_constant:
+            is_signed = data.type.quant is not None and is_centred(data, data.type.quant)
+            self._stored[result] = inputs[0] = self._as(data, INT8) if is_signed else data
+        elif operator.code in _LAYERS and inputs[1] in self._stored:
+            self._give_weights(inputs, result, *_LAYERS[operator.code])
+        elif operator.code in _ARITHMETIC and is_held(result):
+            inputs = [self._integers(value, _integer_type(result)) for value in inputs if value is not None]
+        operator.inputs = inputs
+
+    def _transposed(self, data: Value, perm: list[int]) -> Value:
+        moved = self._folder.transpose(data, perm=perm)
+        return Value(replace(moved.type, quant=transposed_params(data.type.quant, perm)), data.name, moved.weights)
+
+    def _give_weights(self, inputs: list[Value | None], result: Value, data_at: int, bias_at: int) -> None:
+        weights, x, bias = self._stored[inputs[1]], inputs[data_at], [*inputs, None][bias_at]
+        params = weights.type.quant
+        if params is not None and params.block_size:
+            inputs[1] = weights
+        elif is_held(result):
+            assert params is not None and x is not None and x.type.quant is not None
+            inputs[1] = self._as(weights, _integer_type(result))
+            if bias is not None:
+                scale = np.asarray(x.type.quant.scale * params.scale, FLOAT32)
+                steps = integer_bias(bias.array(), scale)
+                assert steps is not None
+                grid = Quantization(scale, np.zeros(scale.shape, INT32), 0 if scale.ndim else None)
+                inputs[bias_at] = constant(steps, name=bias.name, quant=grid)
+
+    def _integers(self, value: Value, dtype: DType) -> Value:
+        if (number := value.scalar()) is not None:
+            return self._as(
+                constant(np.full(value.type.static_shape, 127 * np.sign(number), INT8), quant=scalar_grid(number)),
+                dtype,
+            )
+        return self._as(self._stored[value], dtype) if value in self._stored else value
+
+    def _as(self, data: Value, dtype: DType) -> Value:
+        """The same real numbers in the other 8-bit type."""
+        params, weights = data.type.quant, data.weights
+        assert params is not None and weights is not None
+        if data.dtype == dtype:
+            return data
+        shift = 2 ** ((params.bits or 8) - 1) * (-1 if dtype == INT8 else 1)
+        recipe = Weights(weights.shape, dtype, lambda: weights.load().astype(np.int16) + shift)
+        params = replace(params, zero_point=(params.zero_point.astype(INT32) + shift).astype(dtype))
+        return constant(self._retyped.setdefault((weights, dtype), recipe), name=data.name, quant=params)

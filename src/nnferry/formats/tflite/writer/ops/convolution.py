@@ -1,0 +1,130 @@
+"""Convolutions, pools and resizing, on channels-last tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nnferry.formats.tflite.writer.emitter import Emitter, ints
+from nnferry.formats.tflite.writer.operands import Kernels, fused_activation, is_float
+from nnferry.ir import Dim, Node, Value, constant, dims
+from nnferry.ir.op import CHANNELS_LAST
+from nnferry.ops.windows import SAME_UPPER, explicit_pads, window_span
+
+KERNELS: Kernels = Kernels("windows")
+
+
+def spatial_sizes(node: Node, value: Value) -> Sequence[Dim]:
+    return value.shape[1:-1] if CHANNELS_LAST in node.attrs else value.shape[2:]
+
+
+def kernel_sizes(node: Node) -> tuple[int, ...]:
+    return tuple(node.attrs["kernel"] if "kernel" in node.attrs else node.inputs[1].shape[2:])
+
+
+def window_pads(node: Node) -> list[Dim]:
+    """The padding that the node's attributes ask for: starts, then ends."""
+    sizes, attrs = spatial_sizes(node, node.inputs[0]), node.attrs
+    return explicit_pads(sizes, kernel_sizes(node), attrs["strides"], attrs["dilations"], attrs["pads"])
+
+
+def padding_mode(node: Node) -> str | None:
+    """SAME or VALID, if one of them puts every window where the node has it."""
+    attrs, kernel = node.attrs, kernel_sizes(node)
+    strides, dilations, rank = attrs["strides"], attrs["dilations"], len(kernel)
+    sizes, counts = (list(spatial_sizes(node, value)) for value in (node.inputs[0], node.output))
+    if node.op == "conv_transpose":  # it is placed as the convolution that goes the other way
+        sizes, counts = counts, sizes
+    starts = window_pads(node)[:rank]
+    spans = map(window_span, kernel, dilations)
+    whole_windows = [(size - span) // stride + 1 for size, span, stride in zip(sizes, spans, strides, strict=True)]
+    is_unpadded = not attrs.get("ceil_mode") and attrs["pads"] == (0,) * (2 * rank)
+    if is_unpadded or (starts == [0] * rank and counts == whole_windows):
+        return "VALID"
+    if attrs.get("count_pads"):
+        return None
+    same_starts = explicit_pads(sizes, kernel, strides, dilations, SAME_UPPER)[:rank]
+    is_same = starts == same_starts and counts == list(map(dims.ceil_div, sizes, strides))
+    return "SAME" if is_same or attrs["pads"] == SAME_UPPER else None
+
+
+def _fits(node: Node) -> bool:
+    return bool(is_float(node) and CHANNELS_LAST in node.attrs and node.output.rank == 4 and padding_mode(node))
+
+
+def window_options(node: Node, dilated: bool = False) -> dict[str, Any]:
+    options: dict[str, Any] = {"padding": padding_mode(node), **fused_activation(node)}
+    for axis, stride, dilation in zip("hw", node.attrs["strides"], node.attrs["dilations"], strict=True):
+        options[f"stride_{axis}"] = stride
+        if dilated:
+            options[f"dilation_{axis}_factor"] = dilation
+    return options
+
+
+def _bias(node: Node) -> Value:
+    """The kernels need one."""
+    bias: Value | None = node.inputs[2]
+    return bias or constant(np.zeros(node.inputs[1].shape[node.op == "conv_transpose"], np.float32))
+
+
+def is_depthwise(node: Node) -> bool:
+    return bool(node.attrs["groups"] > 1 and node.inputs[1].shape[1] == 1)
+
+
+@KERNELS.emits("conv", when=lambda node: _fits(node) and is_depthwise(node))
+def depthwise_conv(out: Emitter, node: Node) -> None:
+    x, weight, _ = node.inputs
+    operands = [x, out.transposed(weight, (1, 2, 3, 0)), _bias(node)]
+    multiplier = weight.shape[0] // node.attrs["groups"]
+    out.op(
+        "DEPTHWISE_CONV_2D", operands, node.outputs, depth_multiplier=multiplier, **window_options(node, dilated=True)
+    )
+
+
+@KERNELS.emits("conv", when=_fits)
+def conv(out: Emitter, node: Node) -> None:
+    x, weight, _ = node.inputs
+    out.op(
+        "CONV_2D", [x, out.transposed(weight, (0, 2, 3, 1)), _bias(node)], node.outputs, **window_options(node, True)
+    )
+
+
+def is_undilated(node: Node) -> bool:
+    return set(node.attrs["dilations"]) == {1}
+
+
+def is_plain_conv_transpose(node: Node) -> bool:
+    return bool(node.attrs["groups"] == 1 and is_undilated(node) and node.output.type.is_static)
+
+
+@KERNELS.emits("conv_transpose", when=lambda node: _fits(node) and is_plain_conv_transpose(node))
+def conv_transpose(out: Emitter, node: Node) -> None:
+    x, weight, _ = node.inputs
+    operands = [ints(node.output.shape), out.transposed(weight, (1, 2, 3, 0)), x, _bias(node)]
+    out.op("TRANSPOSE_CONV", operands, node.outputs, **window_options(node))
+
+
+@KERNELS.emits("max_pool", "average_pool", when=lambda node: _fits(node) and is_undilated(node))
+def pool(out: Emitter, node: Node) -> None:
+    height, width = node.attrs["kernel"]
+    code = f"{node.op.upper()}_2D"
+    out.op(code, node.inputs, node.outputs, filter_height=height, filter_width=width, **window_options(node))
+
+
+def bilinear_options(node: Node) -> dict[str, bool] | None:
+    """RESIZE_BILINEAR's options, if it resamples as the node does once the axes are the middle two of four."""
+    (x, _, scales, _), attrs = node.inputs, node.attrs
+    coordinates = attrs["coordinates"]
+    if coordinates == "pytorch_half_pixel" and all(dims.surely_le(2, node.output.shape[i]) for i in attrs["axes"]):
+        coordinates = "half_pixel"
+    is_plain = attrs["mode"] == "linear" and not attrs["antialias"] and scales is None
+    if not is_plain or x.rank != 4 or coordinates not in ("half_pixel", "align_corners", "asymmetric"):
+        return None
+    return {"half_pixel_centers": coordinates == "half_pixel", "align_corners": coordinates == "align_corners"}
+
+
+@KERNELS.emits("resize", when=lambda node: node.attrs["axes"] == (1, 2) and bilinear_options(node))
+def resize_bilinear(out: Emitter, node: Node) -> None:
+    out.op("RESIZE_BILINEAR", [node.inputs[0], out.int32(node.inputs[1])], node.outputs, **bilinear_options(node) or {})

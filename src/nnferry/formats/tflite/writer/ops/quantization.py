@@ -1,0 +1,155 @@
+"""QUANTIZE and DEQUANTIZE, and the nodes that LiteRT runs correctly on 8-bit integers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnferry.backend.int8.fake_quantize import grid_of
+from nnferry.backend.int8.regions import is_held
+from nnferry.formats.tflite.writer.emitter import Emitter
+from nnferry.formats.tflite.writer.operands import Kernels
+from nnferry.ir import FLOAT16, FLOAT32, INT8, UINT8, Array, Node, Quantization, TensorType, Value
+from nnferry.ops.quantization import integer_bias, is_stored, stored_form
+
+KERNELS: Kernels = Kernels("quantized")
+
+_BLOCK_MULTIPLE = 32
+_FUNCTIONS = ("reduce_mean", "hard_swish", "leaky_relu", "gelu")
+_ON_ONE_GRID = ("average_pool", "resize")
+# These kernels give results on one grid only: its scale, and its zero's distance from the lowest integer.
+_FIXED_GRIDS = {"sigmoid": (1 / 256, 0), "softmax": (1 / 256, 0), "tanh": (1 / 128, 128)}
+
+
+def is_native_constant(node: Node) -> bool:
+    """Whether DEQUANTIZE reads these weights. XNNPACK ignores zero points that differ by channel."""
+    (data,), params = node.inputs, node.attrs["params"]
+    if params is None or params.block_size or data.dtype.itemsize > 1:
+        return params is None
+    return params.axis is None or is_centred(data, params)
+
+
+def is_centred(data: Value, params: Quantization) -> bool:
+    return bool((params.zero_point == (2 ** ((params.bits or 8) - 1) if data.dtype == UINT8 else 0)).all())
+
+
+def has_native_blocks(node: Node) -> bool:
+    """Whether only FULLY_CONNECTED reads these weights, and can take their blocks."""
+    (data,), params = node.inputs, node.attrs["params"]
+    if not params.block_size or (params.axis, params.bits) != (1, 4) or not is_centred(data, params):
+        return False
+    with np.errstate(over="ignore"):
+        are_halves = ((params.scale.astype(FLOAT16) == params.scale) & (params.scale >= np.finfo(FLOAT16).tiny)).all()
+    is_whole = params.block_size % _BLOCK_MULTIPLE == 0 and data.shape[1] % params.block_size == 0
+    return bool(are_halves and is_whole and all((user.op, at) == ("linear", 1) for user, at in node.output.uses))
+
+
+def _is_described_input(node: Node) -> bool:
+    (x,), params = node.inputs, node.attrs["params"]
+    is_input = x.producer is None and x.graph is not None and x.graph.owner is None
+    return is_input and x.type.quant == params and grid_of(params, x.dtype, INT8) is not None
+
+
+@KERNELS.emits("dequantize", when=lambda node: is_stored(node.output) or _is_described_input(node))
+def dequantize(out: Emitter, node: Node) -> None:
+    (x,) = node.inputs
+    if x.is_constant:
+        x = Value(replace(x.type, quant=node.attrs["params"]), x.name, x.weights)
+    out.op("DEQUANTIZE", [x], node.outputs)
+
+
+def _is_output(node: Node) -> bool:
+    is_last = all(user.op == "return" for user in node.output.users) and node.graph and node.graph.owner is None
+    return bool(is_last and node.inputs[0].dtype == FLOAT32 and grid_of(node.attrs["params"], node.output.dtype, INT8))
+
+
+@KERNELS.emits("quantize", when=_is_output)
+def quantize(out: Emitter, node: Node) -> None:
+    x = node.inputs[0]
+    edge, own = x.made_by("regrid", "snap"), grid_of(node.attrs["params"], node.output.dtype, INT8)
+    if edge and edge.op == "snap" and grid_of(edge.attrs["grid"], edge.attrs["grid"].zero_point.dtype, INT8) != own:
+        edge = None
+    out.op("QUANTIZE", [edge.inputs[0] if edge else x], node.outputs)
+
+
+@KERNELS.emits("snap")
+def snap(out: Emitter, node: Node) -> None:
+    x = node.inputs[0]
+    out.op("DEQUANTIZE", [out.step("QUANTIZE", [x], TensorType(FLOAT32, x.shape, node.attrs["grid"]))], node.outputs)
+
+
+@KERNELS.emits("regrid")
+def regrid(out: Emitter, node: Node) -> None:
+    x, grid = node.inputs[0], node.attrs["grid"]
+    if (source := x.made_by("dequantize")) and _is_described_input(source):
+        x = source.inputs[0]
+    if grid is not None and x.type.quant == grid and x.dtype == grid.zero_point.dtype:
+        out.alias(node.output, x)
+    else:
+        out.op("DEQUANTIZE" if grid is None else "QUANTIZE", [x], node.outputs)
+
+
+def moves(node: Node) -> bool:
+    return node.op != "pad" or node.attrs["mode"] == "constant"
+
+
+def computes(node: Node) -> bool:
+    """The limits on ratios of scales are those beyond which XNNPACK or the plain kernels fail."""
+    x, grid = node.inputs[0], node.output.type.quant
+    assert grid is not None
+    if node.op in ("conv", "conv_transpose", "linear"):
+        return _multiplies(node, grid)
+    if node.op in ("add", "sub", "mul"):
+        scales = [_operand_scale(value) for value in node.inputs]
+        if node.op == "mul":
+            return _within(scales[0] * scales[1] / grid.scale, -16, 8)
+        return _within(np.array(scales) / grid.scale, -10, 8)
+    if not is_held(x):
+        return False
+    if node.op == "matmul":
+        y = node.inputs[1]
+        is_signed = grid.zero_point.dtype == INT8
+        return is_signed and is_held(y) and _within(x.type.quant.scale * y.type.quant.scale / grid.scale, -32, 8)
+    if node.op in _FIXED_GRIDS:
+        scale, zero = _FIXED_GRIDS[node.op]
+        return bool(grid.scale == scale and int(grid.zero_point) - np.iinfo(grid.zero_point.dtype).min == zero)
+    if node.op in _ON_ONE_GRID:
+        return bool(x.type.quant == grid)
+    is_relu6 = node.op == "clip" and node.attrs == {"low": 0, "high": 6}
+    is_plain = node.op != "leaky_relu" or 0 < node.attrs["slope"] < 1
+    return (node.op in _FUNCTIONS or is_relu6) and is_plain and _within(x.type.quant.scale / grid.scale, -7, 7)
+
+
+def _within(ratios: Array | float, low: int, high: int) -> bool:
+    return bool(np.all((2.0**low <= np.asarray(ratios)) & (np.asarray(ratios) < 2.0**high)))
+
+
+def scalar_grid(number: float) -> Quantization:
+    """A grid that holds the number exactly, 127 steps from zero."""
+    return Quantization(np.array(abs(number) / 127 or 1, FLOAT32), np.zeros((), INT8))
+
+
+def _operand_scale(value: Value) -> float:
+    """NaN if the operand cannot be had as 8-bit integers with one scale."""
+    data, params = stored_form(value) or (None, None)
+    grid = grid_of(params, data.dtype, INT8) if data else value.type.quant
+    if (number := value.scalar()) is not None and np.isfinite(number):
+        grid = scalar_grid(number)
+    return np.nan if grid is None else float(grid.scale)
+
+
+def _multiplies(node: Node, grid: Quantization) -> bool:
+    x, weight, bias = node.inputs
+    data, params = stored_form(weight) or (None, None)
+    if data is None or params is None or not is_held(x) or not (bias is None or bias.is_constant):
+        return False
+    if params.block_size or (params.bits or 8) != 8 or data.dtype.itemsize > 1:
+        return False
+    if grid.zero_point.dtype == UINT8:
+        fits = params.axis is None
+    else:
+        fits = is_centred(data, params) and params.axis in (None, int(node.op == "conv_transpose"))
+    scale = x.type.quant.scale * params.scale
+    has_room = bias is None or integer_bias(bias.array(), scale) is not None
+    return fits and has_room and _within(scale / grid.scale, -100, 8)

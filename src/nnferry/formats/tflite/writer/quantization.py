@@ -1,0 +1,160 @@
+"""The steps before, during and after TFLite's own lowering that keep a model quantised."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from nnferry.backend.int8 import fake_quantize, weights
+from nnferry.backend.int8.regions import form_islands, is_held
+from nnferry.backend.legalize import expand
+from nnferry.formats.tflite.writer.ops.quantization import computes, has_native_blocks, is_native_constant, moves
+from nnferry.ir import FLOAT32, INT8, UINT8, Builder, DType, Graph, Node, Quantization, Value
+from nnferry.ir.op import ACTIVATION, CHANNELS_LAST
+from nnferry.ops.quantization import is_stored, stored_form
+from nnferry.passes import fold_affine, quantized_weights
+from nnferry.passes.quantized_weights import expanded, is_incidental
+from nnferry.passes.rewrite import Rules, remove_dead_nodes, rewrite
+from nnferry.passes.simplify import RULES as SIMPLIFICATIONS
+from nnferry.passes.simplify import simplify
+
+RULES = Rules(quantized_weights.LOWERING, weights.RULES)
+
+Scales = list[Quantization | None]
+
+
+def prepare(graph: Graph) -> Scales:
+    """Gives the outputs' scales, which `finish` puts back."""
+    scales = [value.type.quant for value in graph.outputs]
+    if not any(node.op in ("quantize", "dequantize") for node in graph.all_nodes()):
+        return scales
+    if fake_quantize.has_quantized_layers(graph) or any(value.type.quant for value in graph.inputs):
+        fake_quantize.as_snaps(graph, _activation_type(graph))
+        _declare_input_scales(graph)
+    else:  # QUANTIZE may round a half the other way, and there is no kernel to gain
+        rewrite(graph, lambda b, node: expand(b, node) if node.op == "quantize" else None)
+    fake_quantize.note_simulated_layers(graph, "LiteRT")
+    rewrite(graph, _expand_small_constants)
+    simplify(graph, Rules(SIMPLIFICATIONS, fold_affine.RULES))  # a bias can join its layer now that it is plain
+    return scales
+
+
+def _activation_type(graph: Graph) -> DType:
+    """Only the older uint8 kernels take weights with a zero point, and only the int8 ones a scale for each channel."""
+    votes = 0
+    for node in graph:
+        data, params = (node.op in fake_quantize.LAYERS and stored_form(node.inputs[1])) or (None, None)
+        if data is not None and params is not None:
+            is_centred = (params.zero_point == (128 if data.dtype == UINT8 else 0)).all()
+            votes += -1 if params.axis is not None else not is_centred
+    return UINT8 if votes > 0 else INT8
+
+
+def _declare_input_scales(graph: Graph) -> None:
+    for value in graph.inputs:
+        found = {user.attrs["params"] if user.op == "dequantize" else None for user in value.users}
+        if (
+            value.type.quant is None
+            and len(found) == 1
+            and fake_quantize.grid_of(params := found.pop(), value.dtype, INT8)
+        ):
+            value.type = replace(value.type, quant=params)
+
+
+def _expand_small_constants(b: Builder, node: Node) -> Value | None:
+    """Biases get their integers back when their layer is written. Bytes may be an integer kernel's operand."""
+    if not is_stored(node.output) or not is_incidental(node.output):
+        return None
+    params = node.attrs["params"]
+    is_bias = any(user.op in fake_quantize.LAYERS for user in node.output.users)
+    is_operand = any(user.op in ("add", "sub", "mul") for user in node.output.users) and not is_bias
+    return None if is_operand and fake_quantize.grid_of(params, node.inputs[0].dtype, INT8) else expanded(node.output)
+
+
+@RULES.on("conv")
+def pointwise_as_linear(b: Builder, node: Node) -> Value | None:
+    """Only FULLY_CONNECTED takes weights in blocks."""
+    x, weight, bias = node.inputs
+    _, params = stored_form(weight) or (None, None)
+    if params is None or not params.block_size or CHANNELS_LAST not in node.attrs or node.attrs["groups"] != 1:
+        return None
+    if {*weight.shape[2:], *node.attrs["strides"]} != {1} or x.shape[1:-1] != node.output.shape[1:-1]:
+        return None
+    return b.linear(x, b.reshape(weight, weight.shape[:2]), bias, **{ACTIVATION: node.attrs.get(ACTIVATION)})
+
+
+def _fit_constant(b: Builder, node: Node, approximate: bool) -> Value | None:
+    """Once the weights have their last form: put what DEQUANTIZE cannot read in other terms."""
+    if not is_stored(node.output) or is_native_constant(node):
+        return None
+    (data,), params = node.inputs, node.attrs["params"]
+    if approximate and has_native_blocks(node):
+        b.note("LiteRT rounds activations to 8 bits when it multiplies them by weights in blocks")
+        return None
+    shape, block, axis = data.type.static_shape, params.block_size, params.axis
+    if data.dtype.itemsize > 1 or (block and shape[axis] % block):
+        b.note(f"LiteRT cannot read {data.dtype.name} weights with such scales, so they are expanded to float32")
+        return expanded(node.output)
+    b.note("LiteRT has no kernel for the scales of some weights, so it multiplies them out on every run")
+    grouped = [*shape[:axis], -1, block, *shape[axis + 1 :]] if block else shape
+    unit = Quantization(np.ones((), FLOAT32), np.zeros((), data.dtype), bits=params.bits)
+    scale, zero = (
+        np.expand_dims(values, axis + 1) if block else values.reshape(-1, *[1] * (data.rank - axis - 1))
+        for values in (params.scale.astype(FLOAT32), params.zero_point.astype(FLOAT32))
+    )
+    steps = b.dequantize(b.reshape(data, grouped), params=unit)
+    return b.reshape(b.mul(b.sub(steps, zero) if zero.any() else steps, scale), shape)
+
+
+def fit_constants(graph: Graph, approximate: bool) -> None:
+    if any(node.op == "dequantize" for node in graph.all_nodes()):
+        rewrite(graph, lambda b, node: _fit_constant(b, node, approximate))
+
+
+def finish(graph: Graph, output_scales: Scales) -> None:
+    _shed_scales(graph)
+    form_islands(graph, "LiteRT", moves, computes)
+    for position, (value, scales) in enumerate(zip(graph.outputs, output_scales, strict=True)):
+        if scales is not None and not scales.block_size and value not in graph.inputs:
+            graph.sink.set_input(position, _with_scales(graph, value, scales))
+    remove_dead_nodes(graph)
+    if any(_is_slow_int4(node) for node in graph.all_nodes()):
+        graph.note("XNNPACK takes 4-bit weights only in blocks; LiteRT runs the other 4-bit layers on slower kernels")
+
+
+def _shed_scales(graph: Graph) -> None:
+    """Kernels that move plain integers must not see scales, or they would pad with the zero point, or refuse."""
+    for nested in graph.graphs():
+        for node in nested:
+            for position, value in enumerate(node.inputs):
+                if value is not None and value.is_constant and value.type.quant and node.op != "dequantize":
+                    node.set_input(position, Value(replace(value.type, quant=None), value.name, value.weights))
+        for value in (*(() if nested is graph else nested.inputs), *(v for node in nested for v in node.outputs)):
+            if value.type.quant and not (value.made_by("quantize") and nested is graph):
+                value.type = replace(value.type, quant=None)
+    for value in graph.inputs:
+        uses = [use for use in value.uses if use[0].op not in ("dequantize", "cast", "identity", "shape", "return")]
+        if value.type.quant and uses:
+            plain = Builder(graph, graph.sink.next).identity(value)
+            plain.type = replace(plain.type, quant=None)
+            for user, position in uses:
+                user.set_input(position, plain)
+
+
+def _with_scales(graph: Graph, value: Value, scales: Quantization) -> Value:
+    """The value to give as an output. An integer kernel writes it directly."""
+    if (node := value.made_by("quantize")) is None:
+        if not value.made_by("cast", "identity") or len(value.uses) > 1:
+            value = Builder(graph).identity(value)
+        value.type = replace(value.type, quant=scales)
+        return value
+    edge = node.inputs[0].made_by("regrid")
+    held = edge.inputs[0] if edge and is_held(edge.inputs[0]) else None
+    is_same = held is not None and held.type.quant == scales and held.type.quant.zero_point.dtype == value.dtype
+    return held if held and is_same and held not in graph.outputs else value
+
+
+def _is_slow_int4(node: Node) -> bool:
+    _, params = (node.op in fake_quantize.LAYERS and stored_form(node.inputs[1])) or (None, None)
+    return params is not None and (params.bits or 8) <= 4 and not params.block_size

@@ -1,0 +1,45 @@
+"""How a quantised tensor is described and stored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nnferry.formats.tflite.writer.serialize import Serialiser, Table
+from nnferry.ir import FLOAT16, FLOAT32, INT8, INT64, UINT8, Array, Value, Weights, constant
+
+
+def _is_int4(value: Value) -> bool:
+    params = value.type.quant
+    return value.is_constant and value.dtype == INT8 and params is not None and (params.bits or 8) <= 4
+
+
+class QuantizedSerialiser(Serialiser):
+    def linked_fields(self, value: Value, index: Callable[[Value], int]) -> Table:
+        """Blocks keep their scales in a tensor of their own."""
+        params, table = value.type.quant, Table()
+        if params is None or (params.block_size and not value.is_constant):
+            return {}
+        if params.block_size:
+            scales = index(constant(params.scale.astype(FLOAT16)))
+            details = {"scales": scales, "zero_points": -1, "block_size": params.block_size}
+            table = {"details": ("BlockwiseQuantization", details)}
+        else:
+            scale, zero = np.asarray(params.scale, FLOAT32).ravel(), np.asarray(params.zero_point, INT64).ravel()
+            table = {"scale": scale, "zero_point": zero, "quantized_dimension": params.axis or None}
+        return {"quantization": table} | ({"type": "INT4"} if _is_int4(value) else {})
+
+    def stored_data(self, value: Value) -> Weights | None:
+        """4-bit integers go two to a byte, the first in the low half."""
+        weights = value.weights
+        if weights is None or not _is_int4(value):
+            return weights
+
+        def packed() -> Array:
+            halves = weights.load().reshape(-1).view(UINT8)
+            pairs = halves[::2] & 15
+            pairs[: len(halves) // 2] |= halves[1::2] << 4
+            return pairs
+
+        return Weights(((weights.size + 1) // 2,), UINT8, packed)

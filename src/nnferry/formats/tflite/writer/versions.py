@@ -1,0 +1,98 @@
+"""The version of each operator: the first whose kernel takes its types, ranks and options.
+
+An older runtime then refuses the file by name, where it would otherwise compute something else.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from nnferry.formats.tflite.writer.emitter import Operator
+from nnferry.ir import INT8, Value, dims
+
+_SMALL = {"int8": 2, "int16": 3}
+
+_BY_TYPE: dict[str, dict[str, int]] = {
+    "ABS": {"int32": 5},
+    "ADD": {"int64": 4},
+    "BROADCAST_TO": {"int8": 3, "int16": 3},
+    "CONCATENATION": _SMALL | {"uint32": 4},
+    "DYNAMIC_UPDATE_SLICE": {"int16": 4},
+    "FILL": {"bool": 2, "int8": 3, "int16": 3},
+    "GATHER": {"int8": 2, "bool": 3, "int16": 4},
+    "GATHER_ND": {"int16": 3, "bool": 5},
+    "MUL": {"int64": 5},
+    "PAD": _SMALL | {"bool": 5},
+    "PADV2": _SMALL | {"bool": 5},
+    "RANGE": {"int64": 2},
+    "SELECT_V2": {"uint32": 2},
+    "SIGN": {"int32": 2},
+    "SLICE": {"int8": 2, "int16": 4, "uint32": 6},
+    "SPLIT": {"int8": 2, "int32": 3, "int16": 4},
+    "STRIDED_SLICE": {"int8": 2, "bool": 3, "uint32": 7},
+    "SUB": {"int64": 4},
+    "TILE": {"int8": 3},
+    "TRANSPOSE": {"int8": 2, "bool": 3, "int16": 5},
+}
+_ON_INT8 = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 4} | dict.fromkeys(
+    (
+        "ADD", "AVERAGE_POOL_2D", "BATCH_MATMUL", "DEPTH_TO_SPACE", "GELU", "LOGISTIC", "MAX_POOL_2D", "MEAN", "MUL",
+        "RELU", "RELU6", "RESIZE_BILINEAR", "SOFTMAX", "SPACE_TO_DEPTH", "SUB", "TANH", "TRANSPOSE_CONV",
+    ),
+    2,
+)  # fmt: skip
+_CAST_TYPES = {"uint32": 2, "int8": 3, "uint16": 4, "float16": 5, "float64": 5}
+
+_ABOVE_RANK_4 = {
+    "DIV": 2, "MAXIMUM": 3, "MINIMUM": 3, "PAD": 4, "PADV2": 4, "SLICE": 5, "STRIDED_SLICE": 4, "SUB": 3,
+    "TRANSPOSE": 4,
+}  # fmt: skip
+
+
+def _operand(operator: Operator, position: int) -> Value:
+    value = operator.inputs[position]
+    assert value is not None
+    return value
+
+
+def _is_dilated(operator: Operator) -> bool:
+    return bool(operator.options["dilation_h_factor"] != 1 or operator.options["dilation_w_factor"] != 1)
+
+
+def _transposed_convolution(operator: Operator) -> int:
+    return 4 if operator.options["fused_activation_function"] != "NONE" else 3 if len(operator.inputs) == 4 else 1
+
+
+def _dequantize(operator: Operator) -> int:
+    stored = _operand(operator, 0).type
+    if stored.quant is None:
+        return 3  # float16
+    return 6 if (stored.quant.bits or 8) <= 4 else 5 if stored.quant.axis is not None else 1 + (stored.dtype == INT8)
+
+
+def _fully_connected(operator: Operator) -> int:
+    params = _operand(operator, 1).type.quant
+    return 10 if params and params.block_size else 5 if operator.options["keep_num_dims"] else 1
+
+
+_BY_FEATURE: dict[str, Callable[[Operator], int]] = {
+    "BROADCAST_TO": lambda op: 2,
+    "CAST": lambda op: max(_CAST_TYPES.get(value.dtype.name, 1) for value in (_operand(op, 0), op.outputs[0])),
+    "CONV_2D": lambda op: 6 if dims.surely_different(_operand(op, 0).shape[3], _operand(op, 1).shape[3]) else 1,
+    "DEPTHWISE_CONV_2D": lambda op: 2 if _is_dilated(op) else 1,
+    "DEQUANTIZE": _dequantize,
+    "FULLY_CONNECTED": _fully_connected,
+    "RESIZE_BILINEAR": lambda op: 3 if op.options["half_pixel_centers"] else 1,
+    "TRANSPOSE": lambda op: 6 if op.outputs[0].rank > 5 else 1,
+    "TRANSPOSE_CONV": _transposed_convolution,
+}
+
+
+def operator_version(operator: Operator) -> int:
+    code, result = operator.code, operator.outputs[0]
+    return max(
+        _BY_TYPE[code].get(result.dtype.name, 1) if code in _BY_TYPE else 1,
+        _ON_INT8.get(code, 1) if result.dtype == INT8 else 1,
+        _ABOVE_RANK_4.get(code, 1) if result.rank > 4 else 1,
+        _BY_FEATURE[code](operator) if code in _BY_FEATURE else 1,
+    )

@@ -1,0 +1,141 @@
+"""Branches and loops: evaluated away when their conditions are known, else built as If and While.
+
+A body is run as a trial. Whatever it changed (variables, attributes, lists, tensors' memory) becomes a result of the
+If, or a variable of the While.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from nnferry.errors import Error
+from nnferry.formats.torch.reader.heap import Cell
+from nnferry.formats.torch.reader.interpreter import Machine
+from nnferry.formats.torch.reader.joining import Joiner
+from nnferry.formats.torch.reader.values import LimitError, Number
+from nnferry.ir import BOOL, Builder, Value
+from nnferry.ops.control import branch, loop
+
+MAX_ITERATIONS = 10_000
+CHECKS_NOTE = "the model's assertions on run-time values are left out: inputs that PyTorch rejects give no error"
+Body = Callable[[], None]
+
+
+class RaisedError(Error):
+    """The model's own code raises an exception."""
+
+
+class _WidenedError(Exception):
+    """A loop changes more than was thought, so it must be built again."""
+
+
+@contextmanager
+def _inside(machine: Machine, b: Builder) -> Iterator[dict[Cell, Any]]:
+    outer, machine.b = machine.b, b
+    try:
+        with machine.heap.trial() as changed:
+            yield changed
+    finally:
+        machine.b = outer
+
+
+def truth(machine: Machine, condition: Any) -> bool | Number:
+    flag = condition if isinstance(condition, bool) else machine.known(machine.call("Bool", [condition]))
+    assert isinstance(flag, bool | Number)
+    return flag
+
+
+def choose(machine: Machine, condition: Any, then: Body, otherwise: Body) -> None:
+    flag = truth(machine, condition)
+    if isinstance(flag, bool):
+        return then() if flag else otherwise()
+    joiner = Joiner(machine)
+    arms: list[tuple[Builder, dict[Cell, Any]]] = []
+    templates: dict[Cell, Any] = {}
+
+    def run(b: Builder, body: Body) -> list[Value]:
+        with _inside(machine, b) as changed:
+            body()
+            arms.append((b, {cell: cell.get() for cell in changed}))
+        return []
+
+    def finish(b: Builder) -> list[Value]:
+        """Only now is it known what the first arm must give."""
+        run(b, otherwise)
+        cells = list(arms[0][1] | arms[1][1])
+        states = []
+        for builder, changes in arms:
+            with _inside(machine, builder):
+                for cell, item in changes.items():
+                    machine.heap.put(cell.owner, cell.key, item)
+                states.append([joiner.freeze(cell) for cell in cells])
+        templates.update(zip(cells, map(joiner.widen, *states), strict=True))
+        for (builder, _), state in zip(arms, states, strict=True):
+            for value in joiner.extract(builder, list(templates.values()), state):
+                builder.graph.add_output(value)
+        return []
+
+    try:
+        results = branch(machine.b, flag.value, lambda b: run(b, then), finish)
+    except RaisedError:
+        machine.b.note(CHECKS_NOTE)
+        return then() if arms else otherwise()
+    return joiner.restore(templates, results)
+
+
+def repeat(machine: Machine, condition: Callable[[], Any], body: Body, unroll: int | None = None) -> None:
+    """`while condition(): body()`. With `unroll`, a loop that goes on for longer becomes a While."""
+    for iteration in itertools.count():
+        flag = truth(machine, condition())
+        if flag is False:
+            return
+        if isinstance(flag, Number) or iteration == unroll:
+            _build_loop(machine, _value(machine.b, flag), condition, body)
+            return
+        if iteration == MAX_ITERATIONS:
+            raise too_long(machine)
+        body()
+
+
+def too_long(machine: Machine) -> LimitError:
+    return LimitError(f"{machine.b.source}: a loop passes the unrolling limit of {MAX_ITERATIONS} iterations")
+
+
+def _value(b: Builder, flag: bool | Number) -> Value:
+    return flag.value if isinstance(flag, Number) else b.value(flag, BOOL)
+
+
+def _build_loop(machine: Machine, flag: Value, condition: Callable[[], Any], body: Body) -> None:
+    joiner = Joiner(machine)
+    templates: dict[Cell, Any] = {}
+    starts: dict[Cell, Any] = {}
+    found: dict[Cell, Any] = {}
+
+    def iterate(b: Builder, carried: list[Value]) -> tuple[Value, list[Value]]:
+        with _inside(machine, b) as changed:
+            joiner.restore(templates, carried)
+            body()
+            proceed = _value(b, truth(machine, condition()))
+            ends = {cell: joiner.freeze(cell) for cell in changed}
+            found.update({cell: end for cell, end in ends.items() if cell not in templates})
+        widened = {cell: joiner.widen(template, ends[cell]) for cell, template in templates.items()}
+        if found or any(widened[cell] is not template for cell, template in templates.items()):
+            templates.update(widened)
+            raise _WidenedError
+        return proceed, joiner.extract(b, list(templates.values()), [ends[cell] for cell in templates]) or [proceed]
+
+    while True:
+        initial = joiner.extract(machine.b, list(templates.values()), list(starts.values()))
+        try:
+            results = loop(machine.b, flag, initial or [flag], iterate)
+        except _WidenedError:
+            for cell, end in found.items():
+                starts[cell] = joiner.freeze(cell)
+                templates[cell] = joiner.widen(starts[cell], end)
+            found.clear()
+        else:
+            joiner.restore(templates, results)
+            return

@@ -1,0 +1,246 @@
+"""Operators of two or three broadcast operands: arithmetic, comparison, logic and selection."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from nnferry.errors import UnsupportedError
+from nnferry.formats.torch.reader.overloads import Scalar, Term
+from nnferry.formats.torch.reader.promotion import as_type, countable, floats, promote, result_type, scaled
+from nnferry.formats.torch.reader.table import aten
+from nnferry.formats.torch.reader.values import number
+from nnferry.ir import BOOL, FLOAT64, Builder, Value, dims, require
+
+
+def _combine(b: Builder, op: str, x: Term, other: Term, alpha: Scalar = 1) -> Value:
+    left, right = promote(b, x, other)
+    result = b.emit(op, countable(b, left), scaled(b, countable(b, right), alpha))[0]
+    return b.cast(result, dtype=left.dtype)
+
+
+@aten("add")
+def add(b: Builder, x: Term, other: Term, alpha: Scalar = 1) -> Value:
+    return _combine(b, "add", x, other, alpha)
+
+
+@aten("_add_relu")
+def add_relu(b: Builder, x: Value, other: Term, alpha: Scalar = 1) -> Value:
+    return b.relu(add(b, x, other, alpha))
+
+
+@aten("sub", "subtract")
+def sub(b: Builder, x: Term, other: Term, alpha: Scalar = 1) -> Value:
+    return _combine(b, "sub", x, other, alpha)
+
+
+@aten("rsub")
+def rsub(b: Builder, x: Value, other: Term, alpha: Scalar = 1) -> Value:
+    return _combine(b, "sub", other, x, alpha)
+
+
+@aten("div", "divide", "true_divide")
+def div(b: Builder, x: Term, other: Term, *, rounding_mode: str | None = None) -> Value:
+    if rounding_mode is None:
+        return b.div(*floats(b, x, other))
+    require(rounding_mode in ("floor", "trunc"), f"unknown rounding mode {rounding_mode!r}")
+    quotient = _combine(b, "floor_div" if rounding_mode == "floor" else "div", x, other)
+    return quotient if rounding_mode == "floor" else truncate(b, quotient)
+
+
+@aten("trunc", "fix")
+def truncate(b: Builder, x: Value) -> Value:
+    return b.mul(b.sign(x), b.floor(b.abs(x))) if x.is_float else x
+
+
+@aten("pow")
+def power(b: Builder, x: Term, exponent: Term) -> Value:
+    base, wanted = promote(b, x, exponent)
+    known = wanted.scalar() if wanted.rank == 0 else None
+    if known in (1, 2, 3) and base.dtype != BOOL:
+        return base if known == 1 else b.square(base) if known == 2 else b.mul(b.square(base), base)
+    roots = {0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
+    return b.emit(roots[known], base)[0] if known in roots and base.is_float else _combine(b, "pow", base, wanted)
+
+
+@aten("float_power")
+def float_power(b: Builder, x: Term, exponent: Term) -> Value:
+    return power(b, as_type(b, x, FLOAT64), as_type(b, exponent, FLOAT64))
+
+
+def _binary(op: str, *names: str) -> None:
+    @aten(*names)
+    def binary(b: Builder, x: Term, other: Term) -> Value:
+        return _combine(b, op, x, other)
+
+
+def _comparison(op: str, *names: str) -> None:
+    @aten(op, *names)
+    def compare(b: Builder, x: Term, other: Term) -> Value:
+        return b.emit(op if op != "eq" else "equal", *(countable(b, value) for value in promote(b, x, other)))[0]
+
+
+def _logic(word: str) -> None:
+    @aten(f"logical_{word}")
+    def logical(b: Builder, x: Value, other: Value) -> Value:
+        return b.emit(f"logical_{word}", b.cast(x, dtype=BOOL), b.cast(other, dtype=BOOL))[0]
+
+    @aten(f"bitwise_{word}", f"__{word}__")
+    def bitwise(b: Builder, x: Term, other: Term) -> Value:
+        left, right = promote(b, x, other)
+        return b.emit(f"logical_{word}" if left.dtype == BOOL else f"bit_{word}", left, right)[0]
+
+
+_binary("mul", "mul", "multiply")
+_binary("floor_div", "floor_divide")
+_binary("mod", "remainder")
+_binary("fmod", "fmod")
+_binary("maximum", "maximum")
+_binary("minimum", "minimum")
+_binary("shift_left", "bitwise_left_shift", "__lshift__")
+_binary("shift_right", "bitwise_right_shift", "__rshift__")
+_comparison("eq")
+_comparison("not_equal", "ne")
+_comparison("less", "lt")
+_comparison("less_equal", "le")
+_comparison("greater", "gt")
+_comparison("greater_equal", "ge")
+for _word in ("and", "or", "xor"):
+    _logic(_word)
+
+
+@aten("max")
+def larger(b: Builder, x: Value, other: Value) -> Value:
+    return _combine(b, "maximum", x, other)
+
+
+@aten("min")
+def smaller(b: Builder, x: Value, other: Value) -> Value:
+    return _combine(b, "minimum", x, other)
+
+
+def _ignoring_nan(b: Builder, op: str, x: Value, other: Value) -> Value:
+    x, other = promote(b, x, other)
+    result = _combine(b, op, x, other)
+    return b.where(b.is_nan(x), other, b.where(b.is_nan(other), x, result)) if x.is_float else result
+
+
+@aten("fmax")
+def fmax(b: Builder, x: Value, other: Value) -> Value:
+    return _ignoring_nan(b, "maximum", x, other)
+
+
+@aten("fmin")
+def fmin(b: Builder, x: Value, other: Value) -> Value:
+    return _ignoring_nan(b, "minimum", x, other)
+
+
+@aten("clamp", "clip", "clamp_min")
+def clamp(b: Builder, x: Value, min: Term | None = None, max: Term | None = None) -> Value:
+    x = b.cast(x, dtype=result_type(x, *(bound for bound in (min, max) if bound is not None)))
+    low, high = -math.inf if min is None else min, math.inf if max is None else max
+    if x.is_float and isinstance(low, int | float) and isinstance(high, int | float):
+        return b.clip(x, low=float(low), high=float(high))
+    x = x if min is None else _combine(b, "maximum", x, as_type(b, min, x.dtype))
+    return x if max is None else _combine(b, "minimum", x, as_type(b, max, x.dtype))
+
+
+@aten("clamp_max")
+def clamp_max(b: Builder, x: Value, max: Term) -> Value:
+    return clamp(b, x, None, max)
+
+
+@aten("where")
+def where(b: Builder, condition: Value, x: Term, other: Term) -> Value:
+    return b.where(b.cast(condition, dtype=BOOL), *promote(b, x, other))
+
+
+@aten("masked_fill")
+def masked_fill(b: Builder, x: Value, mask: Value, value: Term) -> Value:
+    return b.where(b.cast(mask, dtype=BOOL), as_type(b, value, x.dtype), x)
+
+
+@aten("atan2", "arctan2")
+def atan2(b: Builder, x: Value, other: Value) -> Value:
+    return b.atan2(*floats(b, x, other))
+
+
+@aten("hypot")
+def hypot(b: Builder, x: Value, other: Value) -> Value:
+    return b.sqrt(b.add(*map(b.square, floats(b, x, other))))
+
+
+@aten("logaddexp")
+def logaddexp(b: Builder, x: Value, other: Value) -> Value:
+    x, other = floats(b, x, other)
+    gap = b.where(b.equal(x, other), 0, b.abs(b.sub(x, other)))  # equal infinities differ by NaN
+    return b.add(b.maximum(x, other), b.log1p(b.exp(b.neg(gap))))
+
+
+@aten("xlogy")
+def xlogy(b: Builder, x: Term, other: Term) -> Value:
+    x, other = floats(b, x, other)
+    return b.where(b.logical_and(b.equal(x, 0), b.logical_not(b.is_nan(other))), 0, b.mul(x, b.log(other)))
+
+
+@aten("copysign")
+def copysign(b: Builder, x: Value, other: Term) -> Value:
+    x, other = floats(b, x, other)
+    return b.where(b.less(b.add(other, b.div(1, other)), 0), b.neg(b.abs(x)), b.abs(x))  # 1 / -0 is negative
+
+
+@aten("heaviside")
+def heaviside(b: Builder, x: Value, at_zero: Value) -> Value:
+    return b.where(b.equal(x, 0), at_zero, b.cast(b.greater(x, 0), dtype=x.dtype))
+
+
+@aten("lerp")
+def lerp(b: Builder, x: Value, end: Value, weight: Term) -> Value:
+    x, end, weight = floats(b, x, end, weight)
+    return b.add(x, b.mul(weight, b.sub(end, x)))
+
+
+@aten("addcmul")
+def addcmul(b: Builder, x: Value, first: Value, second: Value, value: Scalar = 1) -> Value:
+    return add(b, x, _combine(b, "mul", first, second), value)
+
+
+@aten("addcdiv")
+def addcdiv(b: Builder, x: Value, first: Value, second: Value, value: Scalar = 1) -> Value:
+    return add(b, x, div(b, first, second), value)
+
+
+@aten("isclose")
+def isclose(
+    b: Builder, x: Value, other: Value, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Value:
+    x, other = floats(b, x, other)
+    gap = b.abs(b.sub(x, other))
+    near = b.logical_and(b.less_equal(gap, b.add(b.mul(b.abs(other), rtol), atol)), b.less(gap, math.inf))
+    near = b.logical_or(near, b.equal(x, other))
+    return b.logical_or(near, b.logical_and(b.is_nan(x), b.is_nan(other))) if equal_nan else near
+
+
+@aten("allclose")
+def allclose(
+    b: Builder, x: Value, other: Value, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Any:
+    near = isclose(b, x, other, rtol, atol, equal_nan)
+    return number(b.reshape(b.reduce_all(near, axes=range(near.rank)), []))
+
+
+@aten("equal")
+def all_equal(b: Builder, x: Value, other: Value) -> Any:
+    if x.rank != other.rank or any(map(dims.surely_different, x.shape, other.shape)):
+        return False
+    if x.shape != other.shape:
+        raise UnsupportedError("whether the shapes are equal is known only at run time; pin the sizes with --input")
+    same = b.equal(*(countable(b, value) for value in promote(b, x, other)))
+    return number(b.reshape(b.reduce_all(same, axes=range(same.rank)), []))
+
+
+@aten("isin")
+def isin(b: Builder, x: Term, among: Term, *, assume_unique: bool = False, invert: bool = False) -> Value:
+    x, among = promote(b, x, among)
+    found = b.squeeze(b.reduce_any(b.equal(b.unsqueeze(x, axes=[-1]), b.flatten(among)), axes=[-1]), axes=[-1])
+    return b.logical_not(found) if invert else found

@@ -1,0 +1,168 @@
+"""What a tensor is, and conversions between tensors, numbers and types."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nnferry.errors import UnsupportedError
+from nnferry.formats.torch.reader.overloads import Scalar, Size, Sizes, Term
+from nnferry.formats.torch.reader.promotion import Copy, as_type, assignable, promote
+from nnferry.formats.torch.reader.table import add_sizes, aten, static
+from nnferry.formats.torch.reader.tensors import COMPLEX, TYPE_NAMES
+from nnferry.formats.torch.reader.values import Device, number
+from nnferry.frontend.composites.complex_numbers import Complex
+from nnferry.ir import BOOL, FLOAT32, FLOAT64, INT64, Builder, Dim, DType, Value
+from nnferry.ir.types import normalize_axis
+
+_LONGEST_LIST = 10_000
+
+
+@aten("size", "sym_size", "shape")
+def size(b: Builder, x: Value | Complex, dim: int | None = None) -> Any:
+    shape = _real(x).shape
+    return list(shape) if dim is None else shape[normalize_axis(dim, len(shape))]
+
+
+def _real(x: Value | Complex) -> Value:
+    return x.real if isinstance(x, Complex) else x
+
+
+@aten("len")
+def length(b: Builder, x: Value) -> Any:
+    return size(b, x, 0)
+
+
+@aten("dim", "ndim")
+def rank(b: Builder, x: Value | Complex) -> int:
+    return _real(x).rank
+
+
+@aten("numel", "sym_numel")
+def numel(b: Builder, x: Value | Complex) -> Dim:
+    return _real(x).size
+
+
+@aten("dtype")
+def type_code(b: Builder, x: Value | Complex) -> int:
+    if isinstance(x, Complex):
+        return COMPLEX[x.real.dtype == FLOAT64]
+    return TYPE_NAMES.index(x.dtype.name)
+
+
+@aten("is_floating_point")
+def is_floating_point(b: Builder, x: Value | Complex) -> bool:
+    return isinstance(x, Value) and x.is_float
+
+
+@aten("is_complex")
+def is_complex(b: Builder, x: Value | Complex) -> bool:
+    return isinstance(x, Complex)
+
+
+@aten("item", "_local_scalar_dense", "ScalarImplicit")
+def item(b: Builder, x: Value) -> Any:
+    return number(b.reshape(b.cast(x, dtype=x.dtype if x.dtype.kind in "fb" else INT64), []))
+
+
+def _conversion(dtype: DType, *names: str) -> None:
+    @aten(*names)
+    def convert(b: Builder, x: Value) -> Any:
+        return item(b, x if x.is_float and dtype.kind == "f" else b.cast(x, dtype=dtype))
+
+
+_conversion(INT64, "Int", "IntImplicit")
+_conversion(FLOAT32, "Float", "FloatImplicit")
+_conversion(BOOL, "Bool", "is_nonzero")
+
+
+@aten("tolist")
+def tolist(b: Builder, x: Value) -> Any:
+    if not x.rank:
+        return item(b, x)
+    if static(x.size, "the size of a tensor that becomes a list") > _LONGEST_LIST:
+        raise UnsupportedError(f"a tensor of more than {_LONGEST_LIST} elements cannot become a list")
+    return [tolist(b, b.gather(x, index, axis=0)) for index in range(static(x.shape[0], "a list's length"))]
+
+
+@aten("NumToTensor")
+def number_to_tensor(b: Builder, x: Scalar) -> Value:
+    return as_type(b, x, FLOAT64 if isinstance(x, float) else None)
+
+
+@aten("_shape_as_tensor")
+def shape_as_tensor(b: Builder, x: Value) -> Value:
+    return b.shape(x)
+
+
+@aten("sym_ite")
+def choose_number(b: Builder, condition: Scalar, x: Scalar, other: Scalar) -> Any:
+    return number(b.where(as_type(b, condition, BOOL), *promote(b, x, other)))
+
+
+@aten("sym_sum")
+def sum_of_sizes(b: Builder, sizes: Sizes) -> Any:
+    total: Size = 0
+    for size in sizes:
+        total = add_sizes(b, total, size)
+    return number(total) if isinstance(total, Value) else total
+
+
+@aten("sym_pos")
+def positive_number(b: Builder, x: Scalar) -> Scalar:
+    return x
+
+
+@aten("to", memory="same")
+def to_type(
+    b: Builder,
+    x: Value,
+    dtype: DType | Value | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: int | None = None,
+) -> Value | Copy:
+    result = as_type(b, x, dtype.dtype if isinstance(dtype, Value) else dtype)
+    return Copy(result) if copy else result
+
+
+@aten("to", memory="same")
+def to_device(
+    b: Builder,
+    x: Value,
+    device: Device | None,
+    dtype: DType | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: int | None = None,
+) -> Value | Copy:
+    return to_type(b, x, dtype, copy=copy)
+
+
+@aten("type_as", memory="same")
+def type_as(b: Builder, x: Value, other: Value) -> Value:
+    return b.cast(x, dtype=other.dtype)
+
+
+@aten("cpu", "cuda", "positive", "resolve_conj", "resolve_neg", "conj", "conj_physical", "real", memory="same")
+def unchanged(b: Builder, x: Value) -> Value:
+    return x
+
+
+@aten("requires_grad", memory="same")
+def set_requires_grad(b: Builder, x: Value, requires_grad: bool = True) -> Value:
+    return x
+
+
+@aten("clone", "_to_copy", "lift_fresh_copy", "alias_copy", "detach_copy")
+def clone(b: Builder, x: Value, *, dtype: DType | None = None) -> Value:
+    return as_type(b, x, dtype)
+
+
+@aten("prims::convert_element_type")
+def convert_element_type(b: Builder, x: Value, dtype: DType) -> Value:
+    return b.cast(x, dtype=dtype)
+
+
+@aten("copy")
+def copy(b: Builder, x: Value, source: Term, non_blocking: bool = False) -> Value:
+    return assignable(b, as_type(b, source, x.dtype), x)

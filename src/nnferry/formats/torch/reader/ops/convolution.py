@@ -1,0 +1,145 @@
+"""Convolutions, and the patch extraction that goes with them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from nnferry.formats.torch.reader.ops.arithmetic import clamp
+from nnferry.formats.torch.reader.ops.matrices import linear
+from nnferry.formats.torch.reader.overloads import Ints, Sizes
+from nnferry.formats.torch.reader.table import as_dims, aten, batched, like_batch, per_axis
+from nnferry.formats.torch.reader.values import Instance, Tensor
+from nnferry.frontend.composites.patches import extract_patches, fold_patches
+from nnferry.ir import Builder, Value, dims, require
+from nnferry.ops.movement import reshape_to
+
+
+@aten("convolution", "_convolution")
+def convolution(
+    b: Builder,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Ints,
+    padding: Ints | str,
+    dilation: Ints,
+    transposed: bool,
+    output_padding: Ints,
+    groups: int,
+    benchmark: bool = False,
+    deterministic: bool = False,
+    cudnn_enabled: bool = True,
+    allow_tf32: bool = True,
+) -> Value:
+    count = weight.rank - 2
+    require(count > 0, f"{b.source}: weights {weight.type} have no kernel")
+    window = {"strides": per_axis(stride, count), "dilations": per_axis(dilation, count), "groups": groups}
+    if isinstance(padding, str):
+        require(padding in ("same", "valid"), f"unknown padding {padding!r}")
+        spans = zip(weight.shape[2:], per_axis(dilation, count), strict=True)
+        totals = [(size - 1) * step * (padding == "same") for size, step in spans]
+        starts, ends = [total // 2 for total in totals], [total - total // 2 for total in totals]
+    else:
+        starts = ends = per_axis(padding, count)
+    if transposed:
+        ends = [end - extra for end, extra in zip(ends, per_axis(output_padding, count), strict=True)]
+    y = b.emit(
+        "conv_transpose" if transposed else "conv", batched(b, x, count), weight, bias, pads=starts + ends, **window
+    )
+    return like_batch(b, y[0], x, count)
+
+
+@aten("conv1d", "conv2d", "conv3d", "_convolution_mode")
+def conv(
+    b: Builder,
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    stride: Ints = (1,),
+    padding: Ints | str = (0,),
+    dilation: Ints = (1,),
+    groups: int = 1,
+) -> Value:
+    return convolution(b, x, weight, bias, stride, padding, dilation, False, [0], groups)
+
+
+@aten("conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
+def conv_transpose(
+    b: Builder,
+    x: Value,
+    weight: Value,
+    bias: Value | None = None,
+    stride: Ints = (1,),
+    padding: Ints = (0,),
+    output_padding: Ints = (0,),
+    groups: int = 1,
+    dilation: Ints = (1,),
+) -> Value:
+    return convolution(b, x, weight, bias, stride, padding, dilation, True, output_padding, groups)
+
+
+@aten("torchvision::deform_conv2d")
+def deform_conv(
+    b: Builder,
+    x: Value,
+    weight: Value,
+    offset: Value,
+    mask: Value,
+    bias: Value,
+    stride_h: int,
+    stride_w: int,
+    pad_h: int,
+    pad_w: int,
+    dilation_h: int,
+    dilation_w: int,
+    groups: int,
+    offset_groups: int,
+    use_mask: bool,
+) -> Value:
+    window = {"strides": (stride_h, stride_w), "dilations": (dilation_h, dilation_w), "pads": (pad_h, pad_w) * 2}
+    return b.deform_conv(
+        x, weight, offset, bias, mask if use_mask else None, groups=groups, offset_groups=offset_groups, **window
+    )
+
+
+def _window(kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints) -> dict[str, Any]:
+    kernel, dilations, pads, strides = (tuple(per_axis(each, 2)) for each in (kernel_size, dilation, padding, stride))
+    return {"kernel": kernel, "strides": strides, "dilations": dilations, "pads": pads * 2}
+
+
+@aten("im2col")
+def im2col(b: Builder, x: Value, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints) -> Value:
+    patches = extract_patches(b, batched(b, x, 2), **_window(kernel_size, dilation, padding, stride))
+    return like_batch(b, reshape_to(b, patches, [*patches.shape[:2], dims.product(patches.shape[2:])]), x, 2)
+
+
+@aten("col2im")
+def col2im(
+    b: Builder, x: Value, output_size: Sizes, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints
+) -> Value:
+    sizes = as_dims(b, per_axis(output_size, 2))
+    return like_batch(
+        b, fold_patches(b, batched(b, x, 1), sizes, **_window(kernel_size, dilation, padding, stride)), x, 1
+    )
+
+
+def _prepacked(name: str, layer: Callable[..., Value], *kinds: type) -> None:
+    """optimize_for_mobile packs a layer's weights, its attributes and a clamp into one object."""
+
+    @aten(f"prepacked::{name}_clamp_run")
+    def run(b: Builder, x: Value, packed: Instance) -> Value:
+        state = packed.state if isinstance(packed.state, tuple) else ()
+        state = tuple(item.place.content if isinstance(item, Tensor) else item for item in state)
+        bound = int | float | None
+        expected: tuple[Any, ...] = (Value, Value | None, *kinds, bound, bound)
+        require(
+            len(state) == len(expected) and all(map(isinstance, state, expected)), "its packed weights are malformed"
+        )
+        *arguments, low, high = state
+        return clamp(b, layer(b, x, *arguments), low, high)
+
+
+_prepacked("linear", linear)
+_prepacked("conv2d", conv, list, list, list, int)
+_prepacked("conv2d_transpose", lambda b, *a: conv_transpose(b, *a[:6], *a[:5:-1]), *[list] * 4, int)

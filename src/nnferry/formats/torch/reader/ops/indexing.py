@@ -1,0 +1,165 @@
+"""Reading parts of a tensor: slices, indices and masks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nnferry.errors import UnsupportedError
+from nnferry.formats.torch.reader.overloads import Indices, Scalar, Size
+from nnferry.formats.torch.reader.promotion import as_type
+from nnferry.formats.torch.reader.table import add_sizes, as_size, at_least_1d, aten
+from nnferry.ir import BOOL, INT64, Builder, Dim, Sym, Value, dims, require
+from nnferry.ir.types import broadcast_shapes, normalize_axis
+from nnferry.ops.indexing import wrap_indices
+from nnferry.ops.movement import reshape_to
+from nnferry.ops.slicing import END, slice_axis
+
+
+def _bound(bound: Size | None) -> Size | None:
+    return max(-END, min(bound, END)) if isinstance(bound, int) else bound
+
+
+@aten("slice", memory="view")
+@aten("slice_copy")
+def slice_tensor(
+    b: Builder, x: Value, dim: int = 0, start: Size | None = None, end: Size | None = None, step: int = 1
+) -> Value:
+    require(step > 0, f"{b.source}: a slice's step must be positive")
+    return slice_axis(b, x, normalize_axis(dim, x.rank), _bound(start), _bound(end), min(step, END))
+
+
+def position(b: Builder, index: Size, size: Dim) -> Size:
+    """An index that may count from the end, as one that does not."""
+    if isinstance(index, int):
+        return index if index >= 0 else index + size
+    return index if isinstance(index, Sym) and dims.surely_le(0, index) else wrap_indices(b, b.value(index), size)
+
+
+@aten("narrow", memory="view")
+@aten("narrow_copy")
+def narrow(b: Builder, x: Value, dim: int, start: Size | Value, length: Size) -> Value:
+    axis = normalize_axis(dim, x.rank)
+    first = position(b, as_size(b, start) if isinstance(start, Value) else start, x.shape[axis])
+    part = slice_tensor(b, x, axis, first, add_sizes(b, first, length))
+    if isinstance(length, Value) or part.shape[axis] == length:
+        return part
+    return b.reshape(part, [*x.shape[:axis], length, *x.shape[axis + 1 :]])  # the length is known, if the start is not
+
+
+@aten("select", memory="view")
+@aten("select_copy")
+def select(b: Builder, x: Value, dim: int, index: Size) -> Value:
+    axis = normalize_axis(dim, x.rank)
+    return b.gather(x, b.value(position(b, index, x.shape[axis]), INT64), axis=axis)
+
+
+@aten("index_select")
+def index_select(b: Builder, x: Value, dim: int, index: Value) -> Value:
+    picked = b.gather(at_least_1d(b, x), b.flatten(index), axis=dim)
+    return picked if x.rank else b.reshape(picked, [])
+
+
+@aten("embedding", memory="dense")
+def embedding(
+    b: Builder, weight: Value, indices: Value, padding_idx: int = -1, scale_grad: bool = False, sparse: bool = False
+) -> Value:
+    require(
+        indices.dtype.kind in "iu", f"{b.source}: indices must be integers; give a type, as in --input ids:1x64:int64"
+    )
+    return b.gather(weight, indices, axis=0)
+
+
+@aten("gather")
+def gather(b: Builder, x: Value, dim: int, index: Value, *, sparse_grad: bool = False) -> Value:
+    picked = b.gather_elements(at_least_1d(b, x), at_least_1d(b, index), axis=dim)
+    return picked if index.rank else b.reshape(picked, [])
+
+
+@aten("take")
+def take(b: Builder, x: Value, index: Value) -> Value:
+    return b.gather(b.flatten(x), wrap_indices(b, index, x.size), axis=0)
+
+
+@aten("take_along_dim")
+def take_along_dim(b: Builder, x: Value, indices: Value, dim: int | None = None) -> Value:
+    if dim is None:
+        return take(b, x, b.flatten(indices))
+    axis = normalize_axis(dim, x.rank)
+    require(x.rank == indices.rank, f"data and indices have ranks {x.rank} and {indices.rank}")
+    common = broadcast_shapes(*((*each.shape[:axis], 1, *each.shape[axis + 1 :]) for each in (x, indices)))
+    x, indices = (
+        b.broadcast_to(each, [*common[:axis], each.shape[axis], *common[axis + 1 :]]) for each in (x, indices)
+    )
+    return b.gather_elements(x, wrap_indices(b, indices, x.shape[axis]), axis=axis)
+
+
+@aten("nonzero", "argwhere")
+def nonzero(b: Builder, x: Value) -> Value:
+    return b.nonzero(x)
+
+
+@aten("nonzero_numpy", "where")
+def nonzero_columns(b: Builder, x: Value) -> list[Value]:
+    rows = b.nonzero(at_least_1d(b, x))
+    return [b.gather(rows, axis, axis=1) for axis in range(max(x.rank, 1))]
+
+
+@aten("masked_select")
+def masked_select(b: Builder, x: Value, mask: Value) -> Value:
+    shape = list(broadcast_shapes(x.shape, mask.shape))
+    return index(b, b.flatten(b.broadcast_to(x, shape)), [b.flatten(b.broadcast_to(mask, shape))])
+
+
+def is_mask(index: Value) -> bool:
+    return index.dtype == BOOL or index.dtype == np.uint8
+
+
+def linear_index(b: Builder, x: Value, indices: Indices) -> tuple[list[int], Value]:
+    """The indexed axes, and positions in those axes once they are merged into one."""
+    axes: list[int] = []
+    axis, flat = 0, None
+    for each in indices:
+        count = each.rank if each is not None and is_mask(each) else 1
+        require(axis + count <= x.rank, f"{b.source}: too many indices for {x.type}")
+        if each is not None:
+            size = dims.product(x.shape[axis : axis + count])
+            if is_mask(each):
+                fits = not any(map(dims.surely_different, each.shape, x.shape[axis:]))
+                require(fits, f"{b.source}: the mask {each.type} does not fit {x.type}")
+                if not count:
+                    raise UnsupportedError("indexing by a bool of rank 0 is not supported")
+                each = nonzero_columns(b, b.flatten(each))[0]
+            else:
+                require(not each.is_float, f"{b.source}: indices must be integers, not {each.type}")
+                each = wrap_indices(b, b.cast(each, dtype=INT64), size)
+            flat = each if flat is None else b.add(b.mul(flat, size), each)
+            axes += range(axis, axis + count)
+        axis += count
+    require(flat is not None, f"{b.source}: needs at least one index")
+    assert flat is not None
+    return axes, flat
+
+
+def gathered_order(x: Value, axes: list[int]) -> tuple[list[int], int]:
+    """A permutation that makes the indexed axes adjacent, and where they then start: first, unless they were so."""
+    if axes[-1] - axes[0] < len(axes):
+        return list(range(x.rank)), axes[0]
+    return [*axes, *(axis for axis in range(x.rank) if axis not in axes)], 0
+
+
+def merge_axes(b: Builder, x: Value, start: int, count: int) -> Value:
+    return reshape_to(b, x, [*x.shape[:start], dims.product(x.shape[start : start + count]), *x.shape[start + count :]])
+
+
+@aten("index", "_unsafe_index")
+def index(b: Builder, x: Value, indices: Indices) -> Value:
+    axes, flat = linear_index(b, x, indices)
+    order, start = gathered_order(x, axes)
+    return b.gather(merge_axes(b, b.transpose(x, perm=order), start, len(axes)), flat, axis=start)
+
+
+@aten("_unsafe_masked_index")
+def masked_index(b: Builder, x: Value, mask: Value, indices: Indices, fill: Scalar) -> Value:
+    pairs = zip(indices, x.shape, strict=False)
+    clamped = [each and b.minimum(b.maximum(each, -size), size - 1) for each, size in pairs]
+    return b.where(mask, index(b, x, clamped), as_type(b, fill, x.dtype))

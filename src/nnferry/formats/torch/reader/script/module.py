@@ -1,0 +1,167 @@
+"""A TorchScript archive: the module tree with its weights, and the call of its `forward`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from nnferry.errors import Error, UnsupportedError
+from nnferry.formats.torch.reader.interface import State
+from nnferry.formats.torch.reader.interpreter import Machine
+from nnferry.formats.torch.reader.pickles import unpickle
+from nnferry.formats.torch.reader.script.arguments import DEFAULT, Slot, fill, plan_arguments
+from nnferry.formats.torch.reader.script.code import Code, type_parts
+from nnferry.formats.torch.reader.script.evaluator import Evaluator
+from nnferry.formats.torch.reader.tensors import TYPE_NAMES, StoredTensor, dtype_of
+from nnferry.formats.torch.reader.values import Fields, Instance, Number, Opaque, leaves
+from nnferry.ir import BOOL, FLOAT32, INT64, TensorType
+from nnferry.wire.zip import Archive
+
+_NUMBER_TYPES = {"int": INT64, "float": FLOAT32, "bool": BOOL}
+
+
+class ScriptModule:
+    def __init__(self, archive: Archive) -> None:
+        self._archive, self._code = archive, Code(archive)
+        self._root, self._constants = unpickle(archive, "data"), unpickle(archive, "constants")
+        owner = self._code.find_class(self._root.class_name) if isinstance(self._root, Instance) else None
+        if owner is None or not isinstance(self._constants, tuple):
+            raise archive.damaged("it holds no module, or not the module's code")
+        if "forward" not in owner.methods:
+            methods = ", ".join(owner.methods) or "none"
+            raise UnsupportedError(
+                f"{archive.label} has no forward method (its methods: {methods}); wrap one in forward"
+            )
+        self._class = owner
+        version = archive.read("version" if "version" in archive else ".data/version").strip()
+        if not version.isdigit() or len(version) > 4:
+            raise archive.damaged("its version is not a number")
+        self._version = int(version)
+
+    def is_inner(self, name: str) -> bool:
+        return "/" in name
+
+    def arguments(self, given: Sequence[str]) -> dict[str, Any]:
+        """`forward`'s arguments, as trees of slots that bear the converted model's input names."""
+        return plan_arguments(self._code, self._class.methods["forward"], given)
+
+    def run(self, machine: Machine, state: State, given: Sequence[str]) -> Any:
+        arguments = {name: tree for name, tree in self.arguments(given).items() if tree is not DEFAULT}
+        slots = [slot for slot in leaves(arguments) if slot is not None]
+        traced = dict(zip(slots, self._traced_inputs(len(slots)), strict=False))
+        unknown = [slot.name for slot in slots if slot.kind == "Tensor" and slot.name not in given]
+        if not machine.cuts and (unknown or any(tree in ([], {}) for tree in arguments.values())):
+            raise self._needs_shapes(slots, traced, given)
+        arguments = fill(arguments, partial(self._input, machine, state, traced))
+        constants: list[Any] = []
+        evaluator = Evaluator(machine, self._code, constants, self._version)
+        loader = _Loader(machine, state, self._code, evaluator)
+        for index, constant in enumerate(self._constants):
+            constants.append(loader.watched(f"CONSTANTS.c{index}", constant, partial(constants.__getitem__, index)))
+        module = loader.load(self._root, "")
+        if not any(self._hooks(kind) for kind in ("pre_hooks", "hooks")):
+            return evaluator.call_method(module, "forward", (), arguments)
+        inputs = tuple(arguments.values())
+        for hook in self._hooks("pre_hooks"):
+            if (changed := evaluator.call_method(module, hook, [inputs])) is not None:
+                inputs = changed if isinstance(changed, tuple) else (changed,)
+        result = evaluator.call_method(module, "forward", inputs)
+        for hook in self._hooks("hooks"):
+            if (changed := evaluator.call_method(module, hook, [inputs, result])) is not None:
+                result = changed
+        return result
+
+    def _hooks(self, kind: str) -> list[str]:
+        listed = self._class.constants.get(f"__forward_{kind}__")
+        names = listed.elts if isinstance(listed, ast.List) else []
+        return [str(name.value) for name in names if isinstance(name, ast.Constant)]
+
+    def _traced_inputs(self, count: int) -> list[StoredTensor]:
+        """The example that a traced module was recorded with, which recent versions keep."""
+        if "traced_inputs.pkl" not in self._archive:
+            return []
+        found = list(leaves(unpickle(self._archive, "traced_inputs")))
+        return found if len(found) == count and all(isinstance(each, StoredTensor) for each in found) else []
+
+    def _input(self, machine: Machine, state: State, traced: dict[Slot, StoredTensor], slot: Slot) -> Any:
+        spec = machine.options.inputs.get(slot.name)
+        if slot.kind != "Tensor":
+            if spec is not None and spec.shape not in ((), (1,)):
+                raise Error(f"input {slot.name} is a single {slot.kind}, so its shape must be empty or 1")
+            dtype = _NUMBER_TYPES[slot.kind]
+            type = TensorType(spec.dtype or dtype, spec.shape) if spec else TensorType(dtype, ())
+            return Number(machine.b.cast(machine.b.reshape(machine.graph.add_input(type, slot.name), []), dtype=dtype))
+        if spec is None:
+            return Opaque.because(f"its shape is not known; give one, as in --input {slot.name}:1x3x224x224", slot.name)
+        dtype = spec.dtype or (dtype_of(traced[slot].code) if slot in traced else FLOAT32)
+        tensor = machine.heap.tensor(machine.graph.add_input(TensorType(dtype, spec.shape), slot.name))
+        state.watch_argument(slot.name, tensor)
+        return tensor
+
+    def _needs_shapes(self, slots: list[Slot], traced: dict[Slot, StoredTensor], given: Sequence[str]) -> Error:
+        def flag(name: str, example: StoredTensor | None) -> str:
+            if example is None:
+                return f"--input {name}:1x3x224x224"
+            suffix = "" if TYPE_NAMES[example.code] == "float32" else f":{TYPE_NAMES[example.code]}"
+            return f"--input {name}:{'x'.join(map(str, example.shape))}{suffix}"
+
+        parameters = self._class.methods["forward"].args.args[1:]
+        listed = ", ".join(f"{each.arg}: {ast.unparse(each.annotation or ast.Name('Tensor'))}" for each in parameters)
+        flags = [flag(slot.name, traced.get(slot)) for slot in slots if slot.kind == "Tensor"]
+        flags += [flag(f"{name}_0", None) for name, tree in self.arguments(given).items() if tree in ([], {})]
+        return Error(
+            f"TorchScript declares no shapes, so each tensor of forward({listed}) needs one. "
+            f"{'It was traced with' if traced else 'For example'}: {' '.join(flags)}"
+        )
+
+
+class _Loader:
+    """Turns unpickled records into live values, afresh for each run."""
+
+    def __init__(self, machine: Machine, state: State, code: Code, evaluator: Evaluator) -> None:
+        self._machine, self._state, self._code, self._evaluator = machine, state, code, evaluator
+        self._loaded: dict[int, Any] = {}
+
+    def watched(self, name: str, record: Any, current: Any) -> Any:
+        item = self.load(record, name)
+        return item if isinstance(item, Instance) else self._state.watch(name, item, current)
+
+    def load(self, record: Any, path: str) -> Any:
+        if isinstance(record, StoredTensor):
+            return self._machine.load(record)
+        if not isinstance(record, list | tuple | dict | Instance):
+            return record
+        if id(record) not in self._loaded:
+            if isinstance(record, Instance):
+                self._loaded[id(record)] = self._instance(record, path)
+            elif isinstance(record, dict):
+                self._loaded[id(record)] = {key: self.load(item, f"{path}.{key}") for key, item in record.items()}
+            else:
+                self._loaded[id(record)] = type(record)(self.load(x, f"{path}.{i}") for i, x in enumerate(record))
+        return self._loaded[id(record)]
+
+    def _instance(self, record: Instance, path: str) -> Instance:
+        owner = self._code.find_class(record.class_name)
+        instance = Instance(record.class_name, path=path)
+        if owner is None or "__setstate__" in owner.methods or not isinstance(record.state, dict):
+            instance.state = self.load(record.state, path)
+            if owner is None or "__setstate__" not in owner.methods:
+                return instance
+            self._evaluator.call_method(instance, "__setstate__", [instance.state])
+        else:
+            prefix = f"{path}." if path else ""
+            instance.attributes = {name: self.load(item, f"{prefix}{name}") for name, item in record.state.items()}
+        attributes = instance.attributes
+        if attributes.get("training") is True:
+            attributes["training"] = False
+            self._machine.b.note("the module was saved in training mode, and is converted as after eval()")
+        for name, item in attributes.items():
+            kind = self._code.find_class(type_parts(owner.fields.get(name))[0]) if isinstance(item, tuple) else None
+            if kind is not None and len(kind.fields) == len(item):
+                item = Fields(item)
+                item.names = tuple(kind.fields)
+            if not isinstance(item, Instance):
+                attributes[name] = self._state.watch(f"{path}.{name}".lstrip("."), item, partial(attributes.get, name))
+        return instance

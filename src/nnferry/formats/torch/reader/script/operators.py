@@ -1,0 +1,117 @@
+"""Send an operator call to the built-in table or to the machine, with the meaning that it had in its file's day."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from nnferry.errors import UnsupportedError
+from nnferry.formats.torch.reader.interpreter import Machine, qualified
+from nnferry.formats.torch.reader.overloads import no_overload
+from nnferry.formats.torch.reader.script import comparisons, containers, primitives  # noqa: F401  (they fill the table)
+from nnferry.formats.torch.reader.script.code import type_parts
+from nnferry.formats.torch.reader.script.strings import formatted
+from nnferry.formats.torch.reader.script.table import builtin
+from nnferry.formats.torch.reader.tensors import TYPE_NAMES
+from nnferry.formats.torch.reader.values import EnumMember, Instance, LimitError, Number, Opaque, Pile, Tensor
+from nnferry.ir import Sym, Value
+
+# What an inference run on the CPU answers.
+_FACTS = {
+    **dict.fromkeys(("is_grad_enabled", "requires_grad", "is_autocast_enabled", "is_autocast_cpu_enabled"), False),
+    **{f"is_{kind}": False for kind in ("cuda", "nested", "sparse", "quantized", "mkldnn", "meta", "mps", "xpu")},
+    **dict.fromkeys(("is_scripting", "is_cpu"), True),
+    "has_torch_function": False,
+    "layout": 0,
+}
+_CHANGING = ("append", "extend", "add_", "_set_item", "insert", "pop", "Delete", "clear", "reverse", "update", "sort")
+_GIVING_OLD_ITEMS = ("__getitem__", "select", "TupleIndex", "get", "pop", "Delete", "wait", "append", "add_")
+
+
+def apply_operator(m: Machine, name: str, args: list[Any], kwargs: dict[str, Any], version: int) -> Any:
+    if name in _FACTS:
+        return _FACTS[name]
+    if name in ("format", "percentFormat", "str") and args:
+        return formatted(*(["{}", *args] if name == "str" else args))
+    if name in builtin:
+        if name != "RaiseException" and (opaque := _unreadable(args)) is not None:
+            if name in _CHANGING and isinstance(args[0], list):
+                m.heap.put(args[0], None, opaque)
+            return opaque
+        if (found := builtin.find(name, args, kwargs)) is not None:
+            return _apply_builtin(m, name, found[0].function, found[1])
+    if name in _CHANGING and args and isinstance(args[0], list | dict):
+        m.known(m.refuse(f"{qualified(name)}: {no_overload(args, kwargs)}"))
+    return m.call(name, args, _upgraded(m, name, args, kwargs, version))
+
+
+def _apply_builtin(m: Machine, name: str, function: Any, arguments: dict[str, Any]) -> Any:
+    try:
+        result = function(m, **arguments)
+    except LimitError:
+        raise
+    except UnsupportedError as error:
+        refused = m.refuse(f"{qualified(name)}: {error}")
+        return m.known(refused) if name in _CHANGING else refused
+    is_old = name in _GIVING_OLD_ITEMS or any(result is argument for argument in arguments.values())
+    return result if is_old else m.heap.new(result)
+
+
+def _unreadable(args: list[Any]) -> Opaque | None:
+    """A list or a dict whose very length depends on something that could not be read."""
+    for item in args:
+        suspects = (
+            item.values() if isinstance(item, dict) else item if isinstance(item, list) and len(item) == 1 else ()
+        )
+        for suspect in suspects:
+            if isinstance(suspect, Opaque):
+                return suspect
+    return None
+
+
+def _upgraded(m: Machine, name: str, args: list[Any], kwargs: dict[str, Any], version: int) -> dict[str, Any]:
+    if name in ("div", "div_") and version < 4 and "rounding_mode" not in kwargs:
+        contents = m.read(args)
+        whole = all(isinstance(x, int | Sym) or (isinstance(x, Value) and not x.is_float) for x in contents)
+        if whole and any(isinstance(x, Value) for x in contents):
+            return kwargs | {"rounding_mode": "trunc"}
+    if name == "full" and version < 5 and kwargs.get("dtype") is None:
+        return kwargs | {"dtype": TYPE_NAMES.index("float32")}
+    if name == "linspace" and version < 8 and args[2:] in ([], [None]):
+        args[2:] = [100]
+    return kwargs
+
+
+def is_instance(item: Any, annotation: ast.expr) -> bool:
+    name, parts = type_parts(annotation)
+    if isinstance(annotation, ast.Tuple) or name == "Union":
+        return any(
+            is_instance(item, each) for each in (annotation.elts if isinstance(annotation, ast.Tuple) else parts)
+        )
+    kind = (
+        item.value.dtype.kind
+        if isinstance(item, Number)
+        else {bool: "b", int: "i", Sym: "i", float: "f"}.get(type(item))
+    )
+    match name, parts:
+        case "Optional", [inner]:
+            return item is None or is_instance(item, inner)
+        case "List", [inner]:
+            first = item[:1] if isinstance(item, list) else None
+            return first is not None and all(isinstance(x, Pile) or is_instance(x, inner) for x in first)
+        case "Tuple", _:
+            return isinstance(item, tuple) and len(item) == len(parts) and all(map(is_instance, item, parts))
+        case "Dict", [key, inner]:
+            return isinstance(item, dict) and all(
+                is_instance(k, key) and is_instance(v, inner) for k, v in item.items()
+            )
+        case "bool" | "int" | "float", _:
+            return kind == name[0]
+    if isinstance(item, Instance | EnumMember):
+        return item.class_name == name
+    plain: dict[str, type] = {"Tensor": Tensor, "str": str, "NoneType": type(None), "list": list, "tuple": tuple}
+    if name in plain:
+        return isinstance(item, plain[name])
+    if name.startswith("__torch__.") and not isinstance(item, tuple):
+        return False
+    raise UnsupportedError(f"isinstance with the type {name} is not supported")

@@ -1,0 +1,47 @@
+"""Operators on strings alone."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from nnferry.formats.torch.reader.interpreter import Machine
+from nnferry.formats.torch.reader.script.table import builtin, check_length
+from nnferry.ir import Sym
+
+
+@builtin("add")
+def join_strings(m: Machine, x: str, y: str) -> str:
+    check_length(len(x) + len(y))
+    return x + y
+
+
+@builtin("__contains__")
+def contains_text(m: Machine, text: str, wanted: str) -> bool:
+    return wanted in text
+
+
+@builtin("lower")
+def lower(m: Machine, text: str) -> str:
+    return text.lower()
+
+
+@builtin("startswith")
+def starts_with(m: Machine, text: str, start: str) -> bool:
+    return text.startswith(start)
+
+
+@builtin("endswith")
+def ends_with(m: Machine, text: str, end: str) -> bool:
+    return text.endswith(end)
+
+
+def formatted(template: Any, *items: Any) -> str:
+    """Run-time values stand as `?`: the text serves messages."""
+
+    def text(item: Any) -> str:
+        if isinstance(item, list | tuple) and len(item) <= 16 and all(isinstance(size, int | Sym) for size in item):
+            return str(item)
+        return str(item)[:1000] if item is None or isinstance(item, str | int | float | Sym) else "?"
+
+    first, *pieces = str(template).split("{}")
+    return first + "".join(text(item) + piece for item, piece in zip(items, pieces, strict=False))
