@@ -65,7 +65,7 @@ def _converted(format, folder):
 
 
 def _tflite(folder):
-    from tflite_reader.test_lite_damage import models
+    from formats.tflite.reader.test_lite_damage import models
 
     yield from _converted("tflite", folder)
     yield from (Sample({"model.tflite": model.to_bytes()}, "model.tflite") for model in models()[:8])
@@ -73,8 +73,8 @@ def _tflite(folder):
 
 def _torch(forms, folder):
     import torch
+    from formats.torch.reader.models import Function, randn, save
     from torch import nn
-    from torch_reader.models import Function, randn, save
 
     def network(conv, norm, gru, x):
         y = nn.functional.max_pool2d(norm(conv(nn.functional.pad(x, [1, 1, 1, 1]))).relu_(), 2)
@@ -96,7 +96,7 @@ def _torch(forms, folder):
 
 def _graph_defs():
     import tensorflow as tf
-    from tensorflow_reader.graphs import build
+    from formats.tensorflow.reader.graphs import build
 
     def layers(x):
         y = tf.nn.bias_add(
@@ -131,7 +131,7 @@ def _saved_model(folder):
 
 
 def _caffe(folder):
-    from caffe_reader.test_caffe import AGAINST_NUMPY, AGAINST_OPENCV, layer, save
+    from formats.caffe.reader.test_caffe import AGAINST_NUMPY, AGAINST_OPENCV, layer, save
 
     cases = [(text, blobs, None) for text, blobs, *_ in (AGAINST_OPENCV | AGAINST_NUMPY).values()]
     priors = "prior_box_param { min_size: 2 max_size: 3 aspect_ratio: 2 variance: 0.1 step: 2 }"

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from caffe_reader.test_caffe import CONV, CONV_BLOBS, layer, save
+from formats.caffe.reader.test_caffe import CONV, CONV_BLOBS, layer, save
 from robustness.seeds import seeds
 from support import Onnx, noise
 
