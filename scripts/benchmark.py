@@ -24,7 +24,7 @@ from nnferry.cli.arguments import add_source_options, source_options
 from nnferry.errors import Error
 from nnferry.formats import runtime
 from nnferry.formats.detect import detect_format
-from nnferry.verification.outline import read_outline
+from nnferry.verification.info import read_info
 
 # The bare extension: MNN's Python wrapper around it installs a package and reports usage.
 MNNCONVERT = "import sys, _tools; _tools.mnnconvert(sys.argv)"
@@ -74,14 +74,14 @@ def convert(converter, arguments, target):
 def timed_run(path, format, pins):
     """A function that runs the file once and gives the milliseconds taken."""
     feeds, rng = {}, np.random.default_rng(0)
-    outline = read_outline(path, format)
-    for name, slot in outline.inputs.items():
+    info = read_info(path, format)
+    for name, slot in info.inputs.items():
         shape = slot.shape or ()
         if None in shape:
             shape = pins.get(name) or sys.exit(f"{name} has a dynamic shape; choose one with --input")
             shape = shape[0] if isinstance(shape[0], tuple) else shape
         feeds[name] = (rng.random(shape) if "float" in slot.dtype else np.ones(shape)).astype(slot.dtype)
-    run = runtime.load(runtime.Request(format, path, tuple(feeds), tuple(outline.outputs)))
+    run = runtime.load(runtime.Request(format, path, tuple(feeds), tuple(info.outputs)))
 
     def timed():
         start = time.perf_counter()

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from nnferry.errors import Error, InvalidModelError, UnsupportedError, UsageError, VerificationError
-from nnferry.support.gc import collector_paused
+from nnferry.support.gc import gc_paused
 
 if TYPE_CHECKING:
     from nnferry.inspection.survey import inspect
@@ -38,7 +38,7 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'nnferry' has no attribute {name!r}")
-    with collector_paused(long_lived=True):
+    with gc_paused(long_lived=True):
         globals()[name] = found = getattr(importlib.import_module(_HOMES[name]), name)
     return found
 

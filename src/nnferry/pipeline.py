@@ -18,7 +18,7 @@ from nnferry.passes.optimize import optimize
 from nnferry.quantize.settings import settings_for
 from nnferry.report import Report, TargetReport
 from nnferry.source import Source, describe, naming, read_options
-from nnferry.support.gc import collector_paused
+from nnferry.support.gc import gc_paused
 from nnferry.support.progress import Progress
 from nnferry.support.staging import StagedFile, staging, writing
 
@@ -167,7 +167,7 @@ def _convert_to(
     bar: Progress,
 ) -> Report:
     format, destination = target_format(file.path), file.destination
-    with collector_paused(), naming(source.label):
+    with gc_paused(), naming(source.label):
         bar.step(f"reading {source.path.name}")
         graph = source.read()
         if channels_last:

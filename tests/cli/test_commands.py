@@ -44,7 +44,7 @@ def run(capfd, tmp_path, monkeypatch):
     return command
 
 
-def test_convert_verifies_by_default_and_summarises(run):
+def test_convert_verifies_by_default_and_summarizes(run):
     model().save("mö del")
     status, out, err = run("convert", "mö del", "-o", "日本 語.MNN", "-o", "b.tflite")
     assert (status, err) == (0, "")

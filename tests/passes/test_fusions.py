@@ -20,22 +20,22 @@ def conv(b, x, pads=(0, 0, 0, 0), groups=1):
     return b.conv(x, noise(4, 4 // groups, 3, 3), noise(4), pads=pads, groups=groups, **WINDOW)
 
 
-def normalised(b, y):
+def normalized(b, y):
     vectors = [b.value(noise(y.shape[1], seed=seed) ** 2 + 0.5) for seed in range(4)]
     return batch_norm(b, y, *vectors, 1e-3)
 
 
 def conv_batch_norm(b, x):
     inner = conv(b, x)
-    return normalised(b, inner), inner
+    return normalized(b, inner), inner
 
 
 def transposed_conv_batch_norm(b, x):
     inner = b.conv_transpose(x, noise(4, 3, 2, 2), pads=(0, 0, 0, 0), groups=2, **WINDOW)
-    return normalised(b, inner), inner
+    return normalized(b, inner), inner
 
 
-def input_normalisation(b, x):
+def input_normalization(b, x):
     inner = b.div(b.sub(x, CHANNELS), CHANNELS**2 + 1)
     return conv(b, inner, groups=2), inner
 
@@ -81,9 +81,9 @@ def scale_chain(b, x):
 
 
 def layer_norm(b, x):
-    centred = b.sub(x, b.reduce_mean(x, axes=[-1]))
-    variance = b.reduce_mean(b.pow(centred, 2), axes=[-1])
-    return b.add(b.mul(b.div(centred, b.sqrt(b.add(variance, 1e-5))), noise(6)), noise(6, seed=1)), variance
+    centered = b.sub(x, b.reduce_mean(x, axes=[-1]))
+    variance = b.reduce_mean(b.pow(centered, 2), axes=[-1])
+    return b.add(b.mul(b.div(centered, b.sqrt(b.add(variance, 1e-5))), noise(6)), noise(6, seed=1)), variance
 
 
 def keras_instance_norm(b, x):
@@ -142,7 +142,7 @@ def attention(b, x):
 FUSIONS = {
     conv_batch_norm: ["conv"],
     transposed_conv_batch_norm: ["conv_transpose"],
-    input_normalisation: ["conv"],
+    input_normalization: ["conv"],
     affine_before_padded_conv: ["add", "conv"],
     padded_conv: ["conv"],
     padded_max_pool: ["relu", "max_pool"],

@@ -6,7 +6,7 @@ from support import assert_close, build_graph, noise, op_names
 
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.ops.slicing import slice_axis
-from nnferry.passes.cleanup import tidy
+from nnferry.passes.cleanup import cleanup
 from nnferry.passes.layout import optimize_layout
 from nnferry.passes.optimize import optimize
 
@@ -24,7 +24,7 @@ def after(transform, build, x=X, shape=None):
     graph = build_graph(build, {"x": x}, {"x": shape or x.shape})
     before = evaluate_graph(graph, [x])
     transform(graph)
-    tidy(graph)
+    cleanup(graph)
     for got, want in zip(evaluate_graph(graph, [x]), before, strict=True):
         assert_close(got, want, 1e-4)
     return graph

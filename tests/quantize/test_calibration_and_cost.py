@@ -49,7 +49,7 @@ def test_every_form_of_data_gives_the_same_scales(convert, tmp_path, folder):
 
 
 @pytest.mark.parametrize("layout", [None, "nhwc"])
-def test_images_are_resized_and_normalised(convert, folder, layout):
+def test_images_are_resized_and_normalized(convert, folder, layout):
     Image.new("RGB", (20, 10), (255, 100, 0)).save(folder / "orange.png")
     options = {"image_mean": [55, 100, 100], "image_scale": [0.01, 1, 0.001], "io_layout": layout}
     grid = convert(folder, **options, verify=True)["x"]
@@ -134,7 +134,7 @@ def test_the_command_verifies_and_says_what_it_cost(tmp_path, capsys):
     assert 0 < json.loads(capsys.readouterr().out)["targets"][0]["compression"]["errors"]["y"] < 0.1
 
 
-def test_a_file_that_quantising_broke_is_not_written(tmp_path):
+def test_a_file_that_quantizing_broke_is_not_written(tmp_path):
     options = {"quantize": "w8", "mixed_precision": False, "symmetric": True, "verify": True}
     with pytest.raises(nnferry.VerificationError, match="--max-error"):
         Converted(model_of(fragile), tmp_path, "mnn", **options)

@@ -23,11 +23,11 @@ def qdq_conv(m, x, scale):
 def qdq(dtype):
     """The middle range starts at zero, which stands for a ReLU."""
     lowest = np.iinfo(dtype).min
-    centre = dtype(lowest + 125)
+    center = dtype(lowest + 125)
 
     def build(m, x):
-        x = rounded(m, qdq_conv(m, rounded(m, x, INPUT, centre), INPUT), MIDDLE, dtype(lowest))
-        return rounded(m, qdq_conv(m, x, MIDDLE), OUTPUT, centre)
+        x = rounded(m, qdq_conv(m, rounded(m, x, INPUT, center), INPUT), MIDDLE, dtype(lowest))
+        return rounded(m, qdq_conv(m, x, MIDDLE), OUTPUT, center)
 
     return model_of(build, (1, 16, 9, 9))
 
@@ -99,7 +99,7 @@ def test_sixteen_bit_activations_run_in_float_and_say_so(tmp_path, target):
 
 
 @pytest.mark.parametrize("target", ["mnn", "tflite"])
-def test_dynamic_quantisation_keeps_its_integer_weights(tmp_path, target):
+def test_dynamic_quantization_keeps_its_integer_weights(tmp_path, target):
     weights = np.random.default_rng(0).integers(0, 256, (256, 256), dtype=np.uint8)
 
     def build(m, x):
@@ -121,7 +121,7 @@ def test_litert_multiplies_by_blocks_exactly_when_asked(tmp_path):
 @pytest.mark.parametrize("target", ["mnn", "tflite"])
 @pytest.mark.parametrize("source", ["onnx", "mnn", "tflite"])
 @pytest.mark.parametrize("mode", ["fp16", "w8", "w4", "int8"])
-def test_a_quantised_file_converts_without_growing(tmp_path, mode, source, target):
+def test_a_quantized_file_converts_without_growing(tmp_path, mode, source, target):
     first, path = Converted(model_of(small_cnn), tmp_path, source, quantize=mode), tmp_path / f"again.{target}"
     report = nnferry.convert(first.path, path)
     assert report.targets[0].bytes < 1.3 * report.bytes
@@ -137,6 +137,6 @@ def test_half_precision_weights_can_be_compressed_further(tmp_path):
     assert report.verified and report.targets[0].bytes < 0.62 * report.bytes
 
 
-def test_integer_layers_are_not_quantised_again(tmp_path):
+def test_integer_layers_are_not_quantized_again(tmp_path):
     done = Converted(qdq(np.int8), tmp_path, "tflite", quantize="int8", calibration=[{"x": 9 * noise(1, 16, 9, 9)}])
     assert steps_off(done) < 1.01 and any("already quantised" in note for note in done.target.notes)

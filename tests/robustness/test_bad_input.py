@@ -37,7 +37,7 @@ SEVERAL_FILES = {
 
 @pytest.mark.parametrize("kind", DOWNLOADS)
 @pytest.mark.parametrize("format", SEVERAL_FILES)
-def test_a_failed_download_is_recognised_in_any_of_a_models_files(tmp_path, format, kind):
+def test_a_failed_download_is_recognized_in_any_of_a_models_files(tmp_path, format, kind):
     source = SEVERAL_FILES[format](tmp_path)
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert len(files) > 1

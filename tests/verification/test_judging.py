@@ -42,7 +42,7 @@ def test_verdicts(got, want, passed):
     assert check(got, want).passed is passed
 
 
-def test_a_quantised_output_may_be_a_step_off_but_other_bytes_may_not():
+def test_a_quantized_output_may_be_a_step_off_but_other_bytes_may_not():
     got, want = np.int8([10, 127]), np.int8([11, 127])
     assert check(got, want, PARAMS).passed
     assert not check(got, want).passed

@@ -6,7 +6,7 @@ from support import TARGETS, Onnx, assert_close, noise, run_file
 
 import nnferry
 from nnferry.formats import runtime as runtimes
-from nnferry.verification.outline import Slot, read_outline
+from nnferry.verification.info import Slot, read_info
 
 
 @pytest.fixture
@@ -32,9 +32,9 @@ def test_inner_tensors_and_the_outline(source, tmp_path, target):
     nnferry.convert(source, path)
     assert runtimes.tensor_names(runtimes.Request(target, path, ("x", "s"))) == ["total", "y"]
     assert_close(run_file(path, {"x": x, "s": s}, ["total"]), {"total": x + s})
-    outline = read_outline(path, target)
-    assert (outline.inputs["x"], outline.outputs) == (Slot("float32", (None, 3)), ["y"])
-    assert (outline.ops, outline.compression) == (2, None)
+    info = read_info(path, target)
+    assert (info.inputs["x"], info.outputs) == (Slot("float32", (None, 3)), ["y"])
+    assert (info.ops, info.compression) == (2, None)
 
 
 def test_onnx_runtime_takes_a_cut_of_a_model_with_external_data(tmp_path):

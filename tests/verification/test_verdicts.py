@@ -220,7 +220,7 @@ def test_references_that_disagree_are_a_warning(verify, monkeypatch):
 
 def test_a_runtimes_complaint_is_passed_on_and_not_printed(tmp_path, capfd):
     nnferry.convert(network().save(tmp_path / "m.onnx"), tmp_path / "m.mnn")
-    with worker.Child() as process, pytest.raises(worker.RunError, match=r"(?s)no outputs\n.*[Cc]ompute"):
+    with worker.Worker() as process, pytest.raises(worker.RunError, match=r"(?s)no outputs\n.*[Cc]ompute"):
         process.run(Request("mnn", tmp_path / "m.mnn", ("x",), ("y",)), {"x": noise(1, 3, 1, 1)})
     assert capfd.readouterr() == ("", "")
 
@@ -237,12 +237,12 @@ def endless(tmp_path):
 
 def test_a_hang_is_a_result(endless, monkeypatch):
     monkeypatch.setattr(worker, "TIMEOUT_SECONDS", 1)
-    with worker.Child() as process, pytest.raises(worker.RunError, match="no answer within 1 s"):
+    with worker.Worker() as process, pytest.raises(worker.RunError, match="no answer within 1 s"):
         process.run(endless, {"x": noise(1)})
 
 
 def test_a_crash_is_a_result_and_the_next_run_works(endless, tmp_path):
-    with worker.Child() as process:
+    with worker.Worker() as process:
         process.tensor_names(endless)
         threading.Timer(0.2, os.kill, (process._process.pid, signal.SIGKILL)).start()
         with pytest.raises(worker.RunError, match="it crashed"):

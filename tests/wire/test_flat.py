@@ -115,7 +115,7 @@ def test_reads_what_the_stock_builder_writes():
     assert tree == {"name": "stock", "serial": 2**33, "ints": [4, 5]}
 
 
-def test_what_a_newer_schema_adds_is_recognised():
+def test_what_a_newer_schema_adds_is_recognized():
     newer = make_schema("i8 RED PINK=77", "Book Lamp Vase", Lamp="i32 watts lumens", Vase="", Book="Colour cover")
     lamp = through({"item": ("Lamp", {"lumens": 0})}, newer).item
     assert unknown_slots(lamp) == [1]

@@ -235,7 +235,7 @@ class Counted:
         file.write(self.content)
 
 
-def test_streaming_gives_the_bytes_of_ordinary_serialisation():
+def test_streaming_gives_the_bytes_of_ordinary_serialization():
     def build(raw):
         blobs = [Blob(name=str(index), raw=raw(index), scale=2) for index in range(5)]
         inner = Tree(child=Tree(blob=blobs[2]), named={"b": blobs[3], "a": blobs[4]})

@@ -55,7 +55,7 @@ class Target(Generic[Out]):
         kernel(out, node)
 
 
-def legalise(graph: Graph, target: Target[Out], extra: Rules | None = None) -> None:
+def legalize(graph: Graph, target: Target[Out], extra: Rules | None = None) -> None:
     """Refuses once, naming every node that has no exact form. A rule refuses a node by raising UnsupportedError."""
     refusals = Refusals()
 

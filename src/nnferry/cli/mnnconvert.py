@@ -20,7 +20,7 @@ _EXAMPLES = """examples:
 Any other flag of MNNConvert's is an error that says what to do instead."""
 
 # Flags that we do not honour: the values that only ask for what we do anyway, and advice.
-_UNHONOURED: dict[str, tuple[tuple[str, ...], str]] = {
+_UNHONORED: dict[str, tuple[tuple[str, ...], str]] = {
     "optimizePrefer": (("0",), "there is one set of optimisations; --fp16 and --weightQuantBits make a file smaller"),
     "convertMatmulToConv": (("1",), "a product with constant weights always becomes a convolution"),
     "weightQuantScaleBit": (("32",), "the width of scales cannot be chosen"),
@@ -86,7 +86,7 @@ def register(commands: Commands) -> None:
     add("--JsonFile", metavar="OUT.json", help="write an MNN model as JSON; -f JSON reads it back")
     switch("--info", "describe an MNN model's inputs and outputs")
     switch("--OP", "list the framework's operators that can be read")
-    for name in _UNHONOURED:
+    for name in _UNHONORED:
         add(f"--{name}", nargs="?", const="true", help=argparse.SUPPRESS)
 
 
@@ -102,7 +102,7 @@ def run(arguments: argparse.Namespace) -> int:
     given = {name: value for name, value in vars(arguments).items() if value is not None and name != "run"}
     refused = [
         f"--{name} is not honoured: {advice}"
-        for name, (harmless, advice) in _UNHONOURED.items()
+        for name, (harmless, advice) in _UNHONORED.items()
         if name in given and given.pop(name).lower() not in harmless
     ]
     if given.pop("keepInputFormat", True) is False:

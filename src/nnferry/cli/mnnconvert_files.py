@@ -73,13 +73,13 @@ class TestFolder:
     def check(self, model: Path, report: Report, threshold: float) -> list[str]:
         """Run the model on the real runtime. Gives a line for each output, or raises."""
         from nnferry.formats.runtime import Request
-        from nnferry.verification.worker import Child, RunError
+        from nnferry.verification.worker import RunError, Worker
 
         feeds = {tensor.name: self._feed(tensor) for tensor in report.inputs}
         names = self._outputs or [tensor.name for tensor in report.outputs]
         try:
-            with Child() as child:
-                results = child.run(Request("mnn", model, tuple(feeds), tuple(names)), feeds)
+            with Worker() as worker:
+                results = worker.run(Request("mnn", model, tuple(feeds), tuple(names)), feeds)
         except RunError as error:
             raise VerificationError(f"TESTERROR: MNN could not run the model on {self._folder}: {error}") from None
         lines = []

@@ -82,8 +82,8 @@ def _cost(cost: Compression, share: float) -> Iterator[str]:
         if names:
             yield f"  kept float for {option}:"
             yield from (f"    {name}" for name in names)
-    for name, grid in cost.scales.items():
-        yield f"  {name} is int8, with scale {grid.scale:.9g} and zero point {grid.zero_point}"
+    for name, qparams in cost.scales.items():
+        yield f"  {name} is int8, with scale {qparams.scale:.9g} and zero point {qparams.zero_point}"
 
 
 def _verdict(result: Verification, layers: bool) -> Iterator[str]:

@@ -13,7 +13,7 @@ _LONGEST_ROUTED = 48  # in rows; routing an edge costs a placeholder in each row
 
 @dataclass(frozen=True)
 class Drawing:
-    centres: list[Point]
+    centers: list[Point]
     edges: list[tuple[int, int, list[Point]]]  # from, to, and the bends between
 
 

@@ -52,8 +52,8 @@ def render_page(found: Inspection, summary: Sequence[str], report: Report | None
         edges += [] if maker is None else [(first_layer + maker if maker >= 0 else -1 - maker, len(boxes))]
         boxes.append(_terminal_box("output", tensor))
     drawing = lay_out(len(boxes), edges)
-    for box, centre in zip(boxes, drawing.centres, strict=True):
-        box["at"] = centre
+    for box, center in zip(boxes, drawing.centers, strict=True):
+        box["at"] = center
     targets = [target.path for target in report.targets] if report else []
     data = {"title": found.source, "summary": summary, "targets": targets, "boxes": boxes, "edges": drawing.edges}
 

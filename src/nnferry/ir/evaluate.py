@@ -20,9 +20,9 @@ def evaluate_op(name: str, operands: Sequence[Any], attrs: dict[str, Any]) -> li
     channels_last, activation = attrs.pop(CHANNELS_LAST, False), attrs.pop(ACTIVATION, None)
     if channels_last:
         operands = [np.moveaxis(operands[0], -1, 1), *operands[1:]]
-    meaning = OPS[name].evaluate
+    reference = OPS[name].evaluate
     with np.errstate(all="ignore"):
-        given = meaning(*operands, **attrs) if meaning else _through_expansion(name, operands, attrs)
+        given = reference(*operands, **attrs) if reference else _through_expansion(name, operands, attrs)
     results = [np.asarray(result) for result in (given if isinstance(given, list | tuple) else [given])]
     if channels_last:
         results[0] = np.moveaxis(results[0], 1, -1)

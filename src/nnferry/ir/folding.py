@@ -42,12 +42,12 @@ def fold_constants(
         return evaluate_op(op.name, [None if value is None else value.array() for value in operands], attrs)
 
     if eager or not all(result.is_static for result in types):
-        return list(map(_realised, compute(), types))
+        return list(map(_realized, compute(), types))
     read, written = sum(source.size for source in sources), sum(math.prod(t.static_shape) for t in types)
     if written > max(read, _GROWTH_ELEMENTS):
         return None
     if written <= TRACKED_ELEMENTS:
-        return list(map(_realised, compute(), types))
+        return list(map(_realized, compute(), types))
 
     # Weights that several nodes share must stay shared when each node transforms them alike.
     first = next(value for value in operands if value is not None)
@@ -56,7 +56,7 @@ def fold_constants(
     if key not in first.derived:
         depth = 1 + max(source.depth for source in sources)
         if max(read, written) <= _EAGER_ELEMENTS or depth > _DEEPEST_RECIPE:
-            first.derived[key] = list(map(_realised, compute(), types))
+            first.derived[key] = list(map(_realized, compute(), types))
         else:
             recipes = [partial(lambda index: compute()[index], index) for index in range(len(types))]
             first.derived[key] = [
@@ -66,7 +66,7 @@ def fold_constants(
     return first.derived[key]
 
 
-def _realised(array: Array, type: TensorType) -> Value:
+def _realized(array: Array, type: TensorType) -> Value:
     with np.errstate(all="ignore"):
         array = np.asarray(array, type.dtype)
     return Value(TensorType(type.dtype, array.shape, type.quant), weights=Weights.of(array))
@@ -115,4 +115,4 @@ def _movable(op: Op, operands: Sequence[Value | None]) -> list[Array] | None:
 def constant_from_contents(contents: Array | None, type: TensorType) -> Value | None:
     if contents is None or any(element is None or isinstance(element, dims.Sym) for element in contents.flat):
         return None
-    return _realised(np.array(contents.tolist()).reshape(contents.shape), type)
+    return _realized(np.array(contents.tolist()).reshape(contents.shape), type)

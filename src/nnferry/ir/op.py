@@ -60,7 +60,7 @@ class Op:
             self.is_identity is not None and result.shape == operands[0].shape and self.is_identity(*operands, **attrs)
         )
 
-    def meaning(self, function: Function) -> Function:
+    def reference(self, function: Function) -> Function:
         """Set the NumPy meaning: arrays in, arrays out. An op without one is evaluated through its expansion."""
         self.evaluate = function
         return function
@@ -70,7 +70,7 @@ class Op:
         self.expand = function
         return function
 
-    def contents(self, function: Function) -> Function:
+    def propagate_values(self, function: Function) -> Function:
         """Set the rule that gives a small result's elements (numbers, sizes or None) from the operand values."""
         self.track = function
         return function

@@ -35,7 +35,7 @@ def clip(x: Value, *, low: float = -math.inf, high: float = math.inf) -> TensorT
     return _same_floats(x)
 
 
-clip.meaning(lambda x, *, low, high: np.minimum(np.maximum(x, low), high))
+clip.reference(lambda x, *, low, high: np.minimum(np.maximum(x, low), high))
 clip.identity_when(lambda x, *, low, high: low == -math.inf and high == math.inf)
 
 
@@ -50,7 +50,7 @@ def leaky_relu(x: Value, *, slope: float) -> TensorType:
     return _same_floats(x)
 
 
-leaky_relu.meaning(lambda x, *, slope: np.where(x < 0, x * slope, x))
+leaky_relu.reference(lambda x, *, slope: np.where(x < 0, x * slope, x))
 leaky_relu.expansion(lambda b, x, *, slope: b.prelu(x, slope))
 
 
@@ -61,7 +61,7 @@ def prelu(x: Value, slope: Value) -> TensorType:
     return TensorType(x.dtype, broadcast_shapes(x.shape, slope.shape))
 
 
-prelu.meaning(lambda x, slope: np.where(x < 0, x * slope, x))
+prelu.reference(lambda x, slope: np.where(x < 0, x * slope, x))
 prelu.expansion(lambda b, x, slope: b.add(b.relu(x), b.mul(b.minimum(x, 0), slope)))
 
 
@@ -70,7 +70,7 @@ def elu(x: Value, *, alpha: float = 1.0) -> TensorType:
     return _same_floats(x)
 
 
-elu.meaning(lambda x, *, alpha: np.where(x < 0, alpha * np.expm1(x), x))
+elu.reference(lambda x, *, alpha: np.where(x < 0, alpha * np.expm1(x), x))
 elu.expansion(lambda b, x, *, alpha: b.add(b.relu(x), b.mul(b.expm1(b.minimum(x, 0)), alpha)))
 
 
@@ -79,7 +79,7 @@ def hard_sigmoid(x: Value, *, alpha: float, beta: float) -> TensorType:
     return _same_floats(x)
 
 
-hard_sigmoid.meaning(lambda x, *, alpha, beta: np.clip(x * alpha + beta, 0, 1))
+hard_sigmoid.reference(lambda x, *, alpha, beta: np.clip(x * alpha + beta, 0, 1))
 hard_sigmoid.expansion(lambda b, x, *, alpha, beta: b.clip(b.add(b.mul(x, alpha), beta), low=0.0, high=1.0))
 
 _GELU_CUBIC, _GELU_SCALE = 0.044715, math.sqrt(2 / math.pi)
@@ -91,7 +91,7 @@ def gelu(x: Value, *, approximate: bool = False) -> TensorType:
     return _same_floats(x)
 
 
-@gelu.meaning
+@gelu.reference
 def _(x: Array, *, approximate: bool) -> Array:
     gate = np.tanh(_GELU_SCALE * (x + _GELU_CUBIC * x * x * x)) if approximate else error_function(x * math.sqrt(0.5))
     return np.asarray(0.5 * x * (1 + gate))

@@ -37,7 +37,7 @@ def conditional(condition: Value, *captured: Value, then: Graph, otherwise: Grap
     return [_common_type(one.type, other.type, "a branch's result") for one, other in pairs]
 
 
-@conditional.meaning
+@conditional.reference
 def _(condition: Array, *captured: Array, then: Graph, otherwise: Graph) -> list[Array]:
     return evaluate_graph(then if condition else otherwise, captured)
 
@@ -55,7 +55,7 @@ def while_loop(condition: Value, *operands: Value, body: Graph) -> list[TensorTy
     ]
 
 
-@while_loop.meaning
+@while_loop.reference
 def _(condition: Array, *operands: Array, body: Graph) -> list[Array]:
     carried, captured = list(operands[: len(body.outputs) - 1]), operands[len(body.outputs) - 1 :]
     for _iteration in range(_MAX_EVALUATED_ITERATIONS):

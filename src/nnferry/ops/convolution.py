@@ -63,7 +63,7 @@ def conv(
     return _result(x, bias, outputs, window_counts(x.shape[2:], kernel, strides, dilations, pads))
 
 
-@conv.meaning
+@conv.reference
 def _(
     x: Array, weight: Array, bias: Array | None, *, strides: Sizes, dilations: Sizes, pads: Pads, groups: int
 ) -> Array:
@@ -118,7 +118,7 @@ def conv_transpose(
     return _result(x, bias, outputs * groups, spatial)
 
 
-@conv_transpose.meaning
+@conv_transpose.reference
 def _(
     x: Array, weight: Array, bias: Array | None, *, strides: Sizes, dilations: Sizes, pads: Sizes, groups: int
 ) -> Array:

@@ -34,7 +34,7 @@ def nms(
     return TensorType(INT64, (dims.fresh(), 3))
 
 
-@nms.meaning
+@nms.reference
 def _(boxes: Array, scores: Array, limit: Array, iou_threshold: Array, score_threshold: Array | None) -> Array:
     boxes = boxes.astype(np.promote_types(boxes.dtype, np.float32))
     chosen: list[tuple[int, int, int]] = []

@@ -45,17 +45,17 @@ def track_elementwise(target: Op, symbolic: SymbolicRule | None = None) -> None:
 
         return np.asarray(np.frompyfunc(element, len(operands), 1)(*map(contents_or_unknown, operands)), object)
 
-    target.contents(contents)
+    target.propagate_values(contents)
 
 
 def unary(
     name: str,
     kinds: str,
-    meaning: Callable[..., Any],
+    reference: Callable[..., Any],
     result: DType | None = None,
     symbolic: SymbolicRule | None = None,
 ) -> Op:
-    @op(name, axis_rule=ELEMENTWISE, evaluate=meaning)
+    @op(name, axis_rule=ELEMENTWISE, evaluate=reference)
     def declared(x: Value) -> TensorType:
         check_operands(kinds, x)
         return x.type.with_dtype(result or x.dtype)
@@ -67,11 +67,11 @@ def unary(
 def binary(
     name: str,
     kinds: str,
-    meaning: Callable[..., Any],
+    reference: Callable[..., Any],
     result: DType | None = None,
     symbolic: SymbolicRule | None = None,
 ) -> Op:
-    @op(name, axis_rule=ELEMENTWISE, evaluate=meaning)
+    @op(name, axis_rule=ELEMENTWISE, evaluate=reference)
     def declared(x: Value, y: Value) -> TensorType:
         check_operands(kinds, x, y)
         return TensorType(result or x.dtype, broadcast_shapes(x.shape, y.shape))
@@ -92,11 +92,11 @@ def cast(x: Value, *, dtype: DType) -> TensorType:
     return x.type.with_dtype(np.dtype(dtype))
 
 
-cast.meaning(lambda x, *, dtype: x.astype(dtype))
+cast.reference(lambda x, *, dtype: x.astype(dtype))
 cast.identity_when(lambda x, *, dtype: x.dtype == dtype)
 
 
-@cast.contents
+@cast.propagate_values
 def _(x: Value, *, dtype: DType) -> Array | None:
     def element(item: Any) -> Any:
         if isinstance(item, Sym):
@@ -114,7 +114,7 @@ def where(condition: Value, x: Value, y: Value) -> TensorType:
     return TensorType(x.dtype, broadcast_shapes(condition.shape, x.shape, y.shape))
 
 
-@where.contents
+@where.propagate_values
 def _(condition: Value, x: Value, y: Value) -> Array:
     def element(flag: Any, one: Any, other: Any) -> Any:
         return (one if one == other else None) if flag is None else one if flag else other

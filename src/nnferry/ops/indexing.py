@@ -58,7 +58,7 @@ def gather(x: Value, indices: Value, *, axis: int) -> TensorType:
     return x.type.with_shape([*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]])
 
 
-@gather.meaning
+@gather.reference
 def _(x: Array, indices: Array, *, axis: int) -> Array:
     check_indices(indices, x.shape[axis])
     return np.asarray(np.take(x, indices, axis), x.dtype)
@@ -72,7 +72,7 @@ def gather_elements(x: Value, indices: Value, *, axis: int) -> TensorType:
     return x.type.with_shape(indices.shape)
 
 
-@gather_elements.meaning
+@gather_elements.reference
 def _(x: Array, indices: Array, *, axis: int) -> Array:
     check_indices(indices, x.shape[axis])
     coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))

@@ -21,7 +21,7 @@ def matmul(x: Value, y: Value, *, transpose_x: bool = False, transpose_y: bool =
     return TensorType(x.dtype, (*broadcast_shapes(x.shape[:-2], y.shape[:-2]), rows, columns))
 
 
-@matmul.meaning
+@matmul.reference
 def _(x: Array, y: Array, *, transpose_x: bool, transpose_y: bool) -> Array:
     return np.asarray((x.mT if transpose_x else x) @ (y.mT if transpose_y else y))
 
@@ -53,7 +53,7 @@ def linear(x: Value, weight: Value, bias: Value | None = None) -> TensorType:
     return TensorType(x.dtype, (*x.shape[:-1], weight.shape[0]))
 
 
-linear.meaning(lambda x, weight, bias: x @ weight.T + (0 if bias is None else bias))
+linear.reference(lambda x, weight, bias: x @ weight.T + (0 if bias is None else bias))
 
 
 @linear.expansion

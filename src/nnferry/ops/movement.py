@@ -32,7 +32,7 @@ def shape(x: Value) -> TensorType:
     return TensorType(INT64, (x.rank,))
 
 
-shape.contents(lambda x: np.array(x.shape, object))
+shape.propagate_values(lambda x: np.array(x.shape, object))
 
 
 def _reshaped(x: Value, shape: Value) -> Shape:
@@ -195,7 +195,7 @@ def broadcast_to(x: Value, shape: Value) -> TensorType:
     return x.type.with_shape(sizes)
 
 
-broadcast_to.meaning(lambda x, shape: np.broadcast_to(x, tuple(shape)))
+broadcast_to.reference(lambda x, shape: np.broadcast_to(x, tuple(shape)))
 broadcast_to.identity_when(lambda x, shape: tuple(shape.elements()) == x.shape)
 
 

@@ -50,12 +50,12 @@ def _combined(function: np.ufunc, x: Array, pool: steps.Pool, fill: float) -> Ar
     return functools.reduce(function, views)
 
 
-@max_pool.meaning
+@max_pool.reference
 def _(x: Array, **attrs: Any) -> Array:
     return _combined(np.maximum, x, steps.Pool("max_pool", **attrs), steps.lowest(x.dtype))
 
 
-@average_pool.meaning
+@average_pool.reference
 def _(x: Array, **attrs: Any) -> Array:
     pool, sizes = steps.Pool("average_pool", **attrs), x.shape[2:]
     total = _combined(np.add, widened(x), pool, 0)

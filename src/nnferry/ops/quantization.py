@@ -75,7 +75,7 @@ def _steps(x: Array, params: Quantization, dtype: DType) -> Array:
     return steps
 
 
-quantize.meaning(lambda x, *, params, dtype: _steps(x, params, dtype).astype(dtype))
+quantize.reference(lambda x, *, params, dtype: _steps(x, params, dtype).astype(dtype))
 
 
 @quantize.expansion
@@ -96,7 +96,7 @@ def dequantize(x: Value, *, params: Quantization | None = None) -> TensorType:
     return TensorType(FLOAT32, x.shape)
 
 
-@dequantize.meaning
+@dequantize.reference
 def real_numbers(x: Array, *, params: Quantization | None) -> Array:
     if params is None:
         return x.astype(FLOAT32)
@@ -122,28 +122,28 @@ def _(b: Builder, x: Value, *, params: Quantization | None) -> Value:
     return b.mul(b.cast(x, dtype=FLOAT32), spread(params, params.scale, x.shape).astype(FLOAT32))
 
 
-@op("snap", axis_rule=ELEMENTWISE)
-def snap(x: Value, *, grid: Quantization) -> TensorType:
+@op("fake_quantize", axis_rule=ELEMENTWISE)
+def fake_quantize(x: Value, *, qparams: Quantization) -> TensorType:
     """`quantize` and `dequantize` in one, for one scale and the 8-bit type of the zero point. Writers introduce it."""
-    require(x.dtype == FLOAT32, f"cannot snap {x.type}")
+    require(x.dtype == FLOAT32, f"cannot quantise {x.type}")
     return TensorType(FLOAT32, x.shape)
 
 
-@snap.expansion
-def _(b: Builder, x: Value, *, grid: Quantization) -> Value:
-    low, high = (float(limit - int(grid.zero_point)) for limit in integer_range(grid.zero_point.dtype))
-    return b.mul(b.clip(b.round(b.div(x, grid.scale)), low=low, high=high), grid.scale)
+@fake_quantize.expansion
+def _(b: Builder, x: Value, *, qparams: Quantization) -> Value:
+    low, high = (float(limit - int(qparams.zero_point)) for limit in integer_range(qparams.zero_point.dtype))
+    return b.mul(b.clip(b.round(b.div(x, qparams.scale)), low=low, high=high), qparams.scale)
 
 
-@op("regrid", foldable=False)
-def regrid(x: Value, *, grid: Quantization | None) -> TensorType:
+@op("requantize", foldable=False)
+def requantize(x: Value, *, qparams: Quantization | None) -> TensorType:
     """The edge of an integer island (see passes/integer_islands.py): the runtime holds the result on this grid."""
-    return TensorType(FLOAT32, x.shape, grid)
+    return TensorType(FLOAT32, x.shape, qparams)
 
 
-@regrid.expansion
-def _(b: Builder, x: Value, *, grid: Quantization | None) -> Value:
-    return x if grid is None else b.snap(x, grid=grid)
+@requantize.expansion
+def _(b: Builder, x: Value, *, qparams: Quantization | None) -> Value:
+    return x if qparams is None else b.fake_quantize(x, qparams=qparams)
 
 
 def is_stored(value: Value) -> bool:

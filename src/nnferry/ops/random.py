@@ -20,7 +20,7 @@ def random_uniform(shape: Value, *, seed: int | None = None) -> TensorType:
     return _drawn(shape)
 
 
-random_uniform.meaning(lambda shape, *, seed: np.random.default_rng(seed).random(tuple(shape), np.float32))
+random_uniform.reference(lambda shape, *, seed: np.random.default_rng(seed).random(tuple(shape), np.float32))
 
 
 @op("random_normal", index_operands=(0,), foldable=False, random=True)
@@ -29,7 +29,7 @@ def random_normal(shape: Value, *, seed: int | None = None) -> TensorType:
     return _drawn(shape)
 
 
-random_normal.meaning(lambda shape, *, seed: np.random.default_rng(seed).standard_normal(tuple(shape), np.float32))
+random_normal.reference(lambda shape, *, seed: np.random.default_rng(seed).standard_normal(tuple(shape), np.float32))
 
 
 @random_normal.expansion

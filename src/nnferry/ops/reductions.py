@@ -24,14 +24,14 @@ def _reduction(name: str, kinds: str, function: Callable[..., Any], symbolic: Ca
         check_operands(kinds, x)
         return TensorType(x.dtype, _reduced(x, axes))
 
-    @declared.contents
+    @declared.propagate_values
     def _(x: Value, *, axes: tuple[int, ...]) -> Any:
         if symbolic is None or x.tracked is None or x.is_float or len(axes) < x.rank:
             return None
         elements = x.elements()
         return None if any(element is None for element in elements) else functools.reduce(symbolic, elements)
 
-    declared.meaning(lambda x, *, axes: function(x, axis=axes, keepdims=True))
+    declared.reference(lambda x, *, axes: function(x, axis=axes, keepdims=True))
     declared.identity_when(lambda x, *, axes: all(x.shape[axis] == 1 for axis in axes))
     return declared
 
@@ -78,8 +78,8 @@ def _position(name: str, function: Callable[..., Any]) -> Op:
         check_operands(NUMBERS, x)
         return TensorType(INT64, _reduced(x, (axis,)))
 
-    @declared.meaning
-    def meaning(x: Array, *, axis: int) -> Any:
+    @declared.reference
+    def reference(x: Array, *, axis: int) -> Any:
         require(x.shape[axis], "an empty axis has no largest or smallest element")
         return function(x, axis=axis, keepdims=True)
 
@@ -113,7 +113,7 @@ def _running(name: str, function: Callable[..., Any], combine: str, neutral: int
         check_operands(NUMBERS, x)
         return x.type.with_dtype(x.dtype)
 
-    @declared.meaning
+    @declared.reference
     def _(x: Array, *, axis: int, exclusive: bool, reverse: bool) -> Array:
         x = np.flip(x, axis) if reverse else x
         if exclusive:

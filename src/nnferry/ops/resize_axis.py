@@ -46,13 +46,13 @@ class Mapping(NamedTuple):
         scale = self.factor(b)
         if rule == "asymmetric":
             return b.div(index, scale)
-        centres = b.div(b.add(index, 0.5), scale)
+        centers = b.div(b.add(index, 0.5), scale)
         if rule == "tf_half_pixel_for_nn":
-            return b.where(b.equal(scale, 1), index, centres)
+            return b.where(b.equal(scale, 1), index, centers)
         if rule == "half_pixel_symmetric" and self.scale is not None:
             lost = b.sub(1, b.div(length, b.mul(scale, self.old)))
-            centres = b.add(b.mul(b.mul(lost, self.old), 0.5), centres)
-        places = b.sub(centres, 0.5)
+            centers = b.add(b.mul(b.mul(lost, self.old), 0.5), centers)
+        places = b.sub(centers, 0.5)
         return b.mul(places, b.minimum(b.sub(length, 1), 1)) if rule == "pytorch_half_pixel" else places
 
 

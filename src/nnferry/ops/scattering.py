@@ -58,7 +58,7 @@ def _scattered(x: Array, coordinates: tuple[Array, ...], updates: Array, reducti
     return result
 
 
-@scatter_nd.meaning
+@scatter_nd.reference
 def _(x: Array, indices: Array, updates: Array, *, reduction: str) -> Array:
     check_indices(indices, np.array(x.shape[: indices.shape[-1]]))
     # An extra axis makes an empty index tuple address the whole tensor.
@@ -66,7 +66,7 @@ def _(x: Array, indices: Array, updates: Array, *, reduction: str) -> Array:
     return _scattered(x[None], coordinates, updates, reduction).reshape(x.shape)
 
 
-@scatter_elements.meaning
+@scatter_elements.reference
 def _(x: Array, indices: Array, updates: Array, *, axis: int, reduction: str) -> Array:
     check_indices(indices, x.shape[axis])
     coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))

@@ -53,7 +53,7 @@ def strided_slice(x: Value, starts: Value, ends: Value, *, axes: tuple[int, ...]
     return x.type.with_shape(sizes)
 
 
-@strided_slice.meaning
+@strided_slice.reference
 def _(x: Array, starts: Array, ends: Array, *, axes: tuple[int, ...], steps: tuple[int, ...]) -> Array:
     index = [slice(None)] * x.ndim
     for axis, start, end, step in zip(axes, starts.tolist(), ends.tolist(), steps, strict=True):
@@ -107,7 +107,7 @@ def split(x: Value, *, axis: int, sizes: tuple[int, ...]) -> list[TensorType]:
     return [x.type.with_shape([*x.shape[:axis], size, *x.shape[axis + 1 :]]) for size in sizes]
 
 
-split.meaning(lambda x, *, axis, sizes: np.split(x, np.cumsum(sizes[:-1], dtype=int), axis))
+split.reference(lambda x, *, axis, sizes: np.split(x, np.cumsum(sizes[:-1], dtype=int), axis))
 split.identity_when(lambda x, *, axis, sizes: len(sizes) == 1)
 
 
@@ -134,7 +134,7 @@ def pad(x: Value, pads: Value, fill: Value | None = None, *, mode: str = "consta
     return x.type.with_shape(dims.fresh() if lo is None or hi is None else lo + size + hi for size, lo, hi in ends)
 
 
-@pad.meaning
+@pad.reference
 def _(x: Array, pads: Array, fill: Array | None, *, mode: Any) -> Array:
     options: dict[str, Any] = {"constant_values": fill} if mode == "constant" and fill is not None else {}
     return np.asarray(np.pad(x, pads.astype(np.int64).reshape(2, -1).T, mode, **options))

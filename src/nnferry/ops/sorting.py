@@ -26,7 +26,7 @@ def top_k(x: Value, k: Value, *, axis: int, largest: bool = True) -> list[Tensor
     return [x.type.with_shape(shape), TensorType(INT64, shape)]
 
 
-@top_k.meaning
+@top_k.reference
 def _(x: Array, k: Array, *, axis: int, largest: bool) -> list[Array]:
     require(0 <= k <= x.shape[axis], f"cannot take {k} of {x.shape[axis]} values")
     if largest:  # sorting the mirrored axis keeps ties in order, and NaN greatest

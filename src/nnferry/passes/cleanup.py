@@ -12,7 +12,7 @@ RULES = Rules(simplify.RULES)
 RULES.on("linear")(fuse_linear.flattened_transpose_into_weights)
 
 
-def tidy(graph: Graph) -> None:
+def cleanup(graph: Graph) -> None:
     simplify.simplify(graph, RULES)
 
 

@@ -49,7 +49,7 @@ def layer_norm(b: Builder, node: Node) -> Value | None:
 
 
 @RULES.on("add")
-def centre_first(b: Builder, node: Node) -> Value | None:
+def center_first(b: Builder, node: Node) -> Value | None:
     """TensorFlow spells a norm x * f + (bias - mean * f). As (x - mean) * f + bias, it fits the rules above."""
     for left, right in _both_orders(node):
         product = left.only_made_by("mul")

@@ -25,8 +25,8 @@ def fuse_recurrent_loop(b: Builder, node: Node) -> Sequence[Value] | None:
         return None
     updated = {new: old for old, new in loop.updates.items() if old.is_float and old.rank == new.rank == 2}
     for new in (value for inner in node.attrs["body"] for value in inner.outputs if value in updated):
-        for recognise in (_lstm, _gru, _plain):
-            if recognise(loop, updated[new], new):
+        for recognize in (_lstm, _gru, _plain):
+            if recognize(loop, updated[new], new):
                 break
     results = [
         loop.result(old) if out.uses else Value(out.type) for old, out in zip(loop.updates, node.outputs, strict=True)

@@ -62,10 +62,10 @@ def _channel_axis(start: Value, forwards: bool, usual: int) -> int:
         for node in value.users if forwards else filter(None, [value.producer]):
             if node.op in _CHANNELS_FIRST_OPS and (not forwards or node.inputs[0] is value):
                 return axes[1] if axes[1] in (1, 3) else usual
-            for neighbour, moved in _across(node, axes, forwards):
-                if neighbour not in seen:
-                    seen.add(neighbour)
-                    pending.append((neighbour, moved))
+            for neighbor, moved in _across(node, axes, forwards):
+                if neighbor not in seen:
+                    seen.add(neighbor)
+                    pending.append((neighbor, moved))
     return usual
 
 

@@ -13,7 +13,7 @@ from nnferry.backend.int8.fake_quantize import MOVES, data_operands
 from nnferry.ir import FLOAT32, Graph, Node, Quantization, Value
 from nnferry.ops.quantization import is_stored
 from nnferry.quantize.layers import layer_name
-from nnferry.quantize.ranges import Range, grid_for, joined
+from nnferry.quantize.ranges import Range, joined, qparams_for
 
 _SHARING_A_SCALE = (*MOVES, "average_pool", "resize")
 _FIXED_RANGES = {"sigmoid": (0.0, 255 / 256), "tanh": (-1.0, 127 / 128)}  # the kernels take no other
@@ -21,7 +21,7 @@ _WIDEST_RATIO = 32  # the narrower operand of a concatenation would be left with
 
 
 @dataclass
-class Grids:
+class ActivationQParams:
     operands: dict[tuple[Node, int], Quantization] = field(default_factory=dict)
     results: dict[Value, Quantization] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -54,19 +54,19 @@ class Planner:
         has_stored_bias = all(value is None or is_stored(value) for value in layer.inputs[2:])
         return has_stored_bias and self._is_measured(layer.inputs[:1], layer)
 
-    def plan(self, layers: Collection[Node], kept: Collection[Node], integer_io: bool) -> Grids:
+    def plan(self, layers: Collection[Node], kept: Collection[Node], integer_io: bool) -> ActivationQParams:
         inside = self._with_links(layers, kept)
         ranges = self._shared_ranges(inside)
-        grids = Grids(warnings=list(map(self._warning, self._uneven)))
+        activations = ActivationQParams(warnings=list(map(self._warning, self._uneven)))
         for node in inside:
             for position, value in self._activations(node):
-                grids.operands[node, position] = grid_for(ranges[value])
+                activations.operands[node, position] = qparams_for(ranges[value])
             for value in _results(node):
-                grids.results[value] = grid_for(_FIXED_RANGES.get(node.op) or ranges[value])
+                activations.results[value] = qparams_for(_FIXED_RANGES.get(node.op) or ranges[value])
         for value in (*self._graph.inputs, *self._graph.outputs) if integer_io else ():
-            if value in ranges and value not in self._after_uneven and value not in grids.results:
-                grids.results[value] = _inherited(value, grids) or grid_for(ranges[value])
-        return grids
+            if value in ranges and value not in self._after_uneven and value not in activations.results:
+                activations.results[value] = _inherited(value, activations) or qparams_for(ranges[value])
+        return activations
 
     def _is_measured(self, operands: Iterable[Value], node: Node) -> bool:
         values = (*operands, *_results(node))
@@ -151,8 +151,8 @@ def _rearranged(starts: Iterable[Value]) -> set[Value]:
     return found
 
 
-def _inherited(value: Value, grids: Grids) -> Quantization | None:
+def _inherited(value: Value, activations: ActivationQParams) -> Quantization | None:
     """The scale that the value's elements already have, before they were rearranged."""
     while node := value.made_by("reshape", "squeeze", "unsqueeze", "transpose"):
         value = node.inputs[0]
-    return grids.results.get(value)
+    return activations.results.get(value)

@@ -50,14 +50,14 @@ def _seeded(graph: Graph) -> tuple[Feeds, list[Array]]:
 
 
 @dataclass(frozen=True)
-class Meter:
+class ErrorEstimator:
     graph: Graph
     feeds: list[Feeds]
     expected: list[Feeds]  # without the outputs that depend on random numbers
     data: str  # what the feeds are, in words
 
     @classmethod
-    def on(cls, graph: Graph, samples: Sequence[Sample]) -> Meter:
+    def on(cls, graph: Graph, samples: Sequence[Sample]) -> ErrorEstimator:
         """Without samples, on seeded inputs. Raises EvaluationError if the model takes none."""
         if samples:
             feeds = [sample.feeds(graph) for sample in samples[:: -(-len(samples) // _MOST_SAMPLES)]]
@@ -111,20 +111,20 @@ def _layer_error(node: Node, arrays: dict[Value, Array], stored: dict[int, Store
             return real_numbers(stored[position].data.array(), params=stored[position].params)
         if is_stored(value):
             return real_weights(value).load()
-        return _snapped(arrays[value], plan.grids.operands.get((node, position)))
+        return _fake_quantized(arrays[value], plan.activations.operands.get((node, position)))
 
     got = evaluate_op(node.op, [operand(*item) for item in enumerate(node.inputs)], node.attrs)[0]
     result = node.output
     for activation in activations_after(node):
         got, want = (evaluate_op(activation.op, [array], activation.attrs)[0] for array in (got, want))
         result = activation.output
-    return _error(_snapped(got, plan.grids.results.get(result)), want)
+    return _error(_fake_quantized(got, plan.activations.results.get(result)), want)
 
 
-def _snapped(array: Array, grid: Quantization | None) -> Array:
-    if grid is None:
+def _fake_quantized(array: Array, qparams: Quantization | None) -> Array:
+    if qparams is None:
         return array
-    return real_numbers(evaluate_op("quantize", [array], {"params": grid, "dtype": INT8})[0], params=grid)
+    return real_numbers(evaluate_op("quantize", [array], {"params": qparams, "dtype": INT8})[0], params=qparams)
 
 
 def _error(got: Array, want: Array) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from nnferry.ir import FLOAT32, INT8, INT32, Builder, Graph, Node, Quantization, TensorType, Value
 from nnferry.ops.quantization import integer_bias, real_weights
 from nnferry.passes.rewrite import remove_dead_nodes
-from nnferry.quantize.activations import Grids
+from nnferry.quantize.activations import ActivationQParams
 from nnferry.quantize.layers import Weight
 from nnferry.quantize.weights import Stored
 
@@ -21,7 +21,7 @@ _Edit = tuple[Node, int, Value]  # an operand, and what it was
 @dataclass(frozen=True)
 class Plan:
     weights: dict[Weight, Stored]
-    grids: Grids
+    activations: ActivationQParams
 
     def apply(self, graph: Graph) -> None:
         self._edit(graph)
@@ -44,14 +44,14 @@ class Plan:
             edits.append((node, position, node.inputs[position]))
             node.set_input(position, value)
 
-        for (node, position), grid in self.grids.operands.items():
-            if self.grids.results.get(node.inputs[position]) != grid:
-                redirect(node, position, _snapped(_before(node), node.inputs[position], grid))
-        for value, grid in self.grids.results.items():
+        for (node, position), qparams in self.activations.operands.items():
+            if self.activations.results.get(node.inputs[position]) != qparams:
+                redirect(node, position, _fake_quantized(_before(node), node.inputs[position], qparams))
+        for value, qparams in self.activations.results.items():
             uses, producer = list(value.uses), value.producer or graph.sink
-            snapped = _snapped(Builder(graph, producer.next, source=producer.source), value, grid)
+            rounded = _fake_quantized(Builder(graph, producer.next, source=producer.source), value, qparams)
             for node, position in uses:
-                redirect(node, position, snapped)
+                redirect(node, position, rounded)
         for weight, stored in self.weights.items():
             node = weight.node
             redirect(node, weight.position, _before(node).dequantize(stored.data, params=stored.params))
@@ -61,10 +61,10 @@ class Plan:
 
     def _bias(self, node: Node, weights: Stored) -> Value | None:
         """Integer kernels add the bias to their sums, so it takes the scale of those."""
-        grid = self.grids.operands.get((node, 0))
-        if grid is None or weights.params is None or node.inputs[2] is None:
+        qparams = self.activations.operands.get((node, 0))
+        if qparams is None or weights.params is None or node.inputs[2] is None:
             return None
-        scale = np.asarray(grid.scale * weights.params.scale, FLOAT32)
+        scale = np.asarray(qparams.scale * weights.params.scale, FLOAT32)
         if scale.size not in (1, node.inputs[2].size):
             return None
         if (integers := integer_bias(real_weights(node.inputs[2]).load(), scale)) is None:
@@ -78,18 +78,18 @@ def _before(node: Node) -> Builder:
     return Builder(node.graph, node, source=node.source)
 
 
-def _snapped(b: Builder, x: Value, grid: Quantization) -> Value:
-    return b.dequantize(b.quantize(x, params=grid, dtype=INT8), params=grid)
+def _fake_quantized(b: Builder, x: Value, qparams: Quantization) -> Value:
+    return b.dequantize(b.quantize(x, params=qparams, dtype=INT8), params=qparams)
 
 
-def expose_integers(graph: Graph, grids: Grids, outputs: list[Value]) -> None:
+def expose_integers(graph: Graph, activations: ActivationQParams, outputs: list[Value]) -> None:
     """After `apply`: leave quantising the inputs and dequantising the outputs to the application."""
     for value in graph.inputs:
-        if (grid := grids.results.get(value)) is not None:
+        if (qparams := activations.results.get(value)) is not None:
             for user in value.users:
                 user.output.replace_uses_with(value)
-            value.type = TensorType(INT8, value.shape, grid)
+            value.type = TensorType(INT8, value.shape, qparams)
     for position, value in enumerate(outputs):
-        if value in grids.results and (node := graph.outputs[position].producer) is not None:
+        if value in activations.results and (node := graph.outputs[position].producer) is not None:
             graph.sink.set_input(position, node.inputs[0])
     remove_dead_nodes(graph)

@@ -16,8 +16,8 @@ from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Array, Graph, Node
 from nnferry.ops.quantization import is_stored, real_weights
 from nnferry.passes.rewrite import rewrite
 from nnferry.passes.simplify import simplify
-from nnferry.quantize.activations import Grids, Planner
-from nnferry.quantize.cost import Meter, weight_errors
+from nnferry.quantize.activations import ActivationQParams, Planner
+from nnferry.quantize.cost import ErrorEstimator, weight_errors
 from nnferry.quantize.layers import Weight, find_weights, layer_name, matching
 from nnferry.quantize.plan import Plan, expose_integers
 from nnferry.quantize.ranges import EvaluationError, measure_ranges
@@ -82,11 +82,11 @@ class _Job:
     def run(self) -> Compression:
         graph, report, outputs = self._graph, self._report, list(self._graph.outputs)
         plan = self._measured(self._plan(()))
-        report.warnings += plan.grids.warnings
-        report.integer_layers = sum((node, 0) in plan.grids.operands for node in self._integer)
+        report.warnings += plan.activations.warnings
+        report.integer_layers = sum((node, 0) in plan.activations.operands for node in self._integer)
         plan.apply(graph)
         if self._settings.integer_io:
-            expose_integers(graph, plan.grids, outputs)
+            expose_integers(graph, plan.activations, outputs)
             self._describe_interface()
         simplify(graph)
         rewrite(graph, lookups.RULES)
@@ -107,35 +107,39 @@ class _Job:
             rewrite(self._graph, lambda b, node: expand(b, node) if node.op == "silu" else None)
         return Planner(self._graph, measure_ranges(self._graph, self._samples, self._settings.ranges), integer_ops)
 
-    def _grids(self, layers: Collection[Node], kept: Collection[Node]) -> Grids:
+    def _activation_qparams(self, layers: Collection[Node], kept: Collection[Node]) -> ActivationQParams:
         planner = self._planner
-        return planner.plan(layers, {*self._exempt, *kept}, self._settings.integer_io) if planner else Grids()
+        return (
+            planner.plan(layers, {*self._exempt, *kept}, self._settings.integer_io) if planner else ActivationQParams()
+        )
 
     def _smallest_scales(self) -> dict[Weight, Array]:
         """Next to a large bias, tiny weights need a coarser scale than their own, or the bias would overflow."""
-        grids, floors = self._grids(self._integer, ()), {}
+        activations, floors = self._activation_qparams(self._integer, ()), {}
         for node, weight in self._integer.items():
             floor = np.array(_MNN_DEPTHWISE_SCALE if (self._format, weight.kind) == ("mnn", "depthwise") else 1e-12)
             if (bias := node.inputs[2]) is not None and bias.size == weight.shape[weight.channel_axis]:
                 floor = np.maximum(
-                    floor, np.abs(real_weights(bias).load()) / grids.operands[node, 0].scale / _BIAS_STEPS
+                    floor, np.abs(real_weights(bias).load()) / activations.operands[node, 0].scale / _BIAS_STEPS
                 )
             floors[weight] = floor
         return floors
 
     def _plan(self, kept: Collection[Node]) -> Plan:
         stored = {weight: item for weight, item in self._stored.items() if weight.node not in kept}
-        return Plan(stored, self._grids({node: None for node, w in self._integer.items() if w in stored}, kept))
+        return Plan(
+            stored, self._activation_qparams({node: None for node, w in self._integer.items() if w in stored}, kept)
+        )
 
     def _measured(self, plan: Plan) -> Plan:
         """Fill in the report's errors, and give the plan that keeps to the largest allowed."""
         report, limit, losses = self._report, self._settings.max_error, weight_errors(plan)
         try:
-            meter = Meter.on(self._graph, self._samples)
-            losses = meter.layer_errors(plan)
-            report.errors, report.measured_on = meter.output_errors(plan), meter.data
+            estimator = ErrorEstimator.on(self._graph, self._samples)
+            losses = estimator.layer_errors(plan)
+            report.errors, report.measured_on = estimator.output_errors(plan), estimator.data
             if limit is not None and report.error > limit:
-                plan = self._within(limit, meter, sorted(losses, key=losses.__getitem__, reverse=True))
+                plan = self._within(limit, estimator, sorted(losses, key=losses.__getitem__, reverse=True))
         except EvaluationError as error:
             problem = f"the error cannot be measured: {error}"
             if limit is not None or self._samples:
@@ -146,10 +150,10 @@ class _Job:
         report.layers = sorted(layers, key=lambda layer: layer.error, reverse=True)
         return plan
 
-    def _within(self, limit: float, meter: Meter, worst_first: list[Node]) -> Plan:
+    def _within(self, limit: float, estimator: ErrorEstimator, worst_first: list[Node]) -> Plan:
         @functools.cache
         def errors(count: int) -> dict[str, float]:
-            return meter.output_errors(self._plan(set(worst_first[:count])))
+            return estimator.output_errors(self._plan(set(worst_first[:count])))
 
         counts = range(len(worst_first) + 1)
         count = bisect.bisect_left(counts, True, lo=1, key=lambda n: max(errors(n).values(), default=0) <= limit)
@@ -163,8 +167,8 @@ class _Job:
         graph = self._graph
         names = [*(value.name or "" for value in graph.inputs), *graph.output_names]
         for name, value in zip(names, (*graph.inputs, *graph.outputs), strict=True):
-            if (grid := value.type.quant) is not None:
-                self._report.scales[name] = Scale(float(grid.scale), int(grid.zero_point))
+            if (qparams := value.type.quant) is not None:
+                self._report.scales[name] = Scale(float(qparams.scale), int(qparams.zero_point))
             elif value.is_float:
                 self._report.warnings.append(f"{name} stays {value.dtype}, since no single scale serves it")
 

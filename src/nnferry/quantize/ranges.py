@@ -86,7 +86,7 @@ def joined(ranges: Iterable[Range]) -> Range:
     return min(lows), max(highs)
 
 
-def grid_for(extent: Range) -> Quantization:
+def qparams_for(extent: Range) -> Quantization:
     low, high = extent
     scale = max(high - low, _SMALLEST_SPAN) / 255
     return Quantization(np.array(scale, FLOAT32), np.array(round(-low / scale) - 128, INT8))

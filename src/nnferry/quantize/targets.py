@@ -16,7 +16,7 @@ _FUNCTIONS = ("reduce_mean", "hard_swish", "leaky_relu", "sigmoid", "tanh")
 
 
 @dataclass(frozen=True)
-class Abilities:
+class QuantSupport:
     title: str
     modes: tuple[str, ...]
     integer_ops: tuple[str, ...]  # those with an int8 kernel that takes any scales
@@ -24,10 +24,10 @@ class Abilities:
 
 
 TARGETS = {
-    "mnn": Abilities("MNN", MODES, ("conv", "linear", *_ARITHMETIC), 8),
-    "tflite": Abilities("LiteRT", ("fp16", "w8", "w4", "int8"), (*_LAYERS, *_ARITHMETIC, *_FUNCTIONS), 12),
-    "onnx": Abilities("ONNX Runtime", ("fp16", "w8", "w4", "int8"), ("conv", "linear", "add", "mul"), 5),
-    "circle": Abilities("onert", ("w8",), (), 4),
+    "mnn": QuantSupport("MNN", MODES, ("conv", "linear", *_ARITHMETIC), 8),
+    "tflite": QuantSupport("LiteRT", ("fp16", "w8", "w4", "int8"), (*_LAYERS, *_ARITHMETIC, *_FUNCTIONS), 12),
+    "onnx": QuantSupport("ONNX Runtime", ("fp16", "w8", "w4", "int8"), ("conv", "linear", "add", "mul"), 5),
+    "circle": QuantSupport("onert", ("w8",), (), 4),
 }
 
 _BLOCK = 32  # LiteRT takes only its multiples

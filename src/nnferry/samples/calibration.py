@@ -93,7 +93,7 @@ def find_samples(settings: Settings) -> list[Sample]:
     if given is not None and not samples:
         raise Error(f"{label} is empty: it holds no samples")
     is_images = isinstance(given, str | os.PathLike) and Path(given).is_dir() and _files(Path(given), images.SUFFIXES)
-    if not is_images and images.is_normalised(settings):
+    if not is_images and images.is_normalized(settings):
         raise UsageError("--image-mean and --image-scale are for a calibration folder of images")
     return samples
 

@@ -17,7 +17,7 @@ SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
-def is_normalised(settings: Settings) -> bool:
+def is_normalized(settings: Settings) -> bool:
     return bool(_numbers(settings.image_mean, "mean").any() or (_numbers(settings.image_scale, "scale") != 1).any())
 
 

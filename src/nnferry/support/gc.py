@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def collector_paused(*, long_lived: bool = False) -> Iterator[None]:
+def gc_paused(*, long_lived: bool = False) -> Iterator[None]:
     """Imports and graphs make many live, linked objects, which the collector would only scan again and again.
 
     `long_lived` objects join the oldest generation unscanned.

@@ -12,15 +12,15 @@ from nnferry.formats.runtime import Request, Tensors
 from nnferry.ir import Array, Graph
 from nnferry.passes.io_layout import TO_FIRST, TO_LAST, channels_first_ends
 from nnferry.report import Compression, Scale
-from nnferry.verification.outline import Outline
-from nnferry.verification.worker import Child
+from nnferry.verification.info import ModelInfo
+from nnferry.verification.worker import Worker
 
 
 @dataclass(frozen=True)
 class Candidate:
     path: Path
     format: str
-    outline: Outline
+    info: ModelInfo
     inputs: Mapping[str, str]  # the source's name -> the file's
     outputs: Mapping[str, str]
     channels_last_inputs: Sequence[str] = ()
@@ -33,32 +33,34 @@ class Candidate:
         inputs, outputs = channels_first_ends(graph, source_format)
         return replace(self, channels_last_inputs=inputs, channels_last_outputs=outputs)
 
-    def run(self, child: Child, feeds: Mapping[str, Array]) -> Tensors:
-        results = self.inner(child, feeds, list(self.outputs.values()))
+    def run(self, worker: Worker, feeds: Mapping[str, Array]) -> Tensors:
+        results = self.inner(worker, feeds, list(self.outputs.values()))
         results = {name: self._real(name, results[own]) for name, own in self.outputs.items()}
         moved = [name for name in self.channels_last_outputs if name in results and results[name].ndim == 4]
         return results | {name: results[name].transpose(TO_FIRST) for name in moved}
 
-    def inner(self, child: Child, feeds: Mapping[str, Array], names: Sequence[str]) -> Tensors:
+    def inner(self, worker: Worker, feeds: Mapping[str, Array], names: Sequence[str]) -> Tensors:
         """Tensors by the file's own names, in its own layout."""
         feeds = {name: self._stored(name, array) for name, array in feeds.items()}
         moved = {name: np.ascontiguousarray(feeds[name].transpose(TO_LAST)) for name in self.channels_last_inputs}
-        return child.run(self._request(names), {own: moved.get(name, feeds[name]) for name, own in self.inputs.items()})
+        return worker.run(
+            self._request(names), {own: moved.get(name, feeds[name]) for name, own in self.inputs.items()}
+        )
 
     def _scale(self, name: str) -> Scale | None:
         return self.compression.scales.get(name) if self.compression else None
 
     def _stored(self, name: str, array: Array) -> Array:
-        if (grid := self._scale(name)) is None:
+        if (qparams := self._scale(name)) is None:
             return array
-        return np.asarray(np.clip(np.rint(array / grid.scale) + grid.zero_point, -128, 127), np.int8)
+        return np.asarray(np.clip(np.rint(array / qparams.scale) + qparams.zero_point, -128, 127), np.int8)
 
     def _real(self, name: str, array: Array) -> Array:
-        grid = self._scale(name)
-        return array if grid is None else (array.astype(np.float32) - grid.zero_point) * grid.scale
+        qparams = self._scale(name)
+        return array if qparams is None else (array.astype(np.float32) - qparams.zero_point) * qparams.scale
 
-    def tensor_names(self, child: Child) -> list[str]:
-        return child.tensor_names(self._request(()))
+    def tensor_names(self, worker: Worker) -> list[str]:
+        return worker.tensor_names(self._request(()))
 
     def _request(self, outputs: Sequence[str]) -> Request:
         return Request(

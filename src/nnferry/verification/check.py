@@ -24,12 +24,12 @@ from nnferry.source import Source
 from nnferry.support.progress import Progress
 from nnferry.verification import judge
 from nnferry.verification.candidate import Candidate
+from nnferry.verification.info import read_info
 from nnferry.verification.layers import first_divergence, layer_errors
-from nnferry.verification.outline import read_outline
 from nnferry.verification.pairing import pair
 from nnferry.verification.parts import part_scales, rescaled
 from nnferry.verification.reference import Evaluator, Reference, Sample, SourceRuntime, sample_for, seeded_samples
-from nnferry.verification.worker import Child, RunError
+from nnferry.verification.worker import RunError, Worker
 
 # These formats are defined by something other than the runtime that we run them on, so the runtime can be wrong.
 _FALLIBLE_REFERENCES = ("onnx", "caffe", "circle")
@@ -66,11 +66,11 @@ def verify_written(source: Source, paths: Sequence[Path], report: Report, settin
             name: np.transpose(item, TO_FIRST) if name in moved else item for name, item in settings.typical.items()
         }
         settings = replace(settings, data=data)
-    with Child() as child:
-        verifier = Verifier(source, graph, settings, {}, child)
+    with Worker() as worker:
+        verifier = Verifier(source, graph, settings, {}, worker)
         for path, target in zip(paths, report.targets, strict=True):
             bar.step(f"verifying {path.name}")
-            file = Candidate(path, target.format, read_outline(path, target.format), inputs, outputs)
+            file = Candidate(path, target.format, read_info(path, target.format), inputs, outputs)
             file = file.with_channels_last(graph, source.format) if settings.channels_last else file
             target.verification = verifier.verify(replace(file, compression=target.compression))
             target.verification.reason = target.verification.reason.replace(str(path), target.path)
@@ -84,11 +84,9 @@ def verify_existing(source: Source, path: Path, settings: Settings, bar: Progres
     sides = [side for suffix in (".weight", ".data") if (side := path.with_name(path.name + suffix)).is_file()]
     size = sum(item.stat().st_size for item in (path, *sides))
     bar.step(f"verifying {path.name}")
-    with Child() as child:
-        result = Verifier(paired.source, paired.graph, settings, paired.pinned, child).verify(file)
-    report.targets.append(
-        TargetReport(str(path), file.format, size, file.outline.ops, list(map(str, sides)), [], result)
-    )
+    with Worker() as worker:
+        result = Verifier(paired.source, paired.graph, settings, paired.pinned, worker).verify(file)
+    report.targets.append(TargetReport(str(path), file.format, size, file.info.ops, list(map(str, sides)), [], result))
     _raise_if_failed(report)
     return report
 
@@ -114,8 +112,8 @@ class _Answers:
 class Verifier:
     """Gets the source's answers once, for any number of files."""
 
-    def __init__(self, source: Source, graph: Graph, settings: Settings, pinned: Sizes, child: Child) -> None:
-        self._source, self._graph, self._settings, self._pinned, self._child = source, graph, settings, pinned, child
+    def __init__(self, source: Source, graph: Graph, settings: Settings, pinned: Sizes, worker: Worker) -> None:
+        self._source, self._graph, self._settings, self._pinned, self._worker = source, graph, settings, pinned, worker
         self._given = None if settings.data is None else given_feeds(graph, settings.data)
         self._values = dict(zip(graph.output_names, graph.outputs, strict=True))
 
@@ -131,8 +129,8 @@ class Verifier:
             return result
         result.reference = answers.reference.title
         result.samples = [{name: array.shape for name, array in sample.feeds.items()} for sample in answers.samples]
-        with Child() as child:  # its own, so that a runtime that corrupts memory cannot spoil the reference
-            self._run(file, child, result)
+        with Worker() as worker:  # its own, so that a runtime that corrupts memory cannot spoil the reference
+            self._run(file, worker, result)
         return result
 
     @cached_property
@@ -140,7 +138,7 @@ class Verifier:
         runtime = RUNTIMES[self._source.format]
         problem = f"{runtime.title} is not installed; install it with: {runtime.install_command}"
         if runtime.is_installed:
-            reference = SourceRuntime(self._source, self._graph, self._child)
+            reference = SourceRuntime(self._source, self._graph, self._worker)
             try:
                 return _Answers(reference, self._samples(reference))
             except RunError as error:
@@ -158,12 +156,12 @@ class Verifier:
             return [sample_for(self._graph, reference, self._given)]
         return seeded_samples(self._graph, reference, self._pinned)
 
-    def _run(self, file: Candidate, child: Child, result: Verification) -> None:
+    def _run(self, file: Candidate, worker: Worker, result: Verification) -> None:
         samples = self._answers.samples
         rounds: list[dict[str, OutputCheck]] = []
         for sample, shapes in zip(samples, result.samples, strict=True):
             try:
-                rounds.append(self._checks(file, child, sample, result))
+                rounds.append(self._checks(file, worker, sample, result))
             except RunError as error:
                 result.status, result.reason = "failed", f"{result.runtime} cannot run it{_at(shapes)}: {error}"
                 return
@@ -172,7 +170,7 @@ class Verifier:
         if (failed := _failed(rounds[index])) or self._settings.layers:
             plain = replace(file, plain_kernels=True)
             with suppress(RunError):  # the verdict stands without the details
-                result.layers = layer_errors(self._graph, self._answers.reference, plain, child, samples[index])
+                result.layers = layer_errors(self._graph, self._answers.reference, plain, worker, samples[index])
         if failed:
             result.status = "failed"
             result.reason = "; ".join(_failure(rounds[index][name]) for name in failed) + _at(result.samples[index])
@@ -183,19 +181,19 @@ class Verifier:
         if self._settings.tolerance is not None:
             return self._settings.tolerance
         formats = self._source.format, file.format
-        usual = tolerance_for(self._graph, formats, file.outline.compression, self._settings.approximate)
+        usual = tolerance_for(self._graph, formats, file.info.compression, self._settings.approximate)
         cost = file.compression
         return max(usual, COMPRESSED[cost.mode], _ACCEPTED_MARGIN * (cost.max_error or 0)) if cost else usual
 
-    def _checks(self, file: Candidate, child: Child, sample: Sample, result: Verification) -> dict[str, OutputCheck]:
+    def _checks(self, file: Candidate, worker: Worker, sample: Sample, result: Verification) -> dict[str, OutputCheck]:
         tolerance = self._tolerance(file)
         # Quantisation puts a joined output's parts on one scale, so only float models are judged part by part.
         scales = part_scales(self._graph, sample.feeds, sample.expected) if tolerance <= APPROXIMATE_GELU else {}
         sample = replace(sample, expected=rescaled(sample.expected, scales))
-        got = rescaled(file.run(child, sample.feeds), scales)
+        got = rescaled(file.run(worker, sample.feeds), scales)
         checks = self._judged(file, got, sample, tolerance)
         if file.format == "mnn" and self._settings.tolerance is None and _failed(checks):
-            got = rescaled(replace(file, plain_kernels=True).run(child, sample.feeds), scales)
+            got = rescaled(replace(file, plain_kernels=True).run(worker, sample.feeds), scales)
             plain = self._judged(file, got, sample, tolerance)
             checks |= {name: judge.excuse_winograd(checks[name], plain[name]) for name in _failed(checks)}
         if self._settings.tolerance is None and _failed(checks):
@@ -215,7 +213,7 @@ class Verifier:
 
     def _judged(self, file: Candidate, got: Tensors, sample: Sample, tolerance: float) -> dict[str, OutputCheck]:
         is_source_plain = not any(node.op == "dequantize" for node in self._graph.all_nodes())
-        is_compressed = file.compression or (file.outline.compression and is_source_plain)
+        is_compressed = file.compression or (file.info.compression and is_source_plain)
         check_output = judge.check_compressed_output if is_compressed else judge.check_output
         return {
             name: judge.check_random_output(name, self._values[name], array, sample.expected[name])

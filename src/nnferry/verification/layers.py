@@ -16,7 +16,7 @@ from nnferry.samples.metrics import EXACT, difference, is_quantized
 from nnferry.verification.candidate import Candidate
 from nnferry.verification.parts import JOINING_OPS
 from nnferry.verification.reference import Evaluator, Reference, Sample
-from nnferry.verification.worker import Child, RunError
+from nnferry.verification.worker import RunError, Worker
 
 # What converters append to the name of a tensor that they rearrange; the last is MNNConvert's.
 _SUFFIX = re.compile(r"[@#][^@#]*$|___tr4.*$")
@@ -24,18 +24,18 @@ _FUSED_STEPS = 8
 _MOST_PERMUTED_AXES = 5
 
 
-def layer_errors(graph: Graph, reference: Reference, file: Candidate, child: Child, sample: Sample) -> list[Layer]:
+def layer_errors(graph: Graph, reference: Reference, file: Candidate, worker: Worker, sample: Sample) -> list[Layer]:
     """Every named tensor of the source, in order, with its error if the file has it. RunError if it cannot be run."""
     values = _named_values(graph)
     twins: dict[str, list[str]] = {}
     renamed = {own: name for name, own in file.outputs.items()}
-    for own in file.tensor_names(child):
+    for own in file.tensor_names(worker):
         name = renamed.get(own) or _source_name(own, values)
         if name in values and name not in sample.random:
             twins.setdefault(name, []).append(own)
     if not twins:
         return []
-    got = file.inner(child, sample.feeds, [own for group in twins.values() for own in group])
+    got = file.inner(worker, sample.feeds, [own for group in twins.values() for own in group])
     want = _source_tensors(graph, reference, sample, list(values))
     return [_layer(name, value, want, {own: got[own] for own in twins.get(name, ())}) for name, value in values.items()]
 
@@ -101,9 +101,9 @@ def _layer(name: str, value: Value, want: Mapping[str, Array], twins: Mapping[st
         return Layer(name, node, want[name].shape if name in want else None)
     # A fused operator may carry the name of its first step, or of its operand, though it holds its last result.
     errors: list[tuple[float, str]] = []
-    for meaning in (want[step] for step in [name, *_successors(value)] if step in want):
-        alike = {own: array for own, array in twins.items() if array.size == meaning.size}
-        errors += [(_error(array, meaning, is_quantized(value)), own) for own, array in alike.items()]
+    for reference in (want[step] for step in [name, *_successors(value)] if step in want):
+        alike = {own: array for own, array in twins.items() if array.size == reference.size}
+        errors += [(_error(array, reference, is_quantized(value)), own) for own, array in alike.items()]
         if errors and min(errors)[0] <= EXACT:
             break
     if not errors and name not in twins:

@@ -16,7 +16,7 @@ from nnferry.passes.io_layout import TO_LAST
 from nnferry.samples.sizes import Sizes
 from nnferry.source import Source
 from nnferry.verification.candidate import Candidate
-from nnferry.verification.outline import Outline, Slot, read_outline
+from nnferry.verification.info import ModelInfo, Slot, read_info
 
 
 @dataclass(frozen=True)
@@ -32,30 +32,30 @@ def pair(source: Source, path: Path, channels_last: bool) -> Pair:
     format = detect_format(path)
     if format not in TARGETS:
         raise UnsupportedError(f"{path} is a {format} model, but the converted file must be {', '.join(TARGETS)}")
-    outline = read_outline(path, format)
+    info = read_info(path, format)
     readings: list[tuple[Source, Graph]] = []
     errors: list[Error] = []
-    for options in _likely_options(source, outline, format):
+    for options in _likely_options(source, info, format):
         reading = replace(source, options=options)
         try:
             readings.append((reading, reading.read()))
-            return _matched(*readings[-1], Candidate(path, format, outline, {}, {}), channels_last, by_position=False)
+            return _matched(*readings[-1], Candidate(path, format, info, {}, {}), channels_last, by_position=False)
         except Error as error:
             errors.append(error)
     if not readings:
         raise errors[0]
-    return _matched(*readings[0], Candidate(path, format, outline, {}, {}), channels_last, by_position=True)
+    return _matched(*readings[0], Candidate(path, format, info, {}, {}), channels_last, by_position=True)
 
 
-def _likely_options(source: Source, outline: Outline, format: str) -> Iterator[ReadOptions]:
+def _likely_options(source: Source, info: ModelInfo, format: str) -> Iterator[ReadOptions]:
     """The user's options, and then those that would have produced the file's interface."""
     given = source.options
     yield given
-    outputs = given.outputs or tuple(outline.outputs)
+    outputs = given.outputs or tuple(info.outputs)
     if not given.outputs:
         yield replace(given, outputs=outputs)
     specs = {}
-    for name, slot in outline.inputs.items():
+    for name, slot in info.inputs.items():
         # Only a PyTorch file may leave its types unsaid, and MNN carries its int64 as int32.
         dtype = "int64" if (format, slot.dtype) == ("mnn", "int32") else slot.dtype
         shape = slot.shape or ()
@@ -66,8 +66,8 @@ def _likely_options(source: Source, outline: Outline, format: str) -> Iterator[R
 
 def _matched(source: Source, graph: Graph, file: Candidate, channels_last: bool, *, by_position: bool) -> Pair:
     names = [value.name or "" for value in graph.inputs]
-    inputs = _own_names(names, list(file.outline.inputs), "inputs", file, by_position)
-    outputs = _own_names(graph.output_names, file.outline.outputs, "outputs", file, by_position)
+    inputs = _own_names(names, list(file.info.inputs), "inputs", file, by_position)
+    outputs = _own_names(graph.output_names, file.info.outputs, "outputs", file, by_position)
     file = replace(file, inputs=inputs, outputs=outputs)
     turned = file.with_channels_last(graph, source.format)
     if channels_last:
@@ -89,7 +89,7 @@ def _own_names(
     """The source's name may be the file's own, that without `:0`, or the one in its signature."""
     known_as = {}
     for own in found:
-        forms = (own, file.outline.aliases.get(own, own), own.removesuffix(":0"))
+        forms = (own, file.info.aliases.get(own, own), own.removesuffix(":0"))
         known_as[next((form for form in forms if form in wanted), own)] = own
     return {name: known_as[form] for name, form in _names(wanted, list(known_as), what, file, by_position).items()}
 
@@ -121,7 +121,7 @@ def _pinned_sizes(graph: Graph, file: Candidate) -> Sizes:
         name = value.name or ""
         if name not in file.inputs:
             continue
-        slot = file.outline.inputs[file.inputs[name]]
+        slot = file.info.inputs[file.inputs[name]]
         shape = [value.shape[axis] for axis in TO_LAST] if name in file.channels_last_inputs else value.shape
         if value.is_float != slot.dtype.startswith("float") or not _fits(shape, slot, pinned):
             own = format_shape(["?" if size is None else size for size in slot.shape or ()])

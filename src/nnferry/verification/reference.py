@@ -18,7 +18,7 @@ from nnferry.samples.metrics import is_saturated
 from nnferry.samples.pinning import random_values
 from nnferry.samples.sizes import Sizes, SizeSearch
 from nnferry.source import Source
-from nnferry.verification.worker import Child, RunError
+from nnferry.verification.worker import RunError, Worker
 
 _SIZES_TRIED = 4
 
@@ -49,7 +49,7 @@ class Evaluator:
 
 
 class SourceRuntime:
-    def __init__(self, source: Source, graph: Graph, child: Child) -> None:
+    def __init__(self, source: Source, graph: Graph, worker: Worker) -> None:
         self.title = RUNTIMES[source.format].title
         inputs, options = tuple(value.name or "" for value in graph.inputs), source.options
         outputs = tuple(graph.output_names)
@@ -63,16 +63,16 @@ class SourceRuntime:
             plain_kernels=True,
             is_source=True,
         )
-        self._child = child
+        self._worker = worker
 
     def run(self, feeds: Mapping[str, Array]) -> Tensors:
-        return self._child.run(self._request, feeds)
+        return self._worker.run(self._request, feeds)
 
     def inner(self, feeds: Mapping[str, Array], names: Sequence[str]) -> Tensors:
         """Those of the named tensors that the runtime can show."""
-        shown = set(self._child.tensor_names(self._request))
+        shown = set(self._worker.tensor_names(self._request))
         available = tuple(name for name in names if name in shown)
-        return self._child.run(replace(self._request, outputs=available), feeds) if available else {}
+        return self._worker.run(replace(self._request, outputs=available), feeds) if available else {}
 
 
 Reference = Evaluator | SourceRuntime

@@ -33,7 +33,7 @@ class RunError(Exception):
         self.is_final = is_final  # other inputs would fare no better
 
 
-class Child:
+class Worker:
     """A process that keeps its last model loaded. It starts on first use, and again after a crash."""
 
     def __init__(self) -> None:
@@ -46,7 +46,7 @@ class Child:
     def tensor_names(self, request: Request) -> list[str]:
         return list(self._ask(request, None))
 
-    def __enter__(self) -> Child:
+    def __enter__(self) -> Worker:
         return self
 
     def __exit__(self, *exception: object) -> None:

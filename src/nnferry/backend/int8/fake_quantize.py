@@ -1,4 +1,4 @@
-"""Turn the `quantize` and `dequantize` around 8-bit activations into `snap`, which takes and gives floats.
+"""Turn the `quantize` and `dequantize` around 8-bit activations into `fake_quantize`, which takes and gives floats.
 
 The writers' rewrites then meet float tensors only, and `integer_islands` finds the integer kernels afterwards.
 """
@@ -33,7 +33,7 @@ def is_move(node: Node) -> bool:
     return node.op in MOVES
 
 
-def grid_of(params: Quantization | None, dtype: DType, wanted: DType) -> Quantization | None:
+def per_tensor_qparams(params: Quantization | None, dtype: DType, wanted: DType) -> Quantization | None:
     """One 8-bit scale, with its zero point in the wanted type. Both types hold the same real numbers."""
     if params is None or params.axis is not None or dtype not in (INT8, UINT8) or (params.bits or 8) != 8:
         return None
@@ -53,37 +53,42 @@ def _is_dequantized(value: Value) -> bool:
     return node is not None and node.inputs[0].dtype in (INT8, UINT8) and not is_stored(value)
 
 
-def as_snaps(graph: Graph, dtype: DType) -> None:
+def to_fake_quantize(graph: Graph, dtype: DType) -> None:
     """Where the integers themselves are needed, as at the interface, their op stays, next to a snap."""
     rewrite(graph, _FLOAT_MOVES)
     for node in list(graph):
         x, b = node.inputs[0] if node.op == "dequantize" else None, Builder(graph, node.next, source=node.source)
-        if x is None or x.is_constant or (grid := grid_of(node.attrs["params"], x.dtype, dtype)) is None:
+        if x is None or x.is_constant or (qparams := per_tensor_qparams(node.attrs["params"], x.dtype, dtype)) is None:
             continue
         source, uses = x.made_by("quantize"), list(node.output.uses)
         is_round_trip = source is not None and source.attrs["params"] == node.attrs["params"]
-        snapped = b.snap(
-            b.cast(source.inputs[0], dtype=FLOAT32) if source and is_round_trip else node.output, grid=grid
+        rounded = b.fake_quantize(
+            b.cast(source.inputs[0], dtype=FLOAT32) if source and is_round_trip else node.output, qparams=qparams
         )
         for user, position in uses:
-            user.set_input(position, snapped)
+            user.set_input(position, rounded)
     remove_dead_nodes(graph)
     rewrite(graph, _LATE_INTEGERS)
     for node in list(graph):
-        grid = grid_of(node.attrs["params"], node.output.dtype, dtype) if node.op == "quantize" else None
-        if grid is not None and node.inputs[0].dtype == FLOAT32:
-            node.set_input(0, Builder(graph, node, source=node.source).snap(node.inputs[0], grid=grid))
-    simplify(graph, Rules(_SNAPS, SIMPLIFICATIONS))
+        qparams = per_tensor_qparams(node.attrs["params"], node.output.dtype, dtype) if node.op == "quantize" else None
+        if qparams is not None and node.inputs[0].dtype == FLOAT32:
+            node.set_input(0, Builder(graph, node, source=node.source).fake_quantize(node.inputs[0], qparams=qparams))
+    simplify(graph, Rules(_FAKE_QUANTIZE, SIMPLIFICATIONS))
 
 
-_FLOAT_MOVES, _LATE_INTEGERS, _SNAPS = Rules(), Rules(), Rules()
+_FLOAT_MOVES, _LATE_INTEGERS, _FAKE_QUANTIZE = Rules(), Rules(), Rules()
 
 
 @_FLOAT_MOVES.on("dequantize")
 def dequantize_before_move(b: Builder, node: Node) -> Value | None:
     (x,), params = node.inputs, node.attrs["params"]
     move = x.made_by(*MOVES)
-    if move is None or move.op == "relu" or grid_of(params, x.dtype, INT8) is None or move.inputs[0].is_constant:
+    if (
+        move is None
+        or move.op == "relu"
+        or per_tensor_qparams(params, x.dtype, INT8) is None
+        or move.inputs[0].is_constant
+    ):
         return None
     data = [b.dequantize(value, params=params) for value in data_operands(move)]
     others = move.inputs[len(data) :]
@@ -103,12 +108,12 @@ def quantize_after_move(b: Builder, node: Node) -> Value | None:
     return reapply(b, source, reapply(b, node, source.inputs[0], *node.inputs[1:])[0])[0]
 
 
-@_SNAPS.on("snap")
-def drop_second_snap(b: Builder, node: Node) -> Value | None:
+@_FAKE_QUANTIZE.on("fake_quantize")
+def drop_repeated_fake_quantize(b: Builder, node: Node) -> Value | None:
     x = node.inputs[0]
     while move := x.made_by(*RESHAPES, "transpose"):
         x = move.inputs[0]
-    first = x.made_by("snap")
+    first = x.made_by("fake_quantize")
     return node.inputs[0] if first is not None and first.attrs == node.attrs else None
 
 

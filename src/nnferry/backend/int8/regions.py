@@ -2,7 +2,7 @@
 
 A float value whose type has `quant` is *held*: the runtime keeps it as 8-bit integers. A node is given a twin on held
 values when its operands have been snapped and its result is only going to be; the float node then loses its users.
-`regrid` nodes lead into an island, out of it, and from one scale to another.
+`requantize` nodes lead into an island, out of it, and from one scale to another.
 """
 
 from __future__ import annotations
@@ -17,48 +17,48 @@ from nnferry.passes.rewrite import remove_dead_nodes
 Accepts = Callable[[Node], object]
 
 
-def is_held(value: Value | None) -> bool:
+def is_quantized(value: Value | None) -> bool:
     return value is not None and value.dtype == FLOAT32 and value.type.quant is not None
 
 
-def form_islands(graph: Graph, runtime: str, moves: Accepts, computes: Accepts) -> None:
+def form_regions(graph: Graph, runtime: str, moves: Accepts, computes: Accepts) -> None:
     """`moves` is asked about float nodes that only move elements, and `computes` about the twins of all others."""
-    if not any(node.op == "snap" for node in graph):
+    if not any(node.op == "fake_quantize" for node in graph):
         return
-    islands = _Islands(graph, lambda node: node.output.dtype == FLOAT32 and is_move(node) and moves(node), computes)
+    regions = _Regions(graph, lambda node: node.output.dtype == FLOAT32 and is_move(node) and moves(node), computes)
     for node in list(graph):
-        islands.visit(node)
+        regions.visit(node)
     remove_dead_nodes(graph)
-    if left := list(dict.fromkeys(node.source for node in islands.refused if node.graph is not None)):
+    if left := list(dict.fromkeys(node.source for node in regions.refused if node.graph is not None)):
         names = ", ".join(left[:3]) + (f" and {len(left) - 3} more" if len(left) > 3 else "")
         graph.note(f"{runtime} computes {names} in float, having no integer kernel of that form")
 
 
-class _Islands:
+class _Regions:
     def __init__(self, graph: Graph, moves: Accepts, computes: Accepts) -> None:
         self._graph, self._moves, self._computes = graph, moves, computes
         self._twins: dict[Value, Value] = {}
         self._computed: set[Value] = set()  # the twins that come from an integer kernel, not just from floats
-        self._regridded: dict[tuple[Value, Quantization], Value] = {}
+        self._requantized: dict[tuple[Value, Quantization], Value] = {}
         self._wanted: dict[Value, Quantization] = {}
         self.refused: list[Node] = []
         for node in reversed(graph):
             for value in node.outputs:
-                grids = {self._wanted_by(user) for user in value.users if user.op != "shape"}
-                if len(grids) == 1 and (grid := grids.pop()) is not None:
-                    self._wanted[value] = grid
+                all_qparams = {self._wanted_by(user) for user in value.users if user.op != "shape"}
+                if len(all_qparams) == 1 and (qparams := all_qparams.pop()) is not None:
+                    self._wanted[value] = qparams
 
     def _wanted_by(self, user: Node) -> Quantization | None:
         """The one grid to which everything that this user makes of its data is snapped."""
-        if user.op == "snap":
-            grid: Quantization = user.attrs["grid"]
-            return grid
-        grids = {self._wanted.get(value) for value in user.outputs}
-        return grids.pop() if len(grids) == 1 and self._moves(user) else None
+        if user.op == "fake_quantize":
+            qparams: Quantization = user.attrs["qparams"]
+            return qparams
+        all_qparams = {self._wanted.get(value) for value in user.outputs}
+        return all_qparams.pop() if len(all_qparams) == 1 and self._moves(user) else None
 
     def visit(self, node: Node) -> None:
-        if node.op == "snap":
-            self._snap(node)
+        if node.op == "fake_quantize":
+            self._fake_quantize(node)
         elif node.op == "shape":
             if self._twins.get(node.inputs[0]) in self._computed:
                 node.set_input(0, self._twins[node.inputs[0]])
@@ -69,21 +69,23 @@ class _Islands:
             if params is not None:
                 self.refused.append(node)
 
-    def _on_grid(self, node: Node, x: Value, grid: Quantization) -> Value:
+    def _with_qparams(self, node: Node, x: Value, qparams: Quantization) -> Value:
         twin = self._twins.get(x)
-        if twin is not None and twin.type.quant == grid:
+        if twin is not None and twin.type.quant == qparams:
             return twin
         source = twin if twin is not None and twin in self._computed else x
-        if (source, grid) not in self._regridded:
-            self._regridded[source, grid] = Builder(self._graph, node, source=node.source).regrid(source, grid=grid)
+        if (source, qparams) not in self._requantized:
+            self._requantized[source, qparams] = Builder(self._graph, node, source=node.source).requantize(
+                source, qparams=qparams
+            )
             if source is twin:
-                self._computed.add(self._regridded[source, grid])
-        return self._regridded[source, grid]
+                self._computed.add(self._requantized[source, qparams])
+        return self._requantized[source, qparams]
 
-    def _snap(self, node: Node) -> None:
-        twin, real = self._on_grid(node, node.inputs[0], node.attrs["grid"]), node.output
+    def _fake_quantize(self, node: Node) -> None:
+        twin, real = self._with_qparams(node, node.inputs[0], node.attrs["qparams"]), node.output
         if twin in self._computed:
-            real = Builder(self._graph, node, source=node.source).regrid(twin, grid=None)
+            real = Builder(self._graph, node, source=node.source).requantize(twin, qparams=None)
             real.name = node.output.name or node.inputs[0].name
             node.output.replace_uses_with(real)
         self._twins[real] = twin
@@ -91,20 +93,24 @@ class _Islands:
     def _move(self, node: Node) -> None:
         data = data_operands(node)
         twins = [self._twins[value] for value in data if value in self._twins]
-        grids = {twin.type.quant for twin in twins}
-        grid = grids.pop() if len(twins) == len(data) and len(grids) == 1 else self._wanted.get(node.output)
-        if twins and grid is not None:
-            twin = self._twin(node, [*(self._on_grid(node, x, grid) for x in data), *node.inputs[len(data) :]], grid)
+        all_qparams = {twin.type.quant for twin in twins}
+        qparams = (
+            all_qparams.pop() if len(twins) == len(data) and len(all_qparams) == 1 else self._wanted.get(node.output)
+        )
+        if twins and qparams is not None:
+            twin = self._twin(
+                node, [*(self._with_qparams(node, x, qparams) for x in data), *node.inputs[len(data) :]], qparams
+            )
             self._insert(node, twin, not self._computed.isdisjoint(twins))
 
     def _compute(self, node: Node) -> bool:
-        grid = self._wanted.get(node.output)
+        qparams = self._wanted.get(node.output)
         variables = [value for value in node.inputs if value is not None and value.is_float and not is_stored(value)]
-        if grid is None or len(node.outputs) > 1 or node.subgraphs:
+        if qparams is None or len(node.outputs) > 1 or node.subgraphs:
             return False
         if not variables or not all(value in self._twins for value in variables):
             return False
-        twin = self._twin(node, [self._twins.get(value, value) for value in node.inputs], grid)
+        twin = self._twin(node, [self._twins.get(value, value) for value in node.inputs], qparams)
         if not self._computes(twin):
             twin.set_inputs([])
             return False
@@ -112,10 +118,10 @@ class _Islands:
         return True
 
     @staticmethod
-    def _twin(node: Node, operands: Sequence[Value | None], grid: Quantization) -> Node:
+    def _twin(node: Node, operands: Sequence[Value | None], qparams: Quantization) -> Node:
         twin = Node(node.op, operands, node.attrs, node.source)
         twin.outputs = [
-            Value(TensorType(FLOAT32, old.shape, grid), old.name and f"{old.name}/q") for old in node.outputs
+            Value(TensorType(FLOAT32, old.shape, qparams), old.name and f"{old.name}/q") for old in node.outputs
         ]
         return twin
 

@@ -39,8 +39,8 @@ def gather_before_dequantize(b: Builder, node: Node) -> Value | None:
             return constant(values)
         return b.gather(_compact(b, values.reshape(count, -1, 1) if block else values.reshape(count, 1)), rows, axis=0)
 
-    centred = b.sub(steps, for_rows(zero)) if zero.any() else steps
-    return reshape_to(b, b.mul(centred, for_rows(scale)), node.output.shape)
+    centered = b.sub(steps, for_rows(zero)) if zero.any() else steps
+    return reshape_to(b, b.mul(centered, for_rows(scale)), node.output.shape)
 
 
 def _compact(b: Builder, values: Array) -> Value:

@@ -16,7 +16,7 @@ _SPECIAL_TYPE_NAMES = {"float32": "FLOAT", "float64": "DOUBLE"}
 
 
 def load(request: Request) -> Runner:
-    graph = _outline(request)
+    graph = _info(request)
     constants = {tensor.name for tensor in graph.initializer}
     declared = {value.name: value for value in graph.input}
     outputs = list(request.outputs) or [value.name for value in graph.output]
@@ -35,10 +35,10 @@ def load(request: Request) -> Runner:
 
 
 def tensor_names(request: Request) -> list[str]:
-    return [name for node in _outline(request).node if node.op_type != "Constant" for name in node.output if name]
+    return [name for node in _info(request).node if node.op_type != "Constant" for name in node.output if name]
 
 
-def _outline(request: Request) -> Message:
+def _info(request: Request) -> Message:
     """The graph without its large weights."""
     return parse_binary(SCHEMA, "ModelProto", map_file(request.path), str(request.path)).root.graph
 

@@ -41,7 +41,7 @@ class _Names:
         # A call waits for all its arguments, even those that the wanted results do not use.
         given = [endpoint.info.name for endpoint in source.inputs.values() if endpoint.tensor[0].op == "Placeholder"]
         self.unfed = [name for name in given if name not in self.feeds.values()]
-        results = zip(wanted or interface.outputs, interface.routine.results, strict=True)
+        results = zip(wanted or interface.outputs, interface.function.results, strict=True)
         self.fetches = {name: _full_name(tensor) for name, tensor in results}
 
     def _variables(self, names: tuple[str, ...], suffix: str) -> dict[str, str]:

@@ -73,7 +73,7 @@ def test_other_weights_become_floats_with_a_note(weights):
     assert "stored as float32" in written.notes
 
 
-def test_a_quantised_layer_keeps_its_interface():
+def test_a_quantized_layer_keeps_its_interface():
     params = Quantization(np.array(0.25, np.float32), np.array(-3))
 
     def build(b, x):

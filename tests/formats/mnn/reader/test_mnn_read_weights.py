@@ -109,7 +109,7 @@ def test_explicit_int8_operators(tmp_path, kind, count):
     net.check(tmp_path, y, tolerance=0.03)  # one step, where a half is rounded the other way
 
 
-def test_described_tensors_are_quantised(tmp_path):
+def test_described_tensors_are_quantized(tmp_path):
     net = Net()
     x = net.describe(net.input(IMAGE), quantInfo={"scale": 0.25, "zero": 3, "type": "DT_INT8"})
     quan = {"type": 1, "buffer": _packed(range(-128, 128), 8), "alpha": [0.002] * 4, "quantScale": 1}

@@ -90,7 +90,7 @@ def test_weights_can_go_in_a_side_file(path):
     assert path.stat().st_size < 4096
 
 
-def test_weights_are_not_realised_before_they_are_written(path):
+def test_weights_are_not_realized_before_they_are_written(path):
     loads = []
 
     def load():

@@ -62,7 +62,7 @@ def test_a_pin_that_cannot_fit_names_the_node_and_both_sizes():
     assert_refused(chain(), r"head \(MatMul\).* 5 and 4", inputs={"x": (2, 5)})
 
 
-def test_a_misspelt_name_lists_near_ones():
+def test_a_misspelled_name_lists_near_ones():
     assert_refused(chain(), "did you mean logits", outputs=["logit"])
 
 

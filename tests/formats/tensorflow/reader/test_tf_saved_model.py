@@ -39,14 +39,14 @@ class Dense(tf.Module):
         return {"z": hidden + self.bias, "a": another - x}
 
     @tf.function(input_signature=[SPEC], autograph=False)
-    def labelled(self, x):
+    def labeled(self, x):
         return {"scores": x @ self.weight, "labels": tf.strings.as_string(x)}
 
 
 @pytest.fixture(scope="module")
 def dense(tmp_path_factory):
     model, folder = Dense(), tmp_path_factory.mktemp("dense")
-    tf.saved_model.save(model, folder, {"serving_default": model.both, "labelled": model.labelled})
+    tf.saved_model.save(model, folder, {"serving_default": model.both, "labelled": model.labeled})
     return folder
 
 

@@ -9,7 +9,7 @@ from formats.tflite.reader.test_lite_control import accumulator, network
 from formats.tflite.reader.test_lite_custom import DETECTOR, detector
 from formats.tflite.reader.test_lite_operators import CASES
 from formats.tflite.reader.test_lite_recurrent import lstm, svdf
-from formats.tflite.reader.test_lite_weights import quantised_conv, sparse
+from formats.tflite.reader.test_lite_weights import quantized_conv, sparse
 from support import noise
 
 import nnferry
@@ -55,7 +55,7 @@ def test_an_option_that_is_not_acted_on_is_refused():
 
 
 def models():
-    m, y = quantised_conv()
+    m, y = quantized_conv()
     composed = [
         network(),
         accumulator(True),

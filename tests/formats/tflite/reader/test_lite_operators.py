@@ -67,8 +67,8 @@ for padding in ("SAME", "VALID"):
     case("DEPTHWISE_CONV_2D", IMAGE, constants=[noise(1, 3, 2, 12), noise(12)], options=tripled)
     cube = ("Conv3D", {"padding": padding, **STEPS_3D})
     case("CONV_3D", noise(1, 4, 5, 7, 2), constants=[noise(2, 3, 2, 2, 3), noise(3)], options=cube)
-for corners, centres in ((False, False), (True, False), (False, True)):
-    sampling = {"align_corners": corners, "half_pixel_centers": centres}
+for corners, centers in ((False, False), (True, False), (False, True)):
+    sampling = {"align_corners": corners, "half_pixel_centers": centers}
     case("RESIZE_BILINEAR", IMAGE, constants=[[10, 4]], options=("ResizeBilinear", sampling))
     case("RESIZE_NEAREST_NEIGHBOR", IMAGE, constants=[[10, 4]], options=("ResizeNearestNeighbor", sampling))
 for mode in ("REFLECT", "SYMMETRIC"):

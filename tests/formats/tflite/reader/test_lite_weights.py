@@ -24,7 +24,7 @@ def check_levels(m, y, levels=1):
     check(m, tolerance=1.01 * levels * m.tensors[y]["quantization"]["scale"][0] / np.abs(want).max())
 
 
-def quantised_conv(dtype=np.int8, code="CONV_2D"):
+def quantized_conv(dtype=np.int8, code="CONV_2D"):
     m, kind = Lite(), np.dtype(dtype).name.upper()
     step, zero = {"INT8": (0.02, -3), "UINT8": (0.02, 120), "INT16": (1e-4, 0)}[kind]
     x = m.input(integers(dtype, 1, 5, 5, 4), "x", quantization=quant(step, zero))
@@ -43,12 +43,12 @@ def quantised_conv(dtype=np.int8, code="CONV_2D"):
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
 @pytest.mark.parametrize("code", ["CONV_2D", "DEPTHWISE_CONV_2D"])
-def test_quantised_convolution(dtype, code):
-    check_levels(*quantised_conv(dtype, code), levels=1 + (dtype == np.int16))
+def test_quantized_convolution(dtype, code):
+    check_levels(*quantized_conv(dtype, code), levels=1 + (dtype == np.int16))
 
 
 def test_scales_and_integer_weights_are_kept():
-    m, y = quantised_conv()
+    m, y = quantized_conv()
     graph = read(m.output(y))
     assert float(graph.inputs[0].type.quant.scale) == np.float32(0.02)
     assert (float(graph.outputs[0].type.quant.scale), int(graph.outputs[0].type.quant.zero_point)) == (
@@ -63,13 +63,13 @@ def test_scales_and_integer_weights_are_kept():
 
 @pytest.mark.parametrize("change", [{"quantization": None}, {"quantization": quant([8e-5, 4e-5, 6e-5, 2e-5], 0, 3)}])
 def test_a_bias_with_no_scale_or_with_its_filter_s_axis(change):
-    m, y = quantised_conv(code="DEPTHWISE_CONV_2D")
+    m, y = quantized_conv(code="DEPTHWISE_CONV_2D")
     (want,) = litert(m.output(m.op("DEQUANTIZE", y)))(m.feeds).values()
     m.tensors[m.operators[0]["inputs"][2]] |= change
     check(m, targets="numpy", expected=[want], tolerance=0.0404 / want.max())
 
 
-def test_quantised_padding_is_the_zero_point_and_a_concatenation_rescales():
+def test_quantized_padding_is_the_zero_point_and_a_concatenation_rescales():
     m = Lite()
     x = m.input(integers(np.uint8, 2, 3), quantization=quant(0.1, 100))
     other = m.input(integers(np.uint8, 2, 5), quantization=quant(0.03, 7))
@@ -85,7 +85,7 @@ def test_moves_and_casts_see_the_stored_integers():
     check(m.output(m.op("DEQUANTIZE", moved), m.op("CAST", x)))
 
 
-def test_requantisation_from_uint8_to_int8():
+def test_requantization_from_uint8_to_int8():
     m = Lite()
     x = m.input(integers(np.uint8, 40), quantization=quant(0.1, 128))
     check(m.output(m.op("QUANTIZE", x, out=m.tensor(type="INT8", quantization=quant(0.1)))))
@@ -125,7 +125,7 @@ def test_int4_weights_in_blocks():
     check(m, targets="numpy", tolerance=0.02)
 
 
-def test_a_quantised_embedding_table():
+def test_a_quantized_embedding_table():
     m = Lite()
     table = m.constant(integers(np.int8, 5, 4), quantization=quant([0.1, 0.2, 0.3, 0.4, 0.5]))
     check(m.output(m.op("EMBEDDING_LOOKUP", m.input(ints(4, 0, 2)), table)))

@@ -259,12 +259,12 @@ def products(c):
 
 def _window(c, count):
     kernel = [c.pick.randint(1, 4 if count < 3 else 2) for _ in range(count)]
-    centred = [size // 2 for size in kernel] * 2
+    centered = [size // 2 for size in kernel] * 2
     uneven = [c.pick.randrange(size) for size in kernel * 2]
     return kernel, {
         "strides": c.pick.choices([1, 1, 2, 2, 3], k=count),
         "dilations": c.pick.choice([[1] * count] * 2 + [c.pick.choices([1, 2], k=count)]),
-        "pads": c.pick.choice(["same_upper", "same_lower", [0] * 2 * count, centred, centred, uneven, uneven]),
+        "pads": c.pick.choice(["same_upper", "same_lower", [0] * 2 * count, centered, centered, uneven, uneven]),
     }
 
 

@@ -9,21 +9,21 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.writer.gpu.audit import DOCUMENTED
 from nnferry.ops.movement import reshape_to
 
-CENTRED = {"strides": (1, 1), "dilations": (1, 1), "pads": (1, 1, 1, 1)}
-HALVING = CENTRED | {"strides": (2, 2)}
+CENTERED = {"strides": (1, 1), "dilations": (1, 1), "pads": (1, 1, 1, 1)}
+HALVING = CENTERED | {"strides": (2, 2)}
 
 
 def image_network(b, x):
-    x = b.conv(b.pad(x, [0, 0, 1, 1] * 2, mode="reflect"), noise(8, 3, 3, 3), **CENTRED | {"pads": (0,) * 4})
+    x = b.conv(b.pad(x, [0, 0, 1, 1] * 2, mode="reflect"), noise(8, 3, 3, 3), **CENTERED | {"pads": (0,) * 4})
     skip = b.hard_swish(x)
     x = b.leaky_relu(
-        b.conv(b.max_pool(skip, kernel=(3, 3), **HALVING), noise(8, 4, 3, 3), groups=2, **CENTRED), slope=0.1
+        b.conv(b.max_pool(skip, kernel=(3, 3), **HALVING), noise(8, 4, 3, 3), groups=2, **CENTERED), slope=0.1
     )
     x = b.mul(x, b.hard_sigmoid(b.reduce_mean(x, axes=(2, 3)), alpha=0.2, beta=0.5))
     up = b.resize(x, [8, 8], axes=(2, 3), mode="nearest", coordinates="asymmetric")
-    learnt = b.conv_transpose(x, noise(8, 8, 4, 4), noise(8), **HALVING)
-    x = b.average_pool(b.concat(skip, up, learnt, axis=1), kernel=(3, 3), **HALVING)
-    x = b.clip(b.conv(x, noise(24, 1, 3, 3), groups=24, **CENTRED), low=0.0, high=6.0)
+    learned = b.conv_transpose(x, noise(8, 8, 4, 4), noise(8), **HALVING)
+    x = b.average_pool(b.concat(skip, up, learned, axis=1), kernel=(3, 3), **HALVING)
+    x = b.clip(b.conv(x, noise(24, 1, 3, 3), groups=24, **CENTERED), low=0.0, high=6.0)
     return b.linear(b.squeeze(b.reduce_mean(x, axes=(2, 3)), axes=(2, 3)), noise(5, 24))
 
 
@@ -73,7 +73,7 @@ def test_relu_is_fused_unless_its_operand_is_needed(is_shared):
 
 def test_a_pixel_shuffle_goes_into_the_convolution_before_it():
     def build(b, x):
-        return b.depth_to_space(b.conv(x, noise(8, 3, 3, 3), noise(8), **CENTRED), block=2, depth_first=True)
+        return b.depth_to_space(b.conv(x, noise(8, 3, 3, 3), noise(8), **CENTERED), block=2, depth_first=True)
 
     assert check(build, {"x": noise(1, 3, 4, 5)}).codes == ["TRANSPOSE", "CONV_2D", "DEPTH_TO_SPACE", "TRANSPOSE"]
 

@@ -37,7 +37,7 @@ def test_atan2_broadcasts():
 
 @pytest.mark.parametrize("op", ["mul", "div", "not_equal", "maximum"])
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "uint32"])
-def test_small_integers_are_not_read_as_quantised(op, dtype):
+def test_small_integers_are_not_read_as_quantized(op, dtype):
     x, y = np.array([100, 7, -3, 0]).astype(dtype), np.array([3, 7, 5, 9], dtype)
     check(lambda b, x, y: b.emit(op, x, y), {"x": x, "y": y})
 

@@ -4,7 +4,7 @@
     def relu(b: Builder, x: Value, *, negative_slope: float) -> Value: ...
 
 Positional parameters are the bottoms. Keyword ones are the fields of the parameter message, with the schema's
-defaults; one that defaults to None here is None when absent. `site: Site` gives the layer's blobs and its tops.
+defaults; one that defaults to None here is None when absent. `ctx: NodeContext` gives the layer's blobs and its tops.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ _WITHOUT_EFFECT = {"engine", "force_nd_im2col", "stable_prod_grad", "moving_aver
 _WITHOUT_EFFECT |= {"save_output_param", "visualize", "visualize_threshold", "save_file", "transform_param"}
 
 
-class Site(NamedTuple):
+class NodeContext(NamedTuple):
     b: Builder
     layer: Layer
     stored: Blobs
@@ -85,7 +85,9 @@ def apply(b: Builder, layer: Layer, blobs: Blobs, bottoms: Sequence[Value]) -> l
     function, param = reader
     settings: dict[str, Any] = {}
     for name, parameter in _keywords(function).items():
-        settings[name] = Site(b, layer, blobs) if name == "site" else _setting(layer, param, name, parameter.default)
+        settings[name] = (
+            NodeContext(b, layer, blobs) if name == "ctx" else _setting(layer, param, name, parameter.default)
+        )
     try:
         inspect.signature(function).bind(b, *bottoms, **settings)
     except TypeError:

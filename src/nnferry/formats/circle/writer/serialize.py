@@ -10,11 +10,11 @@ from nnferry.formats.circle.schema import SCHEMA
 from nnferry.formats.circle.writer.ops.casts import BYTES
 from nnferry.formats.tflite.writer.emitter import Subgraph
 from nnferry.formats.tflite.writer.placeholders import choose_placeholders
-from nnferry.formats.tflite.writer.serialize import Serialiser, Table
+from nnferry.formats.tflite.writer.serialize import Serializer, Table
 from nnferry.ir import Graph, Value
 
 
-class CircleSerialiser(Serialiser):
+class CircleSerializer(Serializer):
     def __init__(self, graph: Graph) -> None:
         super().__init__(SCHEMA, unique_names(graph), choose_placeholders(graph))
         self._inputs = set(graph.inputs)

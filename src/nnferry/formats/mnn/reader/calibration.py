@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnferry.formats.mnn.reader.model import Body, Slot, Step
+from nnferry.formats.mnn.reader.model import Body, Slot, SourceNode
 from nnferry.formats.mnn.reader.values import Tagged
 from nnferry.ir import FLOAT32, INT8, Builder, Quantization, Value, require
 
@@ -52,7 +52,7 @@ class Grid(NamedTuple):
 
 
 class Calibration:
-    def __init__(self, body: Body, steps: Sequence[Step]) -> None:
+    def __init__(self, body: Body, steps: Sequence[SourceNode]) -> None:
         self._grids: dict[Slot, Grid] = {}
         for slot in range(len(body.tensors)):
             info = entry.quantInfo if (entry := body.description(slot)) else None
@@ -70,7 +70,7 @@ class Calibration:
             for slot in destinations:
                 self._grids.setdefault(slot, self._grids[sources[0]])
 
-    def _runs_on_integers(self, step: Step) -> bool:
+    def _runs_on_integers(self, step: SourceNode) -> bool:
         if not self._grids or not all(slot in self._grids for slot in (*_data(step), *step.outputs)):
             return False
         table, kind = step.table.main, step.table.main_type
@@ -82,10 +82,10 @@ class Calibration:
             return len({self._grids[slot][:2] for slot in (*_data(step), *step.outputs)}) == 1
         return step.kind in _RESCALE
 
-    def operands(self, b: Builder, step: Step, inputs: list[Tagged]) -> list[Tagged]:
+    def operands(self, b: Builder, step: SourceNode, inputs: list[Tagged]) -> list[Tagged]:
         return self._snapped(b, _data(step), inputs) if self._runs_on_integers(step) else inputs
 
-    def results(self, b: Builder, step: Step, results: list[Tagged]) -> list[Tagged]:
+    def results(self, b: Builder, step: SourceNode, results: list[Tagged]) -> list[Tagged]:
         return self._snapped(b, step.outputs, results) if self._runs_on_integers(step) else results
 
     def _snapped(self, b: Builder, slots: Sequence[Slot], tensors: list[Tagged]) -> list[Tagged]:
@@ -96,6 +96,6 @@ class Calibration:
         return snapped + tensors[len(snapped) :]
 
 
-def _data(step: Step) -> Sequence[Slot]:
+def _data(step: SourceNode) -> Sequence[Slot]:
     """The inputs that are not shapes, axes and the like."""
     return step.inputs if step.kind in _TAKE_SEVERAL else step.inputs[:1]

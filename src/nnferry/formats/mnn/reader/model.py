@@ -37,7 +37,7 @@ def checked_layout(tag: str) -> str:
 
 
 @dataclass(eq=False)
-class Step:
+class SourceNode:
     table: Table
     kind: str
     label: str
@@ -52,8 +52,8 @@ class Body:
         if len(operators) > MAX_OPERATORS:
             raise UnsupportedError(f"{name} has more than {MAX_OPERATORS:,} operators")
         self.name = name
-        self.steps: list[Step] = []
-        self.writers: list[Step] = []  # by slot
+        self.steps: list[SourceNode] = []
+        self.writers: list[SourceNode] = []  # by slot
         self.tensors: list[int] = []  # by slot
         self.inputs: list[Slot] = []
         self.outputs: list[Slot] = []
@@ -69,7 +69,7 @@ class Body:
         for tensor in writes:
             require(0 <= tensor < len(self._names), f"a {table.type} writes tensor {tensor}, which does not exist")
         label = f"{table.name or (self._names[writes[0]] if writes else 'an operator')} ({table.type})"
-        step = Step(table, table.type, label, range(len(self.writers), len(self.writers) + len(writes)))
+        step = SourceNode(table, table.type, label, range(len(self.writers), len(self.writers) + len(writes)))
         if step.kind == "Raster" and not reads and writes:  # older static models name the sources only in the regions
             entry = self._described.get(writes[0])
             reads = tuple(region.origin for region in (entry and entry.regions) or ())
@@ -99,7 +99,7 @@ class Body:
         """A name stands for its tensor's last value."""
         return {self.name_of(slot): slot for slot in self._latest.values()}
 
-    def plan(self, outputs: Iterable[Slot], given: Iterable[Slot]) -> list[Step]:
+    def plan(self, outputs: Iterable[Slot], given: Iterable[Slot]) -> list[SourceNode]:
         """The steps that lead from the given values to the outputs, in order."""
         needed, known, steps = set(outputs), set(given), []
         for step in reversed(self.steps):

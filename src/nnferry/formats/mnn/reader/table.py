@@ -4,7 +4,7 @@
     def relu(b: Builder, x: Value, *, slope: float = 0) -> Value: ...
 
 A keyword is its field's name in snake case; its default serves when the table is absent. Vectors arrive as tuples,
-or as views of the file where annotated `Array`. The keyword `node` gives the Site. A result has the first input's
+or as views of the file where annotated `Array`. The keyword `ctx` gives the context. A result has the first input's
 layout tag, unless the reader gives it as `Tagged`.
 """
 
@@ -19,8 +19,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats.mnn.reader.model import NCHW, NHWC, Model, Step, numbers
-from nnferry.formats.mnn.reader.values import Item, Tagged
+from nnferry.formats.mnn.reader.model import NCHW, NHWC, Model, SourceNode, numbers
+from nnferry.formats.mnn.reader.values import SourceValue, Tagged
 from nnferry.formats.mnn.schema import SCHEMA
 from nnferry.ir import Builder, Value, require
 from nnferry.ops.movement import move_axis
@@ -34,9 +34,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
-class Site:
+class NodeContext:
     scope: Scope
-    step: Step
+    step: SourceNode
     inputs: Sequence[Tagged]
 
     @property
@@ -82,7 +82,7 @@ class Operator:
         names = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
         return {name.replace("_", ""): name for name in names}
 
-    def settings(self, step: Step) -> dict[str, Any]:
+    def settings(self, step: SourceNode) -> dict[str, Any]:
         """Every field that the reader acts on. Any other that is set is a refusal."""
         table, settings = step.table.main, dict(self.function.__kwdefaults__ or {})
         if table is not None:
@@ -96,7 +96,7 @@ class Operator:
                     value = getattr(table, name)  # a type only repeats what the operands say
                     if not _is_default(value, field.default):
                         raise UnsupportedError(f"the parameter {kind}.{name}")
-        missing = set(self._keywords.values()) - {"node", *settings}
+        missing = set(self._keywords.values()) - {"ctx", *settings}
         require(not missing, f"it has no {' or '.join(self.tables)} parameters")
         return settings
 
@@ -111,19 +111,19 @@ class Operator:
         require(value is not None or "None" in annotation, f"its {name} is missing")
         return value
 
-    def __call__(self, b: Builder, site: Site, settings: dict[str, Any]) -> list[Tagged]:
-        inputs = self._checked([tagged.item for tagged in site.inputs])
-        layout = site.layout() if site.inputs else NCHW
+    def __call__(self, b: Builder, ctx: NodeContext, settings: dict[str, Any]) -> list[Tagged]:
+        inputs = self._checked([tagged.item for tagged in ctx.inputs])
+        layout = ctx.layout() if ctx.inputs else NCHW
         turned = self.on_images and layout == NHWC
         if turned:
             inputs[0] = channels_first(b, inputs[0])
-        given = self.function(b, *inputs, **settings, **({"node": site} if "node" in self._keywords else {}))
+        given = self.function(b, *inputs, **settings, **({"ctx": ctx} if "ctx" in self._keywords else {}))
         results = given if isinstance(given, list) else [given]
         if turned:
             results = [channels_last(b, result) for result in results]
         return [result if isinstance(result, Tagged) else Tagged(result, layout) for result in results]
 
-    def _checked(self, given: Sequence[Item]) -> list[Any]:
+    def _checked(self, given: Sequence[SourceValue]) -> list[Any]:
         fixed = len(self._inputs) - self._is_variadic
         require(self._is_variadic or len(given) <= fixed, f"it takes at most {fixed} inputs, but has {len(given)}")
         inputs = [*given, *[None] * (fixed - len(given))]
@@ -131,7 +131,7 @@ class Operator:
             accepted = self._inputs[min(position, fixed)]
             if item is None:
                 require("None" in accepted, f"its input {position} is missing")
-            elif "Item" not in accepted and type(item).__name__ not in accepted:
+            elif "SourceValue" not in accepted and type(item).__name__ not in accepted:
                 raise InvalidModelError(f"its input {position} must be a {accepted.split()[0]}")
         return inputs
 

@@ -58,17 +58,17 @@ class TensorArray:
         return b.broadcast_to(b.value(0, like.dtype), [self.size, *like.shape[1:]])
 
 
-Item: TypeAlias = "Value | TensorArray"
+SourceValue: TypeAlias = "Value | TensorArray"
 
 
 class Tagged(NamedTuple):
     """An item and its layout tag. A packed tensor's value has its logical shape, which is NCHW's."""
 
-    item: Item
+    item: SourceValue
     layout: str
 
 
-def as_value(item: Item, what: str) -> Value:
+def as_value(item: SourceValue, what: str) -> Value:
     if not isinstance(item, Value):
         raise UnsupportedError(f"{what} is a tensor array")
     return item

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.mnn.reader.calibration import Calibration
-from nnferry.formats.mnn.reader.model import Body, Model, Slot, Step, checked_layout, numbers
-from nnferry.formats.mnn.reader.table import OPERATORS, Site
+from nnferry.formats.mnn.reader.model import Body, Model, Slot, SourceNode, checked_layout, numbers
+from nnferry.formats.mnn.reader.table import OPERATORS, NodeContext
 from nnferry.formats.mnn.reader.values import Tagged
 from nnferry.ir import Builder, Value, require
 from nnferry.ops.control import MAX_NESTING
@@ -59,7 +59,9 @@ class Scope:
             raise RefusedStepsError(refused)
         return [held[slot] for slot in outputs]
 
-    def _read(self, b: Builder, step: Step, found: Sequence[Tagged | None], calibration: Calibration) -> list[Tagged]:
+    def _read(
+        self, b: Builder, step: SourceNode, found: Sequence[Tagged | None], calibration: Calibration
+    ) -> list[Tagged]:
         """Gives nothing for a step that follows a refused one."""
         require(step.kind != "Input", "nothing is passed to this input")
         kind = "Loop" if step.table.main_type == "LoopParam" else step.kind
@@ -70,7 +72,7 @@ class Scope:
         inputs = [tagged for tagged in found if tagged is not None]
         if len(inputs) < len(found):
             return []
-        site = Site(self, step, calibration.operands(b, step, inputs))
+        site = NodeContext(self, step, calibration.operands(b, step, inputs))
         results = OPERATORS[kind](b, site, settings)
         require(len(results) >= len(step.outputs), f"it gives {len(results)} results, not {len(step.outputs)}")
         if (stored := site.stored_result()) is not None and isinstance(results[0].item, Value):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from nnferry.backend.legalize import legalise
+from nnferry.backend.legalize import legalize
 from nnferry.backend.naming import unique_names
 from nnferry.backend.retype import retype
 from nnferry.backend.rules.activations import fuse_activations
@@ -15,7 +15,7 @@ from nnferry.formats.mnn.writer.rules import packing, scaling
 from nnferry.formats.mnn.writer.storage_types import check_wide_constants, note_narrowing
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, OPS, Graph, Node
 from nnferry.options import WriteOptions
-from nnferry.passes.cleanup import tidy
+from nnferry.passes.cleanup import cleanup
 from nnferry.passes.rewrite import Rules, rewrite
 
 __all__ = ["TARGET", "lower", "write"]
@@ -28,10 +28,10 @@ def lower(graph: Graph, options: WriteOptions) -> None:
         if retype(graph, {dtype: FLOAT32}):
             graph.note(f"MNN holds and computes {dtype.name} tensors as float32")
     quantized.prepare(graph)
-    legalise(graph, TARGET, Rules(quantized.RULES, APPROXIMATIONS) if options.approximate else quantized.RULES)
+    legalize(graph, TARGET, Rules(quantized.RULES, APPROXIMATIONS) if options.approximate else quantized.RULES)
     rewrite(graph, packing.RULES)
-    tidy(graph)
-    legalise(graph, TARGET, quantized.RULES)  # tidying makes new nodes, which may need fitting too
+    cleanup(graph)
+    legalize(graph, TARGET, quantized.RULES)  # tidying makes new nodes, which may need fitting too
     rewrite(graph, scaling.RULES)
     fuse_activations(graph, _applies_activation)
     quantized.finish(graph)
@@ -41,7 +41,7 @@ def _applies_activation(node: Node, activation: str) -> bool:
     """A sum's ReLU turns -inf into NaN, so it is used only for a residual connection."""
     if node.op == "add" and activation == "relu":
         return node.inputs[0].shape == node.inputs[1].shape and any(
-            value.made_by("conv", "snap") for value in node.inputs
+            value.made_by("conv", "fake_quantize") for value in node.inputs
         )
     return node.op in ("conv", "conv_transpose")
 

@@ -15,9 +15,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nnferry.backend.legalize import Target
-from nnferry.formats.mnn.writer.fusion_barriers import FUSED_MOVES, Trail
+from nnferry.formats.mnn.writer.fusion_barriers import FUSED_MOVES, CopyChain
 from nnferry.formats.mnn.writer.serialize import Storage, Table
-from nnferry.formats.mnn.writer.storage_types import TYPE_NAMES, carried, carried_weights, carrier
+from nnferry.formats.mnn.writer.storage_types import TYPE_NAMES, carried, carried_weights, storage
 from nnferry.ir import FLOAT32, INT32, UINT8, Array, DType, Graph, Node, Shape, Value, Weights
 from nnferry.ir.types import broadcast_shapes
 
@@ -28,7 +28,7 @@ TARGET: Target[Emitter] = Target("MNN")
 
 _SHARED_ELEMENTS = 64
 _REPEATED = ("Shape", "GatherV2", "Unsqueeze", "ConvertTensor", "BroadcastTo")  # by kernels, on the same operands
-_NO_TRAIL = Trail()
+_NO_CHAIN = CopyChain()
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Emitter:
         self._names: list[str | None] = []
         self._plain: dict[Value, Tensor] = {}
         self._packed: dict[Value, Tensor] = {}
-        self.trails: dict[Value, Trail] = {}
+        self.chains: dict[Value, CopyChain] = {}
         self._shared: dict[object, Tensor] = {}
 
     def add_many(self, count: int, kind: str, parameters: Parameters, *inputs: Tensor) -> list[Tensor]:
@@ -78,7 +78,7 @@ class Emitter:
     def define(self, value: Value, tensor: Tensor, packed: bool = False) -> None:
         (self._packed if packed else self._plain)[value] = tensor
         if packed:
-            self.trails[value] = Trail(frozenset([value.shape]))
+            self.chains[value] = CopyChain(frozenset([value.shape]))
 
     def define_all(self, values: Sequence[Value], tensors: Sequence[Tensor], packed: bool = False) -> None:
         for value, tensor in zip(values, tensors, strict=True):
@@ -102,7 +102,7 @@ class Emitter:
 
     def packed(self, value: Value) -> Tensor:
         if value not in self._packed:
-            plain = self.plain(value) if self.trail(value).can_pack(value.shape) else self.copy(value)
+            plain = self.plain(value) if self.chain(value).can_pack(value.shape) else self.copy(value)
             self._packed[value] = self.convert(plain, "NCHW", "NC4HW4")
         return self._packed[value]
 
@@ -112,12 +112,12 @@ class Emitter:
     def tensors(self) -> Iterator[tuple[Value, Tensor]]:
         return itertools.chain(self._plain.items(), self._packed.items())
 
-    def trail(self, value: Value) -> Trail:
-        return self.trails.get(value, _NO_TRAIL)
+    def chain(self, value: Value) -> CopyChain:
+        return self.chains.get(value, _NO_CHAIN)
 
     def copy(self, value: Value) -> Tensor:
         """A plain copy that the runtime cannot fuse with the moves before or after it."""
-        return self.cast(self.plain(value), carrier(value.dtype), carrier(value.dtype))
+        return self.cast(self.plain(value), storage(value.dtype), storage(value.dtype))
 
     def convert(self, x: Tensor, source: str = "NC4HW4", destination: str = "NCHW") -> Tensor:
         return self.add("ConvertTensor", ("TensorConvertInfo", {"source": source, "dest": destination}), x)
@@ -171,7 +171,7 @@ class Emitter:
         """Squeeze and Unsqueeze keep strides from their last run. Shrunk to one element, fusing may then drop it."""
         if value.type.is_static or any(isinstance(size, int) and size != 1 for size in value.shape):
             return x
-        return self.cast(x, carrier(value.dtype), carrier(value.dtype))
+        return self.cast(x, storage(value.dtype), storage(value.dtype))
 
     def shape(self, value: Value) -> Tensor:
         if value.type.is_static:
@@ -193,13 +193,13 @@ class Emitter:
                 self.alias(node.output, aliases[node])
             else:
                 TARGET.emit(self, node)
-            if node.op in FUSED_MOVES and node.output not in self.trails:
-                self._extend_trail(node)
+            if node.op in FUSED_MOVES and node.output not in self.chains:
+                self._extend_chain(node)
         return inputs, list(map(self._output, graph.outputs, graph.output_names)), self.finish()
 
-    def _extend_trail(self, node: Node) -> None:
-        if trails := [self.trails[value] for value in node.inputs if value in self.trails]:
-            self.trails.update(dict.fromkeys(node.outputs, functools.reduce(operator.or_, trails)))
+    def _extend_chain(self, node: Node) -> None:
+        if chains := [self.chains[value] for value in node.inputs if value in self.chains]:
+            self.chains.update(dict.fromkeys(node.outputs, functools.reduce(operator.or_, chains)))
 
     def finish(self) -> list[str]:
         """Name the operators, and give the names of the tensors."""
@@ -214,7 +214,7 @@ class Emitter:
 
     def _edge_type(self, value: Value) -> DType:
         """Images stay bytes where the application hands them over."""
-        return UINT8 if value.dtype == UINT8 and self._graph.owner is None else carrier(value.dtype)
+        return UINT8 if value.dtype == UINT8 and self._graph.owner is None else storage(value.dtype)
 
     def _input(self, value: Value) -> Tensor:
         dtype = self._edge_type(value)

@@ -20,19 +20,19 @@ FUSED_MOVES = ("reshape", "squeeze", "unsqueeze", "transpose", "slice", "split",
 Transpose = tuple[Shape, tuple[int, ...]]  # the operand's shape, and the permutation
 
 
-class Trail(NamedTuple):
+class CopyChain(NamedTuple):
     """What the runtime may fuse into the copy that makes a plain tensor."""
 
     packed_shapes: frozenset[Shape] = frozenset()
     transposes: frozenset[Transpose] = frozenset()
     is_transposed_twice: bool = False
 
-    def __or__(self, other: Trail) -> Trail:
+    def __or__(self, other: CopyChain) -> CopyChain:
         twice = self.is_transposed_twice or other.is_transposed_twice
-        return Trail(self.packed_shapes | other.packed_shapes, self.transposes | other.transposes, twice)
+        return CopyChain(self.packed_shapes | other.packed_shapes, self.transposes | other.transposes, twice)
 
-    def then(self, transpose: Transpose) -> Trail:
-        return Trail(self.packed_shapes, frozenset([transpose]), bool(self.transposes))
+    def then(self, transpose: Transpose) -> CopyChain:
+        return CopyChain(self.packed_shapes, frozenset([transpose]), bool(self.transposes))
 
     def can_transpose(self, transpose: Transpose) -> bool:
         images = [shape for shape in self.packed_shapes if _has_area(shape)]

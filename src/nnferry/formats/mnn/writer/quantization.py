@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from nnferry.backend.int8 import fake_quantize, weights
-from nnferry.backend.int8.regions import form_islands, is_held
+from nnferry.backend.int8.regions import form_regions, is_quantized
 from nnferry.formats.mnn.writer.emitter import Emitter
 from nnferry.formats.mnn.writer.ops.quantization import is_blob
 from nnferry.formats.mnn.writer.serialize import Table
@@ -32,7 +32,7 @@ def prepare(graph: Graph) -> None:
     if not any(node.op in ("quantize", "dequantize") for node in graph.all_nodes()):
         return
     if fake_quantize.has_quantized_layers(graph):
-        fake_quantize.as_snaps(graph, INT8)
+        fake_quantize.to_fake_quantize(graph, INT8)
     fake_quantize.note_simulated_layers(graph, "MNN")
     rewrite(graph, _expand_small_constants)
     simplify(graph, Rules(SIMPLIFICATIONS, fold_affine.RULES))  # a bias can join its layer now that it is plain
@@ -65,14 +65,18 @@ def fit_compressed_weights(b: Builder, node: Node) -> Value | list[Value] | None
 
 
 def finish(graph: Graph) -> None:
-    form_islands(graph, "MNN", _moves, _computes)
+    form_regions(graph, "MNN", _moves, _computes)
     for node in graph:
-        if node.op == "add" and is_held(node.output):
+        if node.op == "add" and is_quantized(node.output):
             node.attrs = {}  # the integer kernel gives garbage with a ReLU, and the result's range stands in for it
-        snap = node.inputs[0].made_by("snap") if node.op == "quantize" else None
-        if snap and fake_quantize.grid_of(node.attrs["params"], node.output.dtype, INT8) == snap.attrs["grid"]:
-            node.set_input(0, snap.inputs[0])
-            graph.remove_if_unused(snap)
+        rounding = node.inputs[0].made_by("fake_quantize") if node.op == "quantize" else None
+        if (
+            rounding
+            and fake_quantize.per_tensor_qparams(node.attrs["params"], node.output.dtype, INT8)
+            == rounding.attrs["qparams"]
+        ):
+            node.set_input(0, rounding.inputs[0])
+            graph.remove_if_unused(rounding)
 
 
 def _moves(node: Node) -> bool:
@@ -85,16 +89,16 @@ def _computes(node: Node) -> bool:
     if node.op == "average_pool":
         return bool(node.inputs[0].type.quant == node.output.type.quant)
     if node.op in ("add", "sub", "mul"):
-        return all(is_held(x) and x.shape == node.output.shape for x in node.inputs) and _clamps_alike(node)
+        return all(is_quantized(x) and x.shape == node.output.shape for x in node.inputs) and _clamps_alike(node)
     return False
 
 
 def _clamps_alike(node: Node) -> bool:
     """Whether the ends of the result's range do the activation's work. A convolution applies a ReLU itself."""
-    grid, activation = node.output.type.quant, node.attrs.get(ACTIVATION)
-    assert grid is not None
-    stops_at_zero = activation is None or node.op == "conv" or grid.zero_point == -128
-    return bool(stops_at_zero and (activation != "relu6" or (126.5 - int(grid.zero_point)) * grid.scale <= 6))
+    qparams, activation = node.output.type.quant, node.attrs.get(ACTIVATION)
+    assert qparams is not None
+    stops_at_zero = activation is None or node.op == "conv" or qparams.zero_point == -128
+    return bool(stops_at_zero and (activation != "relu6" or (126.5 - int(qparams.zero_point)) * qparams.scale <= 6))
 
 
 def _convolves(node: Node) -> bool:
@@ -129,7 +133,7 @@ def _described_scales(graph: Graph) -> dict[Value, np.float32]:
     """
     scales: dict[Value, np.float32] = {}
     for node in graph:
-        for value in filter(is_held, node.outputs):
+        for value in filter(is_quantized, node.outputs):
             assert value.type.quant is not None
             scale = np.float32(value.type.quant.scale)
             if node.op in _POOLS:

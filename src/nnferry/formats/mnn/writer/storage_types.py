@@ -18,7 +18,7 @@ _SELECTIONS = (
 )  # fmt: skip
 
 
-def carrier(dtype: DType) -> DType:
+def storage(dtype: DType) -> DType:
     return FLOAT32 if dtype.kind == "f" else INT32
 
 
@@ -32,15 +32,15 @@ def carried(array: Array) -> Array:
     if is_wide(array.dtype):
         array = array.clip(INT32_MIN if array.dtype.kind == "i" else 0, INT32_MAX)
     with np.errstate(over="ignore"):
-        return np.asarray(array, carrier(array.dtype))
+        return np.asarray(array, storage(array.dtype))
 
 
 def carried_weights(value: Value) -> Weights:
     weights = value.weights
     assert weights is not None, f"{value} is not constant"
-    if weights.dtype == carrier(weights.dtype):
+    if weights.dtype == storage(weights.dtype):
         return weights
-    return Weights(weights.shape, carrier(weights.dtype), lambda: carried(weights.load()))
+    return Weights(weights.shape, storage(weights.dtype), lambda: carried(weights.load()))
 
 
 def note_narrowing(graph: Graph) -> None:

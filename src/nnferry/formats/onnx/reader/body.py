@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from nnferry.formats.onnx.reader.values import Item
+from nnferry.formats.onnx.reader.values import SourceValue
 from nnferry.ir import Builder
 
-Continuation: TypeAlias = "Callable[[Builder, list[Item]], list[Item]]"
+Continuation: TypeAlias = "Callable[[Builder, list[SourceValue]], list[SourceValue]]"
 
 
-def give_results(b: Builder, results: list[Item]) -> list[Item]:
+def give_results(b: Builder, results: list[SourceValue]) -> list[SourceValue]:
     return results
 
 
@@ -20,9 +20,9 @@ def give_results(b: Builder, results: list[Item]) -> list[Item]:
 class Body:
     """Each call reads the subgraph afresh into the given builder."""
 
-    read: Callable[[Builder, Sequence[Item], Continuation], list[Item]]
+    read: Callable[[Builder, Sequence[SourceValue], Continuation], list[SourceValue]]
     output_count: int
     vector_inputs: Collection[int]  # the positions of the inputs that are declared with rank 1
 
-    def __call__(self, b: Builder, *arguments: Item) -> list[Item]:
+    def __call__(self, b: Builder, *arguments: SourceValue) -> list[SourceValue]:
         return self.read(b, arguments, give_results)

@@ -16,12 +16,12 @@ from typing import TypeAlias
 from nnferry.errors import Error, UnsupportedError
 from nnferry.formats.onnx.reader.body import Body
 from nnferry.formats.onnx.reader.model import LimitError, Model
-from nnferry.formats.onnx.reader.values import Item, RankError, structure_of, tensors_in, with_tensors
+from nnferry.formats.onnx.reader.values import RankError, SourceValue, structure_of, tensors_in, with_tensors
 from nnferry.ir import Builder, Dim, Graph, Sym, Value, dims
 from nnferry.ir.dims import Atom
 from nnferry.ops.control import RankMismatchError, branch
 
-Side: TypeAlias = "Callable[[Builder], list[Item]]"
+Side: TypeAlias = "Callable[[Builder], list[SourceValue]]"
 
 MAX_FORKS = 32
 _COMBINED: dict[str, Callable[[Dim, Dim], Dim]] = {
@@ -54,9 +54,9 @@ def _scratch(b: Builder) -> Iterator[Builder]:
         inner.graph.discard()
 
 
-def choose(b: Builder, condition: Value, sides: tuple[Side, Side]) -> list[Item]:
+def choose(b: Builder, condition: Value, sides: tuple[Side, Side]) -> list[SourceValue]:
     """The first side's results if the condition holds, else the second's."""
-    built: list[list[Item]] = []
+    built: list[list[SourceValue]] = []
     source = b.source
 
     def flattened(side: Side) -> Callable[[Builder], list[Value]]:
@@ -103,7 +103,7 @@ def only_side_that_runs(model: Model, b: Builder, condition: Value, sides: tuple
     return None
 
 
-def fork(model: Model, b: Builder, condition: Value, sides: tuple[Side, Side]) -> list[Item]:
+def fork(model: Model, b: Builder, condition: Value, sides: tuple[Side, Side]) -> list[SourceValue]:
     count = model.forks = model.forks + 1
     if count > MAX_FORKS:
         raise UnsupportedError(f"{b.source}: too many ranks depend on the path taken; pin the shapes with --input")

@@ -6,7 +6,7 @@ import itertools
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.onnx.reader.elements import plain_type
-from nnferry.formats.onnx.reader.values import Absent, Item, Narrow
+from nnferry.formats.onnx.reader.values import Absent, Narrow, SourceValue
 from nnferry.ir import Dim, DType, Shape, Value, dims
 from nnferry.wire.proto_schema import Message
 
@@ -48,7 +48,7 @@ def _size(dimension: Message) -> Dim:
     return dims.symbol(name) if is_name else dims.fresh()
 
 
-def output_tensor(name: str, item: Item) -> Value:
+def output_tensor(name: str, item: SourceValue) -> Value:
     if isinstance(item, Narrow):
         raise UnsupportedError(f"output {name} is {item.type.name}, which no target has; choose another with --output")
     if not isinstance(item, Value):

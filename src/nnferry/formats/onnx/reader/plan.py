@@ -11,7 +11,7 @@ from nnferry.wire.proto_schema import Message
 
 
 @dataclass(slots=True)
-class Step:
+class SourceNode:
     node: Message
     label: str
     inputs: list[str]
@@ -51,9 +51,9 @@ class Plan:
         plan.vector_inputs = [i for i, info in enumerate(graph.input) if len(info.type.tensor_type.shape.dim) == 1]
         return plan
 
-    def _order(self, nodes: list[Message], given: Collection[str]) -> list[Step]:
+    def _order(self, nodes: list[Message], given: Collection[str]) -> list[SourceNode]:
         producers = self._producers(nodes)
-        steps: dict[int, Step] = {}
+        steps: dict[int, SourceNode] = {}
         finished: dict[int, None] = {}
         in_file_order = True
         stack: list[tuple[int, Iterator[str]]] = [(len(nodes), iter(self.outputs))]
@@ -89,11 +89,11 @@ class Plan:
         return producers
 
 
-def _step(node: Message, index: int) -> Step:
+def _step(node: Message, index: int) -> SourceNode:
     outputs = list(node.output)
     name = node.name or next(filter(None, outputs), f"#{index}")
     subplans = {item.name: Plan.of_subgraph(item.g) for item in node.attribute if item.HasField("g")}
-    return Step(node, f"{name} ({node.op_type})", list(node.input), outputs, subplans)
+    return SourceNode(node, f"{name} ({node.op_type})", list(node.input), outputs, subplans)
 
 
 def initializers_of(graph: Message) -> dict[str, Message]:

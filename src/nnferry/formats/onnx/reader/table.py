@@ -4,7 +4,7 @@
     def leaky_relu(b: Builder, x: Value, *, alpha: float = 0.01) -> Value: ...
 
 The annotations are checked against each node. An attribute such as `transA` is spelt `trans_a`, and a keyword
-parameter `node: Site` receives facts about the node itself.
+parameter `ctx: NodeContext` receives facts about the node itself.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.onnx.reader.body import Body
 from nnferry.formats.onnx.reader.elements import BFLOAT16
-from nnferry.formats.onnx.reader.values import Appended, Item, Narrow, Stacked, TensorList
+from nnferry.formats.onnx.reader.values import Appended, Narrow, SourceValue, Stacked, TensorList
 from nnferry.ir import Builder, Value, constant
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -40,7 +40,7 @@ _SINGLE: dict[str, type | tuple[type, ...]] = {
     "Tensor": (Value, Narrow),
     "TensorList": TensorList,
     "AnySequence": _SEQUENCES,
-    "Item": object,
+    "SourceValue": object,
     "object": object,
 }
 _LISTED = {"Ints": "int", "Floats": "float", "Strings": "str"}
@@ -48,7 +48,7 @@ _VARIADIC_FLAG = 0x04
 
 
 @dataclass(slots=True)
-class Site:
+class NodeContext:
     """The node being read."""
 
     op_type: str
@@ -93,11 +93,13 @@ class Operator:
             {name: parameter(name, name not in defaults) for name in names[count:end]},
         )
 
-    def __call__(self, b: Builder, site: Site, given: Sequence[Item | None], attributes: dict[str, Any]) -> list[Item]:
+    def __call__(
+        self, b: Builder, ctx: NodeContext, given: Sequence[SourceValue | None], attributes: dict[str, Any]
+    ) -> list[SourceValue]:
         fixed, variadic, declared = self._signature
         attributes = {_snake_case(name): value for name, value in attributes.items()}
         inputs = [*given, *[None] * (len(fixed) - len(given))]
-        if site.opset < self.inputs_since:
+        if ctx.opset < self.inputs_since:
             for position, parameter in enumerate(fixed[1:], 1):
                 if parameter.name in attributes:
                     inputs[position] = _attribute_as_input(parameter.name, attributes.pop(parameter.name))
@@ -109,8 +111,8 @@ class Operator:
             if isinstance(item, Narrow) and parameter.kind == "Value":
                 narrow, item = item.type, item.value
             arguments.append(_checked_input(parameter, item))
-        produced = self.function(b, *arguments, **_checked_attributes(declared, attributes, site))
-        results: list[Item] = list(produced) if isinstance(produced, list | tuple) else [produced]
+        produced = self.function(b, *arguments, **_checked_attributes(declared, attributes, ctx))
+        results: list[SourceValue] = list(produced) if isinstance(produced, list | tuple) else [produced]
         if narrow is None:
             return results
         # Other narrow types are only ever moved, which their carrier does exactly.
@@ -119,7 +121,7 @@ class Operator:
         return [Narrow(r, narrow) if isinstance(r, Value) and r.dtype == narrow.carrier else r for r in results]
 
 
-def _checked_input(parameter: _Parameter, item: Item | None) -> Item | None:
+def _checked_input(parameter: _Parameter, item: SourceValue | None) -> SourceValue | None:
     if item is None and parameter.required:
         raise InvalidModelError(f"its input {parameter.name} is missing")
     if item is not None and not parameter.accepts(item):
@@ -130,16 +132,16 @@ def _checked_input(parameter: _Parameter, item: Item | None) -> Item | None:
     return item
 
 
-def _checked_attributes(declared: dict[str, _Parameter], given: dict[str, Any], site: Site) -> dict[str, Any]:
-    if site.opset < 6:
+def _checked_attributes(declared: dict[str, _Parameter], given: dict[str, Any], ctx: NodeContext) -> dict[str, Any]:
+    if ctx.opset < 6:
         given.pop("consumed_inputs", None)  # only a hint that memory can be reused
     for name, value in given.items():
-        if name not in declared or name == "node":
+        if name not in declared or name == "ctx":
             raise UnsupportedError(f"the attribute {name} is not supported")
         if not declared[name].accepts(value):
             raise InvalidModelError(f"its attribute {name} is of the wrong kind: it must be {declared[name].kind}")
-    if "node" in declared:
-        given["node"] = site
+    if "ctx" in declared:
+        given["ctx"] = ctx
     for name, parameter in declared.items():
         if parameter.required and name not in given:
             raise InvalidModelError(f"its attribute {name} is missing")

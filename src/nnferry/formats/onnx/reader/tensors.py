@@ -89,8 +89,8 @@ class TensorStore:
     def _inside_folder(self, location: str) -> Path:
         require(location and "\0" not in location, "its external data names no file")
         outside = f"its external data {location} is outside the model's folder; copy the file beside the model"
-        spelt = PureWindowsPath(location)  # knows both separators, and drives
-        require(not spelt.anchor and ".." not in spelt.parts, outside)
+        spelled = PureWindowsPath(location)  # knows both separators, and drives
+        require(not spelled.anchor and ".." not in spelled.parts, outside)
         try:
             folder = self._folder.resolve()
             path = (folder / location).resolve()

@@ -49,7 +49,7 @@ class Absent:
 
 Tensor: TypeAlias = "Value | Narrow"
 AnySequence: TypeAlias = "TensorList | Stacked | Appended"
-Item: TypeAlias = "Tensor | AnySequence | Absent"
+SourceValue: TypeAlias = "Tensor | AnySequence | Absent"
 
 
 class RankError(ShapeError):
@@ -68,7 +68,7 @@ def typed_as(value: Value, type: DType | NarrowType) -> Tensor:
     return Narrow(value, type) if isinstance(type, NarrowType) else value
 
 
-def tensors_in(items: Sequence[Item]) -> list[Value]:
+def tensors_in(items: Sequence[SourceValue]) -> list[Value]:
     tensors: list[Value] = []
     for item in items:
         if isinstance(item, TensorList | Appended):
@@ -78,16 +78,16 @@ def tensors_in(items: Sequence[Item]) -> list[Value]:
     return tensors
 
 
-def structure_of(items: Sequence[Item]) -> list[Item]:
+def structure_of(items: Sequence[SourceValue]) -> list[SourceValue]:
     """Equal for two lists if one's tensors can stand in for the other's."""
     return with_tensors(items, [_BLANK] * len(tensors_in(items)))
 
 
-def with_tensors(items: Sequence[Item], tensors: Sequence[Value]) -> list[Item]:
+def with_tensors(items: Sequence[SourceValue], tensors: Sequence[Value]) -> list[SourceValue]:
     """The inverse of `tensors_in`."""
     supply = iter(tensors)
 
-    def refill(item: Item) -> Item:
+    def refill(item: SourceValue) -> SourceValue:
         if isinstance(item, TensorList | Appended):
             return replace(item, tensors=tuple(next(supply) for _ in item.tensors))
         if isinstance(item, Narrow | Stacked):

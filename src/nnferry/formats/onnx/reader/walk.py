@@ -12,9 +12,9 @@ from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.onnx.reader.body import Body, Continuation, give_results
 from nnferry.formats.onnx.reader.branches import ForkError, Side, fork, only_side_that_runs
 from nnferry.formats.onnx.reader.model import LimitError, Model, check_depth, domain_name, opsets_of
-from nnferry.formats.onnx.reader.plan import Plan, Step
-from nnferry.formats.onnx.reader.table import Site, find_operator, why_unsupported
-from nnferry.formats.onnx.reader.values import Absent, Item, Narrow, RankError
+from nnferry.formats.onnx.reader.plan import Plan, SourceNode
+from nnferry.formats.onnx.reader.table import NodeContext, find_operator, why_unsupported
+from nnferry.formats.onnx.reader.values import Absent, Narrow, RankError, SourceValue
 from nnferry.ir import Builder, ShapeError, Value, require
 from nnferry.ops.control import RankMismatchError
 from nnferry.plugins import CustomOperator, find_custom
@@ -46,9 +46,11 @@ class Scope:
     attributes: dict[str, Any] = field(default_factory=dict)  # of the function call that this is within
     prefix: str = ""
     depth: int = 0
-    items: dict[str, Item | None] = field(default_factory=dict)  # None is an input that a call leaves out
+    items: dict[str, SourceValue | None] = field(default_factory=dict)  # None is an input that a call leaves out
 
-    def read(self, b: Builder, arguments: Sequence[Item | None], then: Continuation = give_results) -> list[Item]:
+    def read(
+        self, b: Builder, arguments: Sequence[SourceValue | None], then: Continuation = give_results
+    ) -> list[SourceValue]:
         """Read the graph, and pass its results to `then`: more than once if their ranks depend on the path taken."""
         check_depth(self.depth)
         self.model.count_nodes(self.plan)
@@ -57,7 +59,7 @@ class Scope:
         self.items.update(zip(self.plan.inputs, arguments, strict=True))
         return self._read_from(b, 0, then)
 
-    def _read_from(self, b: Builder, start: int, then: Continuation) -> list[Item]:
+    def _read_from(self, b: Builder, start: int, then: Continuation) -> list[SourceValue]:
         refused: list[tuple[str, str]] = []
         unknown: set[str] = set()
         caller = b.source
@@ -91,12 +93,14 @@ class Scope:
         b.source = caller
         return then(b, [self._look_up(name) or Absent() for name in self.plan.outputs])
 
-    def _read_paths_apart(self, b: Builder, index: int, paths: ForkError, then: Continuation) -> list[Item] | None:
+    def _read_paths_apart(
+        self, b: Builder, index: int, paths: ForkError, then: Continuation
+    ) -> list[SourceValue] | None:
         """For a node whose results have no one type: the final results, or None if just that node has been read."""
         step, condition, bodies = self.plan.steps[index], paths.condition, paths.bodies
         b.source = self.prefix + step.label
 
-        def finish(b: Builder, results: list[Item]) -> list[Item]:
+        def finish(b: Builder, results: list[SourceValue]) -> list[SourceValue]:
             rest = copy.copy(self)
             rest.items = dict(self.items)
             rest._store(step, results)
@@ -115,7 +119,7 @@ class Scope:
             return sides[taken](b)
         return None
 
-    def _read_step(self, b: Builder, step: Step) -> list[Item]:
+    def _read_step(self, b: Builder, step: SourceNode) -> list[SourceValue]:
         node = step.node
         domain, op_type = domain_name(node.domain), node.op_type
         if function := self.model.function_for(node):
@@ -131,9 +135,9 @@ class Scope:
         if operator is None:
             assert custom is not None
             return [*custom(b, inputs, self._attributes(step))]
-        return operator(b, Site(op_type, opset, step.outputs, self.plan.needed), inputs, self._attributes(step))
+        return operator(b, NodeContext(op_type, opset, step.outputs, self.plan.needed), inputs, self._attributes(step))
 
-    def _call(self, b: Builder, step: Step, function: Message) -> list[Item]:
+    def _call(self, b: Builder, step: SourceNode, function: Message) -> list[SourceValue]:
         plan = self.model.plan_of(function)
         attributes = {item.name: self.model.attribute_value(item) for item in function.attribute_proto}
         given = self._attributes(step)
@@ -145,7 +149,7 @@ class Scope:
         scope = Scope(self.model, plan, opsets, None, attributes | given, prefix, self.depth + 1)
         return scope.read(b, [*inputs, *[None] * (len(plan.inputs) - len(inputs))])
 
-    def _attributes(self, step: Step) -> dict[str, Any]:
+    def _attributes(self, step: SourceNode) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for attribute in step.node.attribute:
             name = attribute.name
@@ -160,11 +164,13 @@ class Scope:
                 found[name] = self.model.attribute_value(attribute)
         return found
 
-    def _read_subgraph(self, plan: Plan, b: Builder, arguments: Sequence[Item], then: Continuation) -> list[Item]:
+    def _read_subgraph(
+        self, plan: Plan, b: Builder, arguments: Sequence[SourceValue], then: Continuation
+    ) -> list[SourceValue]:
         scope = Scope(self.model, plan, self.opsets, self, self.attributes, self.prefix, self.depth + 1)
         return scope.read(b, arguments, then)
 
-    def _look_up(self, name: str) -> Item | None:
+    def _look_up(self, name: str) -> SourceValue | None:
         scope = self
         while name not in scope.items:
             if name in scope.plan.initializers:
@@ -173,14 +179,14 @@ class Scope:
             scope = scope.outer
         return scope.items[name]
 
-    def _initializer(self, name: str) -> Item:
+    def _initializer(self, name: str) -> SourceValue:
         """Read once, however often its graph is, so that every use shares one copy in the file."""
         if name not in self.plan.constants:
             tensor = self.plan.constants[name] = self.model.tensors.read(self.plan.initializers[name])
             (tensor.value if isinstance(tensor, Narrow) else tensor).name = name
         return self.plan.constants[name]
 
-    def _store(self, step: Step, results: Sequence[Item]) -> None:
+    def _store(self, step: SourceNode, results: Sequence[SourceValue]) -> None:
         for position, name in enumerate(step.outputs):
             if name in self.plan.needed and name not in self.items:
                 require(position < len(results), f"it has {len(step.outputs)} outputs, but gives {len(results)}")
@@ -189,7 +195,7 @@ class Scope:
                 if isinstance(item, Value) and item.name is None and not (self.depth and name in self.plan.outputs):
                     item.name = self.prefix + name
 
-    def _unknown_operators(self, step: Step) -> Iterator[tuple[str, str]]:
+    def _unknown_operators(self, step: SourceNode) -> Iterator[tuple[str, str]]:
         domain, op_type = domain_name(step.node.domain), step.node.op_type
         opset = self.opsets.get(domain, 1)
         if not (

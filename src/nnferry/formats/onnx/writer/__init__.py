@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from nnferry.backend.legalize import legalise
+from nnferry.backend.legalize import legalize
 from nnferry.backend.naming import separate_outputs
 from nnferry.formats.onnx.writer import ops, quantization  # noqa: F401
 from nnferry.formats.onnx.writer.emitter import Emitter
@@ -12,7 +12,7 @@ from nnferry.formats.onnx.writer.ops import TARGET
 from nnferry.formats.onnx.writer.serialize import ModelFile
 from nnferry.ir import Graph, Node
 from nnferry.options import WriteOptions
-from nnferry.passes.cleanup import tidy
+from nnferry.passes.cleanup import cleanup
 from nnferry.passes.layout import optimize_layout
 
 __all__ = ["TARGET", "lower", "write"]
@@ -20,11 +20,11 @@ __all__ = ["TARGET", "lower", "write"]
 
 def lower(graph: Graph, options: WriteOptions) -> None:
     settled = _transposes(graph)
-    legalise(graph, TARGET, quantization.APPROXIMATE if options.approximate else quantization.EXACT)
+    legalize(graph, TARGET, quantization.APPROXIMATE if options.approximate else quantization.EXACT)
     if _transposes(graph) - settled:
         optimize_layout(graph, fixed=_needs_its_layout)
-    tidy(graph)
-    legalise(graph, TARGET)
+    cleanup(graph)
+    legalize(graph, TARGET)
     separate_outputs(graph)
 
 

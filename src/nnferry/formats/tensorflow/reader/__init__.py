@@ -10,11 +10,11 @@ from nnferry.formats.tensorflow.reader.advice import refuse
 from nnferry.formats.tensorflow.reader.attributes import attribute
 from nnferry.formats.tensorflow.reader.interface import PLACEHOLDERS, Interface, choose_interface
 from nnferry.formats.tensorflow.reader.model import Source
-from nnferry.formats.tensorflow.reader.nodes import Step
+from nnferry.formats.tensorflow.reader.nodes import SourceNode
 from nnferry.formats.tensorflow.reader.ops import OPERATORS
 from nnferry.formats.tensorflow.reader.placeholders import InputTyper
 from nnferry.formats.tensorflow.reader.tensors import symbolic_shape
-from nnferry.formats.tensorflow.reader.values import Datum, Failure, Variable, failures_in
+from nnferry.formats.tensorflow.reader.values import Poison, SourceValue, Variable, poisons_in
 from nnferry.formats.tensorflow.reader.walk import VARIABLES, Walker
 from nnferry.ir import Builder, Graph, TensorType, Value, dims
 from nnferry.options import ReadOptions
@@ -30,7 +30,7 @@ def operators() -> list[str]:
 def read(path: Path, options: ReadOptions) -> Graph:
     source = Source(path, options.signature)
     interface = choose_interface(source, options)
-    state: list[Step] = []
+    state: list[SourceNode] = []
     while True:
         # Reading a variable comes before learning that it is assigned, so a model with state is built again.
         attempt = _Attempt(source, interface, options, state)
@@ -43,36 +43,36 @@ def read(path: Path, options: ReadOptions) -> Graph:
 class _Attempt:
     """The graph as it is if the variables in `state` are the only ones assigned."""
 
-    def __init__(self, source: Source, interface: Interface, options: ReadOptions, state: list[Step]) -> None:
+    def __init__(self, source: Source, interface: Interface, options: ReadOptions, state: list[SourceNode]) -> None:
         self._source, self._interface, self._state = source, interface, state
         self.graph = Graph()
-        self.variables: dict[Step, Variable] = {}
-        routine, wanted = interface.routine, frozenset(range(len(interface.outputs)))
-        typer, needed = InputTyper(source, routine, options, self.graph), routine.plan(wanted).arguments
-        arguments: list[Datum | None] = []
+        self.variables: dict[SourceNode, Variable] = {}
+        function, wanted = interface.function, frozenset(range(len(interface.outputs)))
+        typer, needed = InputTyper(source, function, options, self.graph), function.plan(wanted).arguments
+        arguments: list[SourceValue | None] = []
         for position, (name, tensor) in enumerate(interface.inputs.items()):
             try:
                 is_input = position in needed or name in interface.kept
                 arguments.append(self.graph.add_input(typer.type_of(name, tensor), name) if is_input else None)
             except UnsupportedError as error:
-                arguments.append(Failure((), str(error), tensor[0]))
+                arguments.append(Poison((), str(error), tensor[0]))
         for step in state:
             self._variable(step)
         walker = Walker(source.document, self._variable)
-        self._results = walker.run(Builder(self.graph), routine, arguments, wanted)
+        self._results = walker.run(Builder(self.graph), function, arguments, wanted)
         self.graph.metadata["source_ops"] = str(sum(step.op != "Const" for step in walker.visited))
 
-    def _variable(self, step: Step) -> Variable:
+    def _variable(self, step: SourceNode) -> Variable:
         if step not in self.variables:
-            value: Value | Failure
+            value: Value | Poison
             try:
                 value = self._state_input(step) if step in self._state else self._saved_value(step)
             except UnsupportedError as error:
-                value = Failure((), str(error), step)
+                value = Poison((), str(error), step)
             self.variables[step] = Variable(value, step.op != "VarHandleOp", step in self._state)
         return self.variables[step]
 
-    def _saved_value(self, step: Step) -> Value:
+    def _saved_value(self, step: SourceNode) -> Value:
         value = self._source.saved_value(step)
         if value is None:
             raise UnsupportedError("a variable with no saved value (freeze the graph, or export a SavedModel)")
@@ -83,7 +83,7 @@ class _Attempt:
         value.name = step.name
         return value
 
-    def _state_input(self, step: Step) -> Value:
+    def _state_input(self, step: SourceNode) -> Value:
         saved, shape = self._source.saved_value(step), symbolic_shape(attribute(step, "shape", "PartialShape"))
         shape = saved.shape if shape is None and saved is not None else shape
         if shape is None:
@@ -93,15 +93,15 @@ class _Attempt:
         self.graph.note(f"the variable {step.name} is state: feed {first} with {start}, then with each run's {last}")
         return self.graph.add_input(TensorType(attribute(step, "dtype", "DType"), shape), first)
 
-    def _outputs(self) -> dict[str, Datum]:
+    def _outputs(self) -> dict[str, SourceValue]:
         outputs = dict(zip(self._interface.outputs, self._results.values(), strict=True))
         outputs |= {step.name + STATE_OUTPUT: self.variables[step] for step in self._state}
         return {name: datum.value if isinstance(datum, Variable) else datum for name, datum in outputs.items()}
 
     def finish(self) -> Graph:
         graph, outputs = self.graph, self._outputs()
-        if failures := failures_in(outputs.values()):
-            refuse(failures, self._interface, f"{self._source.path} holds what nnferry cannot convert")
+        if poisons := poisons_in(outputs.values()):
+            refuse(poisons, self._interface, f"{self._source.path} holds what nnferry cannot convert")
         for name, value in outputs.items():
             if not isinstance(value, Value):
                 raise UnsupportedError(f"the output {name} is complex or a list; choose real tensors with --output")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats.tensorflow.reader.nodes import Step
+from nnferry.formats.tensorflow.reader.nodes import SourceNode
 from nnferry.formats.tensorflow.reader.tensors import partial_shape, real_type, type_name
 from nnferry.wire.proto_schema import Message
 
@@ -53,7 +53,7 @@ def decode(name: str, value: Message, kind: str) -> Any:
     return tuple(map(convert, getattr(value.list, field)))
 
 
-def plain_attributes(step: Step) -> dict[str, Any]:
+def plain_attributes(step: SourceNode) -> dict[str, Any]:
     """Each attribute by its own kind, for a custom operator. Private ones, and types named T..., are left out."""
     kinds = {field: kind for kind, (field, _, _) in _SINGLE.items() if kind != "DType"}
     list_kinds = {kind: name for name, kind in _LISTS.items()}
@@ -69,7 +69,7 @@ def plain_attributes(step: Step) -> dict[str, Any]:
     return attrs
 
 
-def attribute(step: Step, name: str, kind: str, default: Any = REQUIRED) -> Any:
+def attribute(step: SourceNode, name: str, kind: str, default: Any = REQUIRED) -> Any:
     """For the steps that the reader handles itself; operators get theirs as keyword arguments."""
     try:
         if name in step.attrs:

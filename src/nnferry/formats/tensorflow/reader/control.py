@@ -8,20 +8,20 @@ from functools import partial
 from typing import TypeAlias
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.tensorflow.reader.nodes import Routine, Step
+from nnferry.formats.tensorflow.reader.nodes import Function, SourceNode
 from nnferry.formats.tensorflow.reader.operands import truth
-from nnferry.formats.tensorflow.reader.values import Datum, Failure, TensorList, Variable, failures_in
+from nnferry.formats.tensorflow.reader.values import Poison, SourceValue, TensorList, Variable, poisons_in
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import BOOL, INT32, Builder, Dim, Graph, Value, dims, require
 from nnferry.ops.control import branch, loop
 
-Data: TypeAlias = "Sequence[Datum | None]"
-Run: TypeAlias = "Callable[[Builder, Routine, Data, frozenset[int]], dict[int, Datum]]"
+Data: TypeAlias = "Sequence[SourceValue | None]"
+Run: TypeAlias = "Callable[[Builder, Function, Data, frozenset[int]], dict[int, SourceValue]]"
 
 
 class _FailedError(Exception):
-    def __init__(self, causes: tuple[Failure, ...]) -> None:
-        self.failure = Failure(causes)
+    def __init__(self, causes: tuple[Poison, ...]) -> None:
+        self.poison = Poison(causes)
 
 
 class _ListShapedError(Exception):
@@ -31,22 +31,22 @@ class _ListShapedError(Exception):
 class _Crossing:
     """Flattens the data that crosses a loop's or a branch's boundary into plain values, and restores it."""
 
-    def __init__(self, step: Step, operands: Data) -> None:
+    def __init__(self, step: SourceNode, operands: Data) -> None:
         variables = (datum for datum in operands if isinstance(datum, Variable) and datum.is_state)
         self._initial = {variable: variable.value for variable in variables if step.assigns}
         self._first_inner_symbol = dims.fresh()
         self._element_shapes: dict[int, list[Dim]] = {}
         self._blank: set[int] = set()
-        self._kinds: list[Datum] = []
+        self._kinds: list[SourceValue] = []
 
     def reset_variables(self) -> None:
         for variable, value in self._initial.items():
             variable.value = value
 
-    def pack(self, b: Builder, data: Iterable[Datum]) -> list[Value]:
+    def pack(self, b: Builder, data: Iterable[SourceValue]) -> list[Value]:
         read = (datum.value if isinstance(datum, Variable) and datum.is_reference else datum for datum in data)
         self._kinds = [*read, *(variable.value for variable in self._initial)]
-        if causes := failures_in(self._kinds):
+        if causes := poisons_in(self._kinds):
             raise _FailedError(causes)
         values = []
         for position, datum in enumerate(self._kinds):
@@ -77,9 +77,9 @@ class _Crossing:
         is_outer = all(symbol.name or symbol.key < self._first_inner_symbol.key for symbol in dims.symbols_in(size))
         return size if is_outer else 1
 
-    def unpack(self, values: Iterable[Value]) -> list[Datum]:
+    def unpack(self, values: Iterable[Value]) -> list[SourceValue]:
         remaining = iter(values)
-        data: list[Datum] = []
+        data: list[SourceValue] = []
         for position, kind in enumerate(self._kinds):
             value = next(remaining)
             if isinstance(kind, TensorList):
@@ -92,7 +92,7 @@ class _Crossing:
             variable.value = held
         return data[:count]
 
-    def settle(self, build: Callable[[], list[Value]]) -> list[Datum] | Failure:
+    def settle(self, build: Callable[[], list[Value]]) -> list[SourceValue] | Poison:
         while True:
             self.reset_variables()
             try:
@@ -100,52 +100,52 @@ class _Crossing:
             except _ListShapedError:
                 continue
             except _FailedError as error:
-                return error.failure
+                return error.poison
 
 
-def _placed(data: Data, positions: Iterable[int], new: Iterable[Datum]) -> list[Datum | None]:
+def _placed(data: Data, positions: Iterable[int], new: Iterable[SourceValue]) -> list[SourceValue | None]:
     changes = dict(zip(positions, new, strict=True))
     return [changes.get(position, datum) for position, datum in enumerate(data)]
 
 
-def _tensor(datum: Datum | None) -> Value:
+def _tensor(datum: SourceValue | None) -> Value:
     datum = datum.value if isinstance(datum, Variable) and datum.is_reference else datum
-    if isinstance(datum, Failure):
+    if isinstance(datum, Poison):
         raise _FailedError((datum,))
     require(isinstance(datum, Value), "a condition must be a tensor")
     assert isinstance(datum, Value)
     return datum
 
 
-def run_branch(run: Run, b: Builder, step: Step, operands: Data, wanted: frozenset[int]) -> Data | Failure:
+def run_branch(run: Run, b: Builder, step: SourceNode, operands: Data, wanted: frozenset[int]) -> Data | Poison:
     chooser, *arguments = operands
-    blank = [None] * len(step.routines[0].results)
-    if failures_in([chooser]):
-        return Failure(failures_in(operands))
+    blank = [None] * len(step.functions[0].results)
+    if poisons_in([chooser]):
+        return Poison(poisons_in(operands))
     index = b.reshape(_tensor(chooser), [])
     if index.is_constant:
         chosen = int(index.scalar())
-        results = run(b, step.routines[chosen if 0 <= chosen < len(step.routines) else -1], arguments, wanted)
+        results = run(b, step.functions[chosen if 0 <= chosen < len(step.functions) else -1], arguments, wanted)
         return _placed(blank, results, results.values())
     crossing = _Crossing(step, operands)
 
-    def take(routine: Routine, b: Builder) -> list[Value]:
+    def take(function: Function, b: Builder) -> list[Value]:
         crossing.reset_variables()
-        return crossing.pack(b, run(b, routine, arguments, wanted).values())
+        return crossing.pack(b, run(b, function, arguments, wanted).values())
 
     def choose(first: int, b: Builder) -> list[Value]:
         """An index out of range takes the last routine."""
-        if first == len(step.routines) - 1:
-            return take(step.routines[first], b)
-        this, others = partial(take, step.routines[first]), partial(choose, first + 1)
+        if first == len(step.functions) - 1:
+            return take(step.functions[first], b)
+        this, others = partial(take, step.functions[first]), partial(choose, first + 1)
         return branch(b, index, others, this) if index.dtype == BOOL else branch(b, b.equal(index, first), this, others)
 
     data = crossing.settle(partial(choose, 0, b))
-    return data if isinstance(data, Failure) else _placed(blank, sorted(wanted), data)
+    return data if isinstance(data, Poison) else _placed(blank, sorted(wanted), data)
 
 
-def run_loop(run: Run, b: Builder, step: Step, operands: Data, wanted: frozenset[int]) -> Data | Failure:
-    condition, body = step.routines
+def run_loop(run: Run, b: Builder, step: SourceNode, operands: Data, wanted: frozenset[int]) -> Data | Poison:
+    condition, body = step.functions
 
     def changing(results: frozenset[int]) -> list[int]:
         """Weights go round a loop unchanged, and must stay constants."""
@@ -154,7 +154,7 @@ def run_loop(run: Run, b: Builder, step: Step, operands: Data, wanted: frozenset
     def test(b: Builder, data: Data) -> Value:
         return truth(b, _tensor(run(b, condition, data, frozenset({0}))[0]))
 
-    def advance(b: Builder, data: Data, positions: list[int]) -> list[Datum]:
+    def advance(b: Builder, data: Data, positions: list[int]) -> list[SourceValue]:
         return list(run(b, body, data, frozenset(positions)).values())
 
     def runs_once() -> bool:
@@ -173,7 +173,7 @@ def run_loop(run: Run, b: Builder, step: Step, operands: Data, wanted: frozenset
         if enters.scalar() and not step.assigns and runs_once():
             return _placed(operands, carried, advance(b, operands, carried))
     except _FailedError as error:
-        return Failure((error.failure, *failures_in(operands)))
+        return Poison((error.poison, *poisons_in(operands)))
     crossing = _Crossing(step, operands)
 
     def iterate(b: Builder, values: list[Value]) -> tuple[Value, list[Value]]:
@@ -182,4 +182,4 @@ def run_loop(run: Run, b: Builder, step: Step, operands: Data, wanted: frozenset
 
     start = [datum for position in carried if (datum := operands[position]) is not None]
     data = crossing.settle(lambda: loop(b, enters, crossing.pack(b, start), iterate))
-    return data if isinstance(data, Failure) else _placed(operands, carried, data)
+    return data if isinstance(data, Poison) else _placed(operands, carried, data)

@@ -16,8 +16,8 @@ from nnferry.formats.tensorflow.reader.nodes import (
     FORWARD,
     LOOP,
     POSITION,
-    Routine,
-    Step,
+    Function,
+    SourceNode,
     Tensor,
     in_order,
     origin,
@@ -33,39 +33,39 @@ OPERATOR_NAMES = (*_INPUT_COUNTS, "Merge")
 _MAX_NESTING = 64
 
 
-def structure_control_flow(routine: Routine) -> None:
+def structure_control_flow(function: Function) -> None:
     """Rewrite the routine's steps in place. What fits no pattern stays, to be refused only if it is needed."""
-    steps = reachable(routine.roots, routine.edges)
+    steps = reachable(function.roots, function.edges)
     control = [step for step in steps if step.op.removeprefix("Ref") in OPERATOR_NAMES]
     for step in control:
         step.op = step.op.removeprefix("Ref")
         if not step.inputs or len(step.inputs) != _INPUT_COUNTS.get(step.op, len(step.inputs)):
             raise InvalidModelError(f"{step} cannot have {len(step.inputs)} inputs")
     if control:
-        _Nest(routine, steps).rewrite()
+        _Nest(function, steps).rewrite()
 
 
-def _next_iteration(merge: Step) -> Step | None:
+def _next_iteration(merge: SourceNode) -> SourceNode | None:
     return next((source for source, _ in merge.inputs if source.op == "NextIteration"), None)
 
 
-def _is_loop_switch(step: Step) -> bool:
+def _is_loop_switch(step: SourceNode) -> bool:
     return step.op == "Switch" and origin(step.inputs[1])[0].op == "LoopCond"
 
 
 class _Nest:
-    def __init__(self, routine: Routine, steps: list[Step]) -> None:
-        self._given = routine.parameters
-        self._contexts: dict[Step, Context] = {}
-        self._loops: dict[Context, list[Step]] = {}
+    def __init__(self, function: Function, steps: list[SourceNode]) -> None:
+        self._given = function.parameters
+        self._contexts: dict[SourceNode, Context] = {}
+        self._loops: dict[Context, list[SourceNode]] = {}
         # Merges with as many merges before them cannot depend on each other, so one branch can give them all.
-        self._merges_before: dict[Step, int] = {}
-        self._conditionals: dict[tuple[Context, Tensor, int], list[Step]] = {}
-        self._placed_assignments: set[Step] = set()
+        self._merges_before: dict[SourceNode, int] = {}
+        self._conditionals: dict[tuple[Context, Tensor, int], list[SourceNode]] = {}
+        self._placed_assignments: set[SourceNode] = set()
         self._side_counts: dict[Tensor, int] = {}
 
-        def forward_edges(step: Step) -> Iterator[Step]:
-            return (other for other in routine.edges(step) if (other.op, step.op) != ("NextIteration", "Merge"))
+        def forward_edges(step: SourceNode) -> Iterator[SourceNode]:
+            return (other for other in function.edges(step) if (other.op, step.op) != ("NextIteration", "Merge"))
 
         for step in in_order(steps, forward_edges):
             self._merges_before[step] = max((self._merges_before[other] for other in forward_edges(step)), default=0)
@@ -78,7 +78,7 @@ class _Nest:
             return (*context, (origin(step.inputs[1], self._given), position))
         return context
 
-    def _place(self, step: Step) -> Context:
+    def _place(self, step: SourceNode) -> Context:
         around = [*map(self._context_of, step.inputs), *(self._contexts.get(other, ()) for other in step.after)]
         context = max(around, key=len, default=())
         if len(context) > _MAX_NESTING:
@@ -115,22 +115,22 @@ class _Nest:
             step.inputs = []  # asking for a tensor inside a loop must lead to a refusal, not round the loop
 
     def _enclose(
-        self, context: Context, results: list[Tensor], bound: Sequence[Step], owner: Step, first: int
-    ) -> Routine:
+        self, context: Context, results: list[Tensor], bound: Sequence[SourceNode], owner: SourceNode, first: int
+    ) -> Function:
         """The routine that gives these results within a context. What it reads from outside joins the owner's inputs.
 
         `bound` are the loop's variables, and `first` is the position of the owner's input that is argument 0.
         """
         stops = set(bound)
 
-        def includes(step: Step) -> bool:
+        def includes(step: SourceNode) -> bool:
             inside = self._contexts.get(step, ())[: len(context)] == context
             return inside and step not in stops and not (step.op == "Enter" and self._contexts[step] == context)
 
         def is_given(tensor: Tensor) -> bool:
             return tensor in self._given or not includes(tensor[0])
 
-        def edges(step: Step) -> list[Step]:
+        def edges(step: SourceNode) -> list[SourceNode]:
             return [*(tensor[0] for tensor in step.inputs if not is_given(tensor)), *filter(includes, step.after)]
 
         members = reachable((tensor[0] for tensor in results if not is_given(tensor)), edges)
@@ -147,9 +147,9 @@ class _Nest:
                 if step in self._placed_assignments:
                     raise UnsupportedError(f"{step} assigns a variable on behalf of several conditionals")
                 self._placed_assignments.add(step)
-        return Routine(parameters, results, includes=includes)
+        return Function(parameters, results, includes=includes)
 
-    def _outside(self, tensor: Tensor, context: Context, owner: Step) -> Tensor:
+    def _outside(self, tensor: Tensor, context: Context, owner: SourceNode) -> Tensor:
         """The same data, before it entered the context."""
         step = tensor[0]
         if step.op not in (*_SWITCHES, "Enter") or self._context_of(tensor) != context:
@@ -157,29 +157,29 @@ class _Nest:
         owner.after += step.after
         return step.inputs[0]
 
-    def _make_branch(self, outer: Context, predicate: Tensor, merges: list[Step]) -> None:
-        branch = Step(merges[0].name, BRANCH, inputs=[predicate])
+    def _make_branch(self, outer: Context, predicate: Tensor, merges: list[SourceNode]) -> None:
+        branch = SourceNode(merges[0].name, BRANCH, inputs=[predicate])
         self._contexts[branch] = outer
-        routines = []
+        functions = []
         for side in range(len(merges[0].inputs)):
             context = (*outer, (predicate, side))
             results = []
             for merge in merges:
                 taken = [self._context_of(tensor) for tensor in merge.inputs].index(context)
-                results += [merge.inputs[taken], (Step(f"{merge.name}:1", POSITION), taken)]
+                results += [merge.inputs[taken], (SourceNode(f"{merge.name}:1", POSITION), taken)]
                 self._contexts[results[-1][0]] = context
-            routines.append(self._enclose(context, results, (), branch, 1))
-        branch.routines = routines
+            functions.append(self._enclose(context, results, (), branch, 1))
+        branch.functions = functions
         for position, merge in enumerate(merges):
             merge.become_forward([(branch, 2 * position), (branch, 2 * position + 1)], merge.after)
 
-    def _make_loop(self, context: Context, members: list[Step]) -> None:
+    def _make_loop(self, context: Context, members: list[SourceNode]) -> None:
         exits, conditions, merges = ([s for s in members if s.op == op] for op in ("Exit", "LoopCond", "Merge"))
         if not exits:
             return  # a wanted tensor lies inside the loop
         if len(conditions) != 1:
             raise InvalidModelError(f"the loop {context[-1]} has {len(conditions)} conditions")
-        loop = Step(str(context[-1]).removesuffix("/while_context"), LOOP)
+        loop = SourceNode(str(context[-1]).removesuffix("/while_context"), LOOP)
         self._contexts[loop] = context[:-1]
         updates = []
         for merge in merges:
@@ -202,4 +202,4 @@ class _Nest:
         for position in range(len(merges), len(loop.inputs)):  # what is captured goes round unchanged
             body.results.append((loop, position))
             body.parameters[loop, position] = position
-        loop.routines = [condition, body]
+        loop.functions = [condition, body]

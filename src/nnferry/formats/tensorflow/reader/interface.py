@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nnferry.errors import Error, InvalidModelError
 from nnferry.formats.tensorflow.reader.frames import structure_control_flow
 from nnferry.formats.tensorflow.reader.model import Source
-from nnferry.formats.tensorflow.reader.nodes import Routine, Step, Tensor, origin, reachable, tensor_name
+from nnferry.formats.tensorflow.reader.nodes import Function, SourceNode, Tensor, origin, reachable, tensor_name
 from nnferry.options import ReadOptions, unknown_name
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
@@ -22,7 +22,7 @@ _NO_OUTPUT = re.compile(
 class Interface(NamedTuple):
     """`routine` takes `inputs` and gives `outputs`, in order. It may not need every input."""
 
-    routine: Routine
+    function: Function
     inputs: dict[str, Tensor]
     outputs: list[str]
     kept: frozenset[str]  # the inputs that stay even if nothing reads them
@@ -54,10 +54,10 @@ def choose_interface(source: Source, options: ReadOptions) -> Interface:
 
     fed = {step for step, _ in inputs.values()}
     parameters = {tensor: position for position, tensor in enumerate(inputs.values())}
-    routine = Routine(parameters, list(outputs.values()), includes=lambda step: step not in fed)
-    structure_control_flow(routine)
+    function = Function(parameters, list(outputs.values()), includes=lambda step: step not in fed)
+    structure_control_flow(function)
     is_whole = not cuts and outputs == declared
-    return Interface(routine, inputs, list(outputs), frozenset([*named, *(signature if is_whole else ())]))
+    return Interface(function, inputs, list(outputs), frozenset([*named, *(signature if is_whole else ())]))
 
 
 def short_name(name: str) -> str:
@@ -84,7 +84,7 @@ def find_tensor(source: Source, name: str) -> Tensor:
 def _ends(source: Source) -> dict[str, Tensor]:
     """A frozen graph names no outputs, so they are the results that depend on an input and that nothing reads."""
     steps = source.program.top_level
-    readers: dict[Step, list[Step]] = {step: [] for step in steps}
+    readers: dict[SourceNode, list[SourceNode]] = {step: [] for step in steps}
     for step in steps:
         for other, _ in step.inputs:
             readers[other].append(step)
@@ -104,7 +104,7 @@ def _ends(source: Source) -> dict[str, Tensor]:
     return {tensor_name(tensor): tensor for tensor in tensors}
 
 
-def _check_complete(source: Source, readers: dict[Step, list[Step]]) -> None:
+def _check_complete(source: Source, readers: dict[SourceNode, list[SourceNode]]) -> None:
     """A file cut between two nodes still parses. Its writer would have put `library` or `versions` last."""
     last, graph_def = source.program.top_level[-1], source.graph_def
     is_closed = graph_def.HasField("library") or graph_def.HasField("versions")
@@ -115,17 +115,17 @@ def _check_complete(source: Source, readers: dict[Step, list[Step]]) -> None:
         )
 
 
-def _is_output(step: Step) -> bool:
+def _is_output(step: SourceNode) -> bool:
     return not (_NO_OUTPUT.match(step.op) or step.assigns or origin((step, 0))[0].op in ("Switch", "RefSwitch"))
 
 
-def _is_spare(step: Step) -> bool:
+def _is_spare(step: SourceNode) -> bool:
     """TensorFlow gives every variable of a loop a way out, whether or not anything reads it."""
     source = origin((step, 0))[0]
     return step.op in ("Exit", "RefExit") or (step.op == "Identity" and step.name.startswith(f"{source.name}/Identity"))
 
 
-def _result_count(step: Step) -> int:
+def _result_count(step: SourceNode) -> int:
     if step.op in ("TopK", "TopKV2", "Unique", "UniqueV2"):
         return 2
     if step.op == "CombinedNonMaxSuppression":

@@ -7,7 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tensorflow.reader.attributes import attribute
 from nnferry.formats.tensorflow.reader.frames import structure_control_flow
-from nnferry.formats.tensorflow.reader.nodes import ARGUMENT, BRANCH, FORWARD, LOOP, Routine, Step, Tensor, reachable
+from nnferry.formats.tensorflow.reader.nodes import (
+    ARGUMENT,
+    BRANCH,
+    FORWARD,
+    LOOP,
+    Function,
+    SourceNode,
+    Tensor,
+    reachable,
+)
 from nnferry.formats.tensorflow.reader.ops import OPERATORS
 from nnferry.wire.proto_schema import Message
 
@@ -51,12 +60,12 @@ class Program:
             node, position = name, "0"
         return (self.steps[node], int(position)) if node in self.steps else None
 
-    def expand(self, roots: Iterable[Step]) -> None:
+    def expand(self, roots: Iterable[SourceNode]) -> None:
         """Read the functions that these steps depend on."""
         for step in reachable(roots):
             self._expand(step, (), self.steps)
 
-    def _expand(self, step: Step, callers: tuple[str, ...], named: dict[str, Step]) -> None:
+    def _expand(self, step: SourceNode, callers: tuple[str, ...], named: dict[str, SourceNode]) -> None:
         if step.op == "IdentityN":
             step.become_forward(step.inputs, step.after)
         elif step.op in CALLS:
@@ -66,8 +75,8 @@ class Program:
             self._inline(step, step.op, step.attrs, callers, named)
         elif step.op in LOOPS:
             condition, body = (attribute(step, name, "Function") for name in ("cond", "body"))
-            step.routines = [self._routine(step, callee, len(step.inputs), callers) for callee in (condition, body)]
-            if [len(routine.results) for routine in step.routines] != [1, len(step.inputs)]:
+            step.functions = [self._function(step, callee, len(step.inputs), callers) for callee in (condition, body)]
+            if [len(function.results) for function in step.functions] != [1, len(step.inputs)]:
                 raise InvalidModelError(f"{step}: its condition or its body gives the wrong number of results")
             step.op = LOOP
         elif step.op in CONDITIONALS + CASES:
@@ -78,41 +87,46 @@ class Program:
             if not branches or not step.inputs:
                 raise InvalidModelError(f"{step}: it has no branches, or nothing to choose by")
             if step.op in CONDITIONALS:
-                step.inputs[0] = Step(f"{step.name}/chosen", "ToBool", inputs=step.inputs[:1]), 0
-            step.routines = [self._routine(step, callee, len(step.inputs) - 1, callers) for callee in branches]
+                step.inputs[0] = SourceNode(f"{step.name}/chosen", "ToBool", inputs=step.inputs[:1]), 0
+            step.functions = [self._function(step, callee, len(step.inputs) - 1, callers) for callee in branches]
             step.op = BRANCH
 
     def _inline(
-        self, call: Step, name: str, attrs: Mapping[str, Message], callers: tuple[str, ...], named: dict[str, Step]
+        self,
+        call: SourceNode,
+        name: str,
+        attrs: Mapping[str, Message],
+        callers: tuple[str, ...],
+        named: dict[str, SourceNode],
     ) -> None:
-        arguments = Step(f"{call.name}/arguments", FORWARD, inputs=call.inputs, after=call.after)
+        arguments = SourceNode(f"{call.name}/arguments", FORWARD, inputs=call.inputs, after=call.after)
         given = [(arguments, position) for position in range(len(call.inputs))]
         results, effects = self._instantiate(call, name, attrs, given, callers, named)
         call.become_forward(results, [arguments, *effects])
 
-    def _routine(self, owner: Step, callee: Message, count: int, callers: tuple[str, ...]) -> Routine:
-        arguments = Step(f"{owner.name}/arguments", ARGUMENT)
+    def _function(self, owner: SourceNode, callee: Message, count: int, callers: tuple[str, ...]) -> Function:
+        arguments = SourceNode(f"{owner.name}/arguments", ARGUMENT)
         given = [(arguments, position) for position in range(count)]
         results, effects = self._instantiate(owner, callee.name, callee.attr, given, callers, {})
-        routine = Routine({tensor: tensor[1] for tensor in given}, results, effects)
-        structure_control_flow(routine)
-        return routine
+        function = Function({tensor: tensor[1] for tensor in given}, results, effects)
+        structure_control_flow(function)
+        return function
 
     def _instantiate(
         self,
-        call: Step,
+        call: SourceNode,
         name: str,
         attrs: Mapping[str, Message],
         given: Sequence[Tensor],
         callers: tuple[str, ...],
-        named: dict[str, Step],
-    ) -> tuple[list[Tensor], list[Step]]:
+        named: dict[str, SourceNode],
+    ) -> tuple[list[Tensor], list[SourceNode]]:
         """A copy of a function's nodes: its results, and the steps that must run besides."""
-        function = self._function(call, name, callers)
-        signature = function.signature
+        definition = self._linked_definition(call, name, callers)
+        signature = definition.signature
         if len(given) != len(signature.input_arg):
             raise InvalidModelError(f"{call} gives {len(given)} arguments to {name}, not {len(signature.input_arg)}")
-        steps = _steps_of(function.node_def, f"{call.name}/", attrs)
+        steps = _steps_of(definition.node_def, f"{call.name}/", attrs)
         arguments = {arg.name: tensor for arg, tensor in zip(signature.input_arg, given, strict=True)}
 
         def resolve(reference: str) -> Tensor:
@@ -125,17 +139,17 @@ class Program:
             first = self._first_position(steps[node], rest[0]) if rest else 0
             return steps[node], first + (int(rest[1]) if len(rest) == 2 else 0)
 
-        for node, step in zip(function.node_def, steps.values(), strict=True):
+        for node, step in zip(definition.node_def, steps.values(), strict=True):
             step.inputs = [resolve(reference) for reference in node.input if not reference.startswith("^")]
             step.after = [resolve(reference[1:])[0] for reference in node.input if reference.startswith("^")]
-        results = [resolve(function.ret.get(arg.name, "")) for arg in signature.output_arg]
-        effects = [resolve(function.control_ret[key])[0] for key in sorted(function.control_ret)]
+        results = [resolve(definition.ret.get(arg.name, "")) for arg in signature.output_arg]
+        effects = [resolve(definition.control_ret[key])[0] for key in sorted(definition.control_ret)]
         for step in steps.values():
             named.setdefault(step.name, step)
             self._expand(step, (*callers, name), named)
         return results, effects
 
-    def _function(self, call: Step, name: str, callers: tuple[str, ...]) -> Message:
+    def _linked_definition(self, call: SourceNode, name: str, callers: tuple[str, ...]) -> Message:
         if name not in self._functions:
             raise InvalidModelError(f"{call} calls the function {name}, which the graph lacks: is the file truncated?")
         if name in callers or len(callers) >= _MAX_CALL_DEPTH:
@@ -145,7 +159,7 @@ class Program:
             raise UnsupportedError(f"the graph has over {_MAX_INLINED_NODES} nodes once its calls are inlined")
         return self._functions[name]
 
-    def _first_position(self, step: Step, result: str) -> int:
+    def _first_position(self, step: SourceNode, result: str) -> int:
         """Inside a function, a result goes by its name. An operator without listed names has one, perhaps a list."""
         names: Sequence[str] = _RESULT_NAMES.get(step.op, ())
         if step.op in self._functions:
@@ -164,9 +178,9 @@ def _is_position(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) < 8
 
 
-def _steps_of(nodes: Iterable[Message], prefix: str, given: Mapping[str, Message]) -> dict[str, Step]:
+def _steps_of(nodes: Iterable[Message], prefix: str, given: Mapping[str, Message]) -> dict[str, SourceNode]:
     """`given` holds the values of a generic function's own attributes."""
-    steps: dict[str, Step] = {}
+    steps: dict[str, SourceNode] = {}
     for node in nodes:
         if not node.name or not node.op or node.op.startswith("<"):
             raise InvalidModelError(f"a node lacks its name or its operator, after {next(reversed(steps), 'none')}")
@@ -175,5 +189,5 @@ def _steps_of(nodes: Iterable[Message], prefix: str, given: Mapping[str, Message
         attrs = node.attr
         if given:
             attrs = {key: given.get(value.placeholder, value) for key, value in attrs.items()}
-        steps[node.name] = Step(prefix + node.name, node.op, attrs)
+        steps[node.name] = SourceNode(prefix + node.name, node.op, attrs)
     return steps

@@ -12,7 +12,7 @@ from nnferry.formats.detect import binary_root, text_root
 from nnferry.formats.tensorflow.reader.attributes import attribute
 from nnferry.formats.tensorflow.reader.checkpoint import Checkpoint
 from nnferry.formats.tensorflow.reader.linking import Program
-from nnferry.formats.tensorflow.reader.nodes import Step, Tensor, origin, reachable
+from nnferry.formats.tensorflow.reader.nodes import SourceNode, Tensor, origin, reachable
 from nnferry.formats.tensorflow.schema import SCHEMA
 from nnferry.ir import Value
 from nnferry.options import unknown_name
@@ -75,7 +75,7 @@ class Source:
             endpoints[key] = Endpoint(tensor, info)
         return endpoints
 
-    def saved_value(self, variable: Step) -> Value | None:
+    def saved_value(self, variable: SourceNode) -> Value | None:
         """What the model's own restoring operator would put in the variable."""
         if variable not in self._restored:
             return None
@@ -90,7 +90,7 @@ class Source:
         return Checkpoint(self.path.parent / "variables" / "variables")
 
     @cached_property
-    def _restored(self) -> dict[Step, Tensor]:
+    def _restored(self) -> dict[SourceNode, Tensor]:
         root = self.meta_graph and self.program.tensor(self.meta_graph.saver_def.restore_op_name)
         if not root:
             return {}
@@ -124,7 +124,7 @@ def _serving_graph(saved_model: Message, path: Path) -> Message:
     return min(serving or graphs, key=lambda graph: len(graph.meta_info_def.tags))
 
 
-def _strings(step: Step, position: int) -> list[bytes]:
+def _strings(step: SourceNode, position: int) -> list[bytes]:
     if position >= len(step.inputs):
         raise InvalidModelError(f"{step} has too few inputs")
     tensor = attribute(origin(step.inputs[position])[0], "value", "TensorProto")

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from nnferry.errors import InvalidModelError
 from nnferry.wire.proto_schema import Message
 
-Tensor: TypeAlias = "tuple[Step, int]"  # a step and the position of one of its results
+Tensor: TypeAlias = "tuple[SourceNode, int]"  # a step and the position of one of its results
 
 # Steps that the reader makes. No TensorFlow operator can have these names.
 ARGUMENT, FORWARD, LOOP, BRANCH = "<argument>", "<forward>", "<loop>", "<branch>"
@@ -24,7 +24,7 @@ _ASSIGNS = re.compile(
 
 
 @dataclass(eq=False, slots=True)
-class Step:
+class SourceNode:
     """A node.
 
     FORWARD passes each input to the result in the same position. LOOP has a condition and a body, which take all its
@@ -35,8 +35,8 @@ class Step:
     op: str
     attrs: Mapping[str, Message] = field(default_factory=dict)
     inputs: list[Tensor] = field(default_factory=list)
-    after: list[Step] = field(default_factory=list)  # control dependencies
-    routines: Sequence[Routine] = ()
+    after: list[SourceNode] = field(default_factory=list)  # control dependencies
+    functions: Sequence[Function] = ()
     has_unplaced_results: bool = False  # a function reads its results by names whose order the file does not give
 
     def __repr__(self) -> str:
@@ -44,9 +44,9 @@ class Step:
 
     @property
     def assigns(self) -> bool:
-        return any(routine.assigns for routine in self.routines) or _ASSIGNS.match(self.op) is not None
+        return any(function.assigns for function in self.functions) or _ASSIGNS.match(self.op) is not None
 
-    def become_forward(self, inputs: list[Tensor], after: list[Step]) -> None:
+    def become_forward(self, inputs: list[Tensor], after: list[SourceNode]) -> None:
         self.op, self.inputs, self.after, self.attrs = FORWARD, inputs, after, {}
 
     def needed_inputs(self, wanted: frozenset[int]) -> Iterable[int]:
@@ -55,12 +55,12 @@ class Step:
             self.check_results(wanted, len(self.inputs))
             return wanted
         if self.op == BRANCH:
-            self.check_results(wanted, min(len(routine.results) for routine in self.routines))
-            return {0} | {1 + position for routine in self.routines for position in routine.plan(wanted).arguments}
+            self.check_results(wanted, min(len(function.results) for function in self.functions))
+            return {0} | {1 + position for function in self.functions for position in function.plan(wanted).arguments}
         if self.op != LOOP:
             return range(len(self.inputs))
         self.check_results(wanted, len(self.inputs))
-        condition, body = self.routines
+        condition, body = self.functions
         live = wanted | condition.plan(frozenset({0})).arguments
         while not (used := body.plan(live).arguments) <= live:
             live |= used
@@ -87,12 +87,14 @@ def origin(tensor: Tensor, given: Container[Tensor] = ()) -> Tensor:
     return tensor
 
 
-def predecessors(step: Step) -> Iterator[Step]:
+def predecessors(step: SourceNode) -> Iterator[SourceNode]:
     yield from (source for source, _ in step.inputs)
     yield from step.after
 
 
-def reachable(roots: Iterable[Step], edges: Callable[[Step], Iterable[Step]] = predecessors) -> list[Step]:
+def reachable(
+    roots: Iterable[SourceNode], edges: Callable[[SourceNode], Iterable[SourceNode]] = predecessors
+) -> list[SourceNode]:
     found = list(dict.fromkeys(roots))
     seen = set(found)
     for step in found:
@@ -103,10 +105,10 @@ def reachable(roots: Iterable[Step], edges: Callable[[Step], Iterable[Step]] = p
     return found
 
 
-def in_order(roots: Iterable[Step], edges: Callable[[Step], Iterable[Step]]) -> list[Step]:
+def in_order(roots: Iterable[SourceNode], edges: Callable[[SourceNode], Iterable[SourceNode]]) -> list[SourceNode]:
     """The roots and all that they depend on, each after its own dependencies."""
-    done: dict[Step, None] = {}
-    path: dict[Step | None, Iterator[Step]] = {None: iter(roots)}
+    done: dict[SourceNode, None] = {}
+    path: dict[SourceNode | None, Iterator[SourceNode]] = {None: iter(roots)}
     while path:
         current = next(reversed(path))
         step = next(path[current], None)
@@ -122,30 +124,30 @@ def in_order(roots: Iterable[Step], edges: Callable[[Step], Iterable[Step]]) -> 
 
 
 class Plan(NamedTuple):
-    steps: list[tuple[Step, frozenset[int]]]  # each with the positions of its results that are used
+    steps: list[tuple[SourceNode, frozenset[int]]]  # each with the positions of its results that are used
     arguments: frozenset[int]
 
 
 @dataclass(eq=False)
-class Routine:
+class Function:
     """The steps between some tensors and others: a whole model, a loop's body or a branch."""
 
     parameters: dict[Tensor, int]  # each tensor that is given, with the position of the argument that gives it
     results: list[Tensor]
-    effects: Sequence[Step] = ()  # these run even if no result needs them
-    includes: Callable[[Step], bool] = lambda step: True  # which control dependencies are its own
+    effects: Sequence[SourceNode] = ()  # these run even if no result needs them
+    includes: Callable[[SourceNode], bool] = lambda step: True  # which control dependencies are its own
     _plans: dict[frozenset[int], Plan] = field(default_factory=dict)
 
-    def edges(self, step: Step) -> Iterator[Step]:
+    def edges(self, step: SourceNode) -> Iterator[SourceNode]:
         yield from (tensor[0] for tensor in step.inputs if tensor not in self.parameters)
         yield from filter(self.includes, step.after)
 
     @property
-    def roots(self) -> list[Step]:
+    def roots(self) -> list[SourceNode]:
         return [*(tensor[0] for tensor in self.results if tensor not in self.parameters), *self.effects]
 
     @cached_property
-    def order(self) -> list[Step]:
+    def order(self) -> list[SourceNode]:
         return in_order(self.roots, self.edges)
 
     @cached_property
@@ -155,7 +157,7 @@ class Routine:
     def plan(self, wanted: frozenset[int]) -> Plan:
         """Control dependencies only order the steps and bring in assignments; all else runs if its data is used."""
         if wanted not in self._plans:
-            used: dict[Step, set[int]] = {}
+            used: dict[SourceNode, set[int]] = {}
             arguments: set[int] = set()
 
             def use(tensors: Iterable[Tensor]) -> None:

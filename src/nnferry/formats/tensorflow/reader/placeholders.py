@@ -9,7 +9,7 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.reader.attributes import attribute
 from nnferry.formats.tensorflow.reader.interface import short_name
 from nnferry.formats.tensorflow.reader.model import Source
-from nnferry.formats.tensorflow.reader.nodes import BRANCH, FORWARD, Routine, Step, Tensor, origin
+from nnferry.formats.tensorflow.reader.nodes import BRANCH, FORWARD, Function, SourceNode, Tensor, origin
 from nnferry.formats.tensorflow.reader.tensors import (
     PartialShape,
     TypeName,
@@ -48,8 +48,8 @@ _RESULT_TYPES = {
 
 
 class InputTyper:
-    def __init__(self, source: Source, routine: Routine, options: ReadOptions, graph: Graph) -> None:
-        self._source, self._routine, self._graph = source, routine, graph
+    def __init__(self, source: Source, function: Function, options: ReadOptions, graph: Graph) -> None:
+        self._source, self._function, self._graph = source, function, graph
         self._options = ReadOptions({short_name(name): spec for name, spec in options.inputs.items()})
 
     def type_of(self, name: str, tensor: Tensor) -> TensorType:
@@ -97,9 +97,9 @@ class InputTyper:
         return _RESULT_TYPES.get(step.op) or (type_name(shared) if shared else None)
 
     @cached_property
-    def _readers(self) -> dict[Tensor, list[tuple[Step, int]]]:
-        readers: dict[Tensor, list[tuple[Step, int]]] = {}
-        for step in self._routine.order:
+    def _readers(self) -> dict[Tensor, list[tuple[SourceNode, int]]]:
+        readers: dict[Tensor, list[tuple[SourceNode, int]]] = {}
+        for step in self._function.order:
             for position, tensor in enumerate(step.inputs):
                 readers.setdefault(tensor, []).append((step, position))
         return readers
@@ -140,7 +140,7 @@ def _constant_shape(tensor: Tensor) -> PartialShape:
     return shape
 
 
-def _required_shape(step: Step, other: PartialShape) -> PartialShape:
+def _required_shape(step: SourceNode, other: PartialShape) -> PartialShape:
     """Of the step's first input, given the shape of its second if that is constant."""
     if step.op in (BRANCH, "ToBool"):
         return ()

@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tensorflow.reader.attributes import decode
-from nnferry.formats.tensorflow.reader.nodes import Step
-from nnferry.formats.tensorflow.reader.values import Datum, TensorList, Variable
+from nnferry.formats.tensorflow.reader.nodes import SourceNode
+from nnferry.formats.tensorflow.reader.values import SourceValue, TensorList, Variable
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, Value
 
@@ -34,7 +34,7 @@ _KINDS: dict[str, type | tuple[type, ...]] = {
     "Value | Complex": (Value, Complex),
     "TensorList": TensorList,
     "Variable": Variable,
-    "Datum": object,
+    "SourceValue": object,
 }
 _HAS_VARIADIC = 0x04
 
@@ -55,7 +55,7 @@ class Operator:
         attributes = dict(zip(code.co_varnames[code.co_argcount : end], kinds[code.co_argcount : end], strict=True))
         return kinds[1 : code.co_argcount], kinds[end] if code.co_flags & _HAS_VARIADIC else None, attributes
 
-    def apply(self, b: Builder, step: Step, operands: Sequence[Datum]) -> Sequence[Datum]:
+    def apply(self, b: Builder, step: SourceNode, operands: Sequence[SourceValue]) -> Sequence[SourceValue]:
         attrs = self._attributes(step)
         if self.is_linear and any(isinstance(operand, Complex) for operand in operands):
             real, imag = (
@@ -65,7 +65,7 @@ class Operator:
             return list(map(Complex, real, imag))
         return self._call(b, operands, attrs)
 
-    def _call(self, b: Builder, operands: Sequence[Datum], attrs: dict[str, Any]) -> Sequence[Any]:
+    def _call(self, b: Builder, operands: Sequence[SourceValue], attrs: dict[str, Any]) -> Sequence[Any]:
         fixed, further, _ = self._parameters
         fewest = len(fixed) - len(self.function.__defaults__ or ())
         if len(operands) < fewest or (further is None and len(operands) > len(fixed)):
@@ -74,7 +74,7 @@ class Operator:
         results = self.function(b, *map(checked_operand, operands, kinds), **attrs)
         return results if isinstance(results, list | tuple) else [results]
 
-    def _attributes(self, step: Step) -> dict[str, Any]:
+    def _attributes(self, step: SourceNode) -> dict[str, Any]:
         kinds, attrs = self._parameters[2], {}
         for name in sorted(step.attrs):
             if name in kinds:
@@ -86,7 +86,7 @@ class Operator:
         return attrs
 
 
-def checked_operand(operand: Datum, kind: str) -> Datum:
+def checked_operand(operand: SourceValue, kind: str) -> SourceValue:
     if isinstance(operand, Variable) and operand.is_reference and kind != "Variable":
         operand = operand.value
     if not isinstance(operand, _KINDS[kind]):

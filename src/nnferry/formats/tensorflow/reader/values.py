@@ -10,9 +10,9 @@ from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, Dim, DType, Value, dims
 
 if TYPE_CHECKING:
-    from nnferry.formats.tensorflow.reader.nodes import Step
+    from nnferry.formats.tensorflow.reader.nodes import SourceNode
 
-Datum: TypeAlias = "Value | Complex | TensorList | Variable | Failure"
+SourceValue: TypeAlias = "Value | Complex | TensorList | Variable | Poison"
 
 
 @dataclass(frozen=True)
@@ -55,21 +55,21 @@ def _is_settled(size: Dim) -> bool:
 class Variable:
     """A resource or a reference. `value` is what it holds at the point that the reader has reached."""
 
-    value: Value | Failure
+    value: Value | Poison
     is_reference: bool  # TensorFlow 1's kind, which any operator may read directly
     is_state: bool  # it is an input and an output of the converted model
     is_assigned: bool = False
 
 
 @dataclass(frozen=True, eq=False)
-class Failure:
+class Poison:
     """Stands for a result that cannot be converted. It is an error only if a wanted output depends on it."""
 
-    causes: tuple[Failure, ...] = ()
+    causes: tuple[Poison, ...] = ()
     reason: str | None = None  # None where the operator itself is fine
-    step: Step | None = None
+    step: SourceNode | None = None
 
 
-def failures_in(data: Iterable[Datum | None]) -> tuple[Failure, ...]:
+def poisons_in(data: Iterable[SourceValue | None]) -> tuple[Poison, ...]:
     held = (datum.value if isinstance(datum, Variable) else datum for datum in data)
-    return tuple(datum for datum in held if isinstance(datum, Failure))
+    return tuple(datum for datum in held if isinstance(datum, Poison))

@@ -8,11 +8,20 @@ from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tensorflow.reader import frames
 from nnferry.formats.tensorflow.reader.attributes import attribute, plain_attributes
 from nnferry.formats.tensorflow.reader.control import run_branch, run_loop
-from nnferry.formats.tensorflow.reader.nodes import BRANCH, FORWARD, LOOP, POSITION, Routine, Step, Tensor, tensor_name
+from nnferry.formats.tensorflow.reader.nodes import (
+    BRANCH,
+    FORWARD,
+    LOOP,
+    POSITION,
+    Function,
+    SourceNode,
+    Tensor,
+    tensor_name,
+)
 from nnferry.formats.tensorflow.reader.ops import OPERATORS
 from nnferry.formats.tensorflow.reader.table import checked_operand
 from nnferry.formats.tensorflow.reader.tensors import read_tensor, type_name
-from nnferry.formats.tensorflow.reader.values import Datum, Failure, Variable, failures_in
+from nnferry.formats.tensorflow.reader.values import Poison, SourceValue, Variable, poisons_in
 from nnferry.ir import INT32, Builder, Value
 from nnferry.plugins import find_custom
 from nnferry.wire.proto_read import Document
@@ -23,60 +32,62 @@ _MAX_STEPS = 2_000_000  # a loop's body is read again whenever its types change,
 
 
 class Walker:
-    def __init__(self, document: Document, variable: Callable[[Step], Variable]) -> None:
+    def __init__(self, document: Document, variable: Callable[[SourceNode], Variable]) -> None:
         self._document = document
         self._variable = variable
         self._steps_run = 0
-        self.visited: set[Step] = set()
+        self.visited: set[SourceNode] = set()
 
     def run(
-        self, b: Builder, routine: Routine, arguments: Sequence[Datum | None], wanted: frozenset[int]
-    ) -> dict[int, Datum]:
+        self, b: Builder, function: Function, arguments: Sequence[SourceValue | None], wanted: frozenset[int]
+    ) -> dict[int, SourceValue]:
         """The wanted results by position. An argument that they do not need may be None."""
-        known: dict[Tensor, Datum | None] = {tensor: arguments[at] for tensor, at in routine.parameters.items()}
+        known: dict[Tensor, SourceValue | None] = {tensor: arguments[at] for tensor, at in function.parameters.items()}
         outer_source = b.source
-        for step, used in routine.plan(wanted).steps:
+        for step, used in function.plan(wanted).steps:
             operands = [known.get(tensor) for tensor in step.inputs]
             results = self._results(b, step, operands, used)
-            if not isinstance(results, Failure):
+            if not isinstance(results, Poison):
                 step.check_results(used, len(results))
             for position in used:
-                known[step, position] = result = results if isinstance(results, Failure) else results[position]
+                known[step, position] = result = results if isinstance(results, Poison) else results[position]
                 if isinstance(result, Value) and result.name is None:
                     result.name = tensor_name((step, position))
         b.source = outer_source
-        return {position: _present(known[routine.results[position]]) for position in sorted(wanted)}
+        return {position: _present(known[function.results[position]]) for position in sorted(wanted)}
 
     def _results(
-        self, b: Builder, step: Step, operands: list[Datum | None], used: frozenset[int]
-    ) -> Sequence[Datum | None] | Failure:
+        self, b: Builder, step: SourceNode, operands: list[SourceValue | None], used: frozenset[int]
+    ) -> Sequence[SourceValue | None] | Poison:
         if step.op == FORWARD:
             return operands
         self._steps_run += 1
         if self._steps_run > _MAX_STEPS:
             raise UnsupportedError(f"{step}: the graph is too large, or its loops are nested too deeply")
         self.visited.add(step)
-        b.source = step.name if step.routines else repr(step)
+        b.source = step.name if step.functions else repr(step)
         try:
             if step.op in (LOOP, BRANCH):
                 results = (run_loop if step.op == LOOP else run_branch)(self.run, b, step, operands, used)
-                if isinstance(results, Failure) and failures_in(operands):
-                    results = Failure((results, *_unknown_operators(step, used)))
+                if isinstance(results, Poison) and poisons_in(operands):
+                    results = Poison((results, *_unknown_operators(step, used)))
             else:
                 results = self._apply(b, step, list(map(_present, operands)), used)
         except UnsupportedError as error:
-            results = Failure(failures_in(operands), str(error).removeprefix(f"{b.source}: "), step)
+            results = Poison(poisons_in(operands), str(error).removeprefix(f"{b.source}: "), step)
         except InvalidModelError as error:
-            if step.routines or str(error).startswith(b.source):
+            if step.functions or str(error).startswith(b.source):
                 raise
             raise type(error)(f"{step}: {error}") from None
-        if isinstance(results, Failure) and step.assigns:
+        if isinstance(results, Poison) and step.assigns:
             for operand in operands:
                 if isinstance(operand, Variable):
                     operand.value, operand.is_assigned = results, True
         return results
 
-    def _apply(self, b: Builder, step: Step, operands: list[Datum], used: frozenset[int]) -> Sequence[Datum] | Failure:
+    def _apply(
+        self, b: Builder, step: SourceNode, operands: list[SourceValue], used: frozenset[int]
+    ) -> Sequence[SourceValue] | Poison:
         if step.op in VARIABLES:
             return [self._variable(step)]
         if step.op == "Const":
@@ -94,8 +105,8 @@ class Walker:
             raise UnsupportedError("a tensor that exists only inside a loop or on one side of a condition")
         if not _is_known(step.op):
             raise UnsupportedError(f"the operator {step.op}")
-        if causes := failures_in(operands):
-            return Failure(causes)
+        if causes := poisons_in(operands):
+            return Poison(causes)
         return OPERATORS[step.op].apply(b, step, operands) if step.op in OPERATORS else _apply_custom(b, step, operands)
 
 
@@ -103,7 +114,7 @@ def _is_known(op: str) -> bool:
     return op in OPERATORS or find_custom("tensorflow", op) is not None
 
 
-def _apply_custom(b: Builder, step: Step, operands: list[Datum]) -> list[Value]:
+def _apply_custom(b: Builder, step: SourceNode, operands: list[SourceValue]) -> list[Value]:
     custom = find_custom("tensorflow", step.op)
     assert custom is not None
     results = custom(b, [checked_operand(operand, "Value") for operand in operands], plain_attributes(step))
@@ -112,19 +123,19 @@ def _apply_custom(b: Builder, step: Step, operands: list[Datum]) -> list[Value]:
     return results
 
 
-def _unknown_operators(owner: Step, used: frozenset[int]) -> Iterator[Failure]:
+def _unknown_operators(owner: SourceNode, used: frozenset[int]) -> Iterator[Poison]:
     """What the message must also list in routines that could not be run for want of their arguments."""
     wanted = (
-        [frozenset({0}), frozenset(owner.needed_inputs(used))] if owner.op == LOOP else [used] * len(owner.routines)
+        [frozenset({0}), frozenset(owner.needed_inputs(used))] if owner.op == LOOP else [used] * len(owner.functions)
     )
-    for routine, results in zip(owner.routines, wanted, strict=True):
-        for step, needed in routine.plan(results).steps:
-            if step.routines:
+    for function, results in zip(owner.functions, wanted, strict=True):
+        for step, needed in function.plan(results).steps:
+            if step.functions:
                 yield from _unknown_operators(step, needed)
             elif step.op not in (FORWARD, POSITION, "Const", *VARIABLES) and not _is_known(step.op):
-                yield Failure((), f"the operator {step.op}", step)
+                yield Poison((), f"the operator {step.op}", step)
 
 
-def _present(datum: Datum | None) -> Datum:
+def _present(datum: SourceValue | None) -> SourceValue:
     assert datum is not None, "the plan left out a tensor that is needed"
     return datum

@@ -41,7 +41,7 @@ class Dialect:
 
 
 @dataclass(slots=True, eq=False)
-class Step:
+class SourceNode:
     code: str
     label: str
     table: Table
@@ -83,16 +83,16 @@ class Subgraph:
         return [self.tensor(index).name for index in range(len(self._tables))]
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[SourceNode]:
         return [self._step(position, table) for position, table in enumerate(self.table.operators or ())]
 
-    def _step(self, position: int, table: Table) -> Step:
+    def _step(self, position: int, table: Table) -> SourceNode:
         codes, what = self._model.codes, f"operator {position}"
         require(table.opcode_index < len(codes), f"{what} has code {table.opcode_index}, of {len(codes)} codes")
         inputs, outputs = self._indices(table.inputs, what, ABSENT), self._indices(table.outputs, what)
         code = codes[table.opcode_index]
         name = self.tensor(outputs[0]).name if outputs else what
-        return Step(code, f"{name} ({code.removeprefix(CUSTOM)})", table, inputs, outputs)
+        return SourceNode(code, f"{name} ({code.removeprefix(CUSTOM)})", table, inputs, outputs)
 
     def _indices(self, vector: Array | None, user: str, lowest: int = 0) -> list[int]:
         indices: list[int] = [] if vector is None else vector.tolist()
@@ -134,7 +134,7 @@ class Model:
             self._subgraphs[index] = Subgraph(self, index, table)
         return self._subgraphs[index]
 
-    def steps_within(self, step: Step) -> list[Step]:
+    def steps_within(self, step: SourceNode) -> list[SourceNode]:
         """The step, and those of every subgraph that it can reach."""
         steps, seen = [step], set()
         for current in steps:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from nnferry.formats.tflite.reader.model import ABSENT, Model, Step, Subgraph
+from nnferry.formats.tflite.reader.model import ABSENT, Model, SourceNode, Subgraph
 from nnferry.ir import require
 
 
@@ -25,7 +25,7 @@ class Plan:
         if not with_effects and any(touches(model, step, "READ_VARIABLE") for step in self.steps):
             self.steps, self.needed = self._walk_back(outputs, with_effects=True)
 
-    def _walk_back(self, outputs: Sequence[int], with_effects: bool) -> tuple[list[Step], set[int]]:
+    def _walk_back(self, outputs: Sequence[int], with_effects: bool) -> tuple[list[SourceNode], set[int]]:
         steps, needed = [], set(outputs)
         for step in reversed(self.subgraph.steps):
             is_needed = any(index in needed and index not in self._given for index in step.outputs)
@@ -48,6 +48,6 @@ class Plan:
                 defined.add(index)
 
 
-def touches(model: Model, step: Step, code: str) -> bool:
+def touches(model: Model, step: SourceNode, code: str) -> bool:
     """Whether the step is this operator on resource variables, or may call one."""
     return code in model.codes and any(inner.code == code for inner in model.steps_within(step))

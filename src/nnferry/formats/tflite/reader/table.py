@@ -4,7 +4,7 @@
     def leaky_relu(b: Builder, x: Value, *, alpha: float) -> Value: ...
 
 Quantised inputs arrive as floats, and results are quantised afterwards. A fused activation is applied afterwards
-too, unless the reader asks for it. The keyword `node` gives the Site.
+too, unless the reader asks for it. The keyword `ctx` gives the context.
 """
 
 from __future__ import annotations
@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tflite.reader.flexbuffer import parse_map
-from nnferry.formats.tflite.reader.model import CUSTOM, Step
+from nnferry.formats.tflite.reader.model import CUSTOM, SourceNode
 from nnferry.formats.tflite.reader.tensors import Tensor
-from nnferry.formats.tflite.reader.values import Item, Resource
+from nnferry.formats.tflite.reader.values import Resource, SourceValue
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, DType, Value, require
 from nnferry.plugins import find_custom
@@ -44,9 +44,9 @@ _KERNEL_CHOICES = ("asymmetric_quantize_inputs", "quantized_bias_type", "pot_sca
 
 
 @dataclass(frozen=True)
-class Site:
+class NodeContext:
     scope: Scope
-    step: Step
+    step: SourceNode
 
     def input(self, position: int) -> Tensor:
         return self.scope.subgraph.tensor(self.step.inputs[position])
@@ -92,7 +92,7 @@ class Operator:
         code = self.function.__code__
         return code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
 
-    def settings(self, schema: Schema, step: Step) -> dict[str, Any]:
+    def settings(self, schema: Schema, step: SourceNode) -> dict[str, Any]:
         """Every field that the reader must act on. The runtime takes a missing table for one of defaults."""
         expected = _table_name(schema, self.options)
         kind, table = step.options
@@ -112,24 +112,28 @@ class Operator:
                 raise UnsupportedError(f"the option {name}")
         return settings
 
-    def __call__(self, b: Builder, site: Site, inputs: Sequence[Item | None], settings: dict[str, Any]) -> list[Item]:
+    def __call__(
+        self, b: Builder, ctx: NodeContext, inputs: Sequence[SourceValue | None], settings: dict[str, Any]
+    ) -> list[SourceValue]:
         if self.numbers == "copies" and any(isinstance(item, Complex) for item in inputs):
             parts = ([getattr(x, part) if isinstance(x, Complex) else x for x in inputs] for part in ("real", "imag"))
-            real, imag = (self._call(b, site, part, settings) for part in parts)
+            real, imag = (self._call(b, ctx, part, settings) for part in parts)
             return list(map(Complex, real, imag))
-        return self._call(b, site, inputs, settings)
+        return self._call(b, ctx, inputs, settings)
 
-    def _call(self, b: Builder, site: Site, inputs: Sequence[Item | None], settings: dict[str, Any]) -> list[Any]:
-        keywords = {name: site if name == "node" else settings[name] for name in self.keywords}
+    def _call(
+        self, b: Builder, ctx: NodeContext, inputs: Sequence[SourceValue | None], settings: dict[str, Any]
+    ) -> list[Any]:
+        keywords = {name: ctx if name == "ctx" else settings[name] for name in self.keywords}
         results = self.function(b, *self._checked(inputs), **keywords)
         return results if isinstance(results, list) else [results]
 
-    def _checked(self, given: Sequence[Item | None]) -> list[Item | None]:
+    def _checked(self, given: Sequence[SourceValue | None]) -> list[SourceValue | None]:
         fixed = len(self._inputs) - self._is_variadic
         require(self._is_variadic or len(given) <= fixed, f"it takes at most {fixed} inputs, but has {len(given)}")
         inputs = [*given, *[None] * (fixed - len(given))]
         for position, item in enumerate(inputs):
-            accepted = self._inputs[min(position, fixed)].replace("Item", "Value | Complex | Resource")
+            accepted = self._inputs[min(position, fixed)].replace("SourceValue", "Value | Complex | Resource")
             if item is None and "None" not in accepted:
                 raise InvalidModelError(f"its input {position} is missing")
             if item is not None and type(item).__name__ not in accepted:
@@ -182,8 +186,8 @@ class Operators(dict[str, Operator]):
         if (custom := find_custom("tflite", code.removeprefix(CUSTOM))) is None:
             return None
 
-        def read(b: Builder, *inputs: Value | None, node: Site) -> list[Value]:
-            data = node.custom_options()
+        def read(b: Builder, *inputs: Value | None, ctx: NodeContext) -> list[Value]:
+            data = ctx.custom_options()
             try:
                 attributes = parse_map(data)
             except InvalidModelError:  # the format allows any bytes, such as a C struct
@@ -206,7 +210,7 @@ def why_unsupported(code: str) -> str:
     return f"{code} (compiled for one accelerator)" if code.endswith(("edgetpu-custom-op", "ethos-u")) else code
 
 
-def as_value(item: Item, what: str) -> Value:
+def as_value(item: SourceValue, what: str) -> Value:
     if not isinstance(item, Value):
         raise UnsupportedError(f"{what} is {'complex' if isinstance(item, Complex) else 'a resource'}")
     return item

@@ -16,4 +16,4 @@ class Resource:
     name: str
 
 
-Item: TypeAlias = "Value | Complex | Resource"
+SourceValue: TypeAlias = "Value | Complex | Resource"

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tflite.reader import quantization
-from nnferry.formats.tflite.reader.model import ABSENT, LimitError, Model, Step, Subgraph
+from nnferry.formats.tflite.reader.model import ABSENT, LimitError, Model, SourceNode, Subgraph
 from nnferry.formats.tflite.reader.ops.activations import fused
 from nnferry.formats.tflite.reader.plan import Plan
 from nnferry.formats.tflite.reader.state import State
-from nnferry.formats.tflite.reader.table import ACTIVATION, Operator, Site, as_value, why_unsupported
-from nnferry.formats.tflite.reader.values import Item
+from nnferry.formats.tflite.reader.table import ACTIVATION, NodeContext, Operator, as_value, why_unsupported
+from nnferry.formats.tflite.reader.values import SourceValue
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, ShapeError, TensorType, Value, require
 from nnferry.ops.control import MAX_NESTING
@@ -38,9 +38,11 @@ class Scope:
     state: State
     resources: dict[str, Value] = field(default_factory=dict)  # each resource variable's present value
     callers: tuple[int, ...] = ()
-    items: dict[int, Item] = field(default_factory=dict)
+    items: dict[int, SourceValue] = field(default_factory=dict)
 
-    def call(self, b: Builder, index: int, arguments: Sequence[Item], resources: dict[str, Value]) -> list[Item]:
+    def call(
+        self, b: Builder, index: int, arguments: Sequence[SourceValue], resources: dict[str, Value]
+    ) -> list[SourceValue]:
         """Read another subgraph into the builder. Its assignments go into `resources`."""
         callers = (*self.callers, self.subgraph.index)
         require(index not in callers, f"subgraph {index} calls itself")
@@ -83,17 +85,17 @@ class Scope:
             raise RefusedStepsError(refused)
         b.source = caller
 
-    def look_up(self, index: int) -> Item:
+    def look_up(self, index: int) -> SourceValue:
         if index not in self.items:
             tensor = self.subgraph.tensor(index)
             require(tensor.has_data, f"the tensor {tensor.name} has no data, and no operator makes it")
             self.items[index] = tensor.constant()
         return self.items[index]
 
-    def _read_step(self, b: Builder, step: Step, operator: Operator) -> list[Item]:
+    def _read_step(self, b: Builder, step: SourceNode, operator: Operator) -> list[SourceValue]:
         require_known(step.table)
         settings = operator.settings(self.model.dialect.schema, step)
-        results = operator(b, Site(self, step), self._operands(b, step, operator), settings)
+        results = operator(b, NodeContext(self, step), self._operands(b, step, operator), settings)
         if ACTIVATION in settings and ACTIVATION not in operator.keywords:
             results = [fused(b, as_value(results[0], "its result"), settings[ACTIVATION], step.code)]
         count = len(results) - len(operator.state)
@@ -104,7 +106,7 @@ class Scope:
                 self.items[index] = quantization.stored(b, as_value(item, "its state"), self.subgraph.tensor(index))
         return results[:count]
 
-    def _operands(self, b: Builder, step: Step, operator: Operator) -> list[Item | None]:
+    def _operands(self, b: Builder, step: SourceNode, operator: Operator) -> list[SourceValue | None]:
         items = [self._operand(b, index, position, operator) for position, index in enumerate(step.inputs)]
         if operator.numbers == "raw" or not step.outputs:
             return items
@@ -121,7 +123,7 @@ class Scope:
                 items[position] = quantization.real(b, item, tensor)
         return items
 
-    def _operand(self, b: Builder, index: int, position: int, operator: Operator) -> Item | None:
+    def _operand(self, b: Builder, index: int, position: int, operator: Operator) -> SourceValue | None:
         if index == ABSENT:
             return None
         tensor = self.subgraph.tensor(index)
@@ -139,7 +141,7 @@ class Scope:
         self.items[index] = self.state.add(index, tensor.name, type)
         return self.items[index]
 
-    def _store(self, b: Builder, index: int, item: Item) -> None:
+    def _store(self, b: Builder, index: int, item: SourceValue) -> None:
         tensor = self.subgraph.tensor(index)
         if isinstance(item, Value):
             item = quantization.stored(b, item, tensor)
@@ -150,7 +152,7 @@ class Scope:
             require(tensor.kind.startswith("COMPLEX"), f"its complex result is declared as {tensor.kind}")
         self.items[index] = item
 
-    def _unknown_operators(self, step: Step) -> Iterator[tuple[str, str]]:
+    def _unknown_operators(self, step: SourceNode) -> Iterator[tuple[str, str]]:
         for inner in self.model.steps_within(step):
             if self.model.dialect.operators.find(inner.code) is None:
                 yield why_unsupported(inner.code), inner.label

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from pathlib import Path
 
-from nnferry.backend.legalize import Target, legalise
+from nnferry.backend.legalize import Target, legalize
 from nnferry.backend.naming import separate_outputs, unique_names
 from nnferry.backend.retype import retype
 from nnferry.backend.rules.activations import fuse_activations
@@ -20,13 +20,13 @@ from nnferry.formats.tflite.writer.integer_operands import resolve_operands
 from nnferry.formats.tflite.writer.operands import UINT64
 from nnferry.formats.tflite.writer.ops.matrices import has_constant_weights
 from nnferry.formats.tflite.writer.placeholders import choose_placeholders
-from nnferry.formats.tflite.writer.quantized_tensors import QuantizedSerialiser
+from nnferry.formats.tflite.writer.quantized_tensors import QuantizedSerializer
 from nnferry.formats.tflite.writer.rules import empty, loops, operands, unit_axes, windows
 from nnferry.formats.tflite.writer.target import TARGET
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Graph, Node
 from nnferry.ir.op import CHANNELS_LAST
 from nnferry.options import WriteOptions
-from nnferry.passes.cleanup import tidy
+from nnferry.passes.cleanup import cleanup
 from nnferry.passes.layout import optimize_layout
 from nnferry.passes.rewrite import Rules, rewrite
 
@@ -58,9 +58,9 @@ def lower(graph: Graph, options: WriteOptions) -> None:
 def write(graph: Graph, path: Path, options: WriteOptions) -> int:
     main = Emitter(GPU_TARGET if options.profile == "gpu" else TARGET).subgraph(graph)
     resolve_operands(main)
-    serialiser = QuantizedSerialiser(SCHEMA, unique_names(graph), choose_placeholders(graph))
-    serialiser.write(main, path, append_weights=options.external_weights or None)
-    return serialiser.operator_count
+    serializer = QuantizedSerializer(SCHEMA, unique_names(graph), choose_placeholders(graph))
+    serializer.write(main, path, append_weights=options.external_weights or None)
+    return serializer.operator_count
 
 
 def _lower_for(
@@ -76,16 +76,16 @@ def _lower_for(
     optimize_layout(graph, fixed=_needs_its_axes)
     if rewrite(graph, windows.AFTER_LAYOUT):
         rewrite(graph, unit_axes.RULES)
-    tidy(graph)
-    legalise(graph, target, extra)
+    cleanup(graph)
+    legalize(graph, target, extra)
     if loops.stack_in_blocks(graph):  # only now have the recurrent layers become loops
-        legalise(graph, target, extra)
-    tidy(graph)
+        legalize(graph, target, extra)
+    cleanup(graph)
     quantized.fit_constants(graph, approximate)
     fuse_activations(graph, accepts=takes_activation)
     separate_outputs(graph)
     empty.copy_outputs_that_may_be_empty(graph)
-    legalise(graph, target, extra)
+    legalize(graph, target, extra)
     quantized.finish(graph, output_scales)
 
 

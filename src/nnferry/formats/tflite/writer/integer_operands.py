@@ -9,9 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnferry.backend.int8.regions import is_held
+from nnferry.backend.int8.regions import is_quantized
 from nnferry.formats.tflite.writer.emitter import Operator, Subgraph, needed_operators
-from nnferry.formats.tflite.writer.ops.quantization import is_centred, scalar_grid
+from nnferry.formats.tflite.writer.ops.quantization import is_centered, scalar_grid
 from nnferry.ir import FLOAT32, INT8, INT32, Builder, DType, Graph, Quantization, Value, Weights, constant
 from nnferry.ops.quantization import integer_bias
 from nnferry.passes.quantized_weights import transposed_params
@@ -30,7 +30,7 @@ def resolve_operands(subgraph: Subgraph) -> None:
         resolver.visit(operator)
     subgraph.operators = needed_operators(subgraph.operators, subgraph.outputs)
     for operator in subgraph.operators:
-        for value in filter(is_held, operator.outputs):
+        for value in filter(is_quantized, operator.outputs):
             value.type = replace(value.type, dtype=_integer_type(value))
 
 
@@ -50,11 +50,11 @@ class _Resolver:
         if operator.code == "TRANSPOSE" and inputs[0] in self._stored and inputs[1] is not None:
             operator.code, inputs = "DEQUANTIZE", [self._transposed(self._stored[inputs[0]], inputs[1].elements())]
         if operator.code == "DEQUANTIZE" and (data := inputs[0]) is not None and data.is_constant:
-            is_signed = data.type.quant is not None and is_centred(data, data.type.quant)
+            is_signed = data.type.quant is not None and is_centered(data, data.type.quant)
             self._stored[result] = inputs[0] = self._as(data, INT8) if is_signed else data
         elif operator.code in _LAYERS and inputs[1] in self._stored:
             self._give_weights(inputs, result, *_LAYERS[operator.code])
-        elif operator.code in _ARITHMETIC and is_held(result):
+        elif operator.code in _ARITHMETIC and is_quantized(result):
             inputs = [self._integers(value, _integer_type(result)) for value in inputs if value is not None]
         operator.inputs = inputs
 
@@ -67,15 +67,15 @@ class _Resolver:
         params = weights.type.quant
         if params is not None and params.block_size:
             inputs[1] = weights
-        elif is_held(result):
+        elif is_quantized(result):
             assert params is not None and x is not None and x.type.quant is not None
             inputs[1] = self._as(weights, _integer_type(result))
             if bias is not None:
                 scale = np.asarray(x.type.quant.scale * params.scale, FLOAT32)
                 steps = integer_bias(bias.array(), scale)
                 assert steps is not None
-                grid = Quantization(scale, np.zeros(scale.shape, INT32), 0 if scale.ndim else None)
-                inputs[bias_at] = constant(steps, name=bias.name, quant=grid)
+                qparams = Quantization(scale, np.zeros(scale.shape, INT32), 0 if scale.ndim else None)
+                inputs[bias_at] = constant(steps, name=bias.name, quant=qparams)
 
     def _integers(self, value: Value, dtype: DType) -> Value:
         if (number := value.scalar()) is not None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from nnferry.backend.int8 import fake_quantize, weights
-from nnferry.backend.int8.regions import form_islands, is_held
+from nnferry.backend.int8.regions import form_regions, is_quantized
 from nnferry.backend.legalize import expand
 from nnferry.formats.tflite.writer.ops.quantization import computes, has_native_blocks, is_native_constant, moves
 from nnferry.ir import FLOAT32, INT8, UINT8, Builder, DType, Graph, Node, Quantization, Value
@@ -30,7 +30,7 @@ def prepare(graph: Graph) -> Scales:
     if not any(node.op in ("quantize", "dequantize") for node in graph.all_nodes()):
         return scales
     if fake_quantize.has_quantized_layers(graph) or any(value.type.quant for value in graph.inputs):
-        fake_quantize.as_snaps(graph, _activation_type(graph))
+        fake_quantize.to_fake_quantize(graph, _activation_type(graph))
         _declare_input_scales(graph)
     else:  # QUANTIZE may round a half the other way, and there is no kernel to gain
         rewrite(graph, lambda b, node: expand(b, node) if node.op == "quantize" else None)
@@ -46,8 +46,8 @@ def _activation_type(graph: Graph) -> DType:
     for node in graph:
         data, params = (node.op in fake_quantize.LAYERS and stored_form(node.inputs[1])) or (None, None)
         if data is not None and params is not None:
-            is_centred = (params.zero_point == (128 if data.dtype == UINT8 else 0)).all()
-            votes += -1 if params.axis is not None else not is_centred
+            is_centered = (params.zero_point == (128 if data.dtype == UINT8 else 0)).all()
+            votes += -1 if params.axis is not None else not is_centered
     return UINT8 if votes > 0 else INT8
 
 
@@ -57,7 +57,7 @@ def _declare_input_scales(graph: Graph) -> None:
         if (
             value.type.quant is None
             and len(found) == 1
-            and fake_quantize.grid_of(params := found.pop(), value.dtype, INT8)
+            and fake_quantize.per_tensor_qparams(params := found.pop(), value.dtype, INT8)
         ):
             value.type = replace(value.type, quant=params)
 
@@ -69,7 +69,11 @@ def _expand_small_constants(b: Builder, node: Node) -> Value | None:
     params = node.attrs["params"]
     is_bias = any(user.op in fake_quantize.LAYERS for user in node.output.users)
     is_operand = any(user.op in ("add", "sub", "mul") for user in node.output.users) and not is_bias
-    return None if is_operand and fake_quantize.grid_of(params, node.inputs[0].dtype, INT8) else expanded(node.output)
+    return (
+        None
+        if is_operand and fake_quantize.per_tensor_qparams(params, node.inputs[0].dtype, INT8)
+        else expanded(node.output)
+    )
 
 
 @RULES.on("conv")
@@ -114,7 +118,7 @@ def fit_constants(graph: Graph, approximate: bool) -> None:
 
 def finish(graph: Graph, output_scales: Scales) -> None:
     _shed_scales(graph)
-    form_islands(graph, "LiteRT", moves, computes)
+    form_regions(graph, "LiteRT", moves, computes)
     for position, (value, scales) in enumerate(zip(graph.outputs, output_scales, strict=True)):
         if scales is not None and not scales.block_size and value not in graph.inputs:
             graph.sink.set_input(position, _with_scales(graph, value, scales))
@@ -149,10 +153,14 @@ def _with_scales(graph: Graph, value: Value, scales: Quantization) -> Value:
             value = Builder(graph).identity(value)
         value.type = replace(value.type, quant=scales)
         return value
-    edge = node.inputs[0].made_by("regrid")
-    held = edge.inputs[0] if edge and is_held(edge.inputs[0]) else None
-    is_same = held is not None and held.type.quant == scales and held.type.quant.zero_point.dtype == value.dtype
-    return held if held and is_same and held not in graph.outputs else value
+    edge = node.inputs[0].made_by("requantize")
+    quantized = edge.inputs[0] if edge and is_quantized(edge.inputs[0]) else None
+    is_same = (
+        quantized is not None
+        and quantized.type.quant == scales
+        and quantized.type.quant.zero_point.dtype == value.dtype
+    )
+    return quantized if quantized and is_same and quantized not in graph.outputs else value
 
 
 def _is_slow_int4(node: Node) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnferry.formats.tflite.writer.serialize import Serialiser, Table
+from nnferry.formats.tflite.writer.serialize import Serializer, Table
 from nnferry.ir import FLOAT16, FLOAT32, INT8, INT64, UINT8, Array, Value, Weights, constant
 
 
@@ -15,7 +15,7 @@ def _is_int4(value: Value) -> bool:
     return value.is_constant and value.dtype == INT8 and params is not None and (params.bits or 8) <= 4
 
 
-class QuantizedSerialiser(Serialiser):
+class QuantizedSerializer(Serializer):
     def linked_fields(self, value: Value, index: Callable[[Value], int]) -> Table:
         """Blocks keep their scales in a tensor of their own."""
         params, table = value.type.quant, Table()

@@ -34,7 +34,7 @@ _SHARED_OPTIONS = {
 Table = dict[str, Any]
 
 
-class Serialiser:
+class Serializer:
     """One file. A dialect overrides `tensor_table` or `options_table`."""
 
     def __init__(self, schema: Schema, names: Mapping[Value, str], placeholder: Callable[[Dim], int]) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.torch.reader.interface import STATE, State, finish
-from nnferry.formats.torch.reader.interpreter import Machine, qualified
+from nnferry.formats.torch.reader.interpreter import Interpreter, qualified
 from nnferry.formats.torch.reader.ops import aten
 from nnferry.ir import Graph
 from nnferry.options import ReadOptions, unknown_name
@@ -61,9 +61,9 @@ def _read(program: ExportedProgram | ScriptModule, options: ReadOptions) -> Grap
     given = [name for name in options.inputs if name not in cuts and not name.startswith(STATE)]
     changing: set[str] = set()
     while True:  # a run that finds new state is repeated with that state as an input
-        machine = Machine(options, cuts)
-        state = State(machine, changing)
-        result = program.run(machine, state, given)
+        interpreter = Interpreter(options, cuts)
+        state = State(interpreter, changing)
+        result = program.run(interpreter, state, given)
         if changing.issuperset(changed := state.changed()):
             break
         changing.update(changed)
@@ -71,4 +71,4 @@ def _read(program: ExportedProgram | ScriptModule, options: ReadOptions) -> Grap
     for name in options.inputs:
         if name.startswith(STATE) and name not in states:
             raise unknown_name(name, states or given, "input")
-    return finish(machine, result, state, unrefused=bool(cuts or options.outputs))
+    return finish(interpreter, result, state, unrefused=bool(cuts or options.outputs))

@@ -13,7 +13,7 @@ from typing import Any
 
 from nnferry.errors import Error
 from nnferry.formats.torch.reader.heap import Cell
-from nnferry.formats.torch.reader.interpreter import Machine
+from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.joining import Joiner
 from nnferry.formats.torch.reader.values import LimitError, Number
 from nnferry.ir import BOOL, Builder, Value
@@ -33,31 +33,31 @@ class _WidenedError(Exception):
 
 
 @contextmanager
-def _inside(machine: Machine, b: Builder) -> Iterator[dict[Cell, Any]]:
-    outer, machine.b = machine.b, b
+def _inside(interpreter: Interpreter, b: Builder) -> Iterator[dict[Cell, Any]]:
+    outer, interpreter.b = interpreter.b, b
     try:
-        with machine.heap.trial() as changed:
+        with interpreter.heap.trial() as changed:
             yield changed
     finally:
-        machine.b = outer
+        interpreter.b = outer
 
 
-def truth(machine: Machine, condition: Any) -> bool | Number:
-    flag = condition if isinstance(condition, bool) else machine.known(machine.call("Bool", [condition]))
+def truth(interpreter: Interpreter, condition: Any) -> bool | Number:
+    flag = condition if isinstance(condition, bool) else interpreter.known(interpreter.call("Bool", [condition]))
     assert isinstance(flag, bool | Number)
     return flag
 
 
-def choose(machine: Machine, condition: Any, then: Body, otherwise: Body) -> None:
-    flag = truth(machine, condition)
+def choose(interpreter: Interpreter, condition: Any, then: Body, otherwise: Body) -> None:
+    flag = truth(interpreter, condition)
     if isinstance(flag, bool):
         return then() if flag else otherwise()
-    joiner = Joiner(machine)
+    joiner = Joiner(interpreter)
     arms: list[tuple[Builder, dict[Cell, Any]]] = []
     templates: dict[Cell, Any] = {}
 
     def run(b: Builder, body: Body) -> list[Value]:
-        with _inside(machine, b) as changed:
+        with _inside(interpreter, b) as changed:
             body()
             arms.append((b, {cell: cell.get() for cell in changed}))
         return []
@@ -68,9 +68,9 @@ def choose(machine: Machine, condition: Any, then: Body, otherwise: Body) -> Non
         cells = list(arms[0][1] | arms[1][1])
         states = []
         for builder, changes in arms:
-            with _inside(machine, builder):
+            with _inside(interpreter, builder):
                 for cell, item in changes.items():
-                    machine.heap.put(cell.owner, cell.key, item)
+                    interpreter.heap.put(cell.owner, cell.key, item)
                 states.append([joiner.freeze(cell) for cell in cells])
         templates.update(zip(cells, map(joiner.widen, *states), strict=True))
         for (builder, _), state in zip(arms, states, strict=True):
@@ -79,46 +79,46 @@ def choose(machine: Machine, condition: Any, then: Body, otherwise: Body) -> Non
         return []
 
     try:
-        results = branch(machine.b, flag.value, lambda b: run(b, then), finish)
+        results = branch(interpreter.b, flag.value, lambda b: run(b, then), finish)
     except RaisedError:
-        machine.b.note(CHECKS_NOTE)
+        interpreter.b.note(CHECKS_NOTE)
         return then() if arms else otherwise()
     return joiner.restore(templates, results)
 
 
-def repeat(machine: Machine, condition: Callable[[], Any], body: Body, unroll: int | None = None) -> None:
+def repeat(interpreter: Interpreter, condition: Callable[[], Any], body: Body, unroll: int | None = None) -> None:
     """`while condition(): body()`. With `unroll`, a loop that goes on for longer becomes a While."""
     for iteration in itertools.count():
-        flag = truth(machine, condition())
+        flag = truth(interpreter, condition())
         if flag is False:
             return
         if isinstance(flag, Number) or iteration == unroll:
-            _build_loop(machine, _value(machine.b, flag), condition, body)
+            _build_loop(interpreter, _value(interpreter.b, flag), condition, body)
             return
         if iteration == MAX_ITERATIONS:
-            raise too_long(machine)
+            raise too_long(interpreter)
         body()
 
 
-def too_long(machine: Machine) -> LimitError:
-    return LimitError(f"{machine.b.source}: a loop passes the unrolling limit of {MAX_ITERATIONS} iterations")
+def too_long(interpreter: Interpreter) -> LimitError:
+    return LimitError(f"{interpreter.b.source}: a loop passes the unrolling limit of {MAX_ITERATIONS} iterations")
 
 
 def _value(b: Builder, flag: bool | Number) -> Value:
     return flag.value if isinstance(flag, Number) else b.value(flag, BOOL)
 
 
-def _build_loop(machine: Machine, flag: Value, condition: Callable[[], Any], body: Body) -> None:
-    joiner = Joiner(machine)
+def _build_loop(interpreter: Interpreter, flag: Value, condition: Callable[[], Any], body: Body) -> None:
+    joiner = Joiner(interpreter)
     templates: dict[Cell, Any] = {}
     starts: dict[Cell, Any] = {}
     found: dict[Cell, Any] = {}
 
     def iterate(b: Builder, carried: list[Value]) -> tuple[Value, list[Value]]:
-        with _inside(machine, b) as changed:
+        with _inside(interpreter, b) as changed:
             joiner.restore(templates, carried)
             body()
-            proceed = _value(b, truth(machine, condition()))
+            proceed = _value(b, truth(interpreter, condition()))
             ends = {cell: joiner.freeze(cell) for cell in changed}
             found.update({cell: end for cell, end in ends.items() if cell not in templates})
         widened = {cell: joiner.widen(template, ends[cell]) for cell, template in templates.items()}
@@ -128,9 +128,9 @@ def _build_loop(machine: Machine, flag: Value, condition: Callable[[], Any], bod
         return proceed, joiner.extract(b, list(templates.values()), [ends[cell] for cell in templates]) or [proceed]
 
     while True:
-        initial = joiner.extract(machine.b, list(templates.values()), list(starts.values()))
+        initial = joiner.extract(interpreter.b, list(templates.values()), list(starts.values()))
         try:
-            results = loop(machine.b, flag, initial or [flag], iterate)
+            results = loop(interpreter.b, flag, initial or [flag], iterate)
         except _WidenedError:
             for cell, end in found.items():
                 starts[cell] = joiner.freeze(cell)

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.reader.values import Content, Opaque, Place, Tensor
+from nnferry.formats.torch.reader.values import Content, Poison, Storage, Tensor
 from nnferry.formats.torch.reader.views import Derive, is_copied, write_through
 from nnferry.ir import Builder, Value
 
 Thing = TypeVar("Thing")
 MISSING = object()
-_DOUBT = "this write may or may not reach another tensor that is used later; clone() the tensor before writing to it"
+_AMBIGUOUS_WRITE = (
+    "this write may or may not reach another tensor that is used later; clone() the tensor before writing to it"
+)
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,10 @@ class Cell:
     def get(self) -> Any:
         if isinstance(self.owner, dict):
             return self.owner.get(self.key, MISSING)
-        return self.owner.content if isinstance(self.owner, Place) else list(self.owner)
+        return self.owner.content if isinstance(self.owner, Storage) else list(self.owner)
 
     def put(self, item: Any) -> None:
-        if isinstance(self.owner, Place):
+        if isinstance(self.owner, Storage):
             self.owner.content = item
         elif isinstance(self.owner, list):
             self.owner[:] = item if isinstance(item, list) else [item]
@@ -84,17 +86,17 @@ class Heap:
     def put(self, owner: Any, key: Any, item: Any) -> None:
         self.touch(owner, key)
         Cell(id(owner), key, owner).put(item)
-        self._clock += isinstance(owner, Place)
+        self._clock += isinstance(owner, Storage)
 
     def tensor(self, content: Content, ordered: bool = True) -> Tensor:
-        return self.new(Tensor(self.new(Place(content, ordered))))
+        return self.new(Tensor(self.new(Storage(content, ordered))))
 
     def view(
-        self, of: Place, seen: Content, content: Content, derive: Derive, ordered: bool, copies_if: str | None
+        self, of: Storage, seen: Content, content: Content, derive: Derive, ordered: bool, copies_if: str | None
     ) -> Tensor:
-        return self.new(Tensor(self.new(Place(content, ordered, of, derive, seen, copies_if, self._clock))))
+        return self.new(Tensor(self.new(Storage(content, ordered, of, derive, seen, copies_if, self._clock))))
 
-    def read(self, b: Builder, place: Place) -> Content:
+    def read(self, b: Builder, place: Storage) -> Content:
         if place.parent is None or place.made_at == self._clock:
             return place.content
         root, *views = _lineage(place)
@@ -103,11 +105,11 @@ class Heap:
             assert view.derive is not None
             if content is view.seen or self._detaches(b, view, stale=True):
                 content = view.content
-            elif not isinstance(content, Opaque):
+            elif not isinstance(content, Poison):
                 content = view.derive(b, content)
         return content
 
-    def write(self, b: Builder, place: Place, content: Content) -> None:
+    def write(self, b: Builder, place: Storage, content: Content) -> None:
         for view in _lineage(place)[1:]:
             if view.copies_if and view.parent is not None:
                 self._detaches(b, view, stale=self.read(b, view.parent) is not view.seen)
@@ -116,17 +118,17 @@ class Heap:
             old = self.read(b, place.parent)
             if isinstance(old, Value) and isinstance(content, Value):
                 content = write_through(b, old, place.derive, content)
-            elif not isinstance(content, Opaque):
-                if not isinstance(old, Opaque):
+            elif not isinstance(content, Poison):
+                if not isinstance(old, Poison):
                     raise UnsupportedError("writing through a view of a complex tensor is not supported")
                 content = old
             place = place.parent
-        for other in place.doubts or ():
+        for other in place.possible_aliases or ():
             if other is not place:
-                self.put(other, None, Opaque.because(_DOUBT, b.source))
+                self.put(other, None, Poison.because(_AMBIGUOUS_WRITE, b.source))
         self.put(place, None, content)
 
-    def _detaches(self, b: Builder, view: Place, stale: bool) -> bool:
+    def _detaches(self, b: Builder, view: Storage, stale: bool) -> bool:
         """Decide, now that it matters, whether a reshape or contiguous() made a copy."""
         if view.copies_if is None:
             return False
@@ -145,23 +147,23 @@ class Heap:
             return False
         view.parent, view.ordered = None, copied or view.ordered
         if copied is None:
-            self.doubt(view, root)
+            self.may_alias(view, root)
             if stale:
-                self.put(view, None, Opaque.because(_DOUBT, b.source))
+                self.put(view, None, Poison.because(_AMBIGUOUS_WRITE, b.source))
         return True
 
     @staticmethod
-    def doubt(one: Place, other: Place) -> None:
+    def may_alias(one: Storage, other: Storage) -> None:
         """Record that two tensors may share memory: after a write to one, the other cannot be read."""
         one, other = _lineage(one)[0], _lineage(other)[0]
-        smaller, larger = sorted((one.doubts or [one], other.doubts or [other]), key=len)
+        smaller, larger = sorted((one.possible_aliases or [one], other.possible_aliases or [other]), key=len)
         if smaller is not larger and one is not other:
             larger += smaller
             for place in (*smaller, one, other):
-                place.doubts = larger
+                place.possible_aliases = larger
 
 
-def _lineage(place: Place) -> list[Place]:
+def _lineage(place: Storage) -> list[Storage]:
     """From the memory's owner down to this view."""
     chain = [place]
     while (parent := chain[-1].parent) is not None:

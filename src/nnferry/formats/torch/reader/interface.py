@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from nnferry.errors import Error, UnsupportedError
-from nnferry.formats.torch.reader.interpreter import Machine
+from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.promotion import as_type, result_type
-from nnferry.formats.torch.reader.values import SCALARS, Number, Opaque, Pile, Tensor, leaves, opaque_in
+from nnferry.formats.torch.reader.values import SCALARS, DynamicList, Number, Poison, Tensor, leaves, poison_in
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Graph, TensorType, Value
 from nnferry.options import unknown_name
@@ -40,22 +40,22 @@ class _Watched:
 class State:
     """What the module keeps between calls. All is constant until a run shows that `forward` changes it."""
 
-    def __init__(self, machine: Machine, changing: Collection[str]) -> None:
-        self._machine, self._changing = machine, changing
+    def __init__(self, interpreter: Interpreter, changing: Collection[str]) -> None:
+        self._interpreter, self._changing = interpreter, changing
         self._watched: dict[str, _Watched] = {}
         self._inputs: dict[str, Value] = {}
         self._arguments: dict[str, _Watched] = {}
 
     def watch(self, name: str, item: Any, current: Callable[[], Any]) -> Any:
         """What the program should see in place of the stored item."""
-        content = self._machine.read(item)
+        content = self._interpreter.read(item)
         if name in self._changing:
             if isinstance(content, Value) and content.is_constant:
                 item.place.content = self._add_input(name, content.type)
             elif isinstance(content, bool | int | float):
                 item = Number(self._add_input(name, TensorType(result_type(content), ())))
             elif not isinstance(content, Value):
-                item = Opaque.because("forward changes this attribute, which is no tensor or number", name)
+                item = Poison.because("forward changes this attribute, which is no tensor or number", name)
         self._watched[name] = _Watched(self._snapshot(item), current)
         return item
 
@@ -63,13 +63,13 @@ class State:
         self._arguments[name] = _Watched(self._snapshot(tensor), lambda: tensor)
 
     def _add_input(self, name: str, type: TensorType) -> Value:
-        machine = self._machine
-        type = machine.options.input_type(STATE + name, type.dtype, type.shape)
-        self._inputs[name] = machine.graph.add_input(type, STATE + name)
+        interpreter = self._interpreter
+        type = interpreter.options.input_type(STATE + name, type.dtype, type.shape)
+        self._inputs[name] = interpreter.graph.add_input(type, STATE + name)
         return self._inputs[name]
 
     def _snapshot(self, item: Any) -> list[Any]:
-        return [leaf if leaf == leaf else "nan" for leaf in map(self._machine.read, leaves(item))]
+        return [leaf if leaf == leaf else "nan" for leaf in map(self._interpreter.read, leaves(item))]
 
     def _changed(self, watched: dict[str, _Watched]) -> list[str]:
         return [name for name, each in watched.items() if self._snapshot(each.current()) != each.start]
@@ -78,7 +78,7 @@ class State:
         return self._changed(self._watched)
 
     def outputs(self) -> dict[str, Any]:
-        graph = self._machine.graph
+        graph = self._interpreter.graph
         for name in self._changed(self._arguments):
             graph.note(f"forward writes into its input {name}; the converted model leaves its inputs as they are")
         for name in self._inputs:
@@ -89,26 +89,26 @@ class State:
         return {NEXT_STATE + name: self._watched[name].current() for name in self._inputs}
 
 
-def finish(machine: Machine, result: Any, state: State, unrefused: bool) -> Graph:
+def finish(interpreter: Interpreter, result: Any, state: State, unrefused: bool) -> Graph:
     """The graph with its outputs. With `unrefused`, unknown operators that no output needs are let pass."""
-    graph, options = machine.graph, machine.options
+    graph, options = interpreter.graph, interpreter.options
     results = (leaf for leaf in leaves(result) if leaf is not None)
     own = {f"output_{index}": leaf for index, leaf in enumerate(results)} | state.outputs()
-    available = machine.named | own
-    opaque_result = opaque_in(result)
-    for name in (*options.outputs, *machine.cuts):
+    available = interpreter.named | own
+    poisoned_result = poison_in(result)
+    for name in (*options.outputs, *interpreter.cuts):
         if name not in available:
-            machine.known(opaque_result)
+            interpreter.known(poisoned_result)
             raise unknown_name(name, list(available))
-    wanted = {name: machine.read(available[name]) for name in options.outputs or own}
-    refused = opaque_in([wanted, Opaque(frozenset(() if unrefused else machine.unknown))])
+    wanted = {name: interpreter.read(available[name]) for name in options.outputs or own}
+    refused = poison_in([wanted, Poison(frozenset(() if unrefused else interpreter.unknown))])
     if refused is not None and refused.causes:
         raise refused.refusal()
     if not wanted:
         raise UnsupportedError("forward returns no tensor")
-    machine.b.source = "the result"
+    interpreter.b.source = "the result"
     for name, item in wanted.items():
-        graph.add_output(_output(machine, name, item), name)
+        graph.add_output(_output(interpreter, name, item), name)
     for node in reversed(graph):
         graph.remove_if_unused(node)
     order = {name: position for position, name in enumerate(options.inputs)}
@@ -116,15 +116,15 @@ def finish(machine: Machine, result: Any, state: State, unrefused: bool) -> Grap
         graph.inputs = [value for value in graph.inputs if value.uses or value.name in order]
     if all(value.name in order or str(value.name).startswith(STATE) for value in graph.inputs):
         graph.inputs.sort(key=lambda value: order.get(str(value.name), len(order)))
-    graph.metadata["source_ops"] = str(machine.operator_count)
+    graph.metadata["source_ops"] = str(interpreter.operator_count)
     return graph
 
 
-def _output(machine: Machine, name: str, item: Any) -> Value:
+def _output(interpreter: Interpreter, name: str, item: Any) -> Value:
     if isinstance(item, (Value, *SCALARS)):
-        return as_type(machine.b, item, result_type(item))
+        return as_type(interpreter.b, item, result_type(item))
     if isinstance(item, Complex):
         raise UnsupportedError(f"{name} is complex; return torch.view_as_real of it")
-    if isinstance(item, Pile):
+    if isinstance(item, DynamicList):
         raise UnsupportedError(f"{name} is a list whose length depends on the data; return torch.stack of it")
     raise UnsupportedError(f"{name} is a {type(item).__name__}, but outputs must be tensors or numbers")

@@ -16,14 +16,14 @@ from nnferry.formats.torch.reader.tensors import BFLOAT16, WIDENED_NOTE, StoredT
 from nnferry.formats.torch.reader.values import (
     SCALARS,
     Cause,
+    DynamicList,
     LimitError,
     Number,
-    Opaque,
-    Pile,
-    Place,
+    Poison,
+    Storage,
     Tensor,
     leaves,
-    opaque_in,
+    poison_in,
 )
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, Graph, Value, require
@@ -40,7 +40,7 @@ _ADVICE = {
 _RETURN_NOTHING = ("_assert", "sym_constrain_range", "warn", "set_grad_enabled", "prim::Print", "profiler::")
 
 
-class Machine:
+class Interpreter:
     def __init__(self, options: ReadOptions, cuts: Sequence[str] = ()) -> None:
         self.graph = Graph()
         self.b = Builder(self.graph)
@@ -66,12 +66,14 @@ class Machine:
             try:
                 content = record.content()
             except UnsupportedError as error:
-                content = Opaque.because(str(error), record.member)
+                content = Poison.because(str(error), record.member)
             if record.code == BFLOAT16:
                 self.b.note(WIDENED_NOTE)
-            self.stored[record] = tensor = Tensor(Place(content, record.is_contiguous))
+            self.stored[record] = tensor = Tensor(Storage(content, record.is_contiguous))
             if 0 not in record.shape:
-                self.heap.doubt(tensor.place, self._storages.setdefault((record.archive, record.member), tensor).place)
+                self.heap.may_alias(
+                    tensor.place, self._storages.setdefault((record.archive, record.member), tensor).place
+                )
         return self.stored[record]
 
     def read(self, item: Any) -> Any:
@@ -82,23 +84,23 @@ class Machine:
 
     def known(self, item: Any) -> Any:
         """The item, which reading cannot go on without."""
-        if isinstance(item, Opaque):
-            raise LimitError(str(Opaque(item.causes | self.unknown).refusal()))
+        if isinstance(item, Poison):
+            raise LimitError(str(Poison(item.causes | self.unknown).refusal()))
         return item
 
-    def refuse(self, reason: str) -> Opaque:
-        return Opaque.because(reason, self.b.source)
+    def refuse(self, reason: str) -> Poison:
+        return Poison.because(reason, self.b.source)
 
     def name(self, item: Any, name: str) -> Any:
         """Give a result its source name, by which the graph can be cut."""
-        if self.heap.in_scope or not isinstance(item, Tensor | Opaque):
+        if self.heap.in_scope or not isinstance(item, Tensor | Poison):
             return item
         content = self.read(item)
         if name in self.cuts:
             dtype, shape = (content.dtype, content.shape) if isinstance(content, Value) else (None, None)
             content = self.graph.add_input(self.options.input_type(name, dtype, shape), name)
             if isinstance(item, Tensor):
-                item.place = Place(content)
+                item.place = Storage(content)
             else:
                 item = self.heap.tensor(content)
         elif isinstance(content, Value) and content.name is None and not content.is_constant:
@@ -125,7 +127,7 @@ class Machine:
             self.unknown |= refused.causes
         if isinstance(target, Tensor):
             self.heap.write(self.b, target.place, refused)
-        return opaque_in([refused, self.read(args)])
+        return poison_in([refused, self.read(args)])
 
     def _apply_custom(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         custom = find_custom("torch", qualified(name))
@@ -133,8 +135,8 @@ class Machine:
             advice = next((text for start, text in _ADVICE.items() if name.startswith(start)), "")
             raise UnsupportedError(f"this operator is not supported{advice}")
         contents, named = self.read(args), {key: self.read(item) for key, item in kwargs.items()}
-        if (opaque := opaque_in([contents, named])) is not None:
-            return opaque
+        if (poison := poison_in([contents, named])) is not None:
+            return poison
         results = custom(self.b, [item.value if isinstance(item, Number) else item for item in contents], named)
         self.operator_count += 1
         return self._wrap(results[0] if len(results) == 1 else tuple(results), ordered=False)
@@ -150,8 +152,8 @@ class Machine:
         require(args or not kwargs, f"{self.b.source}: it has no operands")
         operands = [leaf.place for leaf in leaves(args) if isinstance(leaf, Tensor)]
         contents, named = self.read(args), {key: self.read(item) for key, item in kwargs.items()}
-        if (opaque := opaque_in([contents, named])) is not None:
-            return opaque
+        if (poison := poison_in([contents, named])) is not None:
+            return poison
         found = aten.find(name, contents, named)
         overload, compute = self._select(name, contents, named) if found is None else (found[0], _bound(*found))
         if name == "as_strided" and (args[0].place.parent is not None or not args[0].place.ordered):
@@ -167,7 +169,7 @@ class Machine:
         result = self._wrap(result, dense and not reordered)
         if overload.memory == "shared" or (overload.memory == "same" and reordered):
             for tensor, place in zip(leaves(result), operands, strict=False):
-                self.heap.doubt(tensor.place, place)
+                self.heap.may_alias(tensor.place, place)
         return result
 
     def _select(self, name: str, contents: list[Any], named: dict[str, Any]) -> tuple[Overload, Callable[..., Any]]:
@@ -178,8 +180,8 @@ class Machine:
                 return found[0], partial(_on_both_parts, _bound(*found))
         raise no_overload(contents, named)
 
-    def _views(self, memory: str, of: Place, seen: Any, result: Any, derive: Callable[..., Any], mixed: bool) -> Any:
-        if isinstance(result, Pile):
+    def _views(self, memory: str, of: Storage, seen: Any, result: Any, derive: Callable[..., Any], mixed: bool) -> Any:
+        if isinstance(result, DynamicList):
             return self.heap.new([result])
         if isinstance(result, list):
             parts = [partial(lambda index, b, x: derive(b, x)[index], index) for index in range(len(result))]
@@ -188,7 +190,7 @@ class Machine:
             )
         if mixed:
             tensor = self.heap.tensor(result, ordered=False)
-            self.heap.doubt(tensor.place, of)
+            self.heap.may_alias(tensor.place, of)
             return tensor
         ordered = memory == "strided" or (of.ordered and memory != "permuted")
         return self.heap.view(of, seen, result, derive, ordered, memory if memory in _VIEWS[2:] else None)
@@ -210,10 +212,10 @@ class Machine:
             target.place = target.place if name == "detach" else result.place
             return target
         old, new = self.read(target), self.read(result)
-        require(isinstance(new, Value | Complex | Opaque), f"{self.b.source}: it gives no tensor to store")
+        require(isinstance(new, Value | Complex | Poison), f"{self.b.source}: it gives no tensor to store")
         if isinstance(old, Value) and isinstance(new, Value):
             if resizes and old.size == 0 and self.heap.is_new(target):
-                target.place = self.heap.new(Place(self.b.cast(new, dtype=old.dtype)))
+                target.place = self.heap.new(Storage(self.b.cast(new, dtype=old.dtype)))
                 return target
             new = assignable(self.b, new, old)
         self.heap.write(self.b, target.place, new)

@@ -7,9 +7,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nnferry.formats.torch.reader.heap import Cell
-from nnferry.formats.torch.reader.interpreter import Machine
+from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.promotion import as_type, result_type
-from nnferry.formats.torch.reader.values import SCALARS, Fields, Number, Opaque, Pile, Tensor, Uninitialized, number
+from nnferry.formats.torch.reader.values import (
+    SCALARS,
+    DynamicList,
+    Fields,
+    Number,
+    Poison,
+    Tensor,
+    Uninitialized,
+    number,
+)
 from nnferry.ir import Builder, Sym, TensorType, Value
 from nnferry.ops.movement import stack
 
@@ -36,7 +45,7 @@ class _Group:
 
 @dataclass(eq=False)
 class _Slot:
-    kind: type  # Tensor, Value, Pile or Number
+    kind: type  # Tensor, Value, DynamicList or Number
     type: TensorType  # of one row, for a pile
     origins: list[Tensor] = field(default_factory=list)
 
@@ -51,7 +60,7 @@ def _same(one: Any, other: Any) -> bool:
 def _slot_for(item: Any) -> _Slot | None:
     if isinstance(item, _Leaf):
         type = item.value.type
-        return _Slot(item.kind, type.with_shape(type.shape[1:]) if item.kind is Pile else type)
+        return _Slot(item.kind, type.with_shape(type.shape[1:]) if item.kind is DynamicList else type)
     if isinstance(item, SCALARS):
         return _Slot(Number, TensorType(result_type(item), ()))
     return item if isinstance(item, _Slot) else None
@@ -61,7 +70,7 @@ def _rows(item: Any) -> list[TensorType] | None:
     """The types of the rows, if this can be held as a pile."""
     slot = _slot_for(item)
     if slot is not None:
-        return [slot.type] if slot.kind is Pile else None
+        return [slot.type] if slot.kind is DynamicList else None
     if not isinstance(item, _Group) or not isinstance(item.like, list):
         return None
     slots = [_slot_for(child) for child in item.items]
@@ -70,31 +79,31 @@ def _rows(item: Any) -> list[TensorType] | None:
 
 
 class Joiner:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-        self._refused = machine.refuse(_DIFFERS)
+    def __init__(self, interpreter: Interpreter) -> None:
+        self._interpreter = interpreter
+        self._refused = interpreter.refuse(_DIFFERS)
 
     def freeze(self, cell: Cell) -> Any:
         return self._freeze(cell.get())
 
     def _freeze(self, item: Any) -> Any:
-        self._machine.step()
+        self._interpreter.step()
         if isinstance(item, Tensor | Value):
-            content = self._machine.read(item)
+            content = self._interpreter.read(item)
             if isinstance(content, Value):
                 return _Leaf(type(item), content, item)
-            return content if isinstance(content, Opaque) else item
-        if isinstance(item, list) and len(item) == 1 and isinstance(item[0], Pile):
-            return _Leaf(Pile, item[0].rows, item)
+            return content if isinstance(content, Poison) else item
+        if isinstance(item, list) and len(item) == 1 and isinstance(item[0], DynamicList):
+            return _Leaf(DynamicList, item[0].rows, item)
         if isinstance(item, list | tuple | dict):
             return _Group(item, list(map(self._freeze, item.values() if isinstance(item, dict) else item)), item)
         return item
 
     def widen(self, template: Any, item: Any) -> Any:
         """A template that covers both; the given one itself if it does already."""
-        if isinstance(template, Opaque) or _same(template, item):
+        if isinstance(template, Poison) or _same(template, item):
             return template
-        if isinstance(item, Opaque):
+        if isinstance(item, Poison):
             return item
         if isinstance(template, Uninitialized) or isinstance(item, Uninitialized):
             return self._loosen(item if isinstance(template, Uninitialized) else template)
@@ -103,12 +112,12 @@ class Joiner:
             stable = template.origin is None and all(a is b for a, b in zip(items, template.items, strict=True))
             return template if stable else _Group(template.like, items, None)
         slot, other = _slot_for(template), _slot_for(item)
-        if slot is not None and other is not None and slot.kind is other.kind is not Pile:
+        if slot is not None and other is not None and slot.kind is other.kind is not DynamicList:
             fits = slot.type.dtype == other.type.dtype and len(slot.type.shape) == len(other.type.shape)
             return slot if fits else self._refused
         rows, others = _rows(template), _rows(item)
         if rows is not None and others is not None and len({*rows, *others}) == 1:
-            return slot or _Slot(Pile, (rows or others)[0])
+            return slot or _Slot(DynamicList, (rows or others)[0])
         return self._refused
 
     def _loosen(self, item: Any) -> Any:
@@ -137,7 +146,7 @@ class Joiner:
         if isinstance(item, SCALARS):
             return as_type(b, item, slot.type.dtype)
         zero = as_type(b, 0, slot.type.dtype)
-        if slot.kind is not Pile:
+        if slot.kind is not DynamicList:
             return b.broadcast_to(zero, [size if isinstance(size, int) else 1 for size in slot.type.shape])
         rows = [child.value for child in item.items] if isinstance(item, _Group) else []
         return stack(b, [b.broadcast_to(zero, list(slot.type.shape)), *rows], 0)
@@ -146,10 +155,10 @@ class Joiner:
         """Set each cell to its template, with the slots filled from the values."""
         remaining = iter(values)
         for cell, template in templates.items():
-            self._machine.heap.put(cell.owner, cell.key, self._fill(template, remaining))
+            self._interpreter.heap.put(cell.owner, cell.key, self._fill(template, remaining))
 
     def _fill(self, template: Any, values: Iterator[Value]) -> Any:
-        heap = self._machine.heap
+        heap = self._interpreter.heap
         if isinstance(template, _Leaf | _Group) and template.origin is not None:
             return template.origin
         if isinstance(template, _Group):
@@ -160,9 +169,15 @@ class Joiner:
         if template.kind is Tensor:
             tensor = heap.tensor(value, all(origin.place.ordered for origin in template.origins))
             for origin in template.origins:
-                heap.doubt(tensor.place, origin.place)
+                heap.may_alias(tensor.place, origin.place)
             return tensor
-        return value if template.kind is Value else heap.new([Pile(value)]) if template.kind is Pile else number(value)
+        return (
+            value
+            if template.kind is Value
+            else heap.new([DynamicList(value)])
+            if template.kind is DynamicList
+            else number(value)
+        )
 
 
 def _alike(one: _Group, other: _Group) -> bool:

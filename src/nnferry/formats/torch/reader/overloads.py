@@ -9,7 +9,16 @@ from typing import Any, TypeAlias, TypeVar
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.reader.tensors import dtype_of
-from nnferry.formats.torch.reader.values import SCALARS, Device, EnumMember, Instance, Number, Pile, Tensor, leaves
+from nnferry.formats.torch.reader.values import (
+    SCALARS,
+    Device,
+    DynamicList,
+    EnumMember,
+    Instance,
+    Number,
+    Tensor,
+    leaves,
+)
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Sym, Value
 
@@ -63,8 +72,10 @@ _CONVERTERS: dict[str, _Converter] = {
     "Floats": _list_of("float"),
     "Tensors": _list_of("Value"),
     "Indices": _list_of("Value | None"),
-    "Pile": lambda item: item[0] if isinstance(item, list) and len(item) == 1 and isinstance(item[0], Pile) else _NO,
-    "Items": lambda item: item if isinstance(item, list) and not (item and isinstance(item[0], Pile)) else _NO,
+    "DynamicList": lambda item: (
+        item[0] if isinstance(item, list) and len(item) == 1 and isinstance(item[0], DynamicList) else _NO
+    ),
+    "Items": lambda item: item if isinstance(item, list) and not (item and isinstance(item[0], DynamicList)) else _NO,
     "List": _instance(list),
     "Entries": _instance(dict),
     "tuple[Any, ...]": _instance(tuple),
@@ -145,7 +156,7 @@ class Table:
 
 def no_overload(args: Sequence[Any], kwargs: Mapping[str, Any]) -> UnsupportedError:
     described = ", ".join([*map(_describe, args), *(f"{name}={_describe(item)}" for name, item in kwargs.items())])
-    dynamic = any(isinstance(leaf, Sym | Number | Pile) for leaf in leaves([args, dict(kwargs)]))
+    dynamic = any(isinstance(leaf, Sym | Number | DynamicList) for leaf in leaves([args, dict(kwargs)]))
     advice = "; pinning the sizes with --input may make them constant" if dynamic else ""
     return UnsupportedError(f"the arguments ({described}) are not supported{advice}")
 
@@ -153,5 +164,11 @@ def no_overload(args: Sequence[Any], kwargs: Mapping[str, Any]) -> UnsupportedEr
 def _describe(item: Any) -> str:
     if isinstance(item, list | tuple):
         return f"[{', '.join(dict.fromkeys(map(_describe, item)))}]"
-    names = {Value: "Tensor", Sym: "run-time int", Number: "run-time number", Pile: "run-time list", type(None): "None"}
+    names = {
+        Value: "Tensor",
+        Sym: "run-time int",
+        Number: "run-time number",
+        DynamicList: "run-time list",
+        type(None): "None",
+    }
     return names.get(type(item), type(item).__name__)

@@ -9,7 +9,7 @@ from typing import Any
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.torch.reader.tensors import TYPE_NAMES, StoredTensor
-from nnferry.formats.torch.reader.values import Device, EnumMember, Instance, Opaque
+from nnferry.formats.torch.reader.values import Device, EnumMember, Instance, Poison
 from nnferry.wire.zip import Archive
 
 MAX_INSTRUCTIONS = 2_000_000
@@ -166,7 +166,7 @@ class _Unpickler:
             case "device", _:
                 return Device()
             case "quantized", _:
-                return Opaque.because(QUANTIZED, f"{self._name}.pkl")
+                return Poison.because(QUANTIZED, f"{self._name}.pkl")
         raise self._damaged(f"calls {name or 'something'} with the wrong arguments")
 
     def _build(self, state: Any) -> None:

@@ -35,13 +35,13 @@ class Device:
 
 
 @dataclass(frozen=True)
-class Opaque:
+class Poison:
     """What could not be read. It spreads to all that depends on it, and is refused if an output does."""
 
     causes: frozenset[Cause]
 
     @classmethod
-    def because(cls, reason: str, node: str) -> Opaque:
+    def because(cls, reason: str, node: str) -> Poison:
         return cls(frozenset([(reason, node)]))
 
     def refusal(self) -> UnsupportedError:
@@ -56,7 +56,7 @@ class Opaque:
 
 
 @dataclass(frozen=True)
-class Pile:
+class DynamicList:
     """The only item of a list whose length depends on the data: its tensors, stacked after one spare row.
 
     The spare row keeps an empty list from being an empty tensor, which runtimes handle badly.
@@ -69,26 +69,26 @@ class Uninitialized:
     """TorchScript's stand-in for a variable on a path that never reads it."""
 
 
-Content: TypeAlias = "Value | Complex | Opaque"
+Content: TypeAlias = "Value | Complex | Poison"
 
 
 @dataclass(eq=False, slots=True)
-class Place:
+class Storage:
     """Memory of its own, or a view of its parent's. A view's `content` is what it showed when it was made."""
 
     content: Content
     ordered: bool = True  # its strides surely descend, so memory of its own is contiguous
-    parent: Place | None = None
+    parent: Storage | None = None
     derive: Callable[[Builder, Any], Any] | None = None  # from the parent's content to this one's
     seen: Content | None = None  # the parent's content when this was made
     copies_if: str | None = None  # "strided" or "unviewable": when PyTorch makes a copy instead of this view
     made_at: int = -1
-    doubts: list[Place] | None = None  # places that may or may not be the same memory
+    possible_aliases: list[Storage] | None = None  # places that may or may not be the same memory
 
 
 @dataclass(eq=False, slots=True)
 class Tensor:
-    place: Place
+    place: Storage
 
 
 @dataclass(eq=False)
@@ -136,10 +136,10 @@ def leaves(item: Any) -> Iterator[Any]:
     raise LimitError(f"a list passes the limit of {MAX_ITEMS} items")
 
 
-def opaque_in(item: Any) -> Opaque | None:
-    found = [leaf for leaf in leaves(item) if isinstance(leaf, Opaque)]
+def poison_in(item: Any) -> Poison | None:
+    found = [leaf for leaf in leaves(item) if isinstance(leaf, Poison)]
     if not found:
         return None
-    widest = max(found, key=lambda opaque: len(opaque.causes))
-    others = [opaque.causes for opaque in found if opaque is not widest]
-    return Opaque(widest.causes.union(*others)) if others else widest
+    widest = max(found, key=lambda poison: len(poison.causes))
+    others = [poison.causes for poison in found if poison is not widest]
+    return Poison(widest.causes.union(*others)) if others else widest

@@ -121,7 +121,7 @@ def lrn(b: Builder, x: Value, *, local_size: int, alpha: float, beta: float, k: 
 @reads("MVN", param="mvn_param")
 def mvn(b: Builder, x: Value, *, normalize_variance: bool, across_channels: bool, eps: float) -> Value:
     axes = range(1 if across_channels else 2, x.rank)
-    centred = b.sub(x, b.reduce_mean(x, axes=axes))
+    centered = b.sub(x, b.reduce_mean(x, axes=axes))
     if not normalize_variance:
-        return centred
-    return b.div(centred, b.add(b.sqrt(b.reduce_mean(b.square(centred), axes=axes)), eps))
+        return centered
+    return b.div(centered, b.add(b.sqrt(b.reduce_mean(b.square(centered), axes=axes)), eps))

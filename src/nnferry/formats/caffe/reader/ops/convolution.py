@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.caffe.reader.table import Site, reads
+from nnferry.formats.caffe.reader.table import NodeContext, reads
 from nnferry.frontend.composites.pooling import max_pool_indices, max_unpool
 from nnferry.ir import FLOAT32, INT64, Builder, Dim, Value, dims, require
 from nnferry.ops.movement import reshape_to
@@ -31,7 +31,7 @@ def convolution(
     b: Builder,
     first: Value,
     *others: Value,
-    site: Site,
+    ctx: NodeContext,
     num_output: int,
     bias_term: bool,
     axis: int,
@@ -52,15 +52,15 @@ def convolution(
     count, channels = first.rank - 2, first.shape[1]
     if axis % first.rank != 1 or not isinstance(channels, int):
         raise UnsupportedError("the channels must be axis 1, and of a fixed size")
-    groups = group if group is not None else channels if site.layer.type in _DEPTHWISE else 1
+    groups = group if group is not None else channels if ctx.layer.type in _DEPTHWISE else 1
     require(
         groups > 0 and channels % groups == 0 == num_output % groups,
         f"{groups} groups do not divide {channels} and {num_output} channels",
     )
-    transposed = site.layer.type == "Deconvolution"
+    transposed = ctx.layer.type == "Deconvolution"
     sides = (channels, num_output // groups) if transposed else (num_output, channels // groups)
     kernel = _per_axis("kernel", kernel_size, kernel_h, kernel_w, count, None)
-    weight, bias = site.blobs([*sides, *kernel], [num_output] if bias_term else None)
+    weight, bias = ctx.blobs([*sides, *kernel], [num_output] if bias_term else None)
     attrs = {
         "strides": _per_axis("stride", stride, stride_h, stride_w, count, 1),
         "dilations": _per_axis("dilation", dilation, None, None, count, 1),
@@ -75,7 +75,7 @@ def pooling(
     b: Builder,
     x: Value,
     *,
-    site: Site,
+    ctx: NodeContext,
     pool: str,
     global_pooling: bool,
     round_mode: str,
@@ -102,7 +102,7 @@ def pooling(
         return [_pooled(b, x, pool, None)]
     kernel, rounds_up = setting("kernel", kernel_size, kernel_h, kernel_w, None), ceil_mode and round_mode == "CEIL"
     window = _window(x, kernel, strides, pads, rounds_up)
-    mask = [b.cast(max_pool_indices(b, x, **window), dtype=FLOAT32)] if site.tops == 2 and pool == "MAX" else []
+    mask = [b.cast(max_pool_indices(b, x, **window), dtype=FLOAT32)] if ctx.tops == 2 and pool == "MAX" else []
     return [_pooled(b, x, pool, window), *mask]
 
 

@@ -47,9 +47,9 @@ def prior_box(
     spacing = given if all(given) else b.div(extent, [width, height])
     columns, rows = (b.cast(b.range(0, count, 1), dtype=FLOAT32) for count in (width, height))
     places = stack(b, [b.broadcast_to(line, [height, width]) for line in (columns, b.unsqueeze(rows, axes=[1]))], 2)
-    centres = reshape_to(b, b.mul(b.add(places, offset), spacing), [height * width, 1, 1, 2])
+    centers = reshape_to(b, b.mul(b.add(places, offset), spacing), [height * width, 1, 1, 2])
     halves = np.array(prior_sizes(min_size, max_size, aspect_ratio, flip), FLOAT32)[:, None] / 2
-    corners = b.reshape(b.div(b.add(centres, np.concatenate([-halves, halves], 1)), extent), [-1, 4])
+    corners = b.reshape(b.div(b.add(centers, np.concatenate([-halves, halves], 1)), extent), [-1, 4])
     corners = b.clip(corners, low=0.0, high=1.0) if clip else corners
     variances = b.broadcast_to(list(variance) or [0.1], list(corners.shape))
     return b.reshape(b.concat(corners, variances, axis=0), [1, 2, -1])
@@ -65,8 +65,8 @@ def _decoded(b: Builder, offsets: Value, priors: Value, code_type: str) -> Value
     if code_type != "CENTER_SIZE":
         return b.add(priors, offsets if code_type == "CORNER" else b.mul(offsets, b.concat(size, size, axis=-1)))
     shift, growth = _halves(b, offsets)
-    centre, half = b.add(b.mul(shift, size), b.mul(b.add(low, high), 0.5)), b.mul(b.exp(growth), b.mul(size, 0.5))
-    return b.concat(b.sub(centre, half), b.add(centre, half), axis=-1)
+    center, half = b.add(b.mul(shift, size), b.mul(b.add(low, high), 0.5)), b.mul(b.exp(growth), b.mul(size, 0.5))
+    return b.concat(b.sub(center, half), b.add(center, half), axis=-1)
 
 
 def _survivors(b: Builder, boxes: Value, scores: Value, limit: int, overlap: float, threshold: Operand) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from nnferry.formats.caffe.reader.table import Site, reads
+from nnferry.formats.caffe.reader.table import NodeContext, reads
 from nnferry.ir import INT32, Builder, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import move_axis, reshape_to
@@ -32,16 +32,16 @@ def slices(
     b: Builder,
     x: Value,
     *,
-    site: Site,
+    ctx: NodeContext,
     slice_point: Sequence[int],
     slice_dim: int | None = None,
     axis: int | None = None,
 ) -> list[Value]:
     axis = normalize_axis(_either(slice_dim, axis), x.rank)
     size = x.shape[axis]
-    require(site.tops, "it has no tops")
-    require(slice_point or not dims.surely_different(size % site.tops, 0), f"{site.tops} tops do not divide {size}")
-    even = [size // site.tops * index for index in range(1, site.tops)]
+    require(ctx.tops, "it has no tops")
+    require(slice_point or not dims.surely_different(size % ctx.tops, 0), f"{ctx.tops} tops do not divide {size}")
+    even = [size // ctx.tops * index for index in range(1, ctx.tops)]
     points: list[dims.Dim] = [0, *slice_point, size] if slice_point else [0, *even, size]
     for start, end in itertools.pairwise(points):
         require(not dims.surely_le(end, start), f"the points {list(slice_point)} do not rise within {size}")

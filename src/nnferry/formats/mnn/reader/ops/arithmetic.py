@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 
 from nnferry.formats.mnn.reader.operands import Floats, as_flags, as_int32
-from nnferry.formats.mnn.reader.table import Site, reads
+from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.values import Tagged, carrier
 from nnferry.ir import BOOL, FLOAT32, Builder, Value, require
 
@@ -36,10 +36,10 @@ def combine(b: Builder, operation: str, x: Value, y: Value) -> Value:
 
 
 @reads("BinaryOp")
-def binary(b: Builder, x: Value, y: Value, *, op_type: str, activation_type: int, node: Site) -> Tagged:
+def binary(b: Builder, x: Value, y: Value, *, op_type: str, activation_type: int, ctx: NodeContext) -> Tagged:
     require(activation_type in (0, 1), f"the activation {activation_type} does not exist")
     result = combine(b, op_type, x, y)
-    return Tagged(b.relu(result) if activation_type else result, node.layout(int(y.rank > x.rank)))
+    return Tagged(b.relu(result) if activation_type else result, ctx.layout(int(y.rank > x.rank)))
 
 
 @reads("Eltwise")
@@ -56,8 +56,8 @@ def eltwise(b: Builder, x: Value, y: Value, *others: Value, type: str, coeff: Fl
 
 
 @reads("Select")
-def select(b: Builder, condition: Value, x: Value, y: Value, *, node: Site) -> Tagged:
-    return Tagged(b.where(as_flags(b, condition), x, y), node.layout(1))
+def select(b: Builder, condition: Value, x: Value, y: Value, *, ctx: NodeContext) -> Tagged:
+    return Tagged(b.where(as_flags(b, condition), x, y), ctx.layout(1))
 
 
 @reads("Cast", table="CastParam")

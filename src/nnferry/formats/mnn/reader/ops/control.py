@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.model import NCHW, Body, Slot
 from nnferry.formats.mnn.reader.operands import as_flags, as_int32, first
-from nnferry.formats.mnn.reader.table import Site, reads
-from nnferry.formats.mnn.reader.values import Item, Tagged, TensorArray, as_value
+from nnferry.formats.mnn.reader.table import NodeContext, reads
+from nnferry.formats.mnn.reader.values import SourceValue, Tagged, TensorArray, as_value
 from nnferry.ir import Builder, Value, require
 from nnferry.ops.control import branch, loop
 from nnferry.ops.loops import scan
@@ -17,7 +17,7 @@ from nnferry.wire.flat_reader import Table
 Names = Sequence[str]
 
 
-def _is_true(b: Builder, item: Item) -> Value:
+def _is_true(b: Builder, item: SourceValue) -> Value:
     return first(b, as_flags(b, as_value(item, "a condition"), "greater"))
 
 
@@ -43,13 +43,13 @@ def _aliases(vectors: Sequence[Table] | None) -> list[Names]:
     return [vector.data or () for vector in vectors or ()]
 
 
-def _by_alias(aliases: Sequence[Table] | None, node: Site) -> dict[str, Tagged]:
-    return {name: tensor for names, tensor in zip(_aliases(aliases), node.inputs, strict=False) for name in names}
+def _by_alias(aliases: Sequence[Table] | None, ctx: NodeContext) -> dict[str, Tagged]:
+    return {name: tensor for names, tensor in zip(_aliases(aliases), ctx.inputs, strict=False) for name in names}
 
 
-def _call_by_name(b: Builder, node: Site, body: Body, known: Mapping[str, Tagged]) -> list[Tagged]:
+def _call_by_name(b: Builder, ctx: NodeContext, body: Body, known: Mapping[str, Tagged]) -> list[Tagged]:
     given = {slot: known[name] for slot in body.inputs if (name := body.name_of(slot)) in known}
-    return node.scope.call(b, body, given)
+    return ctx.scope.call(b, body, given)
 
 
 def _output_names(body: Body) -> list[str]:
@@ -60,24 +60,24 @@ def _output_names(body: Body) -> list[str]:
 def conditional(
     b: Builder,
     condition: Value,
-    *passed: Item,
+    *passed: SourceValue,
     then_graph: str,
     else_graph: str,
     aliases_inputs: Sequence[Table] | None,
     aliases_outputs: Sequence[Table] | None,
-    node: Site,
+    ctx: NodeContext,
 ) -> list[Tagged]:
-    known, pairs, built = _by_alias(aliases_inputs, node), _aliases(aliases_outputs), []
+    known, pairs, built = _by_alias(aliases_inputs, ctx), _aliases(aliases_outputs), []
 
     def side(name: str, position: int) -> Callable[[Builder], list[Value]]:
         def build(inner: Builder) -> list[Value]:
-            body = node.model.subgraph(name)
-            results = _call_by_name(inner, node, body, known)
+            body = ctx.model.subgraph(name)
+            results = _call_by_name(inner, ctx, body, known)
             if pairs:
                 named = dict(zip(_output_names(body), results, strict=True))
                 require(all(len(pair) == 2 and pair[position] in named for pair in pairs), f"{name} lacks an output")
                 results = [named[pair[position]] for pair in pairs]
-            built.append(results[: node.output_count])
+            built.append(results[: ctx.output_count])
             return _plain(inner, built[-1])
 
         return build
@@ -89,21 +89,21 @@ def conditional(
 @reads("While", table="WhileParam")
 def while_loop(
     b: Builder,
-    *passed: Item,
+    *passed: SourceValue,
     cond_graph: str | None,
     body_graph: str,
     aliases_inputs: Sequence[Table] | None,
     aliases_outputs: Names | None,
     aliases_updates: Sequence[Table] | None,
-    node: Site,
+    ctx: NodeContext,
 ) -> list[Tagged]:
-    body = node.model.subgraph(body_graph)
+    body = ctx.model.subgraph(body_graph)
     if cond_graph is None:
-        return _CountedLoop(node, body).read(b)
+        return _CountedLoop(ctx, body).read(b)
     updates = _aliases(aliases_updates)
     require(all(len(pair) == 2 for pair in updates), "an update is not a pair of names")
     sources = {variable: source for source, variable in updates}
-    known = _loop_by_name(b, node, node.model.subgraph(cond_graph), body, _by_alias(aliases_inputs, node), sources)
+    known = _loop_by_name(b, ctx, ctx.model.subgraph(cond_graph), body, _by_alias(aliases_inputs, ctx), sources)
     final = {source: known[variable] for variable, source in sources.items() if variable in known} | known
     if not all(name in final for name in aliases_outputs or ()):
         raise UnsupportedError("a result that is not one of its variables")
@@ -111,7 +111,7 @@ def while_loop(
 
 
 def _loop_by_name(
-    b: Builder, node: Site, test: Body, body: Body, start: dict[str, Tagged], sources: Mapping[str, str]
+    b: Builder, ctx: NodeContext, test: Body, body: Body, start: dict[str, Tagged], sources: Mapping[str, str]
 ) -> dict[str, Tagged]:
     """TensorFlow's form: `sources` names the output that gives each variable its next value. Gives the last ones."""
     require(test.outputs, f"{test.name} has no output")
@@ -122,10 +122,10 @@ def _loop_by_name(
         raise UnsupportedError("a variable that its condition updates")
 
     def holds(inner: Builder, known: Mapping[str, Tagged]) -> Tagged:
-        return _call_by_name(inner, node, test, known)[0]
+        return _call_by_name(inner, ctx, test, known)[0]
 
     def advance(inner: Builder, known: dict[str, Tagged]) -> list[Tagged]:
-        results = dict(zip(_output_names(body), _call_by_name(inner, node, body, known), strict=True))
+        results = dict(zip(_output_names(body), _call_by_name(inner, ctx, body, known), strict=True))
         return [results[sources[name]] for name in variables]
 
     def step(inner: Builder, values: list[Value]) -> tuple[Value, list[Value]]:
@@ -158,10 +158,10 @@ def _is_input(body: Body, slot: Slot, name: str) -> bool:
 class _CountedLoop:
     """ONNX's form. The body takes the iteration, the condition and the variables, and may give more to be stacked."""
 
-    def __init__(self, node: Site, body: Body) -> None:
-        self._node, self._body = node, body
-        self._count = count = len(node.inputs) - 2
-        fits = 0 <= count <= node.output_count < len(body.outputs) and len(body.inputs) == len(node.inputs)
+    def __init__(self, ctx: NodeContext, body: Body) -> None:
+        self._node, self._body = ctx, body
+        self._count = count = len(ctx.inputs) - 2
+        fits = 0 <= count <= ctx.output_count < len(body.outputs) and len(body.inputs) == len(ctx.inputs)
         require(fits, f"{body.name} does not fit its inputs and outputs")
         # MNN's loops capture nothing, so outer values travel as variables that never change.
         pairs = enumerate(zip(body.inputs[2:], body.outputs[1:], strict=False))
@@ -211,7 +211,7 @@ class _CountedLoop:
         return [*self._merged(_restored(last, samples or initial)), *map(Tagged, stacks, layouts)]
 
 
-def _row(b: Builder, item: Item) -> Value:
+def _row(b: Builder, item: SourceValue) -> Value:
     return b.unsqueeze(as_value(item, "a stacked result"), axes=[0])
 
 

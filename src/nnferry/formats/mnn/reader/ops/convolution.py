@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.model import numbers
 from nnferry.formats.mnn.reader.operands import Ints, as_image, static_size, with_own_rank
-from nnferry.formats.mnn.reader.table import Site, reads
+from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.tensors import Filter, shaped
 from nnferry.ir import Array, Builder, Dim, Value, require
 from nnferry.ops.movement import size_entries
@@ -80,12 +80,12 @@ def convolution(
     bias: Array | None,
     quan_parameter: Table | None,
     external: Ints,
-    node: Site,
+    ctx: NodeContext,
 ) -> Value:
     image = as_image(b, x)
-    window = Window(common, is_depthwise=node.step.kind.endswith("Depthwise"), channels=image.shape[1])
+    window = Window(common, is_depthwise=ctx.step.kind.endswith("Depthwise"), channels=image.shape[1])
     if kernel is None:
-        stored = Filter(node.model, weight, bias, quan_parameter, external)
+        stored = Filter(ctx.model, weight, bias, quan_parameter, external)
         kernel, offsets = stored.value(b, window.weight_shape(stored.size)), _bias(stored.bias, window.outputs)
     elif window.outputs:
         kernel = b.reshape(kernel, [window.outputs, -1, *window.kernel])
@@ -109,18 +109,18 @@ def deconvolution(
     bias: Array | None,
     quan_parameter: Table | None,
     external: Ints,
-    node: Site,
+    ctx: NodeContext,
 ) -> Value:
     """The operands are the weights and the bias unless they are stored, then the result's shape if it is given."""
     image, given = as_image(b, x), list(operands)
-    window = Window(common, is_depthwise=node.step.kind.endswith("Depthwise"), channels=image.shape[1])
+    window = Window(common, is_depthwise=ctx.step.kind.endswith("Depthwise"), channels=image.shape[1])
     wanted = size_entries(b.flatten(given.pop()), "the shape", 4)[1:3] if common.hasOutputShape and given else None
     require(len(given) <= 2, f"it has {len(operands) + 1} inputs")
     if given:
         kernel = b.reshape(given[0], [image.shape[1], -1, *window.kernel])
         offsets = b.flatten(given[1]) if given[1:] else None
     else:
-        stored = Filter(node.model, weight, bias, quan_parameter, external)
+        stored = Filter(ctx.model, weight, bias, quan_parameter, external)
         kernel = stored.value(b, window.weight_shape(stored.size, is_transposed=True))
         offsets = _bias(stored.bias, window.outputs)
     pads = _cut_from_full(window, image.shape[2:], wanted, numbers(common.outPads) or (0, 0))
@@ -154,19 +154,19 @@ def _cut_from_full(window: Window, sizes: Sequence[Dim], wanted: Sequence[Dim | 
 
 @reads("Convolution3D", "ConvTranspose3D", table="Convolution3D", on_images=True)
 def convolution_3d(
-    b: Builder, x: Value, *, common: Table, weight: Array | None, bias: Array | None, external: Ints, node: Site
+    b: Builder, x: Value, *, common: Table, weight: Array | None, bias: Array | None, external: Ints, ctx: NodeContext
 ) -> Value:
     kernel, strides, dilations = (numbers(part) for part in (common.kernels, common.strides, common.dilates))
     pads, outputs, groups = numbers(common.pads) or (0,) * 6, common.outputCount, common.group
     pads = pads * 2 if len(pads) == 3 else pads
     check_window(3, kernel, strides, dilations, pads)
     require(x.rank == 5 and min(outputs, groups) > 0, f"it cannot make {outputs} channels of {x.type}")
-    stored = Filter(node.model, weight, bias, None, external)
+    stored = Filter(ctx.model, weight, bias, None, external)
     depth, offsets = stored.size // (outputs * math.prod(kernel)), _bias(stored.bias, outputs)
     attrs = {"strides": strides, "dilations": dilations, "groups": groups}
-    if common.padMode == "SAME" and (any(pads) or node.step.kind == "ConvTranspose3D"):
+    if common.padMode == "SAME" and (any(pads) or ctx.step.kind == "ConvTranspose3D"):
         raise UnsupportedError("SAME padding beside explicit amounts, or transposed")
-    if node.step.kind == "Convolution3D":
+    if ctx.step.kind == "Convolution3D":
         padding = SAME_UPPER if common.padMode == "SAME" else pads
         return activated(
             b, b.conv(x, stored.value(b, (outputs, depth, *kernel)), offsets, pads=padding, **attrs), common

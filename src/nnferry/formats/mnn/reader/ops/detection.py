@@ -142,8 +142,8 @@ def _decoded(b: Builder, priors: Value, offsets: Value) -> Value:
     low, high = b.emit("split", priors, axis=1, sizes=[2, 2])
     shift, growth = b.emit("split", offsets, axis=1, sizes=[2, 2])
     size = b.sub(high, low)
-    centre, half = b.add(b.mul(shift, size), b.mul(b.add(low, high), 0.5)), b.mul(b.mul(b.exp(growth), size), 0.5)
-    return b.concat(b.sub(centre, half), b.add(centre, half), axis=1)
+    center, half = b.add(b.mul(shift, size), b.mul(b.add(low, high), 0.5)), b.mul(b.mul(b.exp(growth), size), 0.5)
+    return b.concat(b.sub(center, half), b.add(center, half), axis=1)
 
 
 @reads("NonMaxSuppressionV2")
@@ -184,7 +184,7 @@ def prior_box(
     halves = np.array(prior_sizes(min_sizes, max_sizes, aspect_ratios, flip)) / 2
     require(0 < height * width * len(halves) <= _MOST_PRIORS and extent.min() > 0, "it has no boxes, or too many")
     steps = np.where(np.array([step_width, step_height]) > 0, [step_width, step_height], extent / [width, height])
-    centres = (np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1).reshape(-1, 1, 2) + offset) * steps
-    corners = np.concatenate([(centres - halves) / extent, (centres + halves) / extent], -1).reshape(-1, 4)
+    centers = (np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1).reshape(-1, 1, 2) + offset) * steps
+    corners = np.concatenate([(centers - halves) / extent, (centers + halves) / extent], -1).reshape(-1, 4)
     rows = [corners.clip(0, 1) if clip else corners, np.broadcast_to(variances[:4], corners.shape)]
     return constant(np.stack(rows).reshape(1, 2, -1, 1), FLOAT32)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.operands import as_flags, as_int32, first, known_int
-from nnferry.formats.mnn.reader.table import Site, reads
+from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.values import Tagged
 from nnferry.frontend.composites.tensorflow import indexing
 from nnferry.frontend.composites.tensorflow.indexing import positions
@@ -67,10 +67,10 @@ def scatter_nd(
     x: Value | None,
     *,
     op_type: str | UnknownEnum | None = None,
-    node: Site,
+    ctx: NodeContext,
 ) -> Tagged:
     x = x or b.broadcast_to(b.value(0, updates.dtype), b.flatten(shape))
-    return Tagged(_scatter(b, "scatter_nd", x, indices, updates, op_type), node.layout(1))
+    return Tagged(_scatter(b, "scatter_nd", x, indices, updates, op_type), ctx.layout(1))
 
 
 @reads("ScatterElements", table="BinaryOp")
@@ -94,12 +94,12 @@ def where(b: Builder, x: Value) -> Value:
 
 
 @reads("Unique")
-def unique(b: Builder, x: Value, *, node: Site) -> list[Value]:
+def unique(b: Builder, x: Value, *, ctx: NodeContext) -> list[Value]:
     """Always sorted, with TensorFlow's two results or ONNX's four."""
     values, firsts, members, counts = sorting.unique(b, x)
     return [
         values,
-        *(as_int32(b, part) for part in ([members] if node.output_count <= 2 else [firsts, members, counts])),
+        *(as_int32(b, part) for part in ([members] if ctx.output_count <= 2 else [firsts, members, counts])),
     ]
 
 

@@ -6,8 +6,8 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.model import checked_layout
 from nnferry.formats.mnn.reader.operands import first, known_ints, static_size
 from nnferry.formats.mnn.reader.ops.slicing import split_sizes
-from nnferry.formats.mnn.reader.table import Site, reads
-from nnferry.formats.mnn.reader.values import Item, Tagged, TensorArray
+from nnferry.formats.mnn.reader.table import NodeContext, reads
+from nnferry.formats.mnn.reader.values import SourceValue, Tagged, TensorArray
 from nnferry.ir import INT32, Builder, Value, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import move_axis, reshape_to, stack
@@ -37,47 +37,49 @@ def _listed(array: TensorArray, position: int | Value, room: int = 0) -> list[Va
 
 
 @reads("TensorArray", ignores=_HINTS)
-def create(b: Builder, count: Value, *, dynamic_size: bool, node: Site) -> list[Tagged]:
+def create(b: Builder, count: Value, *, dynamic_size: bool, ctx: NodeContext) -> list[Tagged]:
     require(count.dtype.kind == "i", f"a size cannot be {count.type}")
     count = first(b, count)
     size = count.elements()[0]
     is_short = isinstance(size, int) and size <= _MOST_LISTED
     array = TensorArray(count if size is None else size, dynamic_size, (None,) * size if is_short else None)
-    return [Tagged(array, checked_layout(node.step.table.defaultDimentionFormat))] * 2
+    return [Tagged(array, checked_layout(ctx.step.table.defaultDimentionFormat))] * 2
 
 
 @reads("TensorArraySize", table="TensorArray", ignores=_HINTS)
-def size(b: Builder, handle: Item, array: TensorArray) -> Value:
+def size(b: Builder, handle: SourceValue, array: TensorArray) -> Value:
     return b.flatten(b.value(array.size, INT32))
 
 
 @reads("TensorArrayRead", table="TensorArray", ignores=_HINTS)
-def read(b: Builder, handle: Item, index: Value, array: TensorArray, *, node: Site) -> Tagged:
+def read(b: Builder, handle: SourceValue, index: Value, array: TensorArray, *, ctx: NodeContext) -> Tagged:
     position = _position(b, index, array)
     elements = _listed(array, position)
     known = elements[position] if elements and isinstance(position, int) else None
-    return Tagged(known or b.gather(array.stacked(b), position, axis=0), node.layout(2))
+    return Tagged(known or b.gather(array.stacked(b), position, axis=0), ctx.layout(2))
 
 
 @reads("TensorArrayWrite", table="TensorArray", ignores=_HINTS)
-def write(b: Builder, handle: Item, index: Value, x: Value, array: TensorArray, *, node: Site) -> Tagged:
+def write(b: Builder, handle: SourceValue, index: Value, x: Value, array: TensorArray, *, ctx: NodeContext) -> Tagged:
     position = _position(b, index, array)
     if (elements := _listed(array, position, _MOST_LISTED * array.grows)) is not None and isinstance(position, int):
         elements += [None] * (position + 1 - len(elements))
         elements[position] = x
-        return Tagged(array.listing(elements), node.layout(2))
-    return Tagged(_scattered(b, array, b.value([position], INT32), b.unsqueeze(x, axes=[0])), node.layout(2))
+        return Tagged(array.listing(elements), ctx.layout(2))
+    return Tagged(_scattered(b, array, b.value([position], INT32), b.unsqueeze(x, axes=[0])), ctx.layout(2))
 
 
 @reads("TensorArrayScatter", table="TensorArray", ignores=_HINTS)
-def scatter(b: Builder, handle: Item, indices: Value, rows: Value, array: TensorArray, *, node: Site) -> Tagged:
+def scatter(
+    b: Builder, handle: SourceValue, indices: Value, rows: Value, array: TensorArray, *, ctx: NodeContext
+) -> Tagged:
     require(rows.rank > 0 and indices.rank == 1, f"it cannot put {rows.type} at {indices.type}")
     counting = indices.made_by("range")
     is_in_order = (counting is not None and [value.scalar() for value in counting.inputs[::2]] == [0, 1]) or (
         indices.is_constant and indices.elements() == list(range(len(indices.elements())))
     )
     is_whole = is_in_order and array.is_blank and (array.size == rows.shape[0] or (array.grows and array.size == 0))
-    return Tagged(array.holding(rows) if is_whole else _scattered(b, array, indices, rows), node.layout(2))
+    return Tagged(array.holding(rows) if is_whole else _scattered(b, array, indices, rows), ctx.layout(2))
 
 
 def _scattered(b: Builder, array: TensorArray, indices: Value, updates: Value) -> TensorArray:
@@ -89,51 +91,61 @@ def _scattered(b: Builder, array: TensorArray, indices: Value, updates: Value) -
 
 
 @reads("TensorArrayGather", table="TensorArray", ignores=_HINTS)
-def gather(b: Builder, handle: Item, indices: Value, array: TensorArray, *, node: Site) -> Tagged:
-    return Tagged(b.gather(array.stacked(b), b.flatten(indices), axis=0), node.layout(2))
+def gather(b: Builder, handle: SourceValue, indices: Value, array: TensorArray, *, ctx: NodeContext) -> Tagged:
+    return Tagged(b.gather(array.stacked(b), b.flatten(indices), axis=0), ctx.layout(2))
 
 
 @reads("TensorArrayInsert", table="TensorArray", ignores=_HINTS)
-def insert(b: Builder, handle: Item, index: Value, x: Value, array: TensorArray, *, node: Site) -> Tagged:
+def insert(b: Builder, handle: SourceValue, index: Value, x: Value, array: TensorArray, *, ctx: NodeContext) -> Tagged:
     position = _position(b, index, array)
     if (elements := _listed(array, position, 1)) is not None and isinstance(position, int):
-        return Tagged(array.listing([*elements[:position], x, *elements[position:]]), node.layout(2))
+        return Tagged(array.listing([*elements[:position], x, *elements[position:]]), ctx.layout(2))
     row = b.unsqueeze(x, axes=[0])
     rows = array.stacked(b, row)
     joined = b.concat(slice_axis(b, rows, 0, 0, position), row, slice_axis(b, rows, 0, position), axis=0)
-    return Tagged(array.holding(reshape_to(b, joined, [rows.shape[0] + 1, *x.shape])), node.layout(2))
+    return Tagged(array.holding(reshape_to(b, joined, [rows.shape[0] + 1, *x.shape])), ctx.layout(2))
 
 
 @reads("TensorArrayErase", table="TensorArray", ignores=_HINTS)
-def erase(b: Builder, handle: Item, index: Value, array: TensorArray, *, node: Site) -> Tagged:
+def erase(b: Builder, handle: SourceValue, index: Value, array: TensorArray, *, ctx: NodeContext) -> Tagged:
     position = _position(b, index, array)
     if (elements := _listed(array, position)) is not None and isinstance(position, int):
-        return Tagged(array.listing(elements[:position] + elements[position + 1 :]), node.layout(2))
+        return Tagged(array.listing(elements[:position] + elements[position + 1 :]), ctx.layout(2))
     rows = array.stacked(b)
     parts = slice_axis(b, rows, 0, 0, position), slice_axis(b, rows, 0, b.add(b.value(position), 1))
-    return Tagged(array.holding(b.concat(*parts, axis=0)), node.layout(2))
+    return Tagged(array.holding(b.concat(*parts, axis=0)), ctx.layout(2))
 
 
 @reads("TensorArraySplit", table="TensorArray", ignores=_HINTS)
 def split(
-    b: Builder, handle: Item, x: Value, lengths: Value, array: TensorArray, *, axis: int, keepdims: bool, node: Site
+    b: Builder,
+    handle: SourceValue,
+    x: Value,
+    lengths: Value,
+    array: TensorArray,
+    *,
+    axis: int,
+    keepdims: bool,
+    ctx: NodeContext,
 ) -> Tagged:
     axis, sizes = normalize_axis(axis, x.rank), known_ints(lengths, "lengths")
     if sizes == (1,) or (len(sizes) == 1 and not keepdims):
         rows = move_axis(b, x, axis, 0)
-        return Tagged(array.holding(b.unsqueeze(rows, axes=[axis + 1]) if keepdims else rows), node.layout(1))
+        return Tagged(array.holding(b.unsqueeze(rows, axes=[axis + 1]) if keepdims else rows), ctx.layout(1))
     if len(sizes) == 1:
         total = static_size(x.shape[axis], "number of parts")
         require(sizes[0] > 0 and total <= sizes[0] * _MOST_LISTED, f"it cannot make parts of {sizes[0]}")
         sizes = tuple(min(sizes[0], total - start) for start in range(0, total, sizes[0]))
-    return Tagged(array.listing([*split_sizes(b, x, axis, sizes)]), node.layout(1))
+    return Tagged(array.listing([*split_sizes(b, x, axis, sizes)]), ctx.layout(1))
 
 
 @reads("TensorArrayConcat", table="TensorArray", ignores=_HINTS)
-def concat(b: Builder, handle: Item, array: TensorArray, *, axis: int, new_axis: bool, node: Site) -> Tagged:
+def concat(
+    b: Builder, handle: SourceValue, array: TensorArray, *, axis: int, new_axis: bool, ctx: NodeContext
+) -> Tagged:
     if array.elements and all(array.elements):
         parts = list(filter(None, array.elements))
-        return Tagged(stack(b, parts, axis) if new_axis else b.concat(*parts, axis=axis), node.layout(1))
+        return Tagged(stack(b, parts, axis) if new_axis else b.concat(*parts, axis=axis), ctx.layout(1))
     rows = array.stacked(b)
     if rows.rank == 1 and not new_axis:
         raise UnsupportedError("scalars to join")
@@ -142,4 +154,4 @@ def concat(b: Builder, handle: Item, array: TensorArray, *, axis: int, new_axis:
     if not new_axis:
         sizes = moved.shape
         moved = reshape_to(b, moved, [*sizes[:axis], sizes[axis] * sizes[axis + 1], *sizes[axis + 2 :]])
-    return Tagged(moved, node.layout(1))
+    return Tagged(moved, ctx.layout(1))

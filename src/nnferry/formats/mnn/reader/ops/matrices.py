@@ -5,7 +5,7 @@ from __future__ import annotations
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.model import PACKED
 from nnferry.formats.mnn.reader.operands import Ints, first, per_channel
-from nnferry.formats.mnn.reader.table import Site, reads
+from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.tensors import Filter, shaped
 from nnferry.frontend.composites.pooling import local_response_norm
 from nnferry.frontend.composites.signal import stft
@@ -47,12 +47,12 @@ def inner_product(
     bias: Array | None,
     axis: int,
     quan_parameter: Table | None,
-    node: Site,
+    ctx: NodeContext,
 ) -> Value:
     if axis > 1 or axis < 0:
         raise UnsupportedError(f"the axis {axis}")
     require(x.rank > 1 and output_count > 0, f"it cannot make {output_count} features of {x.type}")
-    stored = Filter(node.model, weight, bias, quan_parameter, ())
+    stored = Filter(ctx.model, weight, bias, quan_parameter, ())
     matrix = stored.value(b, (output_count, stored.size // output_count))
     offsets = shaped(bias, [output_count], "its bias") if bias is not None and bias.size else None
     result = b.linear(reshape_to(b, x, [x.shape[0], dims.product(x.shape[1:])]), matrix, offsets)
@@ -61,10 +61,10 @@ def inner_product(
 
 @reads("Scale", ignores="channels", on_images=True)
 def scale(
-    b: Builder, x: Value, *, scale_data: Array | None, bias_data: Array | None, external: Ints, node: Site
+    b: Builder, x: Value, *, scale_data: Array | None, bias_data: Array | None, external: Ints, ctx: NodeContext
 ) -> Value:
     if scale_data is None and external:
-        scale_data, bias_data = node.model.external(external, FLOAT32, FLOAT32)
+        scale_data, bias_data = ctx.model.external(external, FLOAT32, FLOAT32)
     shift = per_channel(b, bias_data, x, "biases") if bias_data is not None and bias_data.size else None
     return scale_and_shift(b, x, per_channel(b, scale_data, x, "scales"), shift)
 
@@ -81,11 +81,11 @@ def normalize_by_statistics(
     var_data: Array | None,
     bias_data: Array,
     epsilon: float,
-    node: Site,
+    ctx: NodeContext,
 ) -> Value:
     slope, shift = per_channel(b, slope_data, x, "scales"), per_channel(b, bias_data, x, "biases")
     if mean is None or variance is None:
-        if node.step.kind == "InstanceNorm":
+        if ctx.step.kind == "InstanceNorm":
             return b.layer_norm(x, slope, shift, axes=range(2, x.rank), epsilon=epsilon)
         mean, variance = per_channel(b, mean_data, x, "means"), per_channel(b, var_data, x, "variances")
     require(variance.is_float, f"it takes floats, not {variance.type}")
@@ -106,14 +106,14 @@ def layer_norm(
     group: int,
     external: Ints,
     use_rms_norm: bool,
-    node: Site,
+    ctx: NodeContext,
 ) -> Value:
     if gamma is None and external:
-        gamma, beta = node.model.external(external, FLOAT32, FLOAT32)
+        gamma, beta = ctx.model.external(external, FLOAT32, FLOAT32)
     # The runtime ignores either one without the other.
     affine = [] if gamma is None or beta is None or not gamma.size else [constant(gamma), constant(beta)]
     data = x
-    if node.layout() == PACKED and node.step.table.defaultDimentionFormat == PACKED:
+    if ctx.layout() == PACKED and ctx.step.table.defaultDimentionFormat == PACKED:
         axes = [1]
     elif group > 1:
         require(x.rank > 0, f"{x.type} has no groups")

@@ -7,9 +7,9 @@ from typing import Any
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.mnn.reader.model import NCHW, NHWC, PACKED, checked_layout, numbers
 from nnferry.formats.mnn.reader.operands import Ints, as_image, first, known_int, known_ints
-from nnferry.formats.mnn.reader.table import Site, channels_first, channels_last, reads
+from nnferry.formats.mnn.reader.table import NodeContext, channels_first, channels_last, reads
 from nnferry.formats.mnn.reader.tensors import read_blob
-from nnferry.formats.mnn.reader.values import Item, Tagged, carrier
+from nnferry.formats.mnn.reader.values import SourceValue, Tagged, carrier
 from nnferry.frontend.composites.tensorflow import space_batch
 from nnferry.ir import FLOAT32, INT32, Builder, Dim, Value, dims, require
 from nnferry.ops.movement import expand, reshape_to, size_entries, stack
@@ -17,13 +17,13 @@ from nnferry.wire.flat_reader import Table
 
 
 @reads("Const", "TrainableParam", table="Blob", ignores="dims uint8s int8s int32s int64s float32s strings external")
-def const(b: Builder, *, data_format: str, node: Site) -> Tagged:
-    return Tagged(read_blob(b, node.model, node.step.table.main), checked_layout(data_format))
+def const(b: Builder, *, data_format: str, ctx: NodeContext) -> Tagged:
+    return Tagged(read_blob(b, ctx.model, ctx.step.table.main), checked_layout(data_format))
 
 
 @reads("Identity")
-def identity(b: Builder, *items: Item, node: Site) -> list[Tagged]:
-    return list(node.inputs)
+def identity(b: Builder, *items: SourceValue, ctx: NodeContext) -> list[Tagged]:
+    return list(ctx.inputs)
 
 
 @reads("Dropout", "ZeroGrad")
@@ -32,40 +32,49 @@ def unchanged(b: Builder, x: Value) -> Value:
 
 
 @reads("ConvertTensor", table="TensorConvertInfo", ignores="source")
-def convert_tensor(b: Builder, x: Item, *, dest: str, node: Site) -> Tagged:
-    if isinstance(x, Value) and (node.layout() == NHWC) != (dest == NHWC):
+def convert_tensor(b: Builder, x: SourceValue, *, dest: str, ctx: NodeContext) -> Tagged:
+    if isinstance(x, Value) and (ctx.layout() == NHWC) != (dest == NHWC):
         x = channels_last(b, x) if dest == NHWC else channels_first(b, x)
     return Tagged(x, checked_layout(dest))
 
 
 @reads("Shape", table="ShapeParam")
 def shape(
-    b: Builder, x: Value, *, has_start: bool = False, start: int = 0, has_end: bool = False, end: int = 0, node: Site
+    b: Builder,
+    x: Value,
+    *,
+    has_start: bool = False,
+    start: int = 0,
+    has_end: bool = False,
+    end: int = 0,
+    ctx: NodeContext,
 ) -> Tagged:
-    layout, sizes = checked_layout(node.step.table.defaultDimentionFormat), x.shape
-    if node.layout() == PACKED and layout == NHWC:
+    layout, sizes = checked_layout(ctx.step.table.defaultDimentionFormat), x.shape
+    if ctx.layout() == PACKED and layout == NHWC:
         sizes = channels_last(b, as_image(b, x)).shape
     return Tagged(b.value(sizes[start if has_start else None : end if has_end else None], INT32), layout)
 
 
 @reads("Size")
-def size(b: Builder, x: Value, *, node: Site) -> Tagged:
-    return Tagged(b.value(x.size, INT32), node.step.table.defaultDimentionFormat)
+def size(b: Builder, x: Value, *, ctx: NodeContext) -> Tagged:
+    return Tagged(b.value(x.size, INT32), ctx.step.table.defaultDimentionFormat)
 
 
 @reads("Rank")
-def rank(b: Builder, x: Value, *, node: Site) -> Tagged:
-    return Tagged(b.value(x.rank, INT32), node.step.table.defaultDimentionFormat)
+def rank(b: Builder, x: Value, *, ctx: NodeContext) -> Tagged:
+    return Tagged(b.value(x.rank, INT32), ctx.step.table.defaultDimentionFormat)
 
 
 @reads("Reshape")
-def reshape(b: Builder, x: Value, shape: Value | None, *, dims: Ints = (), dim_type: str = NHWC, node: Site) -> Value:
-    through_channels_last = node.layout() == PACKED and dim_type == NHWC
+def reshape(
+    b: Builder, x: Value, shape: Value | None, *, dims: Ints = (), dim_type: str = NHWC, ctx: NodeContext
+) -> Value:
+    through_channels_last = ctx.layout() == PACKED and dim_type == NHWC
     sizes: list[Any] = list(dims) if shape is None else _requested_sizes(b, b.flatten(shape))
     if shape is not None and through_channels_last:
         require(len(sizes) == 4, f"a packed tensor cannot take {len(sizes)} sizes in channels-last order")
         sizes = [sizes[0], sizes[3], sizes[1], sizes[2]]
-    if shape is None or node.layout(1) != NHWC:
+    if shape is None or ctx.layout(1) != NHWC:
         sizes = [_or_copied(b, size, x.shape[axis]) if axis < x.rank else size for axis, size in enumerate(sizes)]
     if not through_channels_last:
         return _reshaped(b, x, sizes)
@@ -150,8 +159,8 @@ def broadcast_to(b: Builder, x: Value, shape: Value, *, axis: int = 0) -> Value:
 
 
 @reads("Fill")
-def fill(b: Builder, shape: Value, filler: Value, *, node: Site) -> Tagged:
-    return Tagged(b.broadcast_to(first(b, filler), b.flatten(shape)), node.layout(1))
+def fill(b: Builder, shape: Value, filler: Value, *, ctx: NodeContext) -> Tagged:
+    return Tagged(b.broadcast_to(first(b, filler), b.flatten(shape)), ctx.layout(1))
 
 
 @reads("ZerosLike")
@@ -172,18 +181,20 @@ def linspace(b: Builder, start: Value, stop: Value, count: Value) -> Value:
 
 
 @reads("RandomUniform", "RandomNormal", table="RandomUniform")
-def draw(b: Builder, shape: Value, *, seed: int, seed2: int, type: str, low: float, high: float, node: Site) -> Value:
+def draw(
+    b: Builder, shape: Value, *, seed: int, seed2: int, type: str, low: float, high: float, ctx: NodeContext
+) -> Value:
     """For the normal distribution, `low` is the mean and `high` the deviation."""
     if carrier(type) != FLOAT32:
         raise UnsupportedError(f"random numbers of type {type}")
-    is_uniform = node.step.kind == "RandomUniform"
+    is_uniform = ctx.step.kind == "RandomUniform"
     (drawn,) = b.emit("random_uniform" if is_uniform else "random_normal", b.flatten(shape), seed=seed or seed2 or None)
     return b.add(b.mul(drawn, high - low if is_uniform else high), low)
 
 
 @reads("DepthToSpace", "SpaceToDepth", table="DepthSpaceParam", on_images=True)
-def move_depth(b: Builder, x: Value, *, block_size: int, mode: str, node: Site) -> Value:
-    op = "depth_to_space" if node.step.kind == "DepthToSpace" else "space_to_depth"
+def move_depth(b: Builder, x: Value, *, block_size: int, mode: str, ctx: NodeContext) -> Value:
+    op = "depth_to_space" if ctx.step.kind == "DepthToSpace" else "space_to_depth"
     return b.emit(op, x, block=block_size, depth_first=mode == "CRD")[0]
 
 
@@ -196,13 +207,13 @@ def move_batch(
     *,
     block_shape: Table | None = None,
     padding: Table | None = None,
-    node: Site,
+    ctx: NodeContext,
 ) -> Value:
     if block is None or margins is None:
         if block_shape is None or padding is None:
             raise InvalidModelError("it has no block shape or no padding")
         block, margins = (b.value(numbers(blob.int32s), INT32) for blob in (block_shape, padding))
-    move = space_batch.space_to_batch if node.step.kind == "SpaceToBatchND" else space_batch.batch_to_space
-    sizes, is_turned = known_ints(block, "a block shape"), node.layout() in (NCHW, PACKED)
+    move = space_batch.space_to_batch if ctx.step.kind == "SpaceToBatchND" else space_batch.batch_to_space
+    sizes, is_turned = known_ints(block, "a block shape"), ctx.layout() in (NCHW, PACKED)
     result = move(b, channels_last(b, x) if is_turned else x, sizes, b.reshape(margins, [len(sizes), 2]))
     return channels_first(b, result) if is_turned else result

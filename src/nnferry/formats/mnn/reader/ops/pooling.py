@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.operands import Ints, as_image, as_int32, with_own_rank
 from nnferry.formats.mnn.reader.ops.quantization import on_integers
-from nnferry.formats.mnn.reader.table import Site, reads
+from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.frontend.composites.pooling import max_pool_indices
 from nnferry.ir import FLOAT32, INT8, Builder, Dim, Value, dims, require
 from nnferry.ops.movement import along_axis
@@ -100,7 +100,7 @@ def pooling(
     ceil_model: bool,
     pads: Ints | None,
     count_type: str,
-    node: Site,
+    ctx: NodeContext,
 ) -> list[Value]:
     def pool(image: Value) -> list[Value]:
         require(image.is_float, f"it cannot take {x.type}")
@@ -112,10 +112,10 @@ def pooling(
         axes = [_Axis.of(*setting, pad_type, ceil_model) for setting in settings]
         by_default = pad_type == "CAFFE" and pads is None
         count_pads = type == "AVEPOOL" and (count_type == "INCLUDE_PADDING" or (count_type == "DEFAULT" and by_default))
-        if pad_type == "SAME" and not (any(totals) or count_pads or node.output_count > 1):
+        if pad_type == "SAME" and not (any(totals) or count_pads or ctx.output_count > 1):
             op = "max_pool" if type == "MAXPOOL" else "average_pool"
             return b.emit(op, image, kernel=kernel, strides=strides, dilations=(1, 1), pads=SAME_UPPER)
-        return _pool(b, image, axes, type, count_pads, node.output_count > 1)
+        return _pool(b, image, axes, type, count_pads, ctx.output_count > 1)
 
     image = as_image(b, x)
     results = [on_integers(b, image, lambda real: pool(real)[0])] if x.dtype == INT8 else pool(image)

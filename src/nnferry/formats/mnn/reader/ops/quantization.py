@@ -14,7 +14,7 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.calibration import Grid
 from nnferry.formats.mnn.reader.operands import Ints, as_image, per_channel, with_own_rank
 from nnferry.formats.mnn.reader.ops.convolution import Window
-from nnferry.formats.mnn.reader.table import Site, reads
+from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.tensors import Filter, dequantized, shaped
 from nnferry.ir import FLOAT32, INT8, INT32, UINT8, Array, Builder, Value, Weights, require
 from nnferry.wire.flat_reader import Table
@@ -85,10 +85,10 @@ def convolution_int8(
     quan_parameter: Table | None,
     symmetric_quan: Table,
     external: Ints,
-    node: Site,
+    ctx: NodeContext,
 ) -> Value:
     image, quan = as_image(b, x), symmetric_quan
-    window = Window(common, is_depthwise=node.step.kind != "ConvInt8", channels=image.shape[1])
+    window = Window(common, is_depthwise=ctx.step.kind != "ConvInt8", channels=image.shape[1])
     if quan.weight is not None and quan.bias is not None and quan.scale is not None:
         if quan_parameter is not None and quan_parameter.scaleIn != quan_parameter.scaleOut:
             raise UnsupportedError("an integer bias beside scales for its input and output")
@@ -96,7 +96,7 @@ def convolution_int8(
     else:
         require(quan_parameter and quan_parameter.scaleOut > 0, "it has no scales")
         assert quan_parameter is not None
-        stored = Filter(node.model, None, bias, quan_parameter, external)
+        stored = Filter(ctx.model, None, bias, quan_parameter, external)
         weights = stored.value(b, window.weight_shape(stored.size), quan_parameter.scaleIn / quan_parameter.scaleOut)
         real_bias = shaped(stored.bias, [window.outputs], "its bias")
         offsets = b.add(b.div(real_bias, quan_parameter.scaleOut), quan.outputZeroPoint)

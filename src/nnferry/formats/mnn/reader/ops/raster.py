@@ -9,7 +9,7 @@ from nnferry.formats.mnn.reader.model import NCHW, NHWC, PACKED, checked_layout,
 from nnferry.formats.mnn.reader.operands import Ints
 from nnferry.formats.mnn.reader.ops.activations import unary
 from nnferry.formats.mnn.reader.ops.arithmetic import combine
-from nnferry.formats.mnn.reader.table import Site, reads
+from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.values import Tagged, carrier
 from nnferry.formats.mnn.reader.views import Canvas, View
 from nnferry.formats.mnn.schema_enums import ENUMS
@@ -29,10 +29,10 @@ def _view(table: Table | None, sizes: Ints) -> View:
 
 
 @reads("Raster", table="Extra", ignores="type engine")
-def raster(b: Builder, *sources: Value, attr: Sequence[Table] | None = None, node: Site) -> Tagged:
-    layout, dtype = node.layout() if sources else NCHW, sources[0].dtype if sources else FLOAT32
+def raster(b: Builder, *sources: Value, attr: Sequence[Table] | None = None, ctx: NodeContext) -> Tagged:
+    layout, dtype = ctx.layout() if sources else NCHW, sources[0].dtype if sources else FLOAT32
     settings = {entry.key: entry for entry in attr or ()}
-    entry = node.scope.body.description(node.step.outputs[0])
+    entry = ctx.scope.body.description(ctx.step.outputs[0])
     if "region" in settings and "shape" in settings:
         shape, flat = (numbers(settings[key].list and settings[key].list.i) for key in ("shape", "region"))
         require(len(flat) == _REGION_LENGTH * len(sources), "it does not have one region for each input")
@@ -62,9 +62,9 @@ def loop(
     loop_number: int,
     commands: Sequence[Table],
     init_command: Sequence[Table] | None,
-    node: Site,
+    ctx: NodeContext,
 ) -> list[Tagged]:
-    blobs = [entry.blob for entry in extra_tensor_infos or ()] or [node.stored_result()]
+    blobs = [entry.blob for entry in extra_tensor_infos or ()] or [ctx.stored_result()]
     fits = len(input_indexes) == len(sources) and len(output_indexes) <= len(blobs) and all(blobs)
     require(fits and loop_number >= 0, "its tensors are not all described")
     results = dict(zip(output_indexes, blobs, strict=False))

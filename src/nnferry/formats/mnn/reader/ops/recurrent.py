@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.operands import static_size
-from nnferry.formats.mnn.reader.table import Site, reads
+from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.ir import Builder, Value, require
 from nnferry.ops.movement import stack
 from nnferry.ops.slicing import slice_axis
@@ -21,9 +21,9 @@ def _joined(b: Builder, directions: Sequence[Sequence[Value]]) -> list[Value]:
 
 @reads("LSTM", "RNN", table="LSTM", ignores="outputCount weightSize")
 def lstm(
-    b: Builder, x: Value, weight: Value, recurrence: Value, bias: Value, *states: Value, node: Site
+    b: Builder, x: Value, weight: Value, recurrence: Value, bias: Value, *states: Value, ctx: NodeContext
 ) -> list[Value]:
-    op = node.step.kind.lower()
+    op = ctx.step.kind.lower()
     require(weight.rank == 3 and len(states) <= (2 if op == "lstm" else 1), "its operands do not fit")
     count = static_size(weight.shape[0], "number of directions")
     require(count in (1, 2), f"it has {count} directions")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.model import PACKED
 from nnferry.formats.mnn.reader.operands import Ints, as_flags, as_int32, first, known_int, known_ints
-from nnferry.formats.mnn.reader.table import Site, reads
+from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.ir import FLOAT32, Builder, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import reshape_to
@@ -41,12 +41,12 @@ def moments(b: Builder, x: Value, *, dim: Ints, keep_dims: bool) -> list[Value]:
 
 @reads("ArgMax", "ArgMin", table="ArgMax")
 def position_of_extreme(
-    b: Builder, x: Value, *, out_max_val: int, top_k: int, axis: int, softmax_threshold: int, node: Site
+    b: Builder, x: Value, *, out_max_val: int, top_k: int, axis: int, softmax_threshold: int, ctx: NodeContext
 ) -> Value:
-    if node.layout() != PACKED:  # then the runtime reads only the axis
-        op = "arg_max" if node.step.kind == "ArgMax" else "arg_min"
+    if ctx.layout() != PACKED:  # then the runtime reads only the axis
+        op = "arg_max" if ctx.step.kind == "ArgMax" else "arg_min"
         return as_int32(b, b.squeeze(b.emit(op, x, axis=axis)[0], axes=[axis]))
-    if softmax_threshold or out_max_val or node.step.kind == "ArgMin":
+    if softmax_threshold or out_max_val or ctx.step.kind == "ArgMin":
         raise UnsupportedError("a packed operand and a threshold, values or the minimum")
     require(x.rank > 1, f"{x.type} has no channels")
     if axis == _NO_AXIS:

@@ -12,7 +12,7 @@ import numpy as np
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.model import NHWC, numbers
 from nnferry.formats.mnn.reader.operands import as_int32
-from nnferry.formats.mnn.reader.table import Site, reads
+from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.frontend.composites.tensorflow.indexing import entries
 from nnferry.ir import FLOAT32, INT32, Array, Builder, Dim, Value, require
 from nnferry.ir.types import MAX_ELEMENTS
@@ -50,27 +50,27 @@ def interp(
     align_corners: bool,
     half_pixel_centers: bool,
     ctm: str,
-    node: Site,
+    ctx: NodeContext,
 ) -> Value:
     require(resize_type in _MODES, f"the kind of resize {resize_type} does not exist")
     require(3 <= x.rank <= 5, f"it cannot resize {x.type}")
     spatial = slice(0, 3) if x.rank == 5 else slice(1, x.rank - 1)
     sizes: list[Size] = [*x.shape[:2], *[output_depth, output_height, output_width][spatial]]
     scales = None
-    if (stored := node.stored_result()) is not None:
+    if (stored := ctx.stored_result()) is not None:
         sizes = list(numbers(stored.dims))
         scales = _stored_scales(b, x, sizes, [depth_scale, height_scale, width_scale][spatial])
         if ctm == "NotSet":  # older files show their coordinates only in the offsets
             ctm = "HalfPixels" if height_offset or width_offset else "Asymmetric"
     elif target is not None:
-        sizes, scales = _targets(b, x, b.flatten(target), node.layout() == NHWC)
+        sizes, scales = _targets(b, x, b.flatten(target), ctx.layout() == NHWC)
     elif 0 in sizes[2:]:
         factors = [depth_scale, height_scale, width_scale][spatial]
         sizes[2:] = [_scaled(b, size, factor) for size, factor in zip(x.shape[2:], factors, strict=True)]
     require(len(sizes) == x.rank, f"it cannot resize {x.type} to {len(sizes)} sizes")
     if ctm == "NotSet":
-        is_centred = half_pixel_centers and resize_type != _FLOOR
-        ctm = "HalfPixels" if is_centred else "AlignCorners" if align_corners and scales is None else "Asymmetric"
+        is_centered = half_pixel_centers and resize_type != _FLOOR
+        ctm = "HalfPixels" if is_centered else "AlignCorners" if align_corners and scales is None else "Asymmetric"
     if ctm not in _COORDINATES:
         raise UnsupportedError(f"the coordinates {ctm}")
     return _resized(b, x, sizes, None if ctm == "AlignCorners" else scales, resize_type, _COORDINATES[ctm])

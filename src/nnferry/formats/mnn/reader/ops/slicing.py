@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.operands import Ints, first, known_int, known_ints
-from nnferry.formats.mnn.reader.table import Site, reads
+from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.frontend.composites.tensorflow import indexing
 from nnferry.frontend.composites.tensorflow.indexing import SliceMasks
 from nnferry.ir import INT32, Builder, Dim, Value, dims, require
@@ -18,9 +18,9 @@ from nnferry.ops.slicing import flip, pad_or_crop, slice_axis
 
 @reads("Slice")
 def split(
-    b: Builder, x: Value, lengths: Value | None, *, axis: int, slice_points: Ints, source_type: str, node: Site
+    b: Builder, x: Value, lengths: Value | None, *, axis: int, slice_points: Ints, source_type: str, ctx: NodeContext
 ) -> list[Value]:
-    axis, count = normalize_axis(axis, x.rank), node.output_count
+    axis, count = normalize_axis(axis, x.rank), ctx.output_count
     total = x.shape[axis]
     if source_type == "CAFFE":
         require(len(slice_points) == count - 1 or not slice_points, f"its cuts do not give {count} parts")
@@ -60,9 +60,9 @@ def _split_at_run_time(b: Builder, x: Value, axis: int, lengths: Value, count: i
 
 
 @reads("Unpack", table="Axis")
-def unpack(b: Builder, x: Value, *, axis: int, node: Site) -> list[Value]:
+def unpack(b: Builder, x: Value, *, axis: int, ctx: NodeContext) -> list[Value]:
     axis = normalize_axis(axis, x.rank)
-    return [b.squeeze(part, axes=[axis]) for part in split_sizes(b, x, axis, [1] * node.output_count)]
+    return [b.squeeze(part, axes=[axis]) for part in split_sizes(b, x, axis, [1] * ctx.output_count)]
 
 
 @reads("SliceTf")

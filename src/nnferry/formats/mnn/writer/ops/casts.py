@@ -8,7 +8,7 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.writer.emitter import TARGET, Emitter, Tensor
-from nnferry.formats.mnn.writer.storage_types import carrier, is_wide
+from nnferry.formats.mnn.writer.storage_types import is_wide, storage
 from nnferry.ir import BOOL, INT32, Builder, DType, Node, Value
 from nnferry.passes.adapters import computed_as
 
@@ -59,7 +59,7 @@ def cast(out: Emitter, node: Node) -> None:
     else:
         tensor = out.plain(x)
         if x.is_float or node.output.is_float:
-            tensor = out.cast(tensor, carrier(x.dtype), carrier(dtype))
+            tensor = out.cast(tensor, storage(x.dtype), storage(dtype))
         out.define(node.output, _wrapped(out, tensor, dtype) if _may_not_fit(x, dtype) else tensor)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from nnferry.formats.mnn.writer.emitter import TARGET, Emitter, Tensor
 from nnferry.formats.mnn.writer.serialize import Table
-from nnferry.formats.mnn.writer.storage_types import INT32_MAX, carrier
+from nnferry.formats.mnn.writer.storage_types import INT32_MAX, storage
 from nnferry.ir import INT32, Graph, Node
 from nnferry.ops.loops import stacking_concats
 
@@ -53,7 +53,7 @@ def loop(out: Emitter, node: Node) -> None:
     branches = []
     for runs in (True, False):  # stacking no rows crashes, so a loop that may not run needs a branch around it
         inner = Emitter(out.model, Graph())
-        inputs = [inner.placeholder(value.shape, carrier(value.dtype)) for value in node.inputs[1:]]
+        inputs = [inner.placeholder(value.shape, storage(value.dtype)) for value in node.inputs[1:]]
         outputs = _repeat(inner, body, stacks, [inner.ints(1), *inputs]) if runs else inputs
         branches.append(_add_subgraph(inner, inputs, outputs[:count], inner.finish()))
     out.define_all(node.outputs, _choose(out, count, branches, operands))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 
 from nnferry.formats.mnn.writer.emitter import TARGET, Emitter, Tensor
-from nnferry.formats.mnn.writer.fusion_barriers import Trail, is_read_in_other_rows
-from nnferry.formats.mnn.writer.storage_types import carrier
+from nnferry.formats.mnn.writer.fusion_barriers import CopyChain, is_read_in_other_rows
+from nnferry.formats.mnn.writer.storage_types import storage
 from nnferry.ir import INT32, Builder, Node, Value, dims
 from nnferry.ops.slicing import slice_extent
 
@@ -48,11 +48,11 @@ def change_rank(out: Emitter, node: Node) -> None:
 @TARGET.emits("transpose")
 def transpose(out: Emitter, node: Node) -> None:
     (x,), perm = node.inputs, node.attrs["perm"]
-    tensor, trail = out.plain(x), out.trail(x)
-    if not trail.can_transpose((x.shape, perm)):
-        tensor, trail = out.copy(x), Trail()
+    tensor, chain = out.plain(x), out.chain(x)
+    if not chain.can_transpose((x.shape, perm)):
+        tensor, chain = out.copy(x), CopyChain()
     out.define(node.output, out.add("Permute", ("Permute", {"dims": perm}), tensor))
-    out.trails[node.output] = trail.then((x.shape, perm))
+    out.chains[node.output] = chain.then((x.shape, perm))
 
 
 @TARGET.emits("concat")
@@ -144,13 +144,13 @@ def pad(out: Emitter, node: Node) -> None:
     else:
         amounts = out.add("GatherV2", None, out.plain(pads), out.ints(order))
     # Fused with such a move, data that starts in the middle of a row loses what runs over into the next.
-    is_fenced = any(amount != 0 for amount in pads.elements()[: x.rank]) and is_read_in_other_rows(node.output)
-    packed, mode = out.is_only_packed(x) and not is_fenced, node.attrs["mode"]
+    has_barrier = any(amount != 0 for amount in pads.elements()[: x.rank]) and is_read_in_other_rows(node.output)
+    packed, mode = out.is_only_packed(x) and not has_barrier, node.attrs["mode"]
     operands = [out.tensor(x, packed), amounts]
     if mode == "constant" and fill is not None and fill.scalar() != 0:
         operands.append(out.plain(fill))
     padded = out.add("Padding", ("PadParam", {"mode": mode.upper()}), *operands)
-    out.define(node.output, out.cast(padded, carrier(x.dtype), carrier(x.dtype)) if is_fenced else padded, packed)
+    out.define(node.output, out.cast(padded, storage(x.dtype), storage(x.dtype)) if has_barrier else padded, packed)
 
 
 @TARGET.rewrites("range")

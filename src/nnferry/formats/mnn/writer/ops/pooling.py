@@ -12,7 +12,7 @@ POOLS = ("max_pool", "average_pool")
 _FLOOR = -(2.0**24)
 _FURTHEST_SEARCH = 256  # values
 _LAYERS = ("conv", "conv_transpose", "matmul", "layer_norm", "rms_norm", "softmax", "relu", "sigmoid", "tanh", "silu",
-           "hard_swish", "exp", "abs", "square", "snap", "regrid")  # fmt: skip
+           "hard_swish", "exp", "abs", "square", "fake_quantize", "requantize")  # fmt: skip
 
 
 @TARGET.rewrites(*POOLS)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from nnferry.backend.int8.fake_quantize import grid_of
+from nnferry.backend.int8.fake_quantize import per_tensor_qparams
 from nnferry.formats.mnn.writer.emitter import TARGET, Emitter, Tensor
 from nnferry.formats.mnn.writer.weights import fits_table
 from nnferry.ir import FLOAT32, INT8, INT32, DType, Node, Quantization, Value
@@ -74,30 +74,30 @@ def lookup(out: Emitter, node: Node) -> None:
     )
 
 
-@TARGET.emits("regrid")
-def fence(out: Emitter, node: Node) -> None:
+@TARGET.emits("requantize")
+def barrier(out: Emitter, node: Node) -> None:
     x = node.inputs[0]
     packed = out.is_only_packed(x)
     out.define(node.output, out.cast(out.tensor(x, packed), FLOAT32, FLOAT32), packed)
 
 
-def _steps(out: Emitter, x: Tensor, grid: Quantization, dtype: DType) -> Tensor:
+def _steps(out: Emitter, x: Tensor, qparams: Quantization, dtype: DType) -> Tensor:
     """Counted from the zero point. Adding and taking away 1.5 * 2^23 rounds halves to even, as ROUND does not."""
-    low, high = (limit - int(grid.zero_point) for limit in integer_range(dtype))
-    steps, large = out.binary("REALDIV", x, out.real(float(grid.scale))), out.real(1.5 * 2**23)
+    low, high = (limit - int(qparams.zero_point) for limit in integer_range(dtype))
+    steps, large = out.binary("REALDIV", x, out.real(float(qparams.scale))), out.real(1.5 * 2**23)
     steps = out.add("ReLU6", ("Relu6", {"minValue": low, "maxValue": high}), steps)
     return out.binary("SUB", out.binary("ADD", steps, large), large)
 
 
-@TARGET.emits("snap")
-def snap(out: Emitter, node: Node) -> None:
-    x, grid = node.inputs[0], node.attrs["grid"]
+@TARGET.emits("fake_quantize")
+def rounding(out: Emitter, node: Node) -> None:
+    x, qparams = node.inputs[0], node.attrs["qparams"]
     packed = out.is_only_packed(x)
-    steps = _steps(out, out.tensor(x, packed), grid, grid.zero_point.dtype)
-    out.define(node.output, out.binary("MUL", steps, out.real(float(grid.scale))), packed)
+    steps = _steps(out, out.tensor(x, packed), qparams, qparams.zero_point.dtype)
+    out.define(node.output, out.binary("MUL", steps, out.real(float(qparams.scale))), packed)
 
 
-@TARGET.emits("quantize", when=lambda node: grid_of(node.attrs["params"], node.output.dtype, INT8))
+@TARGET.emits("quantize", when=lambda node: per_tensor_qparams(node.attrs["params"], node.output.dtype, INT8))
 def quantize(out: Emitter, node: Node) -> None:
     params = node.attrs["params"]
     steps = _steps(out, out.plain(node.inputs[0]), params, node.output.dtype)

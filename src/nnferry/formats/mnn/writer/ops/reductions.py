@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nnferry.formats.mnn.writer.emitter import TARGET, Emitter
-from nnferry.formats.mnn.writer.storage_types import TYPE_NAMES, carrier
+from nnferry.formats.mnn.writer.storage_types import TYPE_NAMES, storage
 from nnferry.ir import Node
 
 _OPERATIONS = {
@@ -24,7 +24,7 @@ def reduction(out: Emitter, node: Node) -> None:
     # Over several axes at once, an empty operand leaves all but one result unwritten.
     for run in [axes] if x.type.is_static else [[axis] for axis in axes]:
         parameters = {"operation": _OPERATIONS[node.op], "dim": run, "keepDims": True}
-        tensor = out.add("Reduction", ("ReductionParam", parameters | {"dType": TYPE_NAMES[carrier(x.dtype)]}), tensor)
+        tensor = out.add("Reduction", ("ReductionParam", parameters | {"dType": TYPE_NAMES[storage(x.dtype)]}), tensor)
     out.define(node.output, tensor)
 
 

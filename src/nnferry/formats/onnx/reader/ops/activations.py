@@ -6,7 +6,7 @@ import math
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reader.operands import axis_in, expect_floats, one_of, scalar
-from nnferry.formats.onnx.reader.table import Site, reads
+from nnferry.formats.onnx.reader.table import NodeContext, reads
 from nnferry.ir import BOOL, FLOAT32, Builder, Value, dims, require
 from nnferry.ops.movement import along_axis, reshape_to
 
@@ -17,8 +17,8 @@ def leaky_relu(b: Builder, x: Value, *, alpha: float = 0.01) -> Value:
 
 
 @reads("PRelu")
-def prelu(b: Builder, x: Value, slope: Value, *, node: Site) -> Value:
-    if node.opset < 7 and slope.rank == 1 and x.rank > 2:
+def prelu(b: Builder, x: Value, slope: Value, *, ctx: NodeContext) -> Value:
+    if ctx.opset < 7 and slope.rank == 1 and x.rank > 2:
         slope = along_axis(b, slope, 1, x.rank)
     return b.prelu(x, slope)
 
@@ -29,8 +29,8 @@ def elu(b: Builder, x: Value, *, alpha: float = 1.0) -> Value:
 
 
 @reads("Selu")
-def selu(b: Builder, x: Value, *, node: Site, alpha: float | None = None, gamma: float | None = None) -> Value:
-    defaults = (1.6732, 1.0507) if node.opset < 6 else (1.6732631921768188, 1.0507010221481323)
+def selu(b: Builder, x: Value, *, ctx: NodeContext, alpha: float | None = None, gamma: float | None = None) -> Value:
+    defaults = (1.6732, 1.0507) if ctx.opset < 6 else (1.6732631921768188, 1.0507010221481323)
     return b.mul(b.elu(x, alpha=defaults[0] if alpha is None else alpha), defaults[1] if gamma is None else gamma)
 
 
@@ -103,23 +103,23 @@ def clip(b: Builder, x: Value, min: Value | None, max: Value | None) -> Value:
 
 
 @reads("Softmax", "LogSoftmax", "Hardmax", since=13)
-def softmax(b: Builder, x: Value, *, node: Site, axis: int = -1) -> Value:
+def softmax(b: Builder, x: Value, *, ctx: NodeContext, axis: int = -1) -> Value:
     axis = axis_in(axis, x.rank)
-    if node.op_type == "Hardmax":
+    if ctx.op_type == "Hardmax":
         positions = along_axis(b, b.range(0, x.shape[axis], 1), axis, x.rank)
         return b.cast(b.equal(b.arg_max(x, axis=axis), positions), dtype=x.dtype)
-    return b.softmax(x, axis=axis) if node.op_type == "Softmax" else b.log_softmax(x, axis=axis)
+    return b.softmax(x, axis=axis) if ctx.op_type == "Softmax" else b.log_softmax(x, axis=axis)
 
 
 @reads("Softmax", "LogSoftmax", "Hardmax")
-def flattening_softmax(b: Builder, x: Value, *, node: Site, axis: int = 1) -> Value:
+def flattening_softmax(b: Builder, x: Value, *, ctx: NodeContext, axis: int = 1) -> Value:
     """Before opset 13, `axis` and all later axes count as one."""
     axis = axis_in(axis, x.rank)
     spanned = [index for index in range(axis, x.rank) if x.shape[index] != 1] or [axis]
     if len(spanned) == 1:
-        return softmax(b, x, node=node, axis=spanned[0])
+        return softmax(b, x, ctx=ctx, axis=spanned[0])
     rows = reshape_to(b, x, [*x.shape[:axis], dims.product(x.shape[axis:])])
-    return reshape_to(b, softmax(b, rows, node=node), x.shape)
+    return reshape_to(b, softmax(b, rows, ctx=ctx), x.shape)
 
 
 @reads("Dropout", inputs_since=12)
@@ -129,7 +129,7 @@ def dropout(
     ratio: Value | None,
     training_mode: Value | None,
     *,
-    node: Site,
+    ctx: NodeContext,
     seed: int = 0,
     is_test: int = 0,
 ) -> list[Value]:
@@ -137,6 +137,6 @@ def dropout(
     keeps_all = training_mode is None or training_mode.scalar() is False or (ratio is not None and ratio.scalar() == 0)
     if not keeps_all:
         raise UnsupportedError("training mode is not supported; export the model for inference")
-    if not node.wants(1):
+    if not ctx.wants(1):
         return [x]
-    return [x, b.broadcast_to(b.value(1, BOOL if node.opset >= 10 else x.dtype), x.shape)]
+    return [x, b.broadcast_to(b.value(1, BOOL if ctx.opset >= 10 else x.dtype), x.shape)]

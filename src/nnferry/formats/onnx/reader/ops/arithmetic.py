@@ -6,7 +6,7 @@ import functools
 import math
 
 from nnferry.formats.onnx.reader.operands import axis_in, expect_floats, one_of
-from nnferry.formats.onnx.reader.table import Site, reads
+from nnferry.formats.onnx.reader.table import NodeContext, reads
 from nnferry.ir import FLOAT32, FLOAT64, Builder, Value, require
 
 _SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor Log Log1p Neg Reciprocal Relu Round
@@ -39,22 +39,22 @@ _VARIADIC = {"Max": "maximum", "Min": "minimum", "Sum": "add", "Mean": "add"}
 
 
 @reads(*_UNARY)
-def unary(b: Builder, x: Value, *, node: Site) -> list[Value]:
-    return b.emit(_UNARY[node.op_type], x)
+def unary(b: Builder, x: Value, *, ctx: NodeContext) -> list[Value]:
+    return b.emit(_UNARY[ctx.op_type], x)
 
 
 @reads(*_BINARY, since=7)
-def binary(b: Builder, x: Value, y: Value, *, node: Site) -> Value:
-    return _power(b, x, y) if node.op_type == "Pow" else b.emit(_BINARY[node.op_type], x, y)[0]
+def binary(b: Builder, x: Value, y: Value, *, ctx: NodeContext) -> Value:
+    return _power(b, x, y) if ctx.op_type == "Pow" else b.emit(_BINARY[ctx.op_type], x, y)[0]
 
 
 @reads(*_BINARY)
 def binary_along_axis(
-    b: Builder, x: Value, y: Value, *, node: Site, axis: int | None = None, broadcast: int = 0
+    b: Builder, x: Value, y: Value, *, ctx: NodeContext, axis: int | None = None, broadcast: int = 0
 ) -> Value:
     if broadcast and axis is not None:
         y = b.unsqueeze(y, axes=range(y.rank, x.rank - axis_in(axis, x.rank)))
-    return binary(b, x, y, node=node)
+    return binary(b, x, y, ctx=ctx)
 
 
 def _power(b: Builder, x: Value, y: Value) -> Value:
@@ -68,9 +68,9 @@ def _power(b: Builder, x: Value, y: Value) -> Value:
 
 
 @reads(*_VARIADIC)
-def variadic(b: Builder, first: Value, *others: Value, node: Site) -> Value:
-    total: Value = functools.reduce(getattr(b, _VARIADIC[node.op_type]), others, first)
-    return b.div(total, 1 + len(others)) if node.op_type == "Mean" and others else total
+def variadic(b: Builder, first: Value, *others: Value, ctx: NodeContext) -> Value:
+    total: Value = functools.reduce(getattr(b, _VARIADIC[ctx.op_type]), others, first)
+    return b.div(total, 1 + len(others)) if ctx.op_type == "Mean" and others else total
 
 
 @reads("Erf")

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnferry.formats.onnx.reader.operands import expect_floats, expect_integers, expect_rank, static_size
 from nnferry.formats.onnx.reader.ops.norms import stashed
-from nnferry.formats.onnx.reader.table import Site, reads
+from nnferry.formats.onnx.reader.table import NodeContext, reads
 from nnferry.ir import BOOL, INT64, Builder, Dim, Value, dims, require
 from nnferry.ir.types import same_size
 from nnferry.ops.movement import along_axis, reshape_to, stack
@@ -77,7 +77,7 @@ def attention(
     past_value: Value | None,
     valid_keys: Value | None,
     *,
-    node: Site,
+    ctx: NodeContext,
     is_causal: int = 0,
     kv_num_heads: int = 0,
     left_window_size: int = -1,
@@ -123,7 +123,7 @@ def attention(
         return x if sees.is_constant and sees.array().all() else b.mul(x, sees)
 
     extra = []
-    if softcap > 0 or node.wants(3):
+    if softcap > 0 or ctx.wants(3):
         raw = b.matmul(b.mul(query, scale), key, transpose_y=True)
         capped = b.mul(b.tanh(b.div(raw, softcap)), softcap) if softcap > 0 else raw
         biased = capped if bias is None else b.add(capped, bias)

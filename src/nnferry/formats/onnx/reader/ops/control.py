@@ -12,7 +12,7 @@ from nnferry.formats.onnx.reader.operands import axis_in, expect_integers, expec
 from nnferry.formats.onnx.reader.table import Ints, reads
 from nnferry.formats.onnx.reader.values import (
     Appended,
-    Item,
+    SourceValue,
     Stacked,
     TensorList,
     structure_of,
@@ -34,7 +34,7 @@ _CHANGING_SEQUENCE = (
 
 
 @reads("If")
-def conditional(b: Builder, condition: Value, *, then_branch: Body, else_branch: Body) -> list[Item]:
+def conditional(b: Builder, condition: Value, *, then_branch: Body, else_branch: Body) -> list[SourceValue]:
     require(then_branch.output_count == else_branch.output_count, "its branches give different numbers of results")
     try:
         return choose(b, condition, (then_branch, else_branch))
@@ -43,7 +43,9 @@ def conditional(b: Builder, condition: Value, *, then_branch: Body, else_branch:
 
 
 @reads("Loop")
-def loop(b: Builder, trips: Value | None, condition: Value | None, *initial: Item, body: Body) -> list[Item]:
+def loop(
+    b: Builder, trips: Value | None, condition: Value | None, *initial: SourceValue, body: Body
+) -> list[SourceValue]:
     """A loop is unrolled only if it cannot be read as one, as when it builds up a sequence."""
     require(body.output_count > len(initial), "its body gives too few results")
     expect_integers(trips)
@@ -61,20 +63,22 @@ def loop(b: Builder, trips: Value | None, condition: Value | None, *initial: Ite
     return _real_loop(b, trips, flag, [Appended(i) if x == TensorList(()) else x for i, x in enumerate(initial)], body)
 
 
-def _flag(b: Builder, item: Item) -> Value:
+def _flag(b: Builder, item: SourceValue) -> Value:
     require(isinstance(item, Value) and item.dtype == BOOL, "a condition must be a bool tensor")
     assert isinstance(item, Value)
     return scalar(b, item)
 
 
-def _tensors(items: Sequence[Item]) -> list[Value]:
+def _tensors(items: Sequence[SourceValue]) -> list[Value]:
     tensors = [item for item in items if isinstance(item, Value)]
     if len(tensors) < len(items):
         raise UnsupportedError("only tensors of ordinary types can be scanned and stacked")
     return tensors
 
 
-def _iterate(b: Builder, body: Body, index: Value, carried: Sequence[Item]) -> tuple[Value, list[Item], list[Value]]:
+def _iterate(
+    b: Builder, body: Body, index: Value, carried: Sequence[SourceValue]
+) -> tuple[Value, list[SourceValue], list[Value]]:
     """Whether to go on, the next carried items, and the tensors to stack."""
     # Runtimes give the counter and the condition the rank that the body declares.
     counters = (
@@ -85,7 +89,9 @@ def _iterate(b: Builder, body: Body, index: Value, carried: Sequence[Item]) -> t
     return _flag(b, proceed), results[: len(carried)], _tensors(results[len(carried) :])
 
 
-def _real_loop(b: Builder, trips: Value | None, flag: Value, initial: Sequence[Item], body: Body) -> list[Item]:
+def _real_loop(
+    b: Builder, trips: Value | None, flag: Value, initial: Sequence[SourceValue], body: Body
+) -> list[SourceValue]:
     """What the body appends to a sequence is stacked, as its scan outputs are."""
     collected = [i for i, item in enumerate(initial) if isinstance(item, Appended)]
     shapes: list[Shape] = []
@@ -108,15 +114,15 @@ def _real_loop(b: Builder, trips: Value | None, flag: Value, initial: Sequence[I
     return [*results, *stacked[len(collected) :]]
 
 
-def _one_appended(after: Item, before: Item) -> Value:
+def _one_appended(after: SourceValue, before: SourceValue) -> Value:
     if not (isinstance(after, Appended) and len(after.tensors) == 1 and Appended(after.origin) == before):
         raise RankMismatchError(_CHANGING_SEQUENCE)
     return after.tensors[0]
 
 
 def _unrolled_loop(
-    b: Builder, trips: Value | None, flag: Value, carried: Sequence[Item], body: Body
-) -> list[Item] | None:
+    b: Builder, trips: Value | None, flag: Value, carried: Sequence[SourceValue], body: Body
+) -> list[SourceValue] | None:
     """None unless the number of iterations is known, and small."""
     if trips is not None and trips.scalar() is None:
         return None

@@ -7,7 +7,7 @@ import numpy as np
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reader.elements import CODES, plain_type
 from nnferry.formats.onnx.reader.operands import axis_in, entries, expect_floats, expect_rank, expect_rank_from, scalar
-from nnferry.formats.onnx.reader.table import Floats, Ints, Site, Strings, reads
+from nnferry.formats.onnx.reader.table import Floats, Ints, NodeContext, Strings, reads
 from nnferry.formats.onnx.reader.values import Tensor, carrier_of, type_of, typed_as
 from nnferry.ir import FLOAT16, FLOAT32, INT32, INT64, Builder, DType, Shape, Value, require
 from nnferry.ops.movement import along_axis
@@ -69,11 +69,11 @@ def trilu(b: Builder, x: Value, k: Value | None, *, upper: int = 1) -> Value:
 
 
 @reads("OneHot")
-def one_hot(b: Builder, indices: Value, depth: Value, values: Value, *, node: Site, axis: int = -1) -> Value:
+def one_hot(b: Builder, indices: Value, depth: Value, values: Value, *, ctx: NodeContext, axis: int = -1) -> Value:
     axis, depth = axis_in(axis, indices.rank + 1), scalar(b, depth, INT64)
     entries(values, "the values", 2)
     indices = b.unsqueeze(b.cast(indices, dtype=INT64), axes=[axis])
-    if node.opset >= 11:
+    if ctx.opset >= 11:
         indices = b.where(b.less(indices, 0), b.add(indices, depth), indices)
     is_on = b.equal(indices, along_axis(b, b.range(0, depth, 1), axis, indices.rank))
     return b.where(is_on, b.gather(values, 1, axis=0), b.gather(values, 0, axis=0))

@@ -15,7 +15,7 @@ from nnferry.formats.onnx.reader.operands import (
 from nnferry.formats.onnx.reader.ops.movement import join
 from nnferry.formats.onnx.reader.ops.slicing import split_into
 from nnferry.formats.onnx.reader.table import reads
-from nnferry.formats.onnx.reader.values import Absent, AnySequence, Appended, Item, Stacked, TensorList
+from nnferry.formats.onnx.reader.values import Absent, AnySequence, Appended, SourceValue, Stacked, TensorList
 from nnferry.ir import Builder, Value, dims, require
 from nnferry.ops.indexing import wrap_indices
 from nnferry.ops.movement import move_axis, reshape_to, stack
@@ -117,7 +117,7 @@ def concat_from_sequence(b: Builder, sequence: AnySequence, *, axis: int, new_ax
 
 
 @reads("SequenceMap")
-def sequence_map(b: Builder, sequence: TensorList, *others: Item, body: Body) -> list[TensorList]:
+def sequence_map(b: Builder, sequence: TensorList, *others: SourceValue, body: Body) -> list[TensorList]:
     if any(isinstance(x, Stacked | Appended) for x in others):
         raise UnsupportedError("the sequences' lengths must be known when converting; pin the shapes with --input")
     count, inputs = len(sequence.tensors), (sequence, *others)
@@ -133,17 +133,17 @@ def sequence_map(b: Builder, sequence: TensorList, *others: Item, body: Body) ->
 
 
 @reads("Optional")
-def optional(b: Builder, item: Item | None, *, type: object = None) -> Item:
+def optional(b: Builder, item: SourceValue | None, *, type: object = None) -> SourceValue:
     """The declared type of an empty optional is never needed, as nothing can be taken out of it."""
     return item or Absent()
 
 
 @reads("OptionalHasElement")
-def has_element(b: Builder, item: Item | None) -> Value:
+def has_element(b: Builder, item: SourceValue | None) -> Value:
     return b.value(not (item is None or isinstance(item, Absent)))
 
 
 @reads("OptionalGetElement")
-def get_element(b: Builder, item: Item) -> Item:
+def get_element(b: Builder, item: SourceValue) -> SourceValue:
     require(not isinstance(item, Absent), "the optional is empty")
     return item

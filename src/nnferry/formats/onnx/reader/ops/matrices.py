@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reader.operands import expect_floats, expect_rank, expect_rank_from, in_type, static_size
-from nnferry.formats.onnx.reader.table import Site, reads
+from nnferry.formats.onnx.reader.table import NodeContext, reads
 from nnferry.frontend.composites.einsum import einsum
 from nnferry.ir import Builder, Value
 from nnferry.ir.types import same_size
@@ -28,7 +28,7 @@ def gemm(
     y: Value,
     addend: Value | None,
     *,
-    node: Site,
+    ctx: NodeContext,
     alpha: float = 1.0,
     beta: float = 1.0,
     trans_a: int = 0,
@@ -36,7 +36,7 @@ def gemm(
     broadcast: int = 0,
 ) -> Value:
     """The early `broadcast` only permits what later opsets always do."""
-    if node.opset < 29:
+    if ctx.opset < 29:
         x = b.unsqueeze(x, axes=[0] * (x.rank == 1))  # ONNX Runtime takes a vector for a row
         expect_rank(x, 2, "A")
     expect_rank_from(x, 1, "A")

@@ -18,8 +18,8 @@ from nnferry.formats.onnx.reader.operands import (
     scalar,
     size_operands,
 )
-from nnferry.formats.onnx.reader.table import Ints, Site, reads
-from nnferry.formats.onnx.reader.values import Item, RankError
+from nnferry.formats.onnx.reader.table import Ints, NodeContext, reads
+from nnferry.formats.onnx.reader.values import RankError, SourceValue
 from nnferry.ir import Builder, Sym, Value, dims, require
 from nnferry.ops import movement
 from nnferry.ops.movement import reshape_to
@@ -27,7 +27,7 @@ from nnferry.ops.slicing import slice_axis
 
 
 @reads("Identity")
-def identity(b: Builder, x: Item) -> Item:
+def identity(b: Builder, x: SourceValue) -> SourceValue:
     return x
 
 
@@ -105,8 +105,8 @@ def transpose(b: Builder, x: Value, *, perm: Ints | None = None) -> Value:
 
 
 @reads("Concat")
-def concat(b: Builder, first: Value, *others: Value, node: Site, axis: int | None = None) -> Value:
-    require(axis is not None or node.opset < 4, "its attribute axis is missing")
+def concat(b: Builder, first: Value, *others: Value, ctx: NodeContext, axis: int | None = None) -> Value:
+    require(axis is not None or ctx.opset < 4, "its attribute axis is missing")
     return join(b, [first, *others], 1 if axis is None else axis)
 
 
@@ -137,7 +137,7 @@ def tile_one_axis(b: Builder, x: Value, tiles: Value, axis: Value) -> Value:
 
 
 @reads("DepthToSpace", "SpaceToDepth")
-def move_blocks(b: Builder, x: Value, *, node: Site, blocksize: int, mode: str = "DCR") -> list[Value]:
+def move_blocks(b: Builder, x: Value, *, ctx: NodeContext, blocksize: int, mode: str = "DCR") -> list[Value]:
     expect_rank(x, 4)
-    name = "depth_to_space" if node.op_type == "DepthToSpace" else "space_to_depth"
+    name = "depth_to_space" if ctx.op_type == "DepthToSpace" else "space_to_depth"
     return b.emit(name, x, block=blocksize, depth_first=one_of(mode, ("DCR", "CRD"), "the mode") == "CRD")

@@ -14,7 +14,7 @@ from nnferry.formats.onnx.reader.operands import (
     expect_rank_from,
     static_size,
 )
-from nnferry.formats.onnx.reader.table import Ints, Site, reads
+from nnferry.formats.onnx.reader.table import Ints, NodeContext, reads
 from nnferry.frontend.composites.pooling import local_response_norm
 from nnferry.ir import FLOAT16, FLOAT32, Builder, DType, Value, require
 from nnferry.ir.types import same_size
@@ -54,7 +54,7 @@ def batch_norm(
     mean: Value,
     variance: Value,
     *,
-    node: Site,
+    ctx: NodeContext,
     epsilon: float = 1e-5,
     momentum: float = 0.9,
     training_mode: int = 0,
@@ -62,7 +62,7 @@ def batch_norm(
     is_test: int = 0,
 ) -> Value:
     """Before opset 14, training shows as extra outputs. `momentum` concerns only those."""
-    if training_mode or any(node.outputs[1:]):
+    if training_mode or any(ctx.outputs[1:]):
         raise UnsupportedError("training mode is not supported; export the model for inference")
     expect_floats(x, scale, bias, mean, variance)
     expect_rank_from(x, 1)
@@ -90,7 +90,7 @@ def layer_norm(
     scale: Value,
     bias: Value | None,
     *,
-    node: Site,
+    ctx: NodeContext,
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = _FLOAT,
@@ -98,7 +98,7 @@ def layer_norm(
     axes, wide = range(axis_in(axis, x.rank), x.rank), stashed(b, x, stash_type)
     y = b.layer_norm(wide, _like(b, wide, scale), _like(b, wide, bias), axes=axes, epsilon=epsilon)
     results = [b.cast(y, dtype=x.dtype)]
-    if node.wants(1) or node.wants(2):
+    if ctx.wants(1) or ctx.wants(2):
         mean = b.reduce_mean(wide, axes=axes)
         inverse_deviation = b.rsqrt(b.add(b.reduce_mean(b.square(b.sub(wide, mean)), axes=axes), epsilon))
         results += [b.cast(value, dtype=_stash_dtype(stash_type)) for value in (mean, inverse_deviation)]
@@ -121,7 +121,7 @@ def group_norm(
     scale: Value,
     bias: Value,
     *,
-    node: Site,
+    ctx: NodeContext,
     num_groups: int,
     epsilon: float = 1e-5,
     stash_type: int = _FLOAT,
@@ -129,7 +129,7 @@ def group_norm(
     expect_rank_from(x, 2)
     channels = static_size(x.shape[1], "the number of channels")
     require(num_groups > 0 and channels % num_groups == 0, f"{channels} channels do not make {num_groups} groups")
-    if node.opset < 21 and scale.shape == bias.shape == (num_groups,):
+    if ctx.opset < 21 and scale.shape == bias.shape == (num_groups,):
         group_of = b.floor_div(b.range(0, channels, 1), max(channels // num_groups, 1))
         scale, bias = (b.gather(vector, group_of, axis=0) for vector in (scale, bias))
     _check_channels(x, scale, bias)
@@ -143,8 +143,8 @@ def mean_variance_norm(b: Builder, x: Value, *, axes: Ints = (0, 2, 3), epsilon:
     """Here epsilon is added to the deviation, not to the variance."""
     expect_floats(x)
     reduced = axes_in(axes or range(x.rank), x.rank)
-    centred = b.sub(x, b.reduce_mean(x, axes=reduced))
-    return b.div(centred, b.add(b.sqrt(b.reduce_mean(b.square(centred), axes=reduced)), epsilon))
+    centered = b.sub(x, b.reduce_mean(x, axes=reduced))
+    return b.div(centered, b.add(b.sqrt(b.reduce_mean(b.square(centered), axes=reduced)), epsilon))
 
 
 @reads("LpNormalization")

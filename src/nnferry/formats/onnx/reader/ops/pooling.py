@@ -14,7 +14,7 @@ from nnferry.formats.onnx.reader.operands import (
     size_operands,
 )
 from nnferry.formats.onnx.reader.ops.convolution import window
-from nnferry.formats.onnx.reader.table import Ints, Site, reads
+from nnferry.formats.onnx.reader.table import Ints, NodeContext, reads
 from nnferry.frontend.composites.patches import fold_patches
 from nnferry.frontend.composites.pooling import max_pool_indices
 from nnferry.ir import Builder, Value, dims, require
@@ -27,7 +27,7 @@ def max_pool(
     b: Builder,
     x: Value,
     *,
-    node: Site,
+    ctx: NodeContext,
     kernel_shape: Ints,
     auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
@@ -39,7 +39,7 @@ def max_pool(
     expect_rank(x, len(kernel_shape) + 2)
     geometry = window(kernel_shape, strides, dilations, pads, auto_pad)
     pooled = b.max_pool(x, kernel=kernel_shape, ceil_mode=bool(ceil_mode), **geometry)
-    if not node.wants(1):
+    if not ctx.wants(1):
         return [pooled]
     positions = max_pool_indices(b, x, kernel=kernel_shape, ceil_mode=bool(ceil_mode), **geometry)
     sizes = x.shape[2:]
@@ -82,9 +82,9 @@ def average_pool(
 
 
 @reads("GlobalAveragePool", "GlobalMaxPool")
-def global_pool(b: Builder, x: Value, *, node: Site) -> Value:
+def global_pool(b: Builder, x: Value, *, ctx: NodeContext) -> Value:
     expect_rank_from(x, 2)
-    return (b.reduce_max if node.op_type == "GlobalMaxPool" else b.reduce_mean)(x, axes=range(2, x.rank))
+    return (b.reduce_max if ctx.op_type == "GlobalMaxPool" else b.reduce_mean)(x, axes=range(2, x.rank))
 
 
 def _powers(b: Builder, x: Value, p: float) -> Value:

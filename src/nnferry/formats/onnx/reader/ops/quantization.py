@@ -136,7 +136,7 @@ def dynamic_quantize(b: Builder, x: Value) -> list[Value]:
     return [b.cast(steps, dtype=UINT8), scale, b.cast(zero, dtype=UINT8)]
 
 
-def centred(b: Builder, x: Value, zero: Value | None, axis: int) -> Value:
+def centered(b: Builder, x: Value, zero: Value | None, axis: int) -> Value:
     """Integers less their zero point, in float32."""
     expect_integers(x)
     return dequantized(b, x, b.value(1.0), zero, axis)
@@ -150,7 +150,7 @@ def _whole(b: Builder, sums: Value, terms: Dim) -> Value:
 
 @reads("MatMulInteger")
 def matmul_integer(b: Builder, x: Value, y: Value, x_zero: Value | None, y_zero: Value | None) -> Value:
-    sums = matmul(b, centred(b, x, x_zero, -2), centred(b, y, y_zero, -1))
+    sums = matmul(b, centered(b, x, x_zero, -2), centered(b, y, y_zero, -1))
     return _whole(b, sums, x.shape[-1])
 
 
@@ -186,7 +186,7 @@ def conv_integer(
     strides: Ints = (),
 ) -> Value:
     geometry = window(kernel_of(x, weight, kernel_shape), strides, dilations, pads, auto_pad)
-    sums = b.conv(centred(b, x, x_zero, 1), centred(b, weight, weight_zero, 0), groups=group, **geometry)
+    sums = b.conv(centered(b, x, x_zero, 1), centered(b, weight, weight_zero, 0), groups=group, **geometry)
     return _whole(b, sums, dims.product(weight.shape[1:]))
 
 

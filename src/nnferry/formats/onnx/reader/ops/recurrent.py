@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from nnferry.formats.onnx.reader.operands import expect_integers, expect_rank, one_of
-from nnferry.formats.onnx.reader.table import Floats, Site, Strings, reads
+from nnferry.formats.onnx.reader.table import Floats, NodeContext, Strings, reads
 from nnferry.ir import Builder, Shape, Value, require
 from nnferry.ir.types import same_size
 from nnferry.ops.movement import stack
@@ -40,7 +40,7 @@ def recurrent(
     cell: Value | None,
     peepholes: Value | None,
     *,
-    node: Site,
+    ctx: NodeContext,
     activation_alpha: Floats = (),
     activation_beta: Floats = (),
     activations: Strings = (),
@@ -53,7 +53,7 @@ def recurrent(
     output_sequence: int = 0,
 ) -> list[Value]:
     """The early `output_sequence` only says whether the first output is listed."""
-    kind, reversals = node.op_type, _DIRECTIONS[one_of(direction, _DIRECTIONS, "the direction")]
+    kind, reversals = ctx.op_type, _DIRECTIONS[one_of(direction, _DIRECTIONS, "the direction")]
     require(kind == "LSTM" or not (cell or peepholes or input_forget), "only an LSTM has a cell")
     require(kind == "GRU" or not linear_before_reset, "only a GRU has a reset gate")
     for value in filter(None, (x, weight, recurrence, hidden, cell)):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from nnferry.formats.onnx.reader.operands import axis_in, constant_int, constant_ints
 from nnferry.formats.onnx.reader.ops.norms import stashed
-from nnferry.formats.onnx.reader.table import Site, reads
+from nnferry.formats.onnx.reader.table import NodeContext, reads
 from nnferry.ir import BOOL, FLOAT32, Builder, Value
 from nnferry.ops import loops
 from nnferry.ops.movement import along_axis
@@ -48,31 +48,31 @@ _REDUCTIONS: dict[str, Reduction] = {
 @reads("ReduceSum", inputs_since=13)
 @reads(*(_REDUCTIONS.keys() - {"ReduceSum"}), inputs_since=18)
 def reduce(
-    b: Builder, x: Value, axes: Value | None, *, node: Site, keepdims: int = 1, noop_with_empty_axes: int = 0
+    b: Builder, x: Value, axes: Value | None, *, ctx: NodeContext, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Value:
     """With no axis to reduce, the elementwise steps (a square, a logarithm) still apply."""
     listed = sorted({axis_in(axis, x.rank) for axis in ([] if axes is None else constant_ints(axes, "the axes"))})
     if not listed and not noop_with_empty_axes:
         listed = list(range(x.rank))
-    reduced = _REDUCTIONS[node.op_type](b, x, listed)
+    reduced = _REDUCTIONS[ctx.op_type](b, x, listed)
     return reduced if keepdims else b.squeeze(reduced, axes=listed)
 
 
 @reads("ArgMax", "ArgMin")
 def position_of_extreme(
-    b: Builder, x: Value, *, node: Site, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+    b: Builder, x: Value, *, ctx: NodeContext, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
 ) -> Value:
-    axis, find = axis_in(axis, x.rank), b.arg_max if node.op_type == "ArgMax" else b.arg_min
+    axis, find = axis_in(axis, x.rank), b.arg_max if ctx.op_type == "ArgMax" else b.arg_min
     found = b.sub(x.shape[axis] - 1, find(flip(b, x, [axis]), axis=axis)) if select_last_index else find(x, axis=axis)
     return found if keepdims else b.squeeze(found, axes=[axis])
 
 
 @reads("CumSum", "CumProd")
 def running_total(
-    b: Builder, x: Value, axis: Value, *, node: Site, exclusive: int = 0, reverse: int = 0
+    b: Builder, x: Value, axis: Value, *, ctx: NodeContext, exclusive: int = 0, reverse: int = 0
 ) -> list[Value]:
     along = axis_in(constant_int(axis, "the axis"), x.rank)
-    return b.emit(node.op_type.lower(), x, axis=along, exclusive=bool(exclusive), reverse=bool(reverse))
+    return b.emit(ctx.op_type.lower(), x, axis=along, exclusive=bool(exclusive), reverse=bool(reverse))
 
 
 @reads("LogCumSumExp")

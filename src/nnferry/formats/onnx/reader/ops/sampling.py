@@ -6,7 +6,7 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reader.operands import expect_floats, expect_rank, one_of, scalar, size_operands, unless_empty
-from nnferry.formats.onnx.reader.table import Ints, Site, reads
+from nnferry.formats.onnx.reader.table import Ints, NodeContext, reads
 from nnferry.ir import INT32, INT64, Builder, Value, require
 from nnferry.ops import loops
 from nnferry.ops.movement import along_axis, stack
@@ -57,7 +57,7 @@ def roi_align(
     boxes: Value,
     images: Value,
     *,
-    node: Site,
+    ctx: NodeContext,
     coordinate_transformation_mode: str = "",
     mode: str = "avg",
     output_height: int = 1,
@@ -65,7 +65,7 @@ def roi_align(
     sampling_ratio: int = 0,
     spatial_scale: float = 1.0,
 ) -> Value:
-    coordinates = coordinate_transformation_mode or ("half_pixel" if node.opset >= 16 else "output_half_pixel")
+    coordinates = coordinate_transformation_mode or ("half_pixel" if ctx.opset >= 16 else "output_half_pixel")
     return b.roi_align(
         x,
         boxes,
@@ -122,8 +122,8 @@ def non_max_suppression(
     expect_floats(boxes)
     expect_rank(boxes, 3, "the boxes")
     if center_point_box:
-        centres, extents = b.emit("split", boxes, axis=2, sizes=(2, 2))
-        boxes = b.concat(b.sub(centres, b.mul(extents, 0.5)), b.add(centres, b.mul(extents, 0.5)), axis=2)
+        centers, extents = b.emit("split", boxes, axis=2, sizes=(2, 2))
+        boxes = b.concat(b.sub(centers, b.mul(extents, 0.5)), b.add(centers, b.mul(extents, 0.5)), axis=2)
     limit, iou_threshold, score_threshold = map(unless_empty, (limit, iou_threshold, score_threshold))
     most = b.value(0) if limit is None else b.maximum(scalar(b, limit, INT64), 0)
     return b.nms(

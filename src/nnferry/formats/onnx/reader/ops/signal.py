@@ -18,7 +18,7 @@ from nnferry.formats.onnx.reader.operands import (
     scalar,
     static_size,
 )
-from nnferry.formats.onnx.reader.table import Site, reads
+from nnferry.formats.onnx.reader.table import NodeContext, reads
 from nnferry.frontend.composites import signal
 from nnferry.ir import FLOAT32, FLOAT64, INT64, Builder, Value, constant, require
 from nnferry.ops.slicing import END
@@ -41,9 +41,16 @@ def _checked(x: Value) -> Value:
 
 @reads("DFT", inputs_since=20)
 def dft(
-    b: Builder, x: Value, length: Value | None, axis: Value | None, *, node: Site, inverse: int = 0, onesided: int = 0
+    b: Builder,
+    x: Value,
+    length: Value | None,
+    axis: Value | None,
+    *,
+    ctx: NodeContext,
+    inverse: int = 0,
+    onesided: int = 0,
 ) -> Value:
-    along = constant_int(axis, "the axis") if axis is not None else 1 if node.opset < 20 else -2
+    along = constant_int(axis, "the axis") if axis is not None else 1 if ctx.opset < 20 else -2
     count = length and _count(b, length)
     return signal.dft(
         b, _checked(x), axis_in(along, x.rank), length=count, inverse=bool(inverse), onesided=bool(onesided)
@@ -112,7 +119,7 @@ def mel_weight_matrix(
     lowest, highest = np.log1p(hertz / 700)
     mels = np.linspace(lowest, highest, num=count + 2, endpoint=False)
     corners = (points + 1) * 700 * np.expm1(mels) // samples
-    left, centre, right, bins = corners[:-2], corners[1:-1], corners[2:], np.arange(points // 2 + 1)[:, None]
-    rising, falling = (bins - left) / np.maximum(centre - left, 1), (right - bins) / np.maximum(right - centre, 1)
-    weights = np.where(bins == centre, 1, np.maximum(np.where(bins < centre, rising, falling), 0))
+    left, center, right, bins = corners[:-2], corners[1:-1], corners[2:], np.arange(points // 2 + 1)[:, None]
+    rising, falling = (bins - left) / np.maximum(center - left, 1), (right - bins) / np.maximum(right - center, 1)
+    weights = np.where(bins == center, 1, np.maximum(np.where(bins < center, rising, falling), 0))
     return constant(weights, plain_type(output_datatype))

@@ -16,7 +16,7 @@ from nnferry.formats.onnx.reader.operands import (
     size_operands,
     unless_empty,
 )
-from nnferry.formats.onnx.reader.table import Ints, Site, reads
+from nnferry.formats.onnx.reader.table import Ints, NodeContext, reads
 from nnferry.ir import INT64, Builder, Dim, Value, dims, require
 from nnferry.ops.slicing import END, pad_or_crop, slice_axis
 
@@ -50,9 +50,9 @@ def _backward_start(b: Builder, start: Any, size: Dim) -> Any:
 
 @reads("Split", inputs_since=13)
 def split(
-    b: Builder, x: Value, split: Value | None, *, node: Site, axis: int = 0, num_outputs: int | None = None
+    b: Builder, x: Value, split: Value | None, *, ctx: NodeContext, axis: int = 0, num_outputs: int | None = None
 ) -> list[Value]:
-    axis, count = axis_in(axis, x.rank), len(node.outputs)
+    axis, count = axis_in(axis, x.rank), len(ctx.outputs)
     require(num_outputs in (None, count), f"num_outputs is {num_outputs}, but it has {count} outputs")
     if (split := unless_empty(split)) is not None:
         return split_into(b, x, axis, size_operands(b, split, "the split", count))

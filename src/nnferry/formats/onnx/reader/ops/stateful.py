@@ -5,7 +5,7 @@ from __future__ import annotations
 from nnferry.formats.onnx.reader.operands import expect_floats, expect_rank, one_of, static_size
 from nnferry.formats.onnx.reader.ops.attention import default_scale, pack_heads, repeat_heads, unpack_heads
 from nnferry.formats.onnx.reader.ops.convolution import kernel_of, window
-from nnferry.formats.onnx.reader.table import Site, reads
+from nnferry.formats.onnx.reader.table import NodeContext, reads
 from nnferry.ir import FLOAT32, Builder, Value, require
 from nnferry.ir.types import same_size
 from nnferry.ops import loops
@@ -49,7 +49,7 @@ def linear_attention(
     decay: Value | None,
     beta: Value | None,
     *,
-    node: Site,
+    ctx: NodeContext,
     q_num_heads: int,
     kv_num_heads: int,
     v_num_heads: int = 0,
@@ -82,7 +82,7 @@ def linear_attention(
             update = b.mul(b.sub(update, b.matmul(now(k, 2), state)), now(rates, 3))
         state = b.add(state, b.mul(now(k, 3), update))
         read = b.squeeze(b.matmul(now(q, 2), repeat_heads(b, state, q.shape[2])), axes=[2])
-        return None, [state], [read, state][: 1 + node.wants(2)]
+        return None, [state], [read, state][: 1 + ctx.wants(2)]
 
     start = past_state or b.broadcast_to(b.value(0, query.dtype), [k.shape[0], heads, k.shape[3], v.shape[3]])
     expect_rank(start, 4, "the state")

@@ -63,7 +63,7 @@ def _follows_transpose(node: Node, perms: Collection[tuple[int, ...]]) -> bool:
     return False
 
 
-def _survives_optimiser(node: Node) -> bool:
+def _survives_optimizer(node: Node) -> bool:
     """The runtime moves layout transposes across a resize, even to axes for which it then has no kernel."""
     unsafe = {"nearest": [], "linear": [(0, 2, 3, 1)], "cubic": [(0, 2, 3, 1), (0, 3, 1, 2)]}[node.attrs["mode"]]
     return not (unsafe and _follows_transpose(node, unsafe))
@@ -75,7 +75,7 @@ def _fits_image_kernels(node: Node) -> bool:
 
 
 def _resizes_natively(node: Node) -> bool:
-    return _has_native_mapping(node) and _fits_image_kernels(node) and _survives_optimiser(node)
+    return _has_native_mapping(node) and _fits_image_kernels(node) and _survives_optimizer(node)
 
 
 @op("onnx.resize_by_factors")

@@ -11,7 +11,7 @@ from nnferry.formats.tensorflow.reader.attributes import Floats, Strings
 from nnferry.formats.tensorflow.reader.operands import truth
 from nnferry.formats.tensorflow.reader.table import reads
 from nnferry.formats.tensorflow.reader.tensors import TypeName, real_type
-from nnferry.formats.tensorflow.reader.values import Datum
+from nnferry.formats.tensorflow.reader.values import SourceValue
 from nnferry.frontend.composites.complex_numbers import Complex, as_complex, real_part
 from nnferry.frontend.composites.tensorflow import indexing
 from nnferry.ir import BOOL, FLOAT32, FLOAT64, INT32, Builder, DType, Value, dims
@@ -94,12 +94,12 @@ reads("Xlog1py")(_zero_where(lambda b, x, y: b.mul(x, b.log1p(y)), 0))
 
 @reads("Identity", "RefIdentity", "Snapshot", "StopGradient", "DeepCopy", "GuaranteeConst", "DebugGradientIdentity")
 @reads("PreventGradient", "CheckNumerics", "CheckNumericsV2", ignores="message")
-def identity(b: Builder, x: Datum) -> Datum:
+def identity(b: Builder, x: SourceValue) -> SourceValue:
     return x
 
 
 @reads("Print", ignores="message first_n summarize")
-def printed(b: Builder, x: Datum, *shown: Datum) -> Datum:
+def printed(b: Builder, x: SourceValue, *shown: SourceValue) -> SourceValue:
     return x
 
 

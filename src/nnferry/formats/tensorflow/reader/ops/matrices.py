@@ -82,9 +82,9 @@ def fused_batch_norm(
     y = b.layer_norm(
         x, *(along_axis(b, vector, axis, x.rank) for vector in (scale, offset)), axes=axes, epsilon=epsilon
     )
-    centre, count = b.reduce_mean(x, axes=axes), dims.product(x.shape[other] for other in axes)
-    spread = b.div(b.reduce_sum(b.square(b.sub(x, centre)), axes=axes), dims.maximum(count - 1, 1))
-    moments = [b.flatten(centre), b.flatten(spread)]
+    center, count = b.reduce_mean(x, axes=axes), dims.product(x.shape[other] for other in axes)
+    spread = b.div(b.reduce_sum(b.square(b.sub(x, center)), axes=axes), dims.maximum(count - 1, 1))
+    moments = [b.flatten(center), b.flatten(spread)]
     if (rate := exponential_avg_factor) != 1:
         moments = [
             b.add(b.mul(old, 1 - rate), b.mul(new, rate)) for old, new in zip((mean, variance), moments, strict=True)

@@ -69,9 +69,9 @@ def bicubic(
 
     def weights(index: int, old: int, new: int) -> Array:
         shift = np.float32(0.5 * half_pixel_centers)
-        centres = (np.arange(new, dtype=FLOAT32) + shift) * _step(old, new, align_corners) - shift
-        below = np.floor(centres)
-        offsets = np.rint((centres - below) * _BICUBIC_STEPS) / _BICUBIC_STEPS
+        centers = (np.arange(new, dtype=FLOAT32) + shift) * _step(old, new, align_corners) - shift
+        below = np.floor(centers)
+        offsets = np.rint((centers - below) * _BICUBIC_STEPS) / _BICUBIC_STEPS
         taps = below.astype(int)[:, None] + np.arange(-1, 3)
         shares = _cubic(np.abs(offsets[:, None] - np.arange(-1, 3)), -0.5 if half_pixel_centers else -0.75)
         if half_pixel_centers:
@@ -130,9 +130,9 @@ def scale_and_translate(
 
     def weights(index: int, old: int, new: int) -> Array:
         step = 1 / scales[index]
-        centres = ((np.arange(new, dtype=FLOAT32) + 0.5) * step - step * shifts[index])[:, None]
-        distances = np.abs((np.arange(old, dtype=FLOAT32) + 0.5 - centres) * (1 / max(step, 1) if antialias else 1))
-        return _normalized(_KERNELS[kernel_type.lower()](distances) * ((centres >= 0) & (centres <= old)))
+        centers = ((np.arange(new, dtype=FLOAT32) + 0.5) * step - step * shifts[index])[:, None]
+        distances = np.abs((np.arange(old, dtype=FLOAT32) + 0.5 - centers) * (1 / max(step, 1) if antialias else 1))
+        return _normalized(_KERNELS[kernel_type.lower()](distances) * ((centers >= 0) & (centers <= old)))
 
     return _resample(b, x, size, weights)
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.reader.quantization import real
-from nnferry.formats.tflite.reader.table import Site, reads
-from nnferry.formats.tflite.reader.values import Item
+from nnferry.formats.tflite.reader.table import NodeContext, reads
+from nnferry.formats.tflite.reader.values import SourceValue
 from nnferry.frontend.composites.complex_numbers import Complex, as_complex, real_part
 from nnferry.frontend.composites.quantization import nudged_zero, round_trip
 from nnferry.frontend.composites.tensorflow import indexing as forms
@@ -81,27 +81,27 @@ def bucketize(b: Builder, x: Value, *, boundaries: Array | None) -> Value:
 
 
 @reads("CAST", ignores="in_data_type out_data_type", numbers="raw")
-def cast(b: Builder, x: Value | Complex, *, node: Site) -> Item:
-    if node.output().kind == "COMPLEX64":
+def cast(b: Builder, x: Value | Complex, *, ctx: NodeContext) -> SourceValue:
+    if ctx.output().kind == "COMPLEX64":
         return x if isinstance(x, Complex) else as_complex(b, b.cast(x, dtype=FLOAT32))
     x = real_part(x)
-    if x.is_constant and (x.dtype, node.dtype()) == (FLOAT16, FLOAT32):
+    if x.is_constant and (x.dtype, ctx.dtype()) == (FLOAT16, FLOAT32):
         return b.dequantize(x)
-    return b.cast(x, dtype=node.dtype())
+    return b.cast(x, dtype=ctx.dtype())
 
 
 @reads("BITCAST", numbers="raw")
-def bitcast(b: Builder, x: Value, *, node: Site) -> Value:
-    dtype = node.dtype()
+def bitcast(b: Builder, x: Value, *, ctx: NodeContext) -> Value:
+    dtype = ctx.dtype()
     if dtype != x.dtype and (dtype.itemsize != x.dtype.itemsize or not {dtype.kind, x.dtype.kind} <= {"i", "u"}):
         raise UnsupportedError(f"reading the bits of {x.dtype} as {dtype}")
     return b.cast(x, dtype=dtype)
 
 
 @reads("QUANTIZE", "DEQUANTIZE", numbers="raw")
-def requantize(b: Builder, x: Value, *, node: Site) -> Value:
+def requantize(b: Builder, x: Value, *, ctx: NodeContext) -> Value:
     """The real numbers, which are then quantised if the result has a scale, as any operator's are."""
-    x = real(b, x, node.input(0))
+    x = real(b, x, ctx.input(0))
     require(x.is_float, f"its input is {x.type}, with no scale")
     if x.dtype != FLOAT16:
         return x

@@ -7,38 +7,45 @@ from collections.abc import Sequence
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.reader.ops.variables import current_value
 from nnferry.formats.tflite.reader.plan import touches
-from nnferry.formats.tflite.reader.table import Site, as_value, reads
-from nnferry.formats.tflite.reader.values import Item
+from nnferry.formats.tflite.reader.table import NodeContext, as_value, reads
+from nnferry.formats.tflite.reader.values import SourceValue
 from nnferry.ir import BOOL, Builder, Value, require
 from nnferry.ops.control import BranchBody, branch, loop
 
 
-def _assigned_within(node: Site) -> list[str]:
+def _assigned_within(ctx: NodeContext) -> list[str]:
     """The variables that the operator's subgraphs may change. Handles can be passed in, so that is any of them."""
-    scope = node.scope
-    if not touches(scope.model, node.step, "ASSIGN_VARIABLE"):
+    scope = ctx.scope
+    if not touches(scope.model, ctx.step, "ASSIGN_VARIABLE"):
         return []
     for name, start in scope.state.initial.items():
-        current_value(node, name, start.type)
+        current_value(ctx, name, start.type)
     return list(scope.resources)
 
 
-def _results(items: Sequence[Item], resources: dict[str, Value], assigned: Sequence[str], node: Site) -> list[Value]:
-    if touches(node.scope.model, node.step, "ASSIGN_VARIABLE") and resources.keys() - set(assigned):
+def _results(
+    items: Sequence[SourceValue], resources: dict[str, Value], assigned: Sequence[str], ctx: NodeContext
+) -> list[Value]:
+    if touches(ctx.scope.model, ctx.step, "ASSIGN_VARIABLE") and resources.keys() - set(assigned):
         raise UnsupportedError("a subgraph that uses a variable with no initial value")
     return [*(as_value(item, "a subgraph's result") for item in items), *(resources[name] for name in assigned)]
 
 
 @reads("IF", numbers="raw")
 def conditional(
-    b: Builder, condition: Value, *arguments: Item, then_subgraph_index: int, else_subgraph_index: int, node: Site
+    b: Builder,
+    condition: Value,
+    *arguments: SourceValue,
+    then_subgraph_index: int,
+    else_subgraph_index: int,
+    ctx: NodeContext,
 ) -> list[Value]:
-    scope, assigned = node.scope, _assigned_within(node)
+    scope, assigned = ctx.scope, _assigned_within(ctx)
 
     def side(index: int) -> BranchBody:
         def build(b: Builder) -> list[Value]:
             resources = dict(scope.resources)
-            return _results(scope.call(b, index, arguments, resources), resources, assigned, node)
+            return _results(scope.call(b, index, arguments, resources), resources, assigned, ctx)
 
         return build
 
@@ -50,15 +57,15 @@ def conditional(
 
 @reads("WHILE", numbers="raw")
 def while_loop(
-    b: Builder, *initial: Item, cond_subgraph_index: int, body_subgraph_index: int, node: Site
-) -> list[Item]:
+    b: Builder, *initial: SourceValue, cond_subgraph_index: int, body_subgraph_index: int, ctx: NodeContext
+) -> list[SourceValue]:
     """What the body hands on unchanged is not carried, so weights stay constants and sizes stay known."""
-    scope, assigned = node.scope, _assigned_within(node)
+    scope, assigned = ctx.scope, _assigned_within(ctx)
     source = scope.model.subgraph(body_subgraph_index)
     require(len(source.inputs) == len(source.outputs) == len(initial), "its body does not fit its variables")
     moving = [place for place, index in enumerate(source.outputs) if index != source.inputs[place]]
 
-    def variables(carried: Sequence[Value]) -> tuple[list[Item], dict[str, Value]]:
+    def variables(carried: Sequence[Value]) -> tuple[list[SourceValue], dict[str, Value]]:
         changed = dict(zip(moving, carried, strict=False))
         items = [changed.get(place, item) for place, item in enumerate(initial)]
         return items, scope.resources | dict(zip(assigned, carried[len(moving) :], strict=True))
@@ -77,16 +84,18 @@ def while_loop(
     def body(b: Builder, carried: list[Value]) -> tuple[Value, list[Value]]:
         items, resources = variables(carried)
         items = scope.call(b, body_subgraph_index, items, resources)
-        results = _results([items[place] for place in moving], resources, assigned, node)
+        results = _results([items[place] for place in moving], resources, assigned, ctx)
         return proceeds(b, results), results
 
-    start = _results([initial[place] for place in moving], scope.resources, assigned, node)
+    start = _results([initial[place] for place in moving], scope.resources, assigned, ctx)
     items, resources = variables(loop(b, proceeds(b, start), start, body))
     scope.resources.update(resources)
     return items
 
 
 @reads("STABLEHLO_COMPOSITE", ignores="name composite_attributes composite_attributes_format version", numbers="raw")
-def composite(b: Builder, *arguments: Item, decomposition_subgraph_index: int, node: Site) -> list[Item]:
+def composite(
+    b: Builder, *arguments: SourceValue, decomposition_subgraph_index: int, ctx: NodeContext
+) -> list[SourceValue]:
     """The name and the attributes only let a delegate recognise what the decomposition computes."""
-    return node.scope.call(b, decomposition_subgraph_index, arguments, node.scope.resources)
+    return ctx.scope.call(b, decomposition_subgraph_index, arguments, ctx.scope.resources)

@@ -7,7 +7,7 @@ from typing import Any
 
 from nnferry.formats.tflite.reader.operands import static_shape
 from nnferry.formats.tflite.reader.quantization import real_bias
-from nnferry.formats.tflite.reader.table import Site, reads
+from nnferry.formats.tflite.reader.table import NodeContext, reads
 from nnferry.frontend.composites.tensorflow import space_batch
 from nnferry.frontend.composites.tensorflow.indexing import entries, resize_images
 from nnferry.frontend.operands import check_rank, integers
@@ -30,11 +30,11 @@ def pads_of(padding: str, count: int = 2) -> Pads:
     return SAME_UPPER if padding == "SAME" else (0,) * 2 * count
 
 
-def _channel_count(x: Value, node: Site, default: int) -> int:
+def _channel_count(x: Value, ctx: NodeContext, default: int) -> int:
     """Where it is computed at run time, the weights fix it all the same, and the declared shape tells."""
     if isinstance(x.shape[1], int):
         return x.shape[1]
-    declared = node.input(0).declared_shape()
+    declared = ctx.input(0).declared_shape()
     return declared[3] if len(declared) == 4 and isinstance(declared[3], int) else default
 
 
@@ -50,11 +50,11 @@ def conv_2d(
     stride_w: int,
     dilation_h_factor: int,
     dilation_w_factor: int,
-    node: Site,
+    ctx: NodeContext,
 ) -> Value:
     """The weights are [out, height, width, in / groups]."""
     bias, x, depth = real_bias(b, bias, x, weight), channels_first(b, x), static_shape(weight, 4)[3]
-    groups = max(_channel_count(x, node, depth) // depth, 1)
+    groups = max(_channel_count(x, ctx, depth) // depth, 1)
     window = {"strides": (stride_h, stride_w), "dilations": (dilation_h_factor, dilation_w_factor)}
     return channels_last(b, b.conv(x, channels_first(b, weight), bias, **window, pads=pads_of(padding), groups=groups))
 
@@ -72,12 +72,12 @@ def depthwise_conv_2d(
     depth_multiplier: int,
     dilation_h_factor: int,
     dilation_w_factor: int,
-    node: Site,
+    ctx: NodeContext,
 ) -> Value:
     """The weights are [1, height, width, out]. The runtime takes the multiplier from the shapes, not the option."""
     bias, x, (one, _, _, count) = real_bias(b, bias, x, weight), channels_first(b, x), static_shape(weight, 4)
     require(one == 1, f"depthwise weights cannot be {weight.type}")
-    groups = _channel_count(x, node, count // max(depth_multiplier, 1))
+    groups = _channel_count(x, ctx, count // max(depth_multiplier, 1))
     window = {"strides": (stride_h, stride_w), "dilations": (dilation_h_factor, dilation_w_factor)}
     weight = b.transpose(weight, perm=(3, 0, 1, 2))
     return channels_last(b, b.conv(x, weight, bias, **window, pads=pads_of(padding), groups=groups))

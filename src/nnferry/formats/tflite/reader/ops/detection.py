@@ -8,7 +8,7 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.reader.flexbuffer import parse_options
-from nnferry.formats.tflite.reader.table import Site, reads
+from nnferry.formats.tflite.reader.table import NodeContext, reads
 from nnferry.frontend.composites.tensorflow.indexing import positions
 from nnferry.frontend.composites.tensorflow.movement import fit_rows
 from nnferry.frontend.operands import check_rank, scalar, size_of
@@ -77,9 +77,11 @@ class _Chosen:
 
 
 @reads("TFLite_Detection_PostProcess", custom=True)
-def detection_postprocess(b: Builder, offsets: Value, scores: Value, anchors: Value, *, node: Site) -> list[Value]:
+def detection_postprocess(
+    b: Builder, offsets: Value, scores: Value, anchors: Value, *, ctx: NodeContext
+) -> list[Value]:
     """Gives the boxes as (top, left, bottom, right), their classes, their scores and their number, all as floats."""
-    options = parse_options(_Detector, node.custom_options())
+    options = parse_options(_Detector, ctx.custom_options())
     total = options.max_detections * options.max_classes_per_detection
     counts = options.max_detections, options.num_classes, options.detections_per_class, total
     require(0 < min(counts) <= max(counts) <= _MAX_DETECTIONS, "its numbers of detections or classes are out of range")
@@ -103,9 +105,9 @@ def _decode(b: Builder, offsets: Value, anchors: Value, options: _Detector) -> V
     scales = [options.y_scale, options.x_scale, options.h_scale, options.w_scale]
     require(offsets.is_float and all(scales), "it needs float offsets and scales other than 0")
     shift, growth = b.emit("split", b.div(slice_axis(b, offsets, 1, None, 4), scales), axis=1, sizes=(2, 2))
-    anchor_centres, anchor_sizes = b.emit("split", anchors, axis=1, sizes=(2, 2))
-    centres, halves = b.add(b.mul(shift, anchor_sizes), anchor_centres), b.mul(b.exp(growth), b.mul(anchor_sizes, 0.5))
-    return b.concat(b.sub(centres, halves), b.add(centres, halves), axis=1)
+    anchor_centers, anchor_sizes = b.emit("split", anchors, axis=1, sizes=(2, 2))
+    centers, halves = b.add(b.mul(shift, anchor_sizes), anchor_centers), b.mul(b.exp(growth), b.mul(anchor_sizes, 0.5))
+    return b.concat(b.sub(centers, halves), b.add(centers, halves), axis=1)
 
 
 def _survivors(b: Builder, boxes: Value, scores: Value, limit: int, options: _Detector) -> tuple[Value, Value]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nnferry.formats.tflite.reader.table import Site, reads
+from nnferry.formats.tflite.reader.table import NodeContext, reads
 from nnferry.frontend.composites.diagonals import set_diagonal
 from nnferry.frontend.composites.tensorflow import indexing as forms
 from nnferry.frontend.composites.tensorflow import movement
@@ -120,14 +120,14 @@ def reverse_sequence(b: Builder, x: Value, lengths: Value, *, seq_dim: int, batc
 
 
 @reads("WHERE", numbers="raw")
-def where(b: Builder, x: Value, *, node: Site) -> Value:
-    return b.cast(b.nonzero(x), dtype=node.dtype())
+def where(b: Builder, x: Value, *, ctx: NodeContext) -> Value:
+    return b.cast(b.nonzero(x), dtype=ctx.dtype())
 
 
 @reads("UNIQUE", ignores="idx_out_type", numbers="raw")
-def unique(b: Builder, x: Value, *, node: Site) -> list[Value]:
+def unique(b: Builder, x: Value, *, ctx: NodeContext) -> list[Value]:
     values, _, inverse, _ = sorting.unique(b, x, ascending=False)
-    return [values, b.cast(inverse, dtype=node.dtype(1))]
+    return [values, b.cast(inverse, dtype=ctx.dtype(1))]
 
 
 @reads("MATRIX_SET_DIAG")

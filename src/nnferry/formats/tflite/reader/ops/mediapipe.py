@@ -10,7 +10,7 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.reader.operands import static_shape
 from nnferry.formats.tflite.reader.ops.activations import activate
 from nnferry.formats.tflite.reader.ops.convolution import channels_first, channels_last, pads_of, transposed_conv
-from nnferry.formats.tflite.reader.table import Site, reads
+from nnferry.formats.tflite.reader.table import NodeContext, reads
 from nnferry.frontend.composites.pooling import max_pool_indices
 from nnferry.frontend.operands import check_rank
 from nnferry.ir import FLOAT32, INT32, Builder, Dim, Value, dims, require
@@ -23,8 +23,8 @@ _INDEX_MARGIN = 0.1  # indices travel as floats, and are truncated
 _MAX_WINDOW = 64
 
 
-def _fields(node: Site, count: int) -> tuple[str, list[int]]:
-    data = node.custom_options()
+def _fields(ctx: NodeContext, count: int) -> tuple[str, list[int]]:
+    data = ctx.custom_options()
     require(len(data) >= 4 * count, f"its options take {4 * count} bytes, not {len(data)}")
     padding, *numbers = struct.unpack_from(f"<{count}i", data)
     require(padding in _PADDINGS, f"its padding is {padding}, which does not exist")
@@ -32,9 +32,9 @@ def _fields(node: Site, count: int) -> tuple[str, list[int]]:
 
 
 @reads("Convolution2DTransposeBias", custom=True)
-def transpose_conv_with_bias(b: Builder, x: Value, weight: Value, bias: Value, *, node: Site) -> Value:
+def transpose_conv_with_bias(b: Builder, x: Value, weight: Value, bias: Value, *, ctx: NodeContext) -> Value:
     """The weights are [out, height, width, in]."""
-    padding, (stride_w, stride_h) = _fields(node, 3)
+    padding, (stride_w, stride_h) = _fields(ctx, 3)
     require(min(stride_h, stride_w) > 0, "its strides must be positive")
     check_rank(x, 4)
     strides, kernel = (stride_h, stride_w), static_shape(weight, 4)[1:3]
@@ -43,13 +43,13 @@ def transpose_conv_with_bias(b: Builder, x: Value, weight: Value, bias: Value, *
         cut = dims.maximum(taps - (size - 1) % stride - 1, 0) if padding == "SAME" else 0
         sizes.append((size - 1) * stride + taps - cut)
     # LiteRT's own kernel goes by the declared result, which for odd sizes can be larger than MediaPipe's.
-    if x.shape[1:3] == node.input(0).stored_shape[1:3] and len(node.output().stored_shape) == 4:
-        sizes = list(node.output().stored_shape[1:3])
+    if x.shape[1:3] == ctx.input(0).stored_shape[1:3] and len(ctx.output().stored_shape) == 4:
+        sizes = list(ctx.output().stored_shape[1:3])
     return transposed_conv(b, x, b.transpose(weight, perm=(3, 0, 1, 2)), bias, sizes, padding, strides, (1, 1))
 
 
-def _tiling(node: Site) -> tuple[str, tuple[int, int], str]:
-    padding, (stride_w, stride_h, width, height, activation) = _fields(node, 6)
+def _tiling(ctx: NodeContext) -> tuple[str, tuple[int, int], str]:
+    padding, (stride_w, stride_h, width, height, activation) = _fields(ctx, 6)
     require(0 < min(height, width) <= max(height, width) <= _MAX_WINDOW, f"its window cannot be {height}x{width}")
     if (stride_h, stride_w) != (height, width):
         raise UnsupportedError("strides that differ from the window")
@@ -59,9 +59,9 @@ def _tiling(node: Site) -> tuple[str, tuple[int, int], str]:
 
 
 @reads("MaxPoolingWithArgmax2D", custom=True)
-def max_pool_with_argmax(b: Builder, x: Value, *, node: Site) -> list[Value]:
+def max_pool_with_argmax(b: Builder, x: Value, *, ctx: NodeContext) -> list[Value]:
     """An index is the row-major position within its own window."""
-    (padding, kernel, activation), x = _tiling(node), channels_first(b, x)
+    (padding, kernel, activation), x = _tiling(ctx), channels_first(b, x)
     window = {"kernel": kernel, "strides": kernel, "dilations": (1, 1), "pads": pads_of(padding)}
     pooled, places = b.max_pool(x, **window), b.cast(max_pool_indices(b, x, **window), dtype=INT32)
     top, left = explicit_pads(x.shape[2:], kernel, kernel, (1, 1), pads_of(padding))[:2]
@@ -72,8 +72,8 @@ def max_pool_with_argmax(b: Builder, x: Value, *, node: Site) -> list[Value]:
 
 
 @reads("MaxUnpooling2D", custom=True)
-def max_unpool(b: Builder, x: Value, indices: Value, *, node: Site) -> Value:
-    _, (rows, columns), activation = _tiling(node)
+def max_unpool(b: Builder, x: Value, indices: Value, *, ctx: NodeContext) -> Value:
+    _, (rows, columns), activation = _tiling(ctx)
     if activation != "NONE":
         raise UnsupportedError(f"the activation {activation}")
     check_rank(x, 4)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nnferry.formats.tflite.reader.table import Site, reads
+from nnferry.formats.tflite.reader.table import NodeContext, reads
 from nnferry.frontend.composites.complex_numbers import Complex, real_part
 from nnferry.frontend.composites.tensorflow import movement
 from nnferry.frontend.composites.tensorflow.indexing import pad_pairs
@@ -17,8 +17,8 @@ from nnferry.ops.slicing import flip, slice_axis
 
 
 @reads("SHAPE", ignores="out_type", numbers="raw")
-def shape(b: Builder, x: Value | Complex, *, node: Site) -> Value:
-    return b.cast(b.shape(real_part(x)), dtype=node.dtype())
+def shape(b: Builder, x: Value | Complex, *, ctx: NodeContext) -> Value:
+    return b.cast(b.shape(real_part(x)), dtype=ctx.dtype())
 
 
 @reads("RANK", numbers="raw")
@@ -67,23 +67,23 @@ def pack(b: Builder, first: Value, *others: Value, axis: int) -> Value:
 
 
 @reads("UNPACK", ignores="num", numbers="copies")
-def unpack(b: Builder, x: Value, *, axis: int, node: Site) -> list[Value]:
-    return movement.unpack(b, x, axis, _part_count(node))
+def unpack(b: Builder, x: Value, *, axis: int, ctx: NodeContext) -> list[Value]:
+    return movement.unpack(b, x, axis, _part_count(ctx))
 
 
 @reads("SPLIT", ignores="num_splits", numbers="copies")
-def split(b: Builder, axis: Value, x: Value, *, node: Site) -> list[Value]:
-    return movement.split_evenly(b, x, axis, _part_count(node))
+def split(b: Builder, axis: Value, x: Value, *, ctx: NodeContext) -> list[Value]:
+    return movement.split_evenly(b, x, axis, _part_count(ctx))
 
 
 @reads("SPLIT_V", ignores="num_splits", numbers="copies")
-def split_v(b: Builder, x: Value, sizes: Value, axis: Value, *, node: Site) -> list[Value]:
-    return movement.split_by_sizes(b, x, sizes, axis, _part_count(node))
+def split_v(b: Builder, x: Value, sizes: Value, axis: Value, *, ctx: NodeContext) -> list[Value]:
+    return movement.split_by_sizes(b, x, sizes, axis, _part_count(ctx))
 
 
-def _part_count(node: Site) -> int:
-    require(node.step.outputs, "it has no outputs")
-    return len(node.step.outputs)
+def _part_count(ctx: NodeContext) -> int:
+    require(ctx.step.outputs, "it has no outputs")
+    return len(ctx.step.outputs)
 
 
 @reads("TILE", numbers="copies")
@@ -153,5 +153,5 @@ reads("RANDOM_STANDARD_NORMAL", options="Random", ignores="seed seed2")(_random(
 
 
 @reads("MULTINOMIAL", options="Random", ignores="seed seed2")
-def multinomial(b: Builder, logits: Value, count: Value, *, node: Site) -> Value:
-    return draw_classes(b, logits, count, node.dtype())
+def multinomial(b: Builder, logits: Value, count: Value, *, ctx: NodeContext) -> Value:
+    return draw_classes(b, logits, count, ctx.dtype())

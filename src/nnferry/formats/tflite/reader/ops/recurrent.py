@@ -8,7 +8,7 @@ from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tflite.reader.cells import LAYER_TENSORS, Lstm, run_rnn
 from nnferry.formats.tflite.reader.operands import static_shape
 from nnferry.formats.tflite.reader.ops.activations import activate
-from nnferry.formats.tflite.reader.table import Site, reads
+from nnferry.formats.tflite.reader.table import NodeContext, reads
 from nnferry.frontend.operands import check_choice, check_rank
 from nnferry.ir import Builder, Value, require
 from nnferry.ops.movement import reshape_to
@@ -23,15 +23,15 @@ def _time_first(b: Builder, x: Value, time_major: bool) -> Value:
     return x if time_major else b.transpose(x, perm=(1, 0, 2))
 
 
-def _note_if_integer(b: Builder, node: Site) -> None:
-    if node.output().quant is not None:
+def _note_if_integer(b: Builder, ctx: NodeContext) -> None:
+    if ctx.output().quant is not None:
         b.note("an integer recurrent layer runs in float, without LiteRT's rounding of its gates and states")
 
 
-def _check_integer_lstm(b: Builder, node: Site, tensors: Sequence[Value | None]) -> None:
-    _note_if_integer(b, node)
+def _check_integer_lstm(b: Builder, ctx: NodeContext, tensors: Sequence[Value | None]) -> None:
+    _note_if_integer(b, ctx)
     has_both = all(any(map(_is_given, tensors[part])) for part in (_PEEPHOLES, _PROJECTION))
-    if has_both and node.output().quant is not None:
+    if has_both and ctx.output().quant is not None:
         raise UnsupportedError("on integers, with peepholes and a projection, LiteRT departs from the layer's formula")
 
 
@@ -45,9 +45,9 @@ def sequence_lstm(
     proj_clip: float,
     time_major: bool,
     diagonal_recurrent_tensors: bool,
-    node: Site,
+    ctx: NodeContext,
 ) -> list[Value]:
-    _check_integer_lstm(b, node, tensors)
+    _check_integer_lstm(b, ctx, tensors)
     layer = _layer(tensors, fused_activation_function, cell_clip, proj_clip, diagonal_recurrent_tensors)
     y, *states = layer.run(b, _time_first(b, x, time_major), tensors[LAYER_TENSORS], tensors[LAYER_TENSORS + 1])
     return [_time_first(b, y, time_major), *states]
@@ -69,11 +69,11 @@ def lstm_step(
     cell_clip: float,
     proj_clip: float,
     kernel_type: str,
-    node: Site,
+    ctx: NodeContext,
 ) -> list[Value]:
     check_choice("the kernel type", kernel_type, ["FULL"])
     check_rank(x, 2)
-    _check_integer_lstm(b, node, tensors)
+    _check_integer_lstm(b, ctx, tensors)
     layer = _layer(tensors, fused_activation_function, cell_clip, proj_clip, diagonal=False)
     _, hidden, cell = layer.run(b, b.unsqueeze(x, axes=[0]), tensors[LAYER_TENSORS], tensors[LAYER_TENSORS + 1])
     return [hidden, hidden, cell]

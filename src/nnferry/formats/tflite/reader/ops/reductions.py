@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nnferry.formats.tflite.reader.table import Site, reads
+from nnferry.formats.tflite.reader.table import NodeContext, reads
 from nnferry.frontend.composites.tensorflow.reductions import position_of_extreme, reduce, reduce_segments
 from nnferry.frontend.operands import axes_of, axis_of, check_rank, scalar
 from nnferry.ir import Builder, Value
@@ -22,8 +22,8 @@ for _name in ("SUM", "MEAN", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_
 
 
 def _position(op: str) -> Callable[..., Value]:
-    def read(b: Builder, x: Value, axis: Value, *, node: Site) -> Value:
-        return position_of_extreme(b, op, x, axis, node.dtype())
+    def read(b: Builder, x: Value, axis: Value, *, ctx: NodeContext) -> Value:
+        return position_of_extreme(b, op, x, axis, ctx.dtype())
 
     return read
 
@@ -38,9 +38,9 @@ def cumsum(b: Builder, x: Value, axis: Value, *, exclusive: bool, reverse: bool)
 
 
 @reads("TOPK_V2", numbers="copies")
-def top_k(b: Builder, x: Value, k: Value, *, node: Site) -> list[Value]:
+def top_k(b: Builder, x: Value, k: Value, *, ctx: NodeContext) -> list[Value]:
     values, indices = b.emit("top_k", x, scalar(b, k), axis=-1)
-    return [values, b.cast(indices, dtype=node.dtype(1))]
+    return [values, b.cast(indices, dtype=ctx.dtype(1))]
 
 
 def _segments(reduction: str) -> Callable[..., Value]:

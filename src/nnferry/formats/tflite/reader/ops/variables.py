@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from nnferry.formats.tflite.reader.model import Model, Step
-from nnferry.formats.tflite.reader.table import Site, reads
-from nnferry.formats.tflite.reader.values import Item, Resource
+from nnferry.formats.tflite.reader.model import Model, SourceNode
+from nnferry.formats.tflite.reader.table import NodeContext, reads
+from nnferry.formats.tflite.reader.values import Resource, SourceValue
 from nnferry.ir import Builder, TensorType, Value
 
 
 @reads("CALL_ONCE")
-def call_once(b: Builder, *, init_subgraph_index: int, node: Site) -> list[Item]:
-    node.scope.call(b, init_subgraph_index, [], node.scope.state.initial)
+def call_once(b: Builder, *, init_subgraph_index: int, ctx: NodeContext) -> list[SourceValue]:
+    ctx.scope.call(b, init_subgraph_index, [], ctx.scope.state.initial)
     return []
 
 
@@ -24,19 +24,19 @@ def _name(container: str | None, shared_name: str | None) -> str:
 
 
 @reads("ASSIGN_VARIABLE", numbers="raw")
-def assign_variable(b: Builder, variable: Resource, value: Value, *, node: Site) -> list[Item]:
-    node.scope.resources[variable.name] = value
+def assign_variable(b: Builder, variable: Resource, value: Value, *, ctx: NodeContext) -> list[SourceValue]:
+    ctx.scope.resources[variable.name] = value
     return []
 
 
 @reads("READ_VARIABLE", numbers="raw")
-def read_variable(b: Builder, variable: Resource, *, node: Site) -> Value:
-    tensor = node.output()
-    return current_value(node, variable.name, TensorType(tensor.dtype, tensor.declared_shape(), tensor.quant))
+def read_variable(b: Builder, variable: Resource, *, ctx: NodeContext) -> Value:
+    tensor = ctx.output()
+    return current_value(ctx, variable.name, TensorType(tensor.dtype, tensor.declared_shape(), tensor.quant))
 
 
-def current_value(node: Site, name: str, declared: TensorType) -> Value:
-    scope, state = node.scope, node.scope.state
+def current_value(ctx: NodeContext, name: str, declared: TensorType) -> Value:
+    scope, state = ctx.scope, ctx.scope.state
     if name not in scope.resources:
         if state.assigned is None:
             state.assigned = _assigned_from(scope.model, (*scope.callers, scope.subgraph.index)[0])
@@ -65,6 +65,6 @@ def _assigned_from(model: Model, entry: int) -> set[str | None]:
     return assigned
 
 
-def _handle_name(step: Step) -> str:
+def _handle_name(step: SourceNode) -> str:
     options = step.options[1]
     return _name(getattr(options, "container", None), getattr(options, "shared_name", None))

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnferry.backend.int8.fake_quantize import grid_of
-from nnferry.backend.int8.regions import is_held
+from nnferry.backend.int8.fake_quantize import per_tensor_qparams
+from nnferry.backend.int8.regions import is_quantized
 from nnferry.formats.tflite.writer.emitter import Emitter
 from nnferry.formats.tflite.writer.operands import Kernels
 from nnferry.ir import FLOAT16, FLOAT32, INT8, UINT8, Array, Node, Quantization, TensorType, Value
@@ -17,9 +17,9 @@ KERNELS: Kernels = Kernels("quantized")
 
 _BLOCK_MULTIPLE = 32
 _FUNCTIONS = ("reduce_mean", "hard_swish", "leaky_relu", "gelu")
-_ON_ONE_GRID = ("average_pool", "resize")
+_SHARING_QPARAMS = ("average_pool", "resize")
 # These kernels give results on one grid only: its scale, and its zero's distance from the lowest integer.
-_FIXED_GRIDS = {"sigmoid": (1 / 256, 0), "softmax": (1 / 256, 0), "tanh": (1 / 128, 128)}
+_FIXED_QPARAMS = {"sigmoid": (1 / 256, 0), "softmax": (1 / 256, 0), "tanh": (1 / 128, 128)}
 
 
 def is_native_constant(node: Node) -> bool:
@@ -27,17 +27,17 @@ def is_native_constant(node: Node) -> bool:
     (data,), params = node.inputs, node.attrs["params"]
     if params is None or params.block_size or data.dtype.itemsize > 1:
         return params is None
-    return params.axis is None or is_centred(data, params)
+    return params.axis is None or is_centered(data, params)
 
 
-def is_centred(data: Value, params: Quantization) -> bool:
+def is_centered(data: Value, params: Quantization) -> bool:
     return bool((params.zero_point == (2 ** ((params.bits or 8) - 1) if data.dtype == UINT8 else 0)).all())
 
 
 def has_native_blocks(node: Node) -> bool:
     """Whether only FULLY_CONNECTED reads these weights, and can take their blocks."""
     (data,), params = node.inputs, node.attrs["params"]
-    if not params.block_size or (params.axis, params.bits) != (1, 4) or not is_centred(data, params):
+    if not params.block_size or (params.axis, params.bits) != (1, 4) or not is_centered(data, params):
         return False
     with np.errstate(over="ignore"):
         are_halves = ((params.scale.astype(FLOAT16) == params.scale) & (params.scale >= np.finfo(FLOAT16).tiny)).all()
@@ -48,7 +48,7 @@ def has_native_blocks(node: Node) -> bool:
 def _is_described_input(node: Node) -> bool:
     (x,), params = node.inputs, node.attrs["params"]
     is_input = x.producer is None and x.graph is not None and x.graph.owner is None
-    return is_input and x.type.quant == params and grid_of(params, x.dtype, INT8) is not None
+    return is_input and x.type.quant == params and per_tensor_qparams(params, x.dtype, INT8) is not None
 
 
 @KERNELS.emits("dequantize", when=lambda node: is_stored(node.output) or _is_described_input(node))
@@ -61,33 +61,44 @@ def dequantize(out: Emitter, node: Node) -> None:
 
 def _is_output(node: Node) -> bool:
     is_last = all(user.op == "return" for user in node.output.users) and node.graph and node.graph.owner is None
-    return bool(is_last and node.inputs[0].dtype == FLOAT32 and grid_of(node.attrs["params"], node.output.dtype, INT8))
+    return bool(
+        is_last
+        and node.inputs[0].dtype == FLOAT32
+        and per_tensor_qparams(node.attrs["params"], node.output.dtype, INT8)
+    )
 
 
 @KERNELS.emits("quantize", when=_is_output)
 def quantize(out: Emitter, node: Node) -> None:
     x = node.inputs[0]
-    edge, own = x.made_by("regrid", "snap"), grid_of(node.attrs["params"], node.output.dtype, INT8)
-    if edge and edge.op == "snap" and grid_of(edge.attrs["grid"], edge.attrs["grid"].zero_point.dtype, INT8) != own:
+    edge, own = (
+        x.made_by("requantize", "fake_quantize"),
+        per_tensor_qparams(node.attrs["params"], node.output.dtype, INT8),
+    )
+    if (
+        edge
+        and edge.op == "fake_quantize"
+        and per_tensor_qparams(edge.attrs["qparams"], edge.attrs["qparams"].zero_point.dtype, INT8) != own
+    ):
         edge = None
     out.op("QUANTIZE", [edge.inputs[0] if edge else x], node.outputs)
 
 
-@KERNELS.emits("snap")
-def snap(out: Emitter, node: Node) -> None:
+@KERNELS.emits("fake_quantize")
+def rounding(out: Emitter, node: Node) -> None:
     x = node.inputs[0]
-    out.op("DEQUANTIZE", [out.step("QUANTIZE", [x], TensorType(FLOAT32, x.shape, node.attrs["grid"]))], node.outputs)
+    out.op("DEQUANTIZE", [out.step("QUANTIZE", [x], TensorType(FLOAT32, x.shape, node.attrs["qparams"]))], node.outputs)
 
 
-@KERNELS.emits("regrid")
-def regrid(out: Emitter, node: Node) -> None:
-    x, grid = node.inputs[0], node.attrs["grid"]
+@KERNELS.emits("requantize")
+def requantize(out: Emitter, node: Node) -> None:
+    x, qparams = node.inputs[0], node.attrs["qparams"]
     if (source := x.made_by("dequantize")) and _is_described_input(source):
         x = source.inputs[0]
-    if grid is not None and x.type.quant == grid and x.dtype == grid.zero_point.dtype:
+    if qparams is not None and x.type.quant == qparams and x.dtype == qparams.zero_point.dtype:
         out.alias(node.output, x)
     else:
-        out.op("DEQUANTIZE" if grid is None else "QUANTIZE", [x], node.outputs)
+        out.op("DEQUANTIZE" if qparams is None else "QUANTIZE", [x], node.outputs)
 
 
 def moves(node: Node) -> bool:
@@ -96,29 +107,31 @@ def moves(node: Node) -> bool:
 
 def computes(node: Node) -> bool:
     """The limits on ratios of scales are those beyond which XNNPACK or the plain kernels fail."""
-    x, grid = node.inputs[0], node.output.type.quant
-    assert grid is not None
+    x, qparams = node.inputs[0], node.output.type.quant
+    assert qparams is not None
     if node.op in ("conv", "conv_transpose", "linear"):
-        return _multiplies(node, grid)
+        return _multiplies(node, qparams)
     if node.op in ("add", "sub", "mul"):
         scales = [_operand_scale(value) for value in node.inputs]
         if node.op == "mul":
-            return _within(scales[0] * scales[1] / grid.scale, -16, 8)
-        return _within(np.array(scales) / grid.scale, -10, 8)
-    if not is_held(x):
+            return _within(scales[0] * scales[1] / qparams.scale, -16, 8)
+        return _within(np.array(scales) / qparams.scale, -10, 8)
+    if not is_quantized(x):
         return False
     if node.op == "matmul":
         y = node.inputs[1]
-        is_signed = grid.zero_point.dtype == INT8
-        return is_signed and is_held(y) and _within(x.type.quant.scale * y.type.quant.scale / grid.scale, -32, 8)
-    if node.op in _FIXED_GRIDS:
-        scale, zero = _FIXED_GRIDS[node.op]
-        return bool(grid.scale == scale and int(grid.zero_point) - np.iinfo(grid.zero_point.dtype).min == zero)
-    if node.op in _ON_ONE_GRID:
-        return bool(x.type.quant == grid)
+        is_signed = qparams.zero_point.dtype == INT8
+        return (
+            is_signed and is_quantized(y) and _within(x.type.quant.scale * y.type.quant.scale / qparams.scale, -32, 8)
+        )
+    if node.op in _FIXED_QPARAMS:
+        scale, zero = _FIXED_QPARAMS[node.op]
+        return bool(qparams.scale == scale and int(qparams.zero_point) - np.iinfo(qparams.zero_point.dtype).min == zero)
+    if node.op in _SHARING_QPARAMS:
+        return bool(x.type.quant == qparams)
     is_relu6 = node.op == "clip" and node.attrs == {"low": 0, "high": 6}
     is_plain = node.op != "leaky_relu" or 0 < node.attrs["slope"] < 1
-    return (node.op in _FUNCTIONS or is_relu6) and is_plain and _within(x.type.quant.scale / grid.scale, -7, 7)
+    return (node.op in _FUNCTIONS or is_relu6) and is_plain and _within(x.type.quant.scale / qparams.scale, -7, 7)
 
 
 def _within(ratios: Array | float, low: int, high: int) -> bool:
@@ -133,23 +146,23 @@ def scalar_grid(number: float) -> Quantization:
 def _operand_scale(value: Value) -> float:
     """NaN if the operand cannot be had as 8-bit integers with one scale."""
     data, params = stored_form(value) or (None, None)
-    grid = grid_of(params, data.dtype, INT8) if data else value.type.quant
+    qparams = per_tensor_qparams(params, data.dtype, INT8) if data else value.type.quant
     if (number := value.scalar()) is not None and np.isfinite(number):
-        grid = scalar_grid(number)
-    return np.nan if grid is None else float(grid.scale)
+        qparams = scalar_grid(number)
+    return np.nan if qparams is None else float(qparams.scale)
 
 
-def _multiplies(node: Node, grid: Quantization) -> bool:
+def _multiplies(node: Node, qparams: Quantization) -> bool:
     x, weight, bias = node.inputs
     data, params = stored_form(weight) or (None, None)
-    if data is None or params is None or not is_held(x) or not (bias is None or bias.is_constant):
+    if data is None or params is None or not is_quantized(x) or not (bias is None or bias.is_constant):
         return False
     if params.block_size or (params.bits or 8) != 8 or data.dtype.itemsize > 1:
         return False
-    if grid.zero_point.dtype == UINT8:
+    if qparams.zero_point.dtype == UINT8:
         fits = params.axis is None
     else:
-        fits = is_centred(data, params) and params.axis in (None, int(node.op == "conv_transpose"))
+        fits = is_centered(data, params) and params.axis in (None, int(node.op == "conv_transpose"))
     scale = x.type.quant.scale * params.scale
     has_room = bias is None or integer_bias(bias.array(), scale) is not None
-    return fits and has_room and _within(scale / grid.scale, -100, 8)
+    return fits and has_room and _within(scale / qparams.scale, -100, 8)

@@ -74,8 +74,8 @@ def _max_without_pads(b: Builder, x: Value, pool: Pool) -> Value | None:
 def _is_never_negative(x: Value) -> bool:
     while (producer := x.made_by("transpose", "max_pool")) is not None:
         x = producer.inputs[0]
-    if (snap := x.made_by("snap")) is not None:
-        return bool(snap.attrs["grid"].zero_point == np.iinfo(snap.attrs["grid"].zero_point.dtype).min)
+    if (rounding := x.made_by("fake_quantize")) is not None:
+        return bool(rounding.attrs["qparams"].zero_point == np.iinfo(rounding.attrs["qparams"].zero_point.dtype).min)
     clip = x.made_by("clip")
     return x.made_by("relu") is not None or (clip is not None and min(clip.attrs["low"], clip.attrs["high"]) >= 0)
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from nnferry.formats.torch.reader.control import CHECKS_NOTE, choose, repeat
 from nnferry.formats.torch.reader.exported.document import STRIDED, expect, get, malformed, type_code, variant
-from nnferry.formats.torch.reader.interpreter import Machine
+from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.ops import aten
-from nnferry.formats.torch.reader.values import Device, Opaque, Tensor, opaque_in
+from nnferry.formats.torch.reader.values import Device, Poison, Tensor, poison_in
 from nnferry.ir import Value
 from nnferry.ir.types import format_shape
 
@@ -44,8 +44,8 @@ def names_in(argument: Any) -> Any:
 class Frame:
     """One run of a graph."""
 
-    def __init__(self, machine: Machine, graph: Any, outermost: bool = False) -> None:
-        self._machine, self._graph, self._outermost = machine, graph, outermost
+    def __init__(self, interpreter: Interpreter, graph: Any, outermost: bool = False) -> None:
+        self._interpreter, self._graph, self._outermost = interpreter, graph, outermost
         self._declared = get(graph, "tensor_values", dict)
         self._values: dict[str, Any] = {}
 
@@ -87,44 +87,44 @@ class Frame:
             case "as_device", _:
                 return Device()
             case "as_graph", _:
-                return _Subgraph(self._machine, get(content, "graph", dict))
-        return self._machine.refuse(f"an argument of kind {tag[:40]} is not supported")
+                return _Subgraph(self._interpreter, get(content, "graph", dict))
+        return self._interpreter.refuse(f"an argument of kind {tag[:40]} is not supported")
 
     def _node(self, node: Any) -> None:
-        machine, target = self._machine, get(node, "target", str)
+        interpreter, target = self._interpreter, get(node, "target", str)
         outputs = [names_in(output) for output in get(node, "outputs", list)]
         label = next((name for name in (node.get("name"), *outputs) if isinstance(name, str)), "")
-        machine.b.source = f"{label} ({target.removeprefix('torch.ops.')})"
-        machine.step()
+        interpreter.b.source = f"{label} ({target.removeprefix('torch.ops.')})"
+        interpreter.step()
         inputs = get(node, "inputs", list)
         arguments = [self._argument(get(item, "arg", dict)) for item in inputs]
         name = _operator_name(target)
         if name.startswith("higher_order::"):
-            result = _higher_order(machine, name, arguments)
+            result = _higher_order(interpreter, name, arguments)
             result = result[0] if isinstance(result, list) and len(outputs) == len(result) == 1 else result
         else:
             if name == "_assert_async":
-                machine.b.note(CHECKS_NOTE)
+                interpreter.b.note(CHECKS_NOTE)
             count = _positional_count(name, inputs)
             keywords = [get(item, "name", str) for item in inputs[count:]]
-            result = machine.call(name, arguments[:count], dict(zip(keywords, arguments[count:], strict=True)))
+            result = interpreter.call(name, arguments[:count], dict(zip(keywords, arguments[count:], strict=True)))
         self._define(outputs[0] if len(outputs) == 1 else outputs, result)
 
     def _define(self, names: Any, result: Any) -> None:
         if isinstance(names, str):
             self._check(names, result)
-            self._values[names] = self._machine.name(result, names) if self._outermost else result
+            self._values[names] = self._interpreter.name(result, names) if self._outermost else result
         elif names:
-            items = [result] * len(names) if isinstance(result, Opaque) else result
+            items = [result] * len(names) if isinstance(result, Poison) else result
             if not isinstance(items, list | tuple) or len(items) != len(names):
-                raise malformed(f"{self._machine.b.source} does not give {len(names)} results")
+                raise malformed(f"{self._interpreter.b.source} does not give {len(names)} results")
             for name, item in zip(names, items, strict=True):
                 self._define(name, item)
 
     def _check(self, name: str, item: Any) -> None:
         """The file declares every tensor's shape, which guards against damage and against our own misreading."""
         content = item.place.content if isinstance(item, Tensor) else None
-        if name in self._declared and isinstance(content, Value) and not self._machine.cuts:
+        if name in self._declared and isinstance(content, Value) and not self._interpreter.cuts:
             sizes = [variant(size)[1] for size in get(self._declared[name], "sizes", list)]
             pairs = zip(sizes, content.shape, strict=False)
             if len(sizes) != content.rank or any(type(a) is type(b) is int and a != b for a, b in pairs):
@@ -149,40 +149,40 @@ def _positional_count(name: str, inputs: list[Any]) -> int:
 
 
 class _Subgraph:
-    def __init__(self, machine: Machine, graph: Any) -> None:
-        self._machine, self._graph = machine, graph
+    def __init__(self, interpreter: Interpreter, graph: Any) -> None:
+        self._interpreter, self._graph = interpreter, graph
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
-        return Frame(self._machine, self._graph).run(arguments)
+        return Frame(self._interpreter, self._graph).run(arguments)
 
 
-def _higher_order(machine: Machine, name: str, arguments: list[Any]) -> Any:
-    box: dict[str, Any] = machine.heap.new({})
+def _higher_order(interpreter: Interpreter, name: str, arguments: list[Any]) -> Any:
+    box: dict[str, Any] = interpreter.heap.new({})
 
     def store(results: list[Any]) -> None:
-        machine.heap.put(box, "results", tuple(results))
+        interpreter.heap.put(box, "results", tuple(results))
 
     match name.removeprefix("higher_order::"), arguments:
         case "wrap_with_set_grad_enabled", [_, _Subgraph() as body, *operands]:
             return body(operands)
         case "wrap_with_autocast", [_, _, enabled, _, _Subgraph() as body, *operands]:
             if enabled:
-                machine.b.note("autocast regions are computed at their inputs' full precision")
+                interpreter.b.note("autocast regions are computed at their inputs' full precision")
             return body(operands)
         case "cond", [condition, _Subgraph() as then, _Subgraph() as otherwise, list(operands)]:
-            choose(machine, condition, lambda: store(then(operands)), lambda: store(otherwise(operands)))
+            choose(interpreter, condition, lambda: store(then(operands)), lambda: store(otherwise(operands)))
         case "while_loop", [_Subgraph() as test, _Subgraph() as body, list(carried), list(extra)]:
             store(carried)
 
             def operands_now() -> list[Any]:
-                return [*machine.known(box["results"]), *extra]
+                return [*interpreter.known(box["results"]), *extra]
 
             def condition() -> Any:
                 return next(iter(test(operands_now())), None)
 
-            repeat(machine, condition, lambda: store(body(operands_now())), unroll=_UNROLLED_ITERATIONS)
+            repeat(interpreter, condition, lambda: store(body(operands_now())), unroll=_UNROLLED_ITERATIONS)
         case _:
-            refused = machine.refuse(f"{name}: this operator is not supported")
-            machine.unknown |= refused.causes
-            return opaque_in([refused, arguments])
+            refused = interpreter.refuse(f"{name}: this operator is not supported")
+            interpreter.unknown |= refused.causes
+            return poison_in([refused, arguments])
     return list(box["results"]) if isinstance(box["results"], tuple) else box["results"]

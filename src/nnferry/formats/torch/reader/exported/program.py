@@ -21,9 +21,9 @@ from nnferry.formats.torch.reader.exported.document import (
 )
 from nnferry.formats.torch.reader.exported.nodes import Frame, names_in
 from nnferry.formats.torch.reader.interface import State, input_names
-from nnferry.formats.torch.reader.interpreter import Machine
+from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.tensors import BFLOAT16, WIDENED_NOTE, StoredTensor, dtype_of
-from nnferry.formats.torch.reader.values import Number, Opaque, Tensor, leaves
+from nnferry.formats.torch.reader.values import Number, Poison, Tensor, leaves
 from nnferry.ir import INT64, Dim, Shape, Sym, TensorType, dims
 from nnferry.ir.types import format_shape
 from nnferry.wire.zip import Archive
@@ -66,14 +66,16 @@ class ExportedProgram:
         """The converted model's names for the caller's tensors, in the program's order."""
         return input_names(self._own, given, len(self._own))
 
-    def run(self, machine: Machine, state: State, given: Sequence[str]) -> Any:
-        machine.steps_left += len(get(self._graph, "nodes", list))
+    def run(self, interpreter: Interpreter, state: State, given: Sequence[str]) -> Any:
+        interpreter.steps_left += len(get(self._graph, "nodes", list))
         pins: dict[Dim, Dim] = {}
         names = dict(zip(self._own, self.input_names(given), strict=True))
-        own = {name: self._user_input(machine, state, name, names[name], pins) for name in self._own}
+        own = {name: self._user_input(interpreter, state, name, names[name], pins) for name in self._own}
         if self._guards:
             listed = "; ".join(str(guard)[:120] for guard in self._guards[:3]) + "; ..." * (len(self._guards) > 3)
-            machine.b.note(f"the program holds only under conditions that the converted model does not check: {listed}")
+            interpreter.b.note(
+                f"the program holds only under conditions that the converted model does not check: {listed}"
+            )
         stored: dict[str, Any] = {}
         arguments = []
         for kind, spec in self._inputs:
@@ -81,40 +83,40 @@ class ExportedProgram:
                 name = get(spec, f"{kind}_name", str)
                 if not isinstance(record := self._stored.get(name), StoredTensor):
                     raise malformed(f"the data of {name} is missing")
-                stored[name] = tensor = machine.load(record)
+                stored[name] = tensor = interpreter.load(record)
                 arguments.append(state.watch(name, tensor, partial(stored.get, name)))
             elif kind == "user_input":
                 arguments.append(own.get(str(names_in(spec["arg"]))))
             else:
-                arguments.append(Opaque.because(f"an input of kind {kind[:40]} is not supported", "the signature"))
-        results = Frame(machine, self._graph, outermost=True).run(arguments)
+                arguments.append(Poison.because(f"an input of kind {kind[:40]} is not supported", "the signature"))
+        results = Frame(interpreter, self._graph, outermost=True).run(arguments)
         if len(results) != len(self._outputs):
             raise malformed("the signature and the graph have different numbers of outputs")
         changes = [
-            (own | stored, kind.removesuffix("_mutation"), spec, machine.read(result))
+            (own | stored, kind.removesuffix("_mutation"), spec, interpreter.read(result))
             for (kind, spec), result in zip(self._outputs, results, strict=True)
             if kind.endswith("_mutation")
         ]
         outputs = [result for (kind, _), result in zip(self._outputs, results, strict=True) if kind == "user_output"]
-        outputs = machine.read(outputs)
+        outputs = interpreter.read(outputs)
         for tensors, kind, spec, content in changes:
             target = expect(tensors.get(get(spec, f"{kind}_name", str)), Tensor, "a changed tensor")
-            machine.heap.put(target.place, None, content)
+            interpreter.heap.put(target.place, None, content)
         return outputs
 
-    def _user_input(self, machine: Machine, state: State, own: str, name: str, pins: dict[Dim, Dim]) -> Any:
+    def _user_input(self, interpreter: Interpreter, state: State, own: str, name: str, pins: dict[Dim, Dim]) -> Any:
         meta = get(self._graph, "tensor_values", dict).get(own)
         if meta is None:
             if own not in get(self._graph, "sym_int_values", dict):
                 raise malformed(f"the input {own} has no declared type")
-            return Number(machine.graph.add_input(TensorType(INT64, ()), name))
+            return Number(interpreter.graph.add_input(TensorType(INT64, ()), name))
         declared = tuple(parse_size(size, self._symbol) for size in get(meta, "sizes", list))
         code = type_code(meta.get("dtype"))
         if code == BFLOAT16:
-            machine.b.note(WIDENED_NOTE)
-        type = machine.options.input_type(name, dtype_of(code), declared)
+            interpreter.b.note(WIDENED_NOTE)
+        type = interpreter.options.input_type(name, dtype_of(code), declared)
         _check_pins(name, declared, type.shape, pins)
-        tensor = machine.heap.tensor(machine.graph.add_input(type, name))
+        tensor = interpreter.heap.tensor(interpreter.graph.add_input(type, name))
         state.watch_argument(name, tensor)
         return tensor
 

@@ -1,6 +1,6 @@
 """PyTorch's operators in terms of the IR's, one file per family. Both file formats use this one table.
 
-Overloads are told apart by their arguments. In-place forms (`add_`) come from the functional ones: see `Machine`.
+Overloads are told apart by their arguments. In-place forms (`add_`) come from the functional ones: see `Interpreter`.
 """
 
 # The order of these imports is the order of registration.

@@ -13,7 +13,7 @@ from nnferry.formats.torch.reader.ops.movement import atleast_3d
 from nnferry.formats.torch.reader.overloads import Ints, Scalar, Size, Sizes, Tensors
 from nnferry.formats.torch.reader.promotion import as_type, filled, promote
 from nnferry.formats.torch.reader.table import add_sizes, as_size, at_least_1d, aten, axes_of, axis_of, static
-from nnferry.formats.torch.reader.values import Pile
+from nnferry.formats.torch.reader.values import DynamicList
 from nnferry.ir import INT64, Builder, Dim, Sym, Value, constant, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import move_axis, reshape_to, stack, with_rank
@@ -39,14 +39,14 @@ def stack_tensors(b: Builder, tensors: Tensors, dim: int = 0) -> Value:
 
 
 @aten("stack")
-def stack_pile(b: Builder, tensors: Pile, dim: int = 0) -> Value:
+def stack_dynamic_list(b: Builder, tensors: DynamicList, dim: int = 0) -> Value:
     return move_axis(b, slice_axis(b, tensors.rows, 0, 1), 0, axis_of(tensors.rows, dim))
 
 
 @aten("cat", "concat", "concatenate")
-def cat_pile(b: Builder, tensors: Pile, dim: int = 0) -> Value:
+def cat_dynamic_list(b: Builder, tensors: DynamicList, dim: int = 0) -> Value:
     axis = normalize_axis(dim, tensors.rows.rank - 1)
-    x = stack_pile(b, tensors, axis)
+    x = stack_dynamic_list(b, tensors, axis)
     return reshape_to(b, x, [*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :]])
 
 
@@ -131,11 +131,11 @@ def split_by_tensor(b: Builder, x: Value, where: Value, dim: int = 0) -> list[Va
 
 @aten("unbind", memory="view")
 @aten("unbind_copy")
-def unbind(b: Builder, x: Value, dim: int = 0) -> list[Value] | Pile:
+def unbind(b: Builder, x: Value, dim: int = 0) -> list[Value] | DynamicList:
     axis = normalize_axis(dim, x.rank)
     if isinstance(x.shape[axis], Sym):
         rows = move_axis(b, x, axis, 0)
-        return Pile(b.concat(filled(b, [1, *rows.shape[1:]], 0, x.dtype), rows, axis=0))
+        return DynamicList(b.concat(filled(b, [1, *rows.shape[1:]], 0, x.dtype), rows, axis=0))
     return [select(b, x, axis, index) for index in range(_part_count(x.shape[axis]))]
 
 

@@ -160,8 +160,8 @@ def affine_grid(b: Builder, theta: Value, size: Sizes, align_corners: bool) -> V
     require(sizes and theta.rank == 3, f"{b.source}: needs a batch of matrices, not {theta.type}")
     coordinates = [filled(b, sizes, 1, theta.dtype)]
     for axis, count in enumerate(sizes):
-        centred = b.cast(b.range(1 - count, count, 2), dtype=theta.dtype)
-        line = b.div(centred, as_type(b, dims.maximum(count - align_corners, 1), theta.dtype))
+        centered = b.cast(b.range(1 - count, count, 2), dtype=theta.dtype)
+        line = b.div(centered, as_type(b, dims.maximum(count - align_corners, 1), theta.dtype))
         coordinates.insert(0, b.broadcast_to(along_axis(b, line, axis, len(sizes)), sizes))
     points = reshape_to(b, stack(b, coordinates, -1), [dims.product(sizes), len(coordinates)])
     return reshape_to(b, b.matmul(points, theta, transpose_y=True), [theta.shape[0], *sizes, len(sizes)])

@@ -116,7 +116,7 @@ def stft(
 
 
 @aten("stft")
-def centred_stft(
+def centered_stft(
     b: Builder,
     x: Value,
     n_fft: int,

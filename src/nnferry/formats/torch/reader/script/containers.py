@@ -5,17 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.reader.interpreter import Machine
+from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.overloads import Size
 from nnferry.formats.torch.reader.promotion import promote
 from nnferry.formats.torch.reader.script.table import Entries, Items, List, builtin, check_length, raised
-from nnferry.formats.torch.reader.values import SCALARS, LimitError, Pile, Place, Tensor, number, opaque_in
+from nnferry.formats.torch.reader.values import SCALARS, DynamicList, LimitError, Storage, Tensor, number, poison_in
 from nnferry.ir import INT64, Builder, Value
 from nnferry.ops.indexing import wrap_indices
 from nnferry.ops.movement import stack
 
 
-def _position(m: Machine, items: Items | tuple[Any, ...], index: int) -> int:
+def _position(m: Interpreter, items: Items | tuple[Any, ...], index: int) -> int:
     if not -len(items) <= index < len(items):
         raise raised(m, f"index {index} is out of range for {len(items)} items")
     return index
@@ -28,22 +28,22 @@ def _key(key: Any) -> Any:
 
 
 @builtin("len")
-def length(m: Machine, items: Items | Entries | str | tuple[Any, ...]) -> int:
+def length(m: Interpreter, items: Items | Entries | str | tuple[Any, ...]) -> int:
     return len(items)
 
 
 @builtin("len")
-def pile_length(m: Machine, pile: Pile) -> Any:
-    return pile.rows.shape[0] - 1
+def dynamic_list_length(m: Interpreter, dynamic_list: DynamicList) -> Any:
+    return dynamic_list.rows.shape[0] - 1
 
 
 @builtin("Bool")
-def is_filled(m: Machine, items: Items | Entries | str) -> bool:
+def is_filled(m: Interpreter, items: Items | Entries | str) -> bool:
     return bool(items)
 
 
 @builtin("__getitem__", "select", "TupleIndex")
-def item_at(m: Machine, items: Items | tuple[Any, ...] | str, index: Size) -> Any:
+def item_at(m: Interpreter, items: Items | tuple[Any, ...] | str, index: Size) -> Any:
     if isinstance(index, int):
         return items[_position(m, list(items) if isinstance(items, str) else items, index)]
     contents = m.read(items)
@@ -53,62 +53,64 @@ def item_at(m: Machine, items: Items | tuple[Any, ...] | str, index: Size) -> An
         picked = m.heap.tensor(_row(m, stack(m.b, contents, 0), index, 0))
         for item in items:
             assert isinstance(item, Tensor)
-            m.heap.doubt(picked.place, item.place)
+            m.heap.may_alias(picked.place, item.place)
         return picked
     raise UnsupportedError("a list can be indexed at run time only if it holds numbers, or tensors of one shape")
 
 
 @builtin("__getitem__", "select")
-def pile_item(m: Machine, pile: Pile, index: Size) -> Tensor:
+def dynamic_list_item(m: Interpreter, dynamic_list: DynamicList, index: Size) -> Tensor:
     def refuse_writes(b: Builder, rows: Value) -> Value:
         raise LimitError(f"{m.b.source}: cannot write into an item of a list whose length depends on the data")
 
-    return m.heap.view(Place(pile.rows), pile.rows, _row(m, pile.rows, index, 1), refuse_writes, True, None)
+    return m.heap.view(
+        Storage(dynamic_list.rows), dynamic_list.rows, _row(m, dynamic_list.rows, index, 1), refuse_writes, True, None
+    )
 
 
-def _row(m: Machine, rows: Value, index: Size, spare: int) -> Value:
+def _row(m: Interpreter, rows: Value, index: Size, spare: int) -> Value:
     position = wrap_indices(m.b, m.b.value(index, INT64), rows.shape[0] - spare)
     return m.b.gather(rows, m.b.add(position, spare) if spare else position, axis=0)
 
 
 @builtin("__getitem__")
-def entry(m: Machine, entries: Entries, key: Any) -> Any:
+def entry(m: Interpreter, entries: Entries, key: Any) -> Any:
     if _key(key) not in entries:
         raise raised(m, f"KeyError: {key}")
     return entries[key]
 
 
 @builtin("get")
-def entry_or(m: Machine, entries: Entries, key: Any, default: Any = None) -> Any:
+def entry_or(m: Interpreter, entries: Entries, key: Any, default: Any = None) -> Any:
     return entries.get(_key(key), default)
 
 
 @builtin("_set_item")
-def set_item(m: Machine, items: Items, index: int, item: Any) -> Items:
+def set_item(m: Interpreter, items: Items, index: int, item: Any) -> Items:
     m.heap.touch(items)
     items[_position(m, items, index)] = item
     return items
 
 
 @builtin("_set_item")
-def set_entry(m: Machine, entries: Entries, key: Any, item: Any) -> None:
+def set_entry(m: Interpreter, entries: Entries, key: Any, item: Any) -> None:
     m.heap.put(entries, _key(key), item)
 
 
 @builtin("update")
-def update(m: Machine, entries: Entries, others: Entries) -> None:
+def update(m: Interpreter, entries: Entries, others: Entries) -> None:
     for key, item in list(others.items()):
         m.heap.put(entries, key, item)
 
 
 @builtin("pop", "Delete")
-def pop_item(m: Machine, items: Items, index: int = -1) -> Any:
+def pop_item(m: Interpreter, items: Items, index: int = -1) -> Any:
     m.heap.touch(items)
     return items.pop(_position(m, items, index))
 
 
 @builtin("pop", "Delete")
-def pop_entry(m: Machine, entries: Entries, key: Any) -> Any:
+def pop_entry(m: Interpreter, entries: Entries, key: Any) -> Any:
     item = entry(m, entries, key)
     m.heap.touch(entries, key)
     del entries[key]
@@ -116,87 +118,87 @@ def pop_entry(m: Machine, entries: Entries, key: Any) -> Any:
 
 
 @builtin("append")
-def append(m: Machine, items: List, item: Any) -> Items:
+def append(m: Interpreter, items: List, item: Any) -> Items:
     return extend(m, items, [item])
 
 
 @builtin("extend", "add_")
-def extend(m: Machine, items: List, more: Items) -> Items:
+def extend(m: Interpreter, items: List, more: Items) -> Items:
     check_length(len(items) + len(more))
     m.heap.touch(items)
-    if not items or not isinstance(items[0], Pile):
+    if not items or not isinstance(items[0], DynamicList):
         items += more
         return items
     rows, contents = items[0].rows, m.read(more)
     if not all(isinstance(new, Value) and (new.dtype, new.shape) == (rows.dtype, rows.shape[1:]) for new in contents):
-        items[0] = opaque_in(contents) or m.refuse("a list that grows at run time must hold tensors of one shape")
+        items[0] = poison_in(contents) or m.refuse("a list that grows at run time must hold tensors of one shape")
     elif contents:
-        items[0] = Pile(m.b.concat(rows, stack(m.b, contents, 0), axis=0))
+        items[0] = DynamicList(m.b.concat(rows, stack(m.b, contents, 0), axis=0))
     return items
 
 
 @builtin("insert")
-def insert(m: Machine, items: Items, index: int, item: Any) -> None:
+def insert(m: Interpreter, items: Items, index: int, item: Any) -> None:
     m.heap.touch(items)
     items.insert(index, item)
 
 
 @builtin("clear")
-def clear(m: Machine, items: Items) -> None:
+def clear(m: Interpreter, items: Items) -> None:
     m.heap.put(items, None, [])
 
 
 @builtin("reverse")
-def reverse(m: Machine, items: Items) -> None:
+def reverse(m: Interpreter, items: Items) -> None:
     m.heap.put(items, None, items[::-1])
 
 
 @builtin("list", "copy")
-def copy(m: Machine, items: Items | str) -> Items:
+def copy(m: Interpreter, items: Items | str) -> Items:
     return list(items)
 
 
 @builtin("dict", "copy")
-def copy_entries(m: Machine, pairs: Items | Entries | tuple[Any, ...] = ()) -> Entries:
+def copy_entries(m: Interpreter, pairs: Items | Entries | tuple[Any, ...] = ()) -> Entries:
     if not isinstance(pairs, dict) and not all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs):
         raise UnsupportedError("a dict is made from pairs")
     return dict(pairs) if isinstance(pairs, dict) else {_key(key): item for key, item in pairs}
 
 
 @builtin("keys")
-def keys(m: Machine, entries: Entries) -> Items:
+def keys(m: Interpreter, entries: Entries) -> Items:
     return list(entries)
 
 
 @builtin("values")
-def values(m: Machine, entries: Entries) -> Items:
+def values(m: Interpreter, entries: Entries) -> Items:
     return list(entries.values())
 
 
 @builtin("items")
-def pairs(m: Machine, entries: Entries) -> Items:
+def pairs(m: Interpreter, entries: Entries) -> Items:
     return list(entries.items())
 
 
 @builtin("add")
-def join_lists(m: Machine, x: Items, y: Items) -> Items:
+def join_lists(m: Interpreter, x: Items, y: Items) -> Items:
     check_length(len(x) + len(y))
     return x + y
 
 
 @builtin("mul")
-def repeat_items(m: Machine, items: Items | str, count: int) -> Any:
+def repeat_items(m: Interpreter, items: Items | str, count: int) -> Any:
     check_length(len(items) * count)
     return items * count
 
 
 @builtin("mul")
-def repeat_items_reversed(m: Machine, count: int, items: Items) -> Any:
+def repeat_items_reversed(m: Interpreter, count: int, items: Items) -> Any:
     return repeat_items(m, items, count)
 
 
 @builtin("slice")
-def part(m: Machine, items: Items | str, start: int | None = None, end: int | None = None, step: int = 1) -> Any:
+def part(m: Interpreter, items: Items | str, start: int | None = None, end: int | None = None, step: int = 1) -> Any:
     if step == 0:
         raise raised(m, "a slice's step cannot be 0")
     return items[start:end:step]

@@ -11,7 +11,7 @@ from typing import Any
 
 from nnferry.formats.torch.reader.control import CHECKS_NOTE, MAX_ITERATIONS, choose, repeat, too_long, truth
 from nnferry.formats.torch.reader.heap import MISSING
-from nnferry.formats.torch.reader.interpreter import Machine
+from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.script.code import (
     ESCAPE,
     Class,
@@ -22,7 +22,7 @@ from nnferry.formats.torch.reader.script.code import (
     unsupported_syntax,
 )
 from nnferry.formats.torch.reader.script.operators import apply_operator, is_instance
-from nnferry.formats.torch.reader.values import EnumMember, Fields, Instance, Number, Opaque, Tensor, Uninitialized
+from nnferry.formats.torch.reader.values import EnumMember, Fields, Instance, Number, Poison, Tensor, Uninitialized
 
 Variables = dict[str, Any]
 _NAMED_CONSTANTS = {"inf": math.inf, "nan": math.nan}
@@ -31,19 +31,21 @@ _IMPLICIT = {"int": "Int", "float": "Float", "number": "item"}
 
 
 class Evaluator:
-    def __init__(self, machine: Machine, code: Code, constants: Sequence[Any], version: int) -> None:
-        self._machine, self._code, self._constants, self._version = machine, code, constants, version
+    def __init__(self, interpreter: Interpreter, code: Code, constants: Sequence[Any], version: int) -> None:
+        self._interpreter, self._code, self._constants, self._version = interpreter, code, constants, version
         self._module = "forward"
         self._uses: Counter[str] = Counter()
         self._seen: set[ast.stmt] = set()
 
     def call_method(self, instance: Any, name: str, args: Sequence[Any] = (), kwargs: Variables | None = None) -> Any:
-        if isinstance(instance, Opaque):
+        if isinstance(instance, Poison):
             return instance
         owner = self._code.find_class(instance.class_name) if isinstance(instance, Instance) else None
         if owner is None or name not in owner.methods:
             kind = instance.class_name if isinstance(instance, Instance) else type(instance).__name__
-            return self._machine.known(self._machine.refuse(f"the method {name} of {kind} has no code in the file"))
+            return self._interpreter.known(
+                self._interpreter.refuse(f"the method {name} of {kind} has no code in the file")
+            )
         outer, self._module = self._module, instance.path or self._module
         try:
             return self.call_function(owner.methods[name], [instance, *args], kwargs)
@@ -61,7 +63,7 @@ class Evaluator:
                 variables[parameter.arg] = self.evaluate(default, {})
         if len(args) > len(names) or set(variables) != set(names):
             raise invalid(f"{function.name} is called with the wrong arguments")
-        variables = self._machine.heap.new(dict(outer) | variables)
+        variables = self._interpreter.heap.new(dict(outer) | variables)
         *statements, last = function.body
         self._run(statements if isinstance(last, ast.Return) else function.body, variables)
         return self.evaluate(last.value, variables) if isinstance(last, ast.Return) and last.value else None
@@ -69,12 +71,12 @@ class Evaluator:
     def _run(self, statements: Sequence[ast.stmt], variables: Variables) -> None:
         for statement in statements:
             if statement in self._seen:
-                self._machine.step()
+                self._interpreter.step()
             self._seen.add(statement)
             self._statement(statement, variables)
 
     def _statement(self, statement: ast.stmt, variables: Variables) -> None:
-        machine = self._machine
+        interpreter = self._interpreter
         match statement:
             case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
                 self._assign(target, self.evaluate(value, variables), variables)
@@ -83,9 +85,9 @@ class Evaluator:
             case ast.If(test, then, otherwise):
                 self._if(self.evaluate(test, variables), then, otherwise, variables)
             case ast.For(ast.Name(name), ast.Call(ast.Name("range"), [count]), body, []):
-                self._for(name, machine.known(self.evaluate(count, variables)), body, variables)
+                self._for(name, interpreter.known(self.evaluate(count, variables)), body, variables)
             case ast.While(test, body, []):
-                repeat(machine, lambda: self.evaluate(test, variables), lambda: self._iterate(body, variables))
+                repeat(interpreter, lambda: self.evaluate(test, variables), lambda: self._iterate(body, variables))
             case ast.With(items, body):
                 managers = [self.evaluate(item.context_expr, variables) for item in items]
                 for item, manager in zip(items, managers, strict=True):
@@ -96,7 +98,7 @@ class Evaluator:
                 for manager in reversed(managers):
                     self.call_method(manager, "__exit__", [None] * 3)
             case ast.FunctionDef(name):
-                machine.heap.put(variables, name, partial(self._call_closure, statement, variables))
+                interpreter.heap.put(variables, name, partial(self._call_closure, statement, variables))
             case ast.Pass():
                 pass
             case _:
@@ -106,28 +108,28 @@ class Evaluator:
         return self.call_function(function, args, kwargs, outer)
 
     def _if(self, condition: Any, then: list[ast.stmt], otherwise: list[ast.stmt], variables: Variables) -> None:
-        flag = condition if isinstance(condition, Opaque) else truth(self._machine, condition)
+        flag = condition if isinstance(condition, Poison) else truth(self._interpreter, condition)
         if not isinstance(flag, bool) and _raises(then) != _raises(otherwise):
-            self._machine.b.note(CHECKS_NOTE)
+            self._interpreter.b.note(CHECKS_NOTE)
             flag = _raises(otherwise)
-        choose(self._machine, flag, lambda: self._run(then, variables), lambda: self._run(otherwise, variables))
+        choose(self._interpreter, flag, lambda: self._run(then, variables), lambda: self._run(otherwise, variables))
 
     def _for(self, name: str, count: Any, body: list[ast.stmt], variables: Variables) -> None:
-        machine = self._machine
+        interpreter = self._interpreter
         if isinstance(count, int) and count > MAX_ITERATIONS:
-            raise too_long(machine)
-        counter: Variables = machine.heap.new({"index": 0})
+            raise too_long(interpreter)
+        counter: Variables = interpreter.heap.new({"index": 0})
 
         def iterate() -> None:
             self._iterate(body, variables, {name: counter["index"]})
-            machine.heap.put(counter, "index", machine.call("add", [counter["index"], 1]))
+            interpreter.heap.put(counter, "index", interpreter.call("add", [counter["index"], 1]))
 
-        repeat(machine, lambda: machine.call("lt", [counter["index"], count]), iterate)
+        repeat(interpreter, lambda: interpreter.call("lt", [counter["index"], count]), iterate)
 
     def _iterate(self, body: list[ast.stmt], variables: Variables, extra: Variables | None = None) -> None:
         """One pass of a loop. Its own variables end with it, so that no later loop has to carry them."""
-        heap, count = self._machine.heap, len(variables)
-        self._machine.step()
+        heap, count = self._interpreter.heap, len(variables)
+        self._interpreter.step()
         for name, item in (extra or {}).items():
             heap.put(variables, name, item)
         self._run(body, variables)
@@ -135,7 +137,7 @@ class Evaluator:
             heap.put(variables, next(reversed(variables)), MISSING)
 
     def _assign(self, target: ast.expr, item: Any, variables: Variables) -> None:
-        heap = self._machine.heap
+        heap = self._interpreter.heap
         match target:
             case ast.Name(name):
                 heap.put(variables, name, item)
@@ -143,7 +145,7 @@ class Evaluator:
                 for part, each in zip(targets, self._unpack(item, len(targets)), strict=True):
                     self._assign(part, each, variables)
             case ast.Attribute(owner, name):
-                instance = self._machine.known(self.evaluate(owner, variables))
+                instance = self._interpreter.known(self.evaluate(owner, variables))
                 if not isinstance(instance, Instance):
                     raise invalid(f"{ast.unparse(target)} is not an object's attribute")
                 heap.put(instance.attributes, name.removeprefix(ESCAPE), item)
@@ -151,14 +153,14 @@ class Evaluator:
                 raise unsupported_syntax(target)
 
     def _unpack(self, item: Any, count: int) -> Sequence[Any]:
-        if isinstance(item, Opaque | Uninitialized):
+        if isinstance(item, Poison | Uninitialized):
             return [item] * count
         if isinstance(item, list):  # its length may be known only at run time
             if (length := self._operator("len", [item])) != count and isinstance(length, int):
-                raise invalid(f"{self._machine.b.source}: {length} items cannot fill {count} variables")
+                raise invalid(f"{self._interpreter.b.source}: {length} items cannot fill {count} variables")
             return [self._operator("__getitem__", [item, index]) for index in range(count)]
         if not isinstance(item, tuple) or len(item) != count:
-            raise invalid(f"{self._machine.b.source} does not give {count} results")
+            raise invalid(f"{self._interpreter.b.source} does not give {count} results")
         return item
 
     def evaluate(self, node: ast.expr, variables: Variables) -> Any:
@@ -179,14 +181,14 @@ class Evaluator:
                     return self._global(path)
                 return self._attribute(self.evaluate(owner, variables), name.removeprefix(ESCAPE))
             case ast.List(items):
-                return self._machine.heap.new([self.evaluate(item, variables) for item in items])
+                return self._interpreter.heap.new([self.evaluate(item, variables) for item in items])
             case ast.Tuple(items):
                 return tuple(self.evaluate(item, variables) for item in items)
             case ast.Dict(keys, items) if None not in keys:
                 pairs = zip(filter(None, keys), items, strict=True)
                 return self._operator("dict", [[tuple(self.evaluate(x, variables) for x in pair) for pair in pairs]])
             case ast.UnaryOp(ast.USub(), operand):
-                return self._machine.call("neg", [self.evaluate(operand, variables)])
+                return self._interpreter.call("neg", [self.evaluate(operand, variables)])
             case ast.Subscript(owner, index):
                 return self._operator("__getitem__", [self.evaluate(each, variables) for each in (owner, index)])
         raise unsupported_syntax(node)
@@ -210,10 +212,10 @@ class Evaluator:
             return EnumMember(parent, self.evaluate(owner.constants[member], {}))
         if owner is not None and member in owner.methods:
             return partial(self.call_function, owner.methods[member])
-        return self._machine.refuse(f"{path} has no code in the file")
+        return self._interpreter.refuse(f"{path} has no code in the file")
 
     def _new(self, class_name: str) -> Instance:
-        return Instance(class_name, self._machine.heap.new({}))
+        return Instance(class_name, self._interpreter.heap.new({}))
 
     def _named_tuple(self, owner: Class, args: list[Any], kwargs: Variables) -> Fields:
         if owner.base != "NamedTuple" or len(args) != len(owner.fields) or kwargs:
@@ -232,7 +234,7 @@ class Evaluator:
             return owner[owner.names.index(name)]
         if isinstance(owner, EnumMember) and name == "value":
             return owner.value
-        if isinstance(owner, Opaque | Uninitialized):
+        if isinstance(owner, Poison | Uninitialized):
             return owner
         raise invalid(f"{self._module}: there is no attribute {name}")
 
@@ -257,8 +259,8 @@ class Evaluator:
         return self._apply(self.evaluate(node.func, variables), args, kwargs)
 
     def _apply(self, callee: Any, args: list[Any], kwargs: Variables) -> Any:
-        self._machine.step()
-        if not callable(self._machine.known(callee)):
+        self._interpreter.step()
+        if not callable(self._interpreter.known(callee)):
             raise invalid(f"{self._module}: a {type(callee).__name__} cannot be called")
         return callee(args, kwargs)
 
@@ -273,7 +275,7 @@ class Evaluator:
             case "uninitialized", [_]:
                 return Uninitialized
             case "isinstance", [operand, annotation]:
-                return lambda: is_instance(self._machine.known(value(operand)), annotation)
+                return lambda: is_instance(self._interpreter.known(value(operand)), annotation)
             case "getattr", [owner, attribute]:
                 return lambda: self._attribute(value(owner), value(attribute))
             case "fork" | "awaitable", [function, *rest]:
@@ -286,13 +288,13 @@ class Evaluator:
         return item
 
     def _operator(self, name: str, args: list[Any], kwargs: Variables | None = None) -> Any:
-        machine, label = self._machine, f"{self._module}/{name.rpartition(':')[2]}"
+        interpreter, label = self._interpreter, f"{self._module}/{name.rpartition(':')[2]}"
         uses, self._uses[label] = self._uses[label], self._uses[label] + 1
-        machine.b.source = label = f"{label}_{uses}" if uses else label
-        result = apply_operator(machine, name, args, kwargs or {}, self._version)
+        interpreter.b.source = label = f"{label}_{uses}" if uses else label
+        result = apply_operator(interpreter, name, args, kwargs or {}, self._version)
         if isinstance(result, tuple) and result and isinstance(result[0], Tensor) and name != "__getitem__":
-            return tuple(machine.name(item, f"{label}.{index}") for index, item in enumerate(result))
-        return result if name == "__getitem__" else machine.name(result, label)
+            return tuple(interpreter.name(item, f"{label}.{index}") for index, item in enumerate(result))
+        return result if name == "__getitem__" else interpreter.name(result, label)
 
 
 def _raises(block: Sequence[ast.stmt]) -> bool:

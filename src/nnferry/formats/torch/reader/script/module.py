@@ -9,13 +9,13 @@ from typing import Any
 
 from nnferry.errors import Error, UnsupportedError
 from nnferry.formats.torch.reader.interface import State
-from nnferry.formats.torch.reader.interpreter import Machine
+from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.pickles import unpickle
 from nnferry.formats.torch.reader.script.arguments import DEFAULT, Slot, fill, plan_arguments
 from nnferry.formats.torch.reader.script.code import Code, type_parts
 from nnferry.formats.torch.reader.script.evaluator import Evaluator
 from nnferry.formats.torch.reader.tensors import TYPE_NAMES, StoredTensor, dtype_of
-from nnferry.formats.torch.reader.values import Fields, Instance, Number, Opaque, leaves
+from nnferry.formats.torch.reader.values import Fields, Instance, Number, Poison, leaves
 from nnferry.ir import BOOL, FLOAT32, INT64, TensorType
 from nnferry.wire.zip import Archive
 
@@ -47,17 +47,17 @@ class ScriptModule:
         """`forward`'s arguments, as trees of slots that bear the converted model's input names."""
         return plan_arguments(self._code, self._class.methods["forward"], given)
 
-    def run(self, machine: Machine, state: State, given: Sequence[str]) -> Any:
+    def run(self, interpreter: Interpreter, state: State, given: Sequence[str]) -> Any:
         arguments = {name: tree for name, tree in self.arguments(given).items() if tree is not DEFAULT}
         slots = [slot for slot in leaves(arguments) if slot is not None]
         traced = dict(zip(slots, self._traced_inputs(len(slots)), strict=False))
         unknown = [slot.name for slot in slots if slot.kind == "Tensor" and slot.name not in given]
-        if not machine.cuts and (unknown or any(tree in ([], {}) for tree in arguments.values())):
+        if not interpreter.cuts and (unknown or any(tree in ([], {}) for tree in arguments.values())):
             raise self._needs_shapes(slots, traced, given)
-        arguments = fill(arguments, partial(self._input, machine, state, traced))
+        arguments = fill(arguments, partial(self._input, interpreter, state, traced))
         constants: list[Any] = []
-        evaluator = Evaluator(machine, self._code, constants, self._version)
-        loader = _Loader(machine, state, self._code, evaluator)
+        evaluator = Evaluator(interpreter, self._code, constants, self._version)
+        loader = _Loader(interpreter, state, self._code, evaluator)
         for index, constant in enumerate(self._constants):
             constants.append(loader.watched(f"CONSTANTS.c{index}", constant, partial(constants.__getitem__, index)))
         module = loader.load(self._root, "")
@@ -85,18 +85,20 @@ class ScriptModule:
         found = list(leaves(unpickle(self._archive, "traced_inputs")))
         return found if len(found) == count and all(isinstance(each, StoredTensor) for each in found) else []
 
-    def _input(self, machine: Machine, state: State, traced: dict[Slot, StoredTensor], slot: Slot) -> Any:
-        spec = machine.options.inputs.get(slot.name)
+    def _input(self, interpreter: Interpreter, state: State, traced: dict[Slot, StoredTensor], slot: Slot) -> Any:
+        spec = interpreter.options.inputs.get(slot.name)
         if slot.kind != "Tensor":
             if spec is not None and spec.shape not in ((), (1,)):
                 raise Error(f"input {slot.name} is a single {slot.kind}, so its shape must be empty or 1")
             dtype = _NUMBER_TYPES[slot.kind]
             type = TensorType(spec.dtype or dtype, spec.shape) if spec else TensorType(dtype, ())
-            return Number(machine.b.cast(machine.b.reshape(machine.graph.add_input(type, slot.name), []), dtype=dtype))
+            return Number(
+                interpreter.b.cast(interpreter.b.reshape(interpreter.graph.add_input(type, slot.name), []), dtype=dtype)
+            )
         if spec is None:
-            return Opaque.because(f"its shape is not known; give one, as in --input {slot.name}:1x3x224x224", slot.name)
+            return Poison.because(f"its shape is not known; give one, as in --input {slot.name}:1x3x224x224", slot.name)
         dtype = spec.dtype or (dtype_of(traced[slot].code) if slot in traced else FLOAT32)
-        tensor = machine.heap.tensor(machine.graph.add_input(TensorType(dtype, spec.shape), slot.name))
+        tensor = interpreter.heap.tensor(interpreter.graph.add_input(TensorType(dtype, spec.shape), slot.name))
         state.watch_argument(slot.name, tensor)
         return tensor
 
@@ -120,8 +122,8 @@ class ScriptModule:
 class _Loader:
     """Turns unpickled records into live values, afresh for each run."""
 
-    def __init__(self, machine: Machine, state: State, code: Code, evaluator: Evaluator) -> None:
-        self._machine, self._state, self._code, self._evaluator = machine, state, code, evaluator
+    def __init__(self, interpreter: Interpreter, state: State, code: Code, evaluator: Evaluator) -> None:
+        self._interpreter, self._state, self._code, self._evaluator = interpreter, state, code, evaluator
         self._loaded: dict[int, Any] = {}
 
     def watched(self, name: str, record: Any, current: Any) -> Any:
@@ -130,7 +132,7 @@ class _Loader:
 
     def load(self, record: Any, path: str) -> Any:
         if isinstance(record, StoredTensor):
-            return self._machine.load(record)
+            return self._interpreter.load(record)
         if not isinstance(record, list | tuple | dict | Instance):
             return record
         if id(record) not in self._loaded:
@@ -156,7 +158,7 @@ class _Loader:
         attributes = instance.attributes
         if attributes.get("training") is True:
             attributes["training"] = False
-            self._machine.b.note("the module was saved in training mode, and is converted as after eval()")
+            self._interpreter.b.note("the module was saved in training mode, and is converted as after eval()")
         for name, item in attributes.items():
             kind = self._code.find_class(type_parts(owner.fields.get(name))[0]) if isinstance(item, tuple) else None
             if kind is not None and len(kind.fields) == len(item):

@@ -6,14 +6,14 @@ import ast
 from typing import Any
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.reader.interpreter import Machine, qualified
+from nnferry.formats.torch.reader.interpreter import Interpreter, qualified
 from nnferry.formats.torch.reader.overloads import no_overload
 from nnferry.formats.torch.reader.script import comparisons, containers, primitives  # noqa: F401  (they fill the table)
 from nnferry.formats.torch.reader.script.code import type_parts
 from nnferry.formats.torch.reader.script.strings import formatted
 from nnferry.formats.torch.reader.script.table import builtin
 from nnferry.formats.torch.reader.tensors import TYPE_NAMES
-from nnferry.formats.torch.reader.values import EnumMember, Instance, LimitError, Number, Opaque, Pile, Tensor
+from nnferry.formats.torch.reader.values import DynamicList, EnumMember, Instance, LimitError, Number, Poison, Tensor
 from nnferry.ir import Sym, Value
 
 # What an inference run on the CPU answers.
@@ -28,16 +28,16 @@ _CHANGING = ("append", "extend", "add_", "_set_item", "insert", "pop", "Delete",
 _GIVING_OLD_ITEMS = ("__getitem__", "select", "TupleIndex", "get", "pop", "Delete", "wait", "append", "add_")
 
 
-def apply_operator(m: Machine, name: str, args: list[Any], kwargs: dict[str, Any], version: int) -> Any:
+def apply_operator(m: Interpreter, name: str, args: list[Any], kwargs: dict[str, Any], version: int) -> Any:
     if name in _FACTS:
         return _FACTS[name]
     if name in ("format", "percentFormat", "str") and args:
         return formatted(*(["{}", *args] if name == "str" else args))
     if name in builtin:
-        if name != "RaiseException" and (opaque := _unreadable(args)) is not None:
+        if name != "RaiseException" and (poison := _unreadable(args)) is not None:
             if name in _CHANGING and isinstance(args[0], list):
-                m.heap.put(args[0], None, opaque)
-            return opaque
+                m.heap.put(args[0], None, poison)
+            return poison
         if (found := builtin.find(name, args, kwargs)) is not None:
             return _apply_builtin(m, name, found[0].function, found[1])
     if name in _CHANGING and args and isinstance(args[0], list | dict):
@@ -45,7 +45,7 @@ def apply_operator(m: Machine, name: str, args: list[Any], kwargs: dict[str, Any
     return m.call(name, args, _upgraded(m, name, args, kwargs, version))
 
 
-def _apply_builtin(m: Machine, name: str, function: Any, arguments: dict[str, Any]) -> Any:
+def _apply_builtin(m: Interpreter, name: str, function: Any, arguments: dict[str, Any]) -> Any:
     try:
         result = function(m, **arguments)
     except LimitError:
@@ -57,19 +57,19 @@ def _apply_builtin(m: Machine, name: str, function: Any, arguments: dict[str, An
     return result if is_old else m.heap.new(result)
 
 
-def _unreadable(args: list[Any]) -> Opaque | None:
+def _unreadable(args: list[Any]) -> Poison | None:
     """A list or a dict whose very length depends on something that could not be read."""
     for item in args:
         suspects = (
             item.values() if isinstance(item, dict) else item if isinstance(item, list) and len(item) == 1 else ()
         )
         for suspect in suspects:
-            if isinstance(suspect, Opaque):
+            if isinstance(suspect, Poison):
                 return suspect
     return None
 
 
-def _upgraded(m: Machine, name: str, args: list[Any], kwargs: dict[str, Any], version: int) -> dict[str, Any]:
+def _upgraded(m: Interpreter, name: str, args: list[Any], kwargs: dict[str, Any], version: int) -> dict[str, Any]:
     if name in ("div", "div_") and version < 4 and "rounding_mode" not in kwargs:
         contents = m.read(args)
         whole = all(isinstance(x, int | Sym) or (isinstance(x, Value) and not x.is_float) for x in contents)
@@ -98,7 +98,7 @@ def is_instance(item: Any, annotation: ast.expr) -> bool:
             return item is None or is_instance(item, inner)
         case "List", [inner]:
             first = item[:1] if isinstance(item, list) else None
-            return first is not None and all(isinstance(x, Pile) or is_instance(x, inner) for x in first)
+            return first is not None and all(isinstance(x, DynamicList) or is_instance(x, inner) for x in first)
         case "Tuple", _:
             return isinstance(item, tuple) and len(item) == len(parts) and all(map(is_instance, item, parts))
         case "Dict", [key, inner]:

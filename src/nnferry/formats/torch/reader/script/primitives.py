@@ -4,37 +4,37 @@ from __future__ import annotations
 
 from typing import Any
 
-from nnferry.formats.torch.reader.interpreter import Machine
+from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.script.table import builtin, raised
 from nnferry.formats.torch.reader.values import Device, Tensor
 
 
 @builtin("RaiseException")
-def raise_exception(m: Machine, message: Any = "", kind: Any = None) -> None:
+def raise_exception(m: Interpreter, message: Any = "", kind: Any = None) -> None:
     raise raised(m, message if isinstance(message, str) else "an exception")
 
 
 @builtin("wait", "unchecked_unwrap_optional", "_unwrap_optional", "awaitable_wait")
-def itself(m: Machine, x: Any) -> Any:
+def itself(m: Interpreter, x: Any) -> Any:
     return x
 
 
 @builtin("__range_length")
-def range_length(m: Machine, start: Any, stop: Any, step: int) -> Any:
+def range_length(m: Interpreter, start: Any, stop: Any, step: int) -> Any:
     span = m.call("sub", [stop, start] if step > 0 else [start, stop])
     return m.call("max", [m.call("floordiv", [m.call("add", [span, abs(step) - 1]), abs(step)]), 0])
 
 
 @builtin("__derive_index")
-def range_item(m: Machine, index: Any, start: Any, step: Any) -> Any:
+def range_item(m: Interpreter, index: Any, start: Any, step: Any) -> Any:
     return m.call("add", [start, m.call("mul", [index, step])])
 
 
 @builtin("device")
-def device(m: Machine, of: Tensor | str | None = None, index: int | None = None) -> Device:
+def device(m: Interpreter, of: Tensor | str | None = None, index: int | None = None) -> Device:
     return Device()
 
 
 @builtin("type")
-def device_type(m: Machine, device: Device) -> str:
+def device_type(m: Interpreter, device: Device) -> str:
     return "cpu"

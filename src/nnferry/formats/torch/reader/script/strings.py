@@ -4,34 +4,34 @@ from __future__ import annotations
 
 from typing import Any
 
-from nnferry.formats.torch.reader.interpreter import Machine
+from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.script.table import builtin, check_length
 from nnferry.ir import Sym
 
 
 @builtin("add")
-def join_strings(m: Machine, x: str, y: str) -> str:
+def join_strings(m: Interpreter, x: str, y: str) -> str:
     check_length(len(x) + len(y))
     return x + y
 
 
 @builtin("__contains__")
-def contains_text(m: Machine, text: str, wanted: str) -> bool:
+def contains_text(m: Interpreter, text: str, wanted: str) -> bool:
     return wanted in text
 
 
 @builtin("lower")
-def lower(m: Machine, text: str) -> str:
+def lower(m: Interpreter, text: str) -> str:
     return text.lower()
 
 
 @builtin("startswith")
-def starts_with(m: Machine, text: str, start: str) -> bool:
+def starts_with(m: Interpreter, text: str, start: str) -> bool:
     return text.startswith(start)
 
 
 @builtin("endswith")
-def ends_with(m: Machine, text: str, end: str) -> bool:
+def ends_with(m: Interpreter, text: str, end: str) -> bool:
     return text.endswith(end)
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.reader.control import RaisedError
-from nnferry.formats.torch.reader.interpreter import Machine
+from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.overloads import Table
 from nnferry.formats.torch.reader.values import MAX_ITEMS
 
@@ -17,7 +17,7 @@ Entries: TypeAlias = "dict[Any, Any]"
 builtin = Table()
 
 
-def raised(m: Machine, message: object) -> RaisedError:
+def raised(m: Interpreter, message: object) -> RaisedError:
     return RaisedError(f"{m.b.source}: the model raises an error for these inputs: {str(message)[:300]}")
 
 

@@ -18,7 +18,7 @@ from nnferry.formats.onnx.reader.ops.matrices import matmul
 from nnferry.formats.onnx.reader.ops.microsoft.norms import plus
 from nnferry.formats.onnx.reader.ops.norms import stashed
 from nnferry.formats.onnx.reader.ops.slicing import split_into
-from nnferry.formats.onnx.reader.table import MICROSOFT, Ints, Site, reads
+from nnferry.formats.onnx.reader.table import MICROSOFT, Ints, NodeContext, reads
 from nnferry.ir import INT64, Builder, Dim, Value, require
 from nnferry.ops.movement import along_axis, stack
 from nnferry.ops.slicing import slice_axis
@@ -119,13 +119,13 @@ def multi_head_attention(
     past_key: Value | None,
     past_value: Value | None,
     *shared_buffer: Value | None,
-    node: Site,
+    ctx: NodeContext,
     num_heads: int,
     mask_filter_value: float = -10000.0,
     scale: float = 0.0,
     unidirectional: int = 0,
 ) -> list[Value]:
-    _refuse_if_given(past_sequence_length=any(shared_buffer), qk=node.wants(3))
+    _refuse_if_given(past_sequence_length=any(shared_buffer), qk=ctx.wants(3))
     if key is None or value is None:
         raise UnsupportedError("packed queries, keys and values are not supported")
     require((past_key is None) == (past_value is None), "past_key and past_value go together")

@@ -8,7 +8,7 @@ from nnferry.formats.onnx.reader.ops.activations import swish
 from nnferry.formats.onnx.reader.ops.convolution import kernel_of, window
 from nnferry.formats.onnx.reader.ops.matrices import gemm, matmul
 from nnferry.formats.onnx.reader.ops.norms import layer_norm, rms_norm
-from nnferry.formats.onnx.reader.table import MICROSOFT, Floats, Ints, Site, reads
+from nnferry.formats.onnx.reader.table import MICROSOFT, Floats, Ints, NodeContext, reads
 from nnferry.ir import INT32, Builder, Value, require
 from nnferry.ops.movement import move_axis
 
@@ -31,8 +31,8 @@ def plus(b: Builder, x: Value, bias: Value | None) -> Value:
 
 
 @reads("Gelu", "BiasGelu", "FastGelu", domain=MICROSOFT)
-def gelu(b: Builder, x: Value, bias: Value | None, *, node: Site) -> Value:
-    return b.gelu(plus(b, x, bias), approximate=node.op_type == "FastGelu")
+def gelu(b: Builder, x: Value, bias: Value | None, *, ctx: NodeContext) -> Value:
+    return b.gelu(plus(b, x, bias), approximate=ctx.op_type == "FastGelu")
 
 
 @reads("QuickGelu", domain=MICROSOFT)
@@ -77,7 +77,7 @@ def fused_gemm(
     y: Value,
     addend: Value | None,
     *,
-    node: Site,
+    ctx: NodeContext,
     activation: str = "",
     activation_alpha: float | None = None,
     activation_beta: float | None = None,
@@ -86,7 +86,7 @@ def fused_gemm(
     trans_a: int = 0,
     trans_b: int = 0,
 ) -> Value:
-    product = gemm(b, x, y, addend, node=node, alpha=alpha, beta=beta, trans_a=trans_a, trans_b=trans_b)
+    product = gemm(b, x, y, addend, ctx=ctx, alpha=alpha, beta=beta, trans_a=trans_a, trans_b=trans_b)
     parameters = tuple(value for value in (activation_alpha, activation_beta) if value is not None)
     return _activated(b, product, activation, parameters)
 
@@ -114,8 +114,8 @@ def fused_matmul(
     return product if alpha == 1 else b.mul(product, alpha)
 
 
-def _with_sum(node: Site, y: Value, total: Value) -> list[Value]:
-    if node.wants(1) or node.wants(2):
+def _with_sum(ctx: NodeContext, y: Value, total: Value) -> list[Value]:
+    if ctx.wants(1) or ctx.wants(2):
         raise UnsupportedError("the saved statistics are for training; export the model for inference")
     return [y, y, y, total]
 
@@ -129,19 +129,19 @@ def skip_layer_norm(
     shift: Value | None,
     bias: Value | None,
     *,
-    node: Site,
+    ctx: NodeContext,
     epsilon: float = 1e-12,
 ) -> list[Value]:
     total = b.add(plus(b, x, bias), skip)
-    return _with_sum(node, layer_norm(b, total, scale, shift, node=node, epsilon=epsilon)[0], total)
+    return _with_sum(ctx, layer_norm(b, total, scale, shift, ctx=ctx, epsilon=epsilon)[0], total)
 
 
 @reads("SkipSimplifiedLayerNormalization", domain=MICROSOFT)
 def skip_rms_norm(
-    b: Builder, x: Value, skip: Value, scale: Value, bias: Value | None, *, node: Site, epsilon: float = 1e-12
+    b: Builder, x: Value, skip: Value, scale: Value, bias: Value | None, *, ctx: NodeContext, epsilon: float = 1e-12
 ) -> list[Value]:
     total = b.add(plus(b, x, bias), skip)
-    return _with_sum(node, rms_norm(b, total, scale, epsilon=epsilon), total)
+    return _with_sum(ctx, rms_norm(b, total, scale, epsilon=epsilon), total)
 
 
 @reads("EmbedLayerNormalization", domain=MICROSOFT)
@@ -157,7 +157,7 @@ def embed_layer_norm(
     mask: Value | None,
     position_ids: Value | None,
     *,
-    node: Site,
+    ctx: NodeContext,
     epsilon: float = 1e-12,
     mask_index_type: int = 1,
 ) -> list[Value]:
@@ -174,4 +174,4 @@ def embed_layer_norm(
         lengths = b.broadcast_to(b.value(0, INT32), [ids.shape[0]])
     else:
         lengths = b.squeeze(b.reduce_sum(b.cast(b.equal(mask, 1), dtype=INT32), axes=[1]), axes=[1])
-    return [layer_norm(b, total, scale, shift, node=node, epsilon=epsilon)[0], lengths, total]
+    return [layer_norm(b, total, scale, shift, ctx=ctx, epsilon=epsilon)[0], lengths, total]

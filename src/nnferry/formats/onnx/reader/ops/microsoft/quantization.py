@@ -21,7 +21,7 @@ from nnferry.formats.onnx.reader.ops.quantization import (
     dynamic_quantize,
     quantize_linear,
 )
-from nnferry.formats.onnx.reader.table import MICROSOFT, Ints, Site, reads
+from nnferry.formats.onnx.reader.table import MICROSOFT, Ints, NodeContext, reads
 from nnferry.formats.onnx.reader.values import Tensor
 from nnferry.ir import FLOAT32, UINT8, Array, Builder, Quantization, Value, Weights, constant, dims, require
 from nnferry.ops.movement import move_axis
@@ -43,9 +43,9 @@ def binary(
     scale: Value,
     zero: Value | None,
     *,
-    node: Site,
+    ctx: NodeContext,
 ) -> Tensor:
-    combine = b.add if node.op_type == "QLinearAdd" else b.mul
+    combine = b.add if ctx.op_type == "QLinearAdd" else b.mul
     real = combine(dequantized(b, x, x_scale, x_zero), dequantized(b, y, y_scale, y_zero))
     return _requantized(b, real, scale, zero, x)
 
@@ -75,8 +75,8 @@ def softmax(
     axis: int | None = None,
 ) -> Tensor:
     read, default = (activations.softmax, -1) if opset >= 13 else (activations.flattening_softmax, 1)
-    site = Site("Softmax", opset, (), ())
-    real = read(b, dequantized(b, x, x_scale, x_zero), node=site, axis=default if axis is None else axis)
+    ctx = NodeContext("Softmax", opset, (), ())
+    real = read(b, dequantized(b, x, x_scale, x_zero), ctx=ctx, axis=default if axis is None else axis)
     return _requantized(b, real, scale, zero, x)
 
 
@@ -146,14 +146,14 @@ def qgemm(
     scale: Value | None,
     zero: Value | None,
     *,
-    node: Site,
+    ctx: NodeContext,
     alpha: float = 1.0,
     trans_a: int = 0,
     trans_b: int = 0,
 ) -> Tensor:
     left, right = dequantized(b, x, x_scale, x_zero), dequantized(b, y, y_scale, y_zero, 0 if trans_b else 1)
     addend = dequantized_bias(b, bias, x_scale, y_scale)
-    real = gemm(b, left, right, addend, node=node, alpha=alpha, beta=alpha, trans_a=trans_a, trans_b=trans_b)
+    real = gemm(b, left, right, addend, ctx=ctx, alpha=alpha, beta=alpha, trans_a=trans_a, trans_b=trans_b)
     return real if scale is None else _requantized(b, real, scale, zero, x)
 
 
@@ -211,7 +211,7 @@ def attention(
 
 @reads("QEmbedLayerNormalization", domain=MICROSOFT)
 def embed(
-    b: Builder, ids: Value, segment_ids: Value | None, *others: Value | None, node: Site, epsilon: float = 1e-12
+    b: Builder, ids: Value, segment_ids: Value | None, *others: Value | None, ctx: NodeContext, epsilon: float = 1e-12
 ) -> list[Value]:
     """The other inputs are five stored tensors, the mask, five scales and five zero points."""
     require(len(others) == 16, f"it takes 18 inputs, not {2 + len(others)}")
@@ -222,7 +222,7 @@ def embed(
     if not (words and positions and scale and shift):
         raise InvalidModelError("one of its tables or scales is missing")
     tables = words, positions, segments
-    return embed_layer_norm(b, ids, segment_ids, *tables, scale, shift, others[5], None, node=node, epsilon=epsilon)
+    return embed_layer_norm(b, ids, segment_ids, *tables, scale, shift, others[5], None, ctx=ctx, epsilon=epsilon)
 
 
 @reads("MatMulNBits", domain=MICROSOFT)

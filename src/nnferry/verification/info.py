@@ -26,7 +26,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Outline:
+class ModelInfo:
     inputs: dict[str, Slot]
     outputs: list[str]
     ops: int
@@ -34,7 +34,7 @@ class Outline:
     aliases: dict[str, str] = field(default_factory=dict)  # what a TFLite signature calls each tensor
 
 
-def read_outline(path: Path, format: str) -> Outline:
+def read_info(path: Path, format: str) -> ModelInfo:
     with naming(path):
         data = map_file(path)
         if format == "onnx":
@@ -65,7 +65,7 @@ def _coarsest(is_int8: bool, weight_types: Iterable[str]) -> str | None:
     return "int8" if is_int8 else "w8" if kinds & {"INT8", "UINT8"} else "fp16" if "FLOAT16" in kinds else None
 
 
-def _onnx(graph: Any) -> Outline:
+def _onnx(graph: Any) -> ModelInfo:
     type_names = {number: name for name, number in ONNX.enum("DataType").items()}
     constants = {tensor.name: type_names.get(tensor.data_type, "") for tensor in graph.initializer}
     inputs = {}
@@ -80,13 +80,13 @@ def _onnx(graph: Any) -> Outline:
         if node.input and (node.op_type == "DequantizeLinear" or constants.get(node.input[0]) == "FLOAT16")
     ]
     is_int8 = any(node.op_type.endswith("QuantizeLinear") or node.op_type.startswith("QLinear") for node in graph.node)
-    return Outline(inputs, [value.name for value in graph.output], len(graph.node), _coarsest(is_int8, widened))
+    return ModelInfo(inputs, [value.name for value in graph.output], len(graph.node), _coarsest(is_int8, widened))
 
 
-def _tflite(model: Any) -> Outline:
+def _tflite(model: Any) -> ModelInfo:
     graphs = _listed(model.subgraphs)
     if not graphs:
-        return Outline({}, [], 0, None)
+        return ModelInfo({}, [], 0, None)
     tensors, operators = _listed(graphs[0].tensors), _listed(graphs[0].operators)
     inputs = {
         tensor.name or "": _slot(tensor.type, _listed(tensor.shape_signature) or _listed(tensor.shape))
@@ -106,10 +106,10 @@ def _tflite(model: Any) -> Outline:
         for entry in _listed(signature.inputs) + _listed(signature.outputs)
         for tensor in _picked(tensors, [entry.tensor_index])
     }
-    return Outline(inputs, outputs, len(operators), _coarsest(is_int8, stored), aliases)
+    return ModelInfo(inputs, outputs, len(operators), _coarsest(is_int8, stored), aliases)
 
 
-def _mnn(net: Any) -> Outline:
+def _mnn(net: Any) -> ModelInfo:
     ops, names = _listed(net.oplists), _listed(net.tensorName)
     inputs = {
         name: _slot(op.main.dtype, _listed(op.main.dims) or None)
@@ -125,7 +125,7 @@ def _mnn(net: Any) -> Outline:
     stored = [_mnn_weight_type(weights) for weights in packed if weights is not None]
     stored += ["FLOAT16" for op in everywhere if op.main_type == "Blob" and op.main.dataType == "DT_HALF"]
     is_int8 = any(entry.quantInfo is not None for entry in _listed(net.extraTensorDescribe))
-    return Outline(inputs, _listed(net.outputName) or results, len(computed), _coarsest(is_int8, stored))
+    return ModelInfo(inputs, _listed(net.outputName) or results, len(computed), _coarsest(is_int8, stored))
 
 
 def _mnn_weight_type(weights: Any) -> str:

@@ -105,7 +105,7 @@ def test_int8_inputs_and_outputs_beside_reshapes():
     written(build, [np.arange(-128, 128).astype(INT8)])
 
 
-def test_a_float_layer_between_quantised_ones_stays_float():
+def test_a_float_layer_between_quantized_ones_stays_float():
     params = Quantization(np.float32(0.02), np.int64(128))
     weight = noise(8, 8, 1, 1) / 4
     weight[0, 0] = 500  # one scale for all weights would round the others to nothing

@@ -68,7 +68,7 @@ def test_scales_and_integer_weights_reach_the_graph():
     ("op", "weights", "shape"),
     [("MatMulInteger", MATRIX, (4, 6)), ("ConvInteger", FILTERS.view(np.uint8), (1, 2, 5, 5))],
 )
-def test_dynamic_quantisation_keeps_integer_weights(op, weights, shape):
+def test_dynamic_quantization_keeps_integer_weights(op, weights, shape):
     m = Onnx()
     q, scale, zero = m.DynamicQuantizeLinear(m.input("x", noise(*shape)), outputs=3)
     sums = m.node(op, q, weights, zero, weights.dtype.type(3))
@@ -77,7 +77,7 @@ def test_dynamic_quantisation_keeps_integer_weights(op, weights, shape):
     assert [value.dtype for value in stored] == [weights.dtype]
 
 
-def test_fused_dynamic_quantisation():
+def test_fused_dynamic_quantization():
     check_onnx(
         single_op("DynamicQuantizeMatMul", noise(4, 6), constants=[MATRIX, SCALES, NO_OFFSETS, noise(3)], **MICROSOFT)
     )
