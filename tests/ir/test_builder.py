@@ -7,6 +7,7 @@ from support import build_graph, noise, op_names
 import nnferry
 from nnferry.ir import FLOAT32, Builder, Graph, Weights, constant
 from nnferry.ir.evaluate import evaluate_graph
+from nnferry.ir.text import format_graph
 from nnferry.ops.control import loop
 
 X = noise(2, 3)
@@ -14,7 +15,7 @@ X = noise(2, 3)
 
 def test_text_form():
     graph = build_graph(lambda b, x: b.leaky_relu(b.add(x, 1), slope=0.5), {"x": X}, {"x": ("N", 3)})
-    assert str(graph).splitlines() == [
+    assert format_graph(graph).splitlines() == [
         "graph(%x: float32[N, 3]):",
         "  %0: float32[N, 3] = add(%x, 1.0)",
         "  %1: float32[N, 3] = leaky_relu(%0, slope=0.5)",

@@ -25,8 +25,10 @@ def with_weights(pick, name, attrs, answer, feeds, weight, bias):
     """The weights are constants, or now and then inputs."""
     weights = {"w": weight, "bias": bias} if pick.random() < 0.7 else {"w": weight}
     if pick.random() < 0.25:
-        return Case(lambda b, *inputs: b.emit(name, *inputs, **attrs), answer, [feed | weights for feed in feeds])
-    return Case(lambda b, x: b.emit(name, x, *weights.values(), **attrs), lambda x: answer(x, *weights.values()), feeds)
+        return Case(lambda b, *inputs: b.apply(name, *inputs, **attrs), answer, [feed | weights for feed in feeds])
+    return Case(
+        lambda b, x: b.apply(name, x, *weights.values(), **attrs), lambda x: answer(x, *weights.values()), feeds
+    )
 
 
 def conv(pick):

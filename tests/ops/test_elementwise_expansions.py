@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from nnferry.ir import OPS, Builder, Graph, ShapeError, TensorType
-from nnferry.ir.evaluate import evaluate_graph, evaluate_op
+from nnferry.ir.builder import evaluate_op
+from nnferry.ir.evaluate import evaluate_graph
 from nnferry.ops.elementwise import ELEMENTWISE
 
 FLOATS = [0, 1e-6, 0.04, 0.06, 0.5, 0.99, 1, 1.5, 2.5, 7, 40]

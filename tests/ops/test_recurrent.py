@@ -26,7 +26,7 @@ def layer(op, b, x, hidden, cell, lengths, *, expand, peepholes=False, **attrs):
     }[op]
     if expand:
         return expanded(b, op, x, weight, recurrence, *rest, **OPS[op].defaults | attrs)
-    return b.emit(op, x, weight, recurrence, *rest, **attrs)
+    return b.apply(op, x, weight, recurrence, *rest, **attrs)
 
 
 def onnx_layer(folder, op, x, hidden, cell, lengths, *, peepholes=False, reverse=False, activations=(), **attrs):

@@ -20,7 +20,7 @@ def running(op, x, axis, exclusive, reverse):
 def test_running_totals(op, exclusive, reverse, sizes):
     attrs = {"axis": 1, "exclusive": exclusive, "reverse": reverse}
     check(
-        lambda b, x, n: [b.emit(op, x, **attrs)[0], expanded(b, op, n, **attrs)],
+        lambda b, x, n: [b.apply(op, x, **attrs)[0], expanded(b, op, n, **attrs)],
         lambda *arrays: [running(op, array, **attrs) for array in arrays],
         *[(noise(2, size, 3), integers(3, 2, size) + 1) for size in sizes],
         shapes=[(2, "N", 3), (2, "N")] if len(sizes) > 1 else (),

@@ -11,7 +11,7 @@ from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats import TARGETS
 from nnferry.formats.caffe.reader import interface
 from nnferry.frontend.composites.pooling import _regular_window
-from nnferry.ir.evaluate import evaluate_op
+from nnferry.ir.builder import evaluate_op
 
 DOWNLOADS = {
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize 9\n" % (b"0" * 64),

@@ -96,7 +96,7 @@ def test_the_tolerance_widens_only_for_a_known_cause():
     ],
 )
 def test_saturation(op, numbers, saturated):
-    graph = build_graph(lambda b, x: b.reshape(b.emit(op, x)[0], [3]), {"x": noise(1, 3)})
+    graph = build_graph(lambda b, x: b.reshape(b.apply(op, x)[0], [3]), {"x": noise(1, 3)})
     assert metrics.is_saturated(np.float32(numbers), graph.outputs[0]) is saturated
 
 

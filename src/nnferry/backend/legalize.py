@@ -17,7 +17,7 @@ from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 from nnferry.errors import UnsupportedError
-from nnferry.ir import OPS, Builder, Graph, Node, Value
+from nnferry.ir import OPS, Builder, Graph, Node, OpName, Value
 from nnferry.ir.op import ACTIVATION, CHANNELS_LAST
 from nnferry.ops.movement import move_axis
 from nnferry.passes.rewrite import Rules, reapply, rewrite
@@ -32,10 +32,10 @@ class Target(Generic[Out]):
         self.name = name
         self.rules = Rules()
         self.rewrites = self.rules.on
-        self.kernels: dict[str, list[tuple[Predicate | None, Callable[[Out, Node], None]]]] = {}
+        self.kernels: dict[OpName, list[tuple[Predicate | None, Callable[[Out, Node], None]]]] = {}
 
     def emits(
-        self, *ops: str, when: Predicate | None = None
+        self, *ops: OpName, when: Predicate | None = None
     ) -> Callable[[Callable[[Out, Node], None]], Callable[[Out, Node], None]]:
         """Register the function that writes these ops, for the nodes that the runtime gets right."""
 

@@ -74,7 +74,7 @@ def operators_page() -> str:
         listed = textwrap.wrap(", ".join(f"`{op}`" for op in operators), 120, break_on_hyphens=False)
         lines += ["", f"## From {TITLES[name]} ({len(operators)})", "", *listed]
     targets = target_support(formats.TARGETS)
-    lines += ["", "## To each target", "", *(f"- **{way}**: {reference}." for way, reference in _WAYS.items()), ""]
+    lines += ["", "## To each target", "", *(f"- **{way}**: {meaning}." for way, meaning in _WAYS.items()), ""]
     rows = [["Operation", *(TITLES[name] for name in targets)], ["---"] * (len(targets) + 1)]
     rows += [[f"`{op}`", *(ways[op] for ways in targets.values())] for op in next(iter(targets.values()))]
     return "\n".join([*lines, *(f"| {' | '.join(row)} |" for row in rows)]) + "\n"
@@ -85,9 +85,9 @@ def _text(sources: Mapping[str, Sequence[str]], targets: Mapping[str, Mapping[st
 
     groups = {f"From {TITLES[name]} ({len(operators)}):": operators for name, operators in sources.items()}
     for name, ways in targets.items():
-        for way, reference in _WAYS.items():
+        for way, meaning in _WAYS.items():
             if ops := [op for op in ways if ways[op] == way]:
-                groups[f"To {TITLES[name]}, {way} ({len(ops)}): {reference}"] = ops
+                groups[f"To {TITLES[name]}, {way} ({len(ops)}): {meaning}"] = ops
     for heading, names in groups.items():
         yield heading
         yield from textwrap.wrap(" ".join(names), width, initial_indent="  ", subsequent_indent="  ")

@@ -1,9 +1,11 @@
 """The intermediate representation: one graph that every reader builds and every writer takes."""
 
-from nnferry.ir.builder import Builder, Operand, constant
+from nnferry.ir.builder import Builder
+from nnferry.ir.constants import Operand, constant
 from nnferry.ir.dims import Dim, Sym
-from nnferry.ir.graph import Graph, Node, Value
+from nnferry.ir.graph import Attributes, Graph, Node, Value
 from nnferry.ir.op import OPS, AxisRule, Op, op
+from nnferry.ir.op_names import OpName
 from nnferry.ir.types import (
     BOOL,
     FLOAT16,
@@ -24,7 +26,7 @@ from nnferry.ir.types import (
 from nnferry.ir.weights import Weights
 
 __all__ = [
-    "BOOL", "FLOAT16", "FLOAT32", "FLOAT64", "INT8", "INT32", "INT64", "OPS", "UINT8", "Array", "AxisRule", "Builder",
-    "DType", "Dim", "Graph", "Node", "Op", "Operand", "Quantization", "Shape", "ShapeError", "Sym", "TensorType",
-    "Value", "Weights", "constant", "op", "require",
+    "BOOL", "FLOAT16", "FLOAT32", "FLOAT64", "INT8", "INT32", "INT64", "OPS", "UINT8", "Array", "Attributes",
+    "AxisRule", "Builder", "DType", "Dim", "Graph", "Node", "Op", "OpName", "Operand", "Quantization", "Shape",
+    "ShapeError", "Sym", "TensorType", "Value", "Weights", "constant", "op", "require",
 ]  # fmt: skip

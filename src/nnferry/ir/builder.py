@@ -2,48 +2,32 @@
 
 y = b.relu(b.add(x, 1))                        # any registered op is a method
 y = b.reshape(y, [x.shape[0] * x.shape[1], -1])  # sizes may be symbolic: the builder reads them at run time
-values, indices = b.emit("top_k", y, 3, axis=-1)  # `emit` gives every result
+values, indices = b.emit("top_k", y, 3, axis=-1)  # an op with several results
+results = b.apply(node.op, y, **node.attrs)      # an op that is chosen at run time
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nnferry.errors import UnsupportedError
 from nnferry.ir import dims
+from nnferry.ir.constants import Operand, constant
 from nnferry.ir.dims import Sym
 from nnferry.ir.folding import constant_from_contents, fold_constants, track_contents
 from nnferry.ir.graph import Graph, Node, Value
 from nnferry.ir.op import ACTIVATION, CHANNELS_LAST, OPS, Op
+from nnferry.ir.op_methods import OpMethods
+from nnferry.ir.op_names import OpName
 from nnferry.ir.sizes import SizeReader
-from nnferry.ir.types import INT64, Array, DType, Quantization, ShapeError, TensorType, normalize_axis
-from nnferry.ir.weights import Weights
-
-# A sequence may mix numbers, symbolic sizes, and scalar or vector values; it becomes one vector.
-Operand: TypeAlias = "Value | Array | np.generic | float | Sym | Sequence[Any] | None"
+from nnferry.ir.types import INT64, Array, DType, ShapeError, TensorType, normalize_axis
 
 
-def constant(
-    data: Weights | Array | np.generic | float | Sequence[Any],
-    dtype: DType | None = None,
-    *,
-    name: str | None = None,
-    quant: Quantization | None = None,
-) -> Value:
-    """A constant. Arrays are not copied. Python floats default to float32, and ints to int64."""
-    if not isinstance(data, Weights):
-        with np.errstate(over="ignore"):
-            array = np.asarray(data, dtype)
-            if dtype is None and array.dtype.kind == "f" and not isinstance(data, np.ndarray | np.generic):
-                array = array.astype(np.float32 if array.size else np.int64)
-        data = Weights.of(array)
-    return Value(TensorType(data.dtype, data.shape, quant), name, data)
-
-
-class Builder:
+class Builder(OpMethods):
     def __init__(
         self,
         graph: Graph,
@@ -60,12 +44,7 @@ class Builder:
         self.eager = eager
         self._sizes: SizeReader | None = None
 
-    def __getattr__(self, name: str) -> Callable[..., Value]:
-        if name not in OPS:
-            raise AttributeError(f"there is no op named {name}")
-        return lambda *operands, **attrs: self.emit(name, *operands, **attrs)[0]
-
-    def emit(self, name: str, *operands: Operand, **attrs: Any) -> list[Value]:
+    def apply(self, name: OpName, *operands: Operand | None, **attrs: Any) -> list[Value]:
         """Apply an op. The results may be existing values or constants, with no new node."""
         op = OPS[name]
         values = self._operand_values(op, operands)
@@ -75,7 +54,7 @@ class Builder:
             plain = CHANNELS_LAST not in attrs and ACTIVATION not in attrs
             if plain and op.changes_nothing(values, attrs, types[0]):
                 return [values[0]]
-            if (folded := fold_constants(op, values, attrs, types, self.eager)) is not None:
+            if (folded := fold_constants(op, values, attrs, types, evaluate_op, self.eager)) is not None:
                 return list(folded)
             contents = track_contents(op, values, attrs, types[0]) if plain and len(types) == 1 else None
         except ShapeError as error:
@@ -88,9 +67,16 @@ class Builder:
         self.graph.insert(node, self.before)
         return list(node.outputs)
 
+    if not TYPE_CHECKING:  # the checker sees the methods of op_methods.pyi instead
+        emit = apply
+
+        def __getattr__(self, name):
+            if name not in OPS:
+                raise AttributeError(f"there is no op named {name}")
+            return lambda *operands, **attrs: self.apply(name, *operands, **attrs)[0]
+
     def value(self, operand: Operand, dtype: DType | None = None) -> Value:
         """The operand as a value. `dtype` is for numbers, sizes and sequences; values and arrays keep their own."""
-        assert operand is not None
         if isinstance(operand, Value):
             return operand
         if isinstance(operand, np.ndarray):
@@ -112,7 +98,7 @@ class Builder:
                 pieces.append(constant(list(run), dtype))
         return self.concat(*pieces, axis=0)
 
-    def _operand_values(self, op: Op, operands: Sequence[Operand]) -> list[Any]:
+    def _operand_values(self, op: Op, operands: Sequence[Operand | None]) -> list[Any]:
         values: list[Any] = [*operands, *[None] * (op.arity - len(operands))]
         loose = [position for position, item in enumerate(values) if item is not None and type(item) is not Value]
         if loose:
@@ -122,6 +108,11 @@ class Builder:
                 values[position] = self.value(values[position], None if position in op.index_operands else dtype)
         return values
 
+    def at(self, node: Node) -> Builder:
+        """A builder that inserts before another node, for the same source node as this one."""
+        assert node.graph is not None
+        return Builder(node.graph, node, source=self.source)
+
     def flatten(self, x: Value) -> Value:
         return x if x.rank == 1 else self.reshape(x, [x.size if isinstance(x.size, int) else -1])
 
@@ -130,7 +121,33 @@ class Builder:
         (self.parent or self.graph).note(text)
 
 
-def _normalized_attributes(op: Op, operands: Sequence[Any], given: dict[str, Any]) -> dict[str, Any]:
+def evaluate_op(name: OpName, operands: Sequence[Any], attrs: Mapping[Any, Any]) -> list[Array]:
+    """The op's results in NumPy: from its reference, or else by folding its expansion."""
+    attrs = dict(attrs)
+    channels_last = attrs.pop(CHANNELS_LAST, False)
+    activation = attrs.pop(ACTIVATION, None)
+    if channels_last:
+        operands = [np.moveaxis(operands[0], -1, 1), *operands[1:]]
+    reference = OPS[name].evaluate
+    with np.errstate(all="ignore"):
+        given = reference(*operands, **attrs) if reference else _fold_expansion(OPS[name], operands, attrs)
+    results = [np.asarray(result) for result in (given if isinstance(given, list | tuple) else [given])]
+    if channels_last:
+        results[0] = np.moveaxis(results[0], 1, -1)
+    if activation:
+        results[0] = np.clip(results[0], 0, 6 if activation == "relu6" else None)
+    return results
+
+
+def _fold_expansion(op: Op, operands: Sequence[Array | None], attrs: dict[str, Any]) -> list[Array]:
+    values = [None if operand is None else constant(operand) for operand in operands]
+    results = op.expand(Builder(Graph(), eager=True), *values, **attrs) if op.expand else None
+    if results is None:
+        raise UnsupportedError(f"the NumPy evaluator cannot compute {op.name}")
+    return [value.array() for value in ([results] if isinstance(results, Value) else results)]
+
+
+def _normalized_attributes(op: Op, operands: Sequence[Any], given: dict[str, Any]) -> dict[Any, Any]:
     attrs = op.defaults | {name: _plain(value) for name, value in given.items()}
     for name in (CHANNELS_LAST, ACTIVATION):
         if name in attrs and not attrs[name]:
@@ -138,7 +155,7 @@ def _normalized_attributes(op: Op, operands: Sequence[Any], given: dict[str, Any
     if "axis" in attrs:
         attrs["axis"] = normalize_axis(attrs["axis"], operands[0].rank)
     if "axes" in attrs:
-        rank = operands[0].rank + len(attrs["axes"]) * (op.name == "unsqueeze")
+        rank = operands[0].rank + (len(attrs["axes"]) if op.inserts_axes else 0)
         attrs["axes"] = tuple(normalize_axis(axis, rank) for axis in attrs["axes"])
         if len(set(attrs["axes"])) < len(attrs["axes"]):
             raise ShapeError(f"axes {list(given['axes'])} repeat an axis")

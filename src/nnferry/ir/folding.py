@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nnferry.ir import dims
-from nnferry.ir.evaluate import evaluate_op
 from nnferry.ir.graph import TRACKED_ELEMENTS, Value
 from nnferry.ir.op import Op
+from nnferry.ir.op_names import OpName
 from nnferry.ir.types import Array, TensorType
 from nnferry.ir.weights import Weights
 
@@ -29,7 +29,12 @@ def identity_key(value: Value | None) -> object:
 
 
 def fold_constants(
-    op: Op, operands: Sequence[Value | None], attrs: dict[str, Any], types: Sequence[TensorType], eager: bool = False
+    op: Op,
+    operands: Sequence[Value | None],
+    attrs: dict[str, Any],
+    types: Sequence[TensorType],
+    evaluate: Callable[[OpName, Sequence[Any], dict[str, Any]], list[Array]],
+    eager: bool,
 ) -> list[Value] | None:
     """The results as constants, if every operand is one. `eager` computes them now, whatever their size."""
     sources = [value.weights for value in operands if value is not None and value.weights is not None]
@@ -39,7 +44,7 @@ def fold_constants(
         return None
 
     def compute() -> list[Array]:
-        return evaluate_op(op.name, [None if value is None else value.array() for value in operands], attrs)
+        return evaluate(op.name, [None if value is None else value.array() for value in operands], attrs)
 
     if eager or not all(result.is_static for result in types):
         return list(map(_realized, compute(), types))

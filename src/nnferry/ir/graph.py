@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from nnferry.ir import dims
 from nnferry.ir.dims import Dim
+from nnferry.ir.op_names import AttributeName, OpName
 from nnferry.ir.types import Array, DType, Shape, TensorType
 from nnferry.ir.weights import Weights
+
+Attributes: TypeAlias = "dict[AttributeName, Any]"
 
 TRACKED_ELEMENTS = 64
 CONTROL_FLOW = ("if", "while")
@@ -81,10 +84,10 @@ class Value:
         """Each node that reads this value, once. A graph's outputs are read by its `sink`."""
         return list(dict.fromkeys(node for node, _ in self.uses))
 
-    def made_by(self, *ops: str) -> Node | None:
+    def made_by(self, *ops: OpName) -> Node | None:
         return self.producer if self.producer is not None and self.producer.op in ops else None
 
-    def only_made_by(self, *ops: str) -> Node | None:
+    def only_made_by(self, *ops: OpName) -> Node | None:
         """The producer, if it is one of these ops and the value has a single user: fusing it duplicates nothing."""
         node = self.made_by(*ops)
         return node if node is not None and (len(self.uses) == 1 or len(self.users) == 1) else None
@@ -102,8 +105,8 @@ class Node:
 
     __slots__ = ("attrs", "graph", "inputs", "next", "op", "outputs", "previous", "source")
 
-    def __init__(self, op: str, inputs: Iterable[Value | None], attrs: dict[str, Any], source: str = "") -> None:
-        self.op = op
+    def __init__(self, op: OpName, inputs: Iterable[Value | None], attrs: Attributes, source: str = "") -> None:
+        self.op: OpName = op
         self.attrs = attrs
         self.source = source  # the source model's node that this one comes from
         self.inputs: list[Any] = []  # Value or None
@@ -114,6 +117,15 @@ class Node:
             self.append_input(value)
         for subgraph in self.subgraphs:
             subgraph.owner = self
+
+    def input(self, position: int) -> Value:
+        value: Value | None = self.inputs[position]
+        assert value is not None, f"{self} has no operand {position}"
+        return value
+
+    def optional_input(self, position: int) -> Value | None:
+        value: Value | None = self.inputs[position]
+        return value
 
     @property
     def output(self) -> Value:
@@ -235,8 +247,3 @@ class Graph:
             graph = graph.owner.graph
         if text not in graph.notes:
             graph.notes.append(text)
-
-    def __str__(self) -> str:
-        from nnferry.ir.text import format_graph
-
-        return format_graph(self)

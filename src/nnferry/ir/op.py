@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Final, NamedTuple, TypeAlias, TypeVar, cast
 
+from nnferry.ir.graph import Node, Value
+from nnferry.ir.op_names import OpName
 from nnferry.ir.types import TensorType
-
-if TYPE_CHECKING:
-    from nnferry.ir.graph import Node, Value
 
 TypeRule: TypeAlias = "Callable[..., TensorType | Sequence[TensorType]]"
 Results: TypeAlias = "Value | Sequence[Value]"
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-OPS: dict[str, Op] = {}
+OPS: dict[OpName, Op] = {}
 
 # Any node may carry these besides its op's own attributes. Only a target's lowering sets them.
-CHANNELS_LAST = "channels_last"  # True: operand 0 and result 0 have their channels last, not second
-ACTIVATION = "activation"  # "relu" or "relu6", applied to the result
+CHANNELS_LAST: Final = "channels_last"  # True: operand 0 and result 0 have their channels last, not second
+ACTIVATION: Final = "activation"  # "relu" or "relu6", applied to the result
 
 
 class AxisRule(NamedTuple):
@@ -37,13 +36,14 @@ class AxisRule(NamedTuple):
 class Op:
     """Every hook takes the operands by position and the attributes by keyword, as the type rule declares them."""
 
-    name: str
+    name: OpName
     type_rule: TypeRule
     axis_rule: AxisRule | None = None
     index_operands: tuple[int, ...] = ()  # Python numbers given here are int64, not the data's type
     foldable: bool = True  # False keeps the node even when its operands are constant
     random: bool = False
-    moves_data: bool = False  # it only selects and rearranges elements, so its meaning also runs on symbolic ones
+    moves_data: bool = False  # it only selects and rearranges elements, so its reference also runs on symbolic ones
+    inserts_axes: bool = False  # its `axes` count in its result, not in its operand
     evaluate: Callable[..., Any] | None = None
     expand: Callable[..., Results | None] | None = None
     track: Callable[..., Any] | None = None
@@ -61,7 +61,7 @@ class Op:
         )
 
     def reference(self, function: Function) -> Function:
-        """Set the NumPy meaning: arrays in, arrays out. An op without one is evaluated through its expansion."""
+        """Set the NumPy reference: arrays in, arrays out. An op without one is evaluated through its expansion."""
         self.evaluate = function
         return function
 
@@ -82,11 +82,16 @@ class Op:
 
 
 def op(name: str, **traits: Any) -> Callable[[TypeRule], Op]:
-    """Declare an operator by its type rule, whose signature is the operator's operands and attributes."""
+    """Declare an operator by its type rule, whose signature is the operator's operands and attributes.
+
+    An op that only one target has is named `target.op`. The builder has no method for it: `b.apply(the_op.name, x)`.
+    """
+    key = cast(OpName, name)
 
     def register(type_rule: TypeRule) -> Op:
-        assert name not in OPS, f"{name} is declared twice"
-        OPS[name] = Op(name, type_rule, **traits)
-        return OPS[name]
+        if key in OPS:
+            raise ValueError(f"the op {name} is declared twice")
+        OPS[key] = Op(key, type_rule, **traits)
+        return OPS[key]
 
     return register

@@ -5,22 +5,38 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from nnferry.errors import UnsupportedError
 from nnferry.ir import dims
+from nnferry.ir.constants import Operand
 from nnferry.ir.dims import Atom, Dim, Sym
-from nnferry.ir.graph import Value
-from nnferry.ir.types import INT64
+from nnferry.ir.graph import Graph, Node, Value
+from nnferry.ir.op_methods import OpMethods
+from nnferry.ir.types import INT64, DType
 
 if TYPE_CHECKING:
-    from nnferry.ir.builder import Builder
+
+    class _Builder(OpMethods, Protocol):
+        """What is needed here of the builder, which imports this module."""
+
+        graph: Graph
+        before: Node
+        source: str
+
+        @property
+        def parent(self) -> _Builder | None: ...
+
+        def at(self, node: Node) -> _Builder: ...
+
+        def value(self, operand: Operand, dtype: DType | None = None) -> Value: ...
+
 
 _NEARBY_VALUES = 48
 
 
 class SizeReader:
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: _Builder) -> None:
         self._b = builder
         self._known: dict[Sym, Value] = {}
         self._solving: set[Atom] = set()
@@ -93,7 +109,7 @@ class SizeReader:
             return b.parent.value(size)
         if owner is None or owner.graph is None:
             return None
-        outer = type(b)(owner.graph, owner, source=b.source).value(size)
+        outer = b.at(owner).value(size)
         owner.append_input(outer)
         for subgraph in owner.subgraphs:
             subgraph.add_input(outer.type).tracked = outer.tracked

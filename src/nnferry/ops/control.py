@@ -195,4 +195,4 @@ def apply(b: Builder, name: str, operands: Sequence[Any], attrs: dict[str, Any])
             return proceed, results
 
         return loop(b, operands[0], operands[1:count], body)
-    return b.emit(name, *operands, **attrs)
+    return b.apply(name, *operands, **attrs)

@@ -65,7 +65,7 @@ class Conv(NamedTuple):
     def apply(self, b: Builder, **changes: Any) -> Value:
         new = self._replace(**changes)
         attrs = {"strides": new.strides, "dilations": new.dilations, "pads": new.pads, "groups": new.groups}
-        return b.emit(new.op, new.x, new.weight, new.bias, **attrs)[0]
+        return b.apply(new.op, new.x, new.weight, new.bias, **attrs)[0]
 
 
 def _add_bias(b: Builder, y: Value, bias: Value | None) -> Value:

@@ -98,7 +98,7 @@ def _unsqueezed(x: Value, axes: tuple[int, ...]) -> Shape:
     return tuple(1 if axis in axes else next(sizes) for axis in range(x.rank + len(axes)))
 
 
-@op("unsqueeze", moves_data=True, evaluate=lambda x, *, axes: np.expand_dims(x, axes))
+@op("unsqueeze", inserts_axes=True, moves_data=True, evaluate=lambda x, *, axes: np.expand_dims(x, axes))
 def unsqueeze(x: Value, *, axes: tuple[int, ...]) -> TensorType:
     """`axes` count in the result."""
     return x.type.with_shape(_unsqueezed(x, axes))

@@ -61,7 +61,7 @@ class Pool(NamedTuple):
         del attrs["op"]
         if self.is_max:
             del attrs["count_pads"]
-        return b.emit(self.op, x, **attrs)[0]
+        return b.apply(self.op, x, **attrs)[0]
 
     def counts(self, sizes: Sequence[Dim]) -> list[Dim]:
         return window_counts(sizes, self.kernel, self.strides, self.dilations, self.pads, self.ceil_mode)

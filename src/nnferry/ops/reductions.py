@@ -125,14 +125,14 @@ def _running(name: str, function: Callable[..., Any], combine: str, neutral: int
     def _(b: Builder, x: Value, *, axis: int, exclusive: bool, reverse: bool) -> Value:
         """Hillis and Steele's scan. A triangular matrix would be quadratic, and spread infinities backwards."""
         if reverse:
-            return flip(b, b.emit(name, flip(b, x, [axis]), axis=axis, exclusive=exclusive)[0], [axis])
+            return flip(b, b.apply(name, flip(b, x, [axis]), axis=axis, exclusive=exclusive)[0], [axis])
         if exclusive:
             pads = [int(position == axis) for position in range(2 * x.rank)]
-            return b.emit(name, slice_axis(b, b.pad(x, pads, neutral), axis, None, -1), axis=axis)[0]
+            return b.apply(name, slice_axis(b, b.pad(x, pads, neutral), axis, None, -1), axis=axis)[0]
 
         def step(b: Builder, distance: Value, carried: list[Value]) -> list[Value]:
             head, earlier, later = shifted_pairs(b, carried[0], axis, distance)
-            return [b.concat(head, b.emit(combine, earlier, later)[0], axis=axis)]
+            return [b.concat(head, b.apply(combine, earlier, later)[0], axis=axis)]
 
         return doubling(b, x.shape[axis], [x], step)[0]
 

@@ -124,7 +124,7 @@ def _(b: Builder, x: Value, indices: Value, updates: Value, *, reduction: str) -
         return reshape_to(b, b.gather(b.concat(rows, updates, axis=0), sources, axis=0), x.shape)
     neutral = _neutral(reduction, x.dtype)
     totals = _totals(b, positions, b.concat(b.broadcast_to(neutral, [1, width]), updates, axis=0), count, reduction)
-    return reshape_to(b, totals if reduction == "add" else b.emit(_COMBINE[reduction], rows, totals)[0], x.shape)
+    return reshape_to(b, totals if reduction == "add" else b.apply(_COMBINE[reduction], rows, totals)[0], x.shape)
 
 
 def _neutral(reduction: str, dtype: DType) -> Array:
@@ -159,14 +159,14 @@ def _totals(b: Builder, positions: Value, updates: Value, count: Dim, reduction:
         chosen = b.where(
             b.unsqueeze(_pairs(b, positions, count), axes=[2]), updates, _neutral(reduction, updates.dtype)
         )
-        return b.squeeze(b.emit(_REDUCE[reduction], chosen, axes=[1])[0], axes=[1])
+        return b.squeeze(b.apply(_REDUCE[reduction], chosen, axes=[1])[0], axes=[1])
     positions, order = sort(b, positions, 0)
     column = b.unsqueeze(positions, axes=[1])
 
     def step(b: Builder, distance: Value, carried: list[Value]) -> list[Value]:
         head, earlier, later = shifted_pairs(b, carried[0], 0, distance)
         same_row = b.equal(*shifted_pairs(b, column, 0, distance)[1:])
-        return [b.concat(head, b.where(same_row, b.emit(_COMBINE[reduction], earlier, later)[0], later), axis=0)]
+        return [b.concat(head, b.where(same_row, b.apply(_COMBINE[reduction], earlier, later)[0], later), axis=0)]
 
     (running,) = doubling(b, positions.shape[0], [b.gather(updates, order, axis=0)], step)
     run_ends = _run_ends_by_search if reduction == "add" else _run_ends_by_scatter

@@ -69,7 +69,7 @@ def _bitonic_order(b: Builder, keys: Value, axis: int, descending: bool) -> Valu
         partner = b.where(b.less(partner, size), partner, own)
         other_keys, other_order = b.gather(keys, partner, axis=axis), b.gather(order, partner, axis=axis)
         wins_tie = b.logical_and(b.equal(other_keys, keys), b.less(other_order, order))
-        other_wins = b.logical_or(b.emit(precedes, other_keys, keys)[0], wins_tie)
+        other_wins = b.logical_or(b.apply(precedes, other_keys, keys)[0], wins_tie)
         swaps = b.logical_xor(other_wins, along_axis(b, b.less(partner, own), axis, keys.rank))
         merged = b.equal(distance, 1)
         run = b.where(merged, b.mul(run, 2), run)

@@ -60,7 +60,7 @@ def small_power(b: Builder, node: Node) -> Value | None:
     if exponent == 3:
         return b.mul(b.square(x), x)
     name = {0.5: "sqrt", -0.5: "rsqrt", -1.0: "reciprocal"}.get(exponent) if exponent and x.is_float else None
-    return b.emit(name, x)[0] if name else None
+    return b.apply(name, x)[0] if name else None
 
 
 @RULES.on("div", "reciprocal")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 import nnferry.ops  # noqa: F401  (rules call ops by name)
-from nnferry.ir import Builder, Dim, Graph, Node, Shape, Value
+from nnferry.ir import Builder, Dim, Graph, Node, OpName, Shape, Value
 
 # Gives values that equal the node's results, built with the builder; or None to leave the node alone.
 Rule = Callable[[Builder, Node], "Value | Sequence[Value] | None"]
@@ -17,10 +17,10 @@ class Rules:
     """Rules by the op at which their pattern ends. The first that applies wins."""
 
     def __init__(self, *included: Rules) -> None:
-        self._entries: list[tuple[tuple[str, ...], Rule]] = [entry for rules in included for entry in rules._entries]
-        self._by_op: dict[str, list[Rule]] = {}
+        self._entries: list[tuple[tuple[OpName, ...], Rule]] = [entry for rules in included for entry in rules._entries]
+        self._by_op: dict[OpName, list[Rule]] = {}
 
-    def on(self, *ops: str) -> Callable[[Rule], Rule]:
+    def on(self, *ops: OpName) -> Callable[[Rule], Rule]:
         """Register a rule for these ops, or for every op if none is named."""
 
         def register(rule: Rule) -> Rule:
@@ -30,7 +30,7 @@ class Rules:
 
         return register
 
-    def ops(self) -> set[str]:
+    def ops(self) -> set[OpName]:
         return {name for ops, _ in self._entries for name in ops}
 
     def __call__(self, b: Builder, node: Node) -> Value | Sequence[Value] | None:
@@ -132,4 +132,4 @@ def remove_dead_nodes(graph: Graph) -> None:
 
 def reapply(b: Builder, node: Node, *operands: Value | None, **changes: object) -> list[Value]:
     """The node's op again, on these operands (by default its own) and with some attributes changed."""
-    return b.emit(node.op, *(operands or node.inputs), **(node.attrs | changes))
+    return b.apply(node.op, *(operands or node.inputs), **{**node.attrs, **changes})

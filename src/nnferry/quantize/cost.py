@@ -9,7 +9,7 @@ from itertools import islice
 import numpy as np
 
 from nnferry.ir import INT8, Array, Graph, Node, Quantization, Value
-from nnferry.ir.evaluate import evaluate_op
+from nnferry.ir.builder import evaluate_op
 from nnferry.ops.quantization import is_stored, real_numbers, real_weights
 from nnferry.quantize.activations import activations_after
 from nnferry.quantize.plan import Plan

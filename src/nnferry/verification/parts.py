@@ -12,7 +12,7 @@ import numpy as np
 from nnferry.errors import Error
 from nnferry.formats.runtime import Tensors
 from nnferry.ir import Array, Graph, Value
-from nnferry.ir.evaluate import evaluate_op
+from nnferry.ir.builder import evaluate_op
 from nnferry.samples.metrics import SMALLEST_SCALE, STANDS_FOR_INFINITY
 from nnferry.samples.pinning import pinned
 

@@ -22,7 +22,7 @@ TIMEOUT_SECONDS = 600.0
 _SHOWN_LINES = 4
 _LONGEST_LINE = 400
 _CHATTER = ("INFO:", "The device supports", "CPU Group", "I0000", "WARNING: All log messages")
-_STARTUP = "import sys; sys.path[:] = sys.argv[1:]; from nnferry.verification.child import serve; serve()"
+_STARTUP = "import sys; sys.path[:] = sys.argv[1:]; from nnferry.verification.worker import serve; serve()"
 
 
 class RunError(Exception):

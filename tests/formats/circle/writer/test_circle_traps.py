@@ -20,7 +20,7 @@ DYNAMIC_IMAGE = {"x": (1, 4, "h", "w")}
 @pytest.mark.parametrize("shapes", [((6,), (6,)), ((6, 1), (6,)), ((2, 1, 3, 1), (1, 3, 1, 2))])
 def test_infinities_and_nans_survive(name, shapes):
     feed = {"x": SPECIAL.reshape(shapes[0]), "y": np.roll(SPECIAL, 2).reshape(shapes[1])}
-    check(lambda b, x, y: [*b.emit(name, x, y), *b.emit(name, x, 2.0), *b.emit(name, 2.0, x)], feed)
+    check(lambda b, x, y: [*b.apply(name, x, y), *b.apply(name, x, 2.0), *b.apply(name, 2.0, x)], feed)
 
 
 def test_a_power_reaches_infinity():

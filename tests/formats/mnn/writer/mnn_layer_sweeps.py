@@ -28,9 +28,9 @@ def dense_layers(c):
 
     def build(b, x):
         for layer in range(2):
-            inner = b.emit(norm, x, noise(width, seed=layer), axes=[-1], epsilon=1e-3)[0]
+            inner = b.apply(norm, x, noise(width, seed=layer), axes=[-1], epsilon=1e-3)[0]
             gates = [b.linear(inner, noise(hidden, width, seed=layer + side), noise(hidden)) for side in (0, 2)]
-            x = b.add(x, b.linear(b.mul(b.emit(activation, gates[0])[0], gates[1]), noise(width, hidden, seed=layer)))
+            x = b.add(x, b.linear(b.mul(b.apply(activation, gates[0])[0], gates[1]), noise(width, hidden, seed=layer)))
             x = b.mul(x, noise(width))
         return x
 
@@ -81,7 +81,7 @@ def convolutions(c):
         c.input(shape)
 
     def build(b, x, given=None):
-        y = b.emit(op, x, given or weight, bias, strides=strides, dilations=dilations, pads=amounts, groups=groups)[0]
+        y = b.apply(op, x, given or weight, bias, strides=strides, dilations=dilations, pads=amounts, groups=groups)[0]
         return b.relu(y) if last == "relu" else b.clip(y, low=0.0, high=6.0) if last == "relu6" else y
 
     return build
@@ -100,7 +100,7 @@ def pools(c):
     } | ({"count_pads": c.chance()} if op == "average_pool" else {})
     masked = [-np.inf, -1e30, -1e9, -1e9] if op == "max_pool" and c.chance(0.2) else None
     c.input([c.size(1, 2), c.size(1, 9), *c.shape(rank, rank, 7, 11)], among=masked)
-    return lambda b, x: b.emit(op, x, **attrs)
+    return lambda b, x: b.apply(op, x, **attrs)
 
 
 @sweep
@@ -165,4 +165,4 @@ def recurrences(c):
         {"reverse": c.chance()} | ({"linear_before_reset": c.chance()} if op == "gru" else {}),
         c.chance(),
     )
-    return lambda b, x, state: b.emit(op, x, *weights, *biases, state if has_state else None, **attrs)
+    return lambda b, x, state: b.apply(op, x, *weights, *biases, state if has_state else None, **attrs)

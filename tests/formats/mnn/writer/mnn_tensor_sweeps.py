@@ -20,7 +20,7 @@ def float_pairs(c):
     shape = c.shape(0, 5)
     for _ in range(2):
         c.input(c.broadcastable(shape), among=[v for v in SPECIAL_FLOATS if op != "atan2" or v])
-    return lambda b, x, y: b.emit(op, x, y)
+    return lambda b, x, y: b.apply(op, x, y)
 
 
 @sweep
@@ -32,7 +32,7 @@ def integer_pairs(c):
     values = [limits.min + 1, limits.max, limits.max - 1, limits.max // 127, 1, 2, 3, 7, -5 if limits.min else 5]
     c.input(c.broadcastable(shape), dtype, [0, *values])
     c.input(c.broadcastable(shape), dtype, [0, 1, 3, 7, 8, 31, 32, 40] if op[:3] in ("shi", "pow") else values)
-    return lambda b, x, y: b.emit(op, x, y)
+    return lambda b, x, y: b.apply(op, x, y)
 
 
 @sweep
@@ -65,15 +65,15 @@ def between_convolutions(c):
     kernel, rank, last = c.pick(1, 3), len(shape) - 2, c.pick("conv", "conv_transpose")
 
     def build(b, x, y):
-        x, y = b.emit(first, b.mul(mixed(b, x), 0.2))[0], b.value(table) if is_constant else y
+        x, y = b.apply(first, b.mul(mixed(b, x), 0.2))[0], b.value(table) if is_constant else y
         if second == "log":
             x = b.log(b.add(b.abs(x), b.abs(y)))
         elif second == "affine":
             x = b.relu(b.add(b.mul(x, y), y))
         else:
-            x = b.emit(second, *((y, x) if swapped and second != "div" else (x, y)))[0]
+            x = b.apply(second, *((y, x) if swapped and second != "div" else (x, y)))[0]
         weight = noise(shape[1], shape[1], *[kernel] * rank)
-        return b.emit(last, x, weight, strides=[1] * rank, dilations=[1] * rank, pads=[kernel // 2] * 2 * rank)
+        return b.apply(last, x, weight, strides=[1] * rank, dilations=[1] * rank, pads=[kernel // 2] * 2 * rank)
 
     return build
 
@@ -180,7 +180,7 @@ def gathers(c):
         return lambda b, x, indices: b.gather_nd(first(b, x), indices, batch_dims=batch)
     sizes = c.shape(0, 2) if kind == "gather" else [*shape[:axis], c.size(), *shape[axis + 1 :]]
     c.input(sizes, np.int64, range(c.least(shape[axis])))
-    return lambda b, x, indices: b.emit(kind, first(b, x), indices, axis=axis)
+    return lambda b, x, indices: b.apply(kind, first(b, x), indices, axis=axis)
 
 
 @sweep
@@ -204,7 +204,7 @@ def reductions(c):
     shape, first = movable(c)
     op = c.pick("reduce_sum", "reduce_mean", "reduce_max", "reduce_min", "reduce_any", "reduce_all")
     axes = [2, 3] if first is mixed and c.chance() else c.axes(len(shape))
-    return lambda b, x: b.emit(op, b.greater(x, 0) if op in ("reduce_any", "reduce_all") else first(b, x), axes=axes)
+    return lambda b, x: b.apply(op, b.greater(x, 0) if op in ("reduce_any", "reduce_all") else first(b, x), axes=axes)
 
 
 @sweep
@@ -215,8 +215,8 @@ def along_one_axis(c):
     attrs = {"exclusive": c.chance(), "reverse": c.chance()} if op.startswith("cum") else {}
     if op == "top_k":
         k, largest = c.number(1, c.least(shape[axis])), c.chance()
-        return lambda b, x: b.emit(op, x, k, axis=axis, largest=largest)
-    return lambda b, x: b.emit(op, x, axis=axis, **attrs)
+        return lambda b, x: b.apply(op, x, k, axis=axis, largest=largest)
+    return lambda b, x: b.apply(op, x, axis=axis, **attrs)
 
 
 @sweep
@@ -267,7 +267,7 @@ def after_nonzero(c):
             "arg_max": lambda: b.arg_max(x, axis=1),
             "sum": lambda: b.add(b.reduce_sum(b.mul(positions, positions), axes=[0, 1]), 1),
             "conv": lambda: mixed(b, b.reshape(x, [count, 2, 2, 1])),
-        }.get(op, lambda: b.emit(op, x, axes=[0])[0])()
+        }.get(op, lambda: b.apply(op, x, axes=[0])[0])()
 
     return build
 

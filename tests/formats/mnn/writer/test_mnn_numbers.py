@@ -28,12 +28,12 @@ def path(tmp_path):
     "neg abs log1p expm1 relu softplus is_nan is_inf".split(),
 )
 def test_function_is_exact_on_every_kind_of_float(path, op):
-    check_each_element(path, lambda b, x: b.emit(op, x), np.concatenate([FINITE, SPECIAL]), absolute=1e-37)
+    check_each_element(path, lambda b, x: b.apply(op, x), np.concatenate([FINITE, SPECIAL]), absolute=1e-37)
 
 
 @pytest.mark.parametrize("op", ["sigmoid", "tanh", "silu", "hard_swish", "gelu", "elu", "sign"])
 def test_activation_is_exact_on_finite_floats(path, op):
-    check_each_element(path, lambda b, x: b.emit(op, x), FINITE, absolute=3e-7)
+    check_each_element(path, lambda b, x: b.apply(op, x), FINITE, absolute=3e-7)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_activation_is_exact_on_finite_floats(path, op):
 )
 @pytest.mark.parametrize("shapes", [((9, 1), (9,)), ((9,), (9, 1)), ((9,), (9,))])
 def test_floats_compare_as_floats(op, shapes):
-    check(lambda b, x, y: b.emit(op, x, y), SPECIAL.reshape(shapes[0]), SPECIAL[::-1].reshape(shapes[1]))
+    check(lambda b, x, y: b.apply(op, x, y), SPECIAL.reshape(shapes[0]), SPECIAL[::-1].reshape(shapes[1]))
 
 
 def test_remainder_of_a_large_float(path):
@@ -56,18 +56,18 @@ def test_negative_zero_is_false():
 
 @pytest.mark.parametrize("op", ["mul", "maximum", "minimum", "fmod", "mod", "div", "floor_div"])
 def test_large_integers_are_not_rounded(op):
-    check(lambda b, x, y: b.emit(op, x, y), LARGE, LARGE[::-1].reshape(-1, 1))
+    check(lambda b, x, y: b.apply(op, x, y), LARGE, LARGE[::-1].reshape(-1, 1))
 
 
 @pytest.mark.parametrize("op", ["abs", "neg", "sign", "square", "relu", "bit_not"])
 @pytest.mark.parametrize("dtype", [np.int32, np.int16, np.int8, np.uint8])
 def test_integer_function(op, dtype):
-    check(lambda b, x: b.emit(op, x), np.append(LARGE, [0, 128]).astype(dtype))
+    check(lambda b, x: b.apply(op, x), np.append(LARGE, [0, 128]).astype(dtype))
 
 
 @pytest.mark.parametrize("op", ["arg_max", "arg_min"])
 def test_position_among_negative_integers(op):
-    check(lambda b, x: b.emit(op, x, axis=1), np.int32([[-5, -3, -4, -3], [2**24, 2**24 + 1, -1, -1]]))
+    check(lambda b, x: b.apply(op, x, axis=1), np.int32([[-5, -3, -4, -3], [2**24, 2**24 + 1, -1, -1]]))
 
 
 def test_narrow_integers_wrap_at_each_step():
@@ -117,7 +117,7 @@ def test_fast_gelu_keeps_to_its_stated_error_and_can_be_turned_off(tanh_form, er
 
 def test_random_operators_draw_different_numbers(path):
     def build(b, x):
-        return [b.add(x, b.emit(op, [4000])[0]) for op in ("random_uniform", "random_uniform", "random_normal")]
+        return [b.add(x, b.apply(op, [4000])[0]) for op in ("random_uniform", "random_uniform", "random_normal")]
 
     feed = {"x": np.zeros(1, np.float32)}
     assert any("same numbers" in note for note in write(path, build, feed).notes)

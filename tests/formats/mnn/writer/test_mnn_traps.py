@@ -59,7 +59,7 @@ def test_a_computed_size_of_zero_copies_nothing():
 @pytest.mark.parametrize("op", ["reduce_max", "reduce_min", "reduce_sum", "reduce_prod"])
 @pytest.mark.parametrize("shapes", [None, {"x0": (2, "N", 3)}])
 def test_reducing_no_elements(op, shapes):
-    check(lambda b, x: b.emit(op, x, axes=[1, 2]), noise(2, 0, 3), shapes=shapes)
+    check(lambda b, x: b.apply(op, x, axes=[1, 2]), noise(2, 0, 3), shapes=shapes)
 
 
 def test_an_empty_cache_is_joined_to_its_first_entry():

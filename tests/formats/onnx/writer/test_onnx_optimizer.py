@@ -69,13 +69,13 @@ def random_step(rng, b, x, other):
     steps = [
         lambda: b.transpose(x, perm=rng.sample(range(x.rank), x.rank)),
         lambda: b.transpose(x, perm=rng.sample(range(x.rank), x.rank)),
-        lambda: b.emit(rng.choice(["relu", "sigmoid", "gelu", "silu", "hard_swish", "tanh"]), x)[0],
-        lambda: b.emit(rng.choice(["add", "mul", "sub"]), *rng.sample([x, rng.choice([number, per_axis])], 2))[0],
-        lambda: b.emit(rng.choice(["add", "mul", "maximum"]), x, other)[0],
+        lambda: b.apply(rng.choice(["relu", "sigmoid", "gelu", "silu", "hard_swish", "tanh"]), x)[0],
+        lambda: b.apply(rng.choice(["add", "mul", "sub"]), *rng.sample([x, rng.choice([number, per_axis])], 2))[0],
+        lambda: b.apply(rng.choice(["add", "mul", "maximum"]), x, other)[0],
         lambda: b.clip(x, low=rng.choice([-1.0, 0.0]), high=rng.choice([-0.5, 6.0])),
-        lambda: b.emit(rng.choice(["softmax", "log_softmax", "cumsum"]), x, axis=axis)[0],
-        lambda: b.emit(rng.choice(["reduce_mean", "reduce_max", "reduce_sum"]), x, axes=[axis])[0],
-        lambda: b.emit(rng.choice(["layer_norm", "rms_norm"]), x, per_axis, axes=range(axis, x.rank), epsilon=0.1)[0],
+        lambda: b.apply(rng.choice(["softmax", "log_softmax", "cumsum"]), x, axis=axis)[0],
+        lambda: b.apply(rng.choice(["reduce_mean", "reduce_max", "reduce_sum"]), x, axes=[axis])[0],
+        lambda: b.apply(rng.choice(["layer_norm", "rms_norm"]), x, per_axis, axes=range(axis, x.rank), epsilon=0.1)[0],
         lambda: b.linear(x, noise(16, size), rng.choice([None, noise(16)])) if isinstance(size, int) else x,
         lambda: (
             b.matmul(x, other, transpose_x=rng.random() < 0.5, transpose_y=rng.random() < 0.5)
@@ -83,7 +83,7 @@ def random_step(rng, b, x, other):
             else x
         ),
         lambda: b.conv(x, noise(16, channels, *[3] * (x.rank - 2)), **window) if isinstance(channels, int) else x,
-        lambda: b.emit(rng.choice(["max_pool", "average_pool"]), x, kernel=(2,) * (x.rank - 2), **window)[0],
+        lambda: b.apply(rng.choice(["max_pool", "average_pool"]), x, kernel=(2,) * (x.rank - 2), **window)[0],
         lambda: b.pad(x, [rng.choice([0, 1]) * (a >= 2) for a in [*range(x.rank)] * 2]),
         lambda: b.concat(x, other, axis=axis),
         lambda: slice_axis(b, x, axis, step=rng.choice([2, -1])),

@@ -38,14 +38,14 @@ def pool(rng):
     if not isinstance(attrs["pads"], str):  # a window of nothing but padding has no agreed value
         attrs["pads"] = tuple(min(pad, size - 1) for pad, size in zip(attrs["pads"], kernel * 2, strict=True))
     margin = [0, 0, *[rng.random() < 0.3] * count] * 2
-    return lambda b, x: b.emit(op, b.pad(x, [*map(int, margin)]), **attrs), *images(rng, count, rng.choice([3, 16]))
+    return lambda b, x: b.apply(op, b.pad(x, [*map(int, margin)]), **attrs), *images(rng, count, rng.choice([3, 16]))
 
 
 def conv(rng):
     count, groups, op = rng.randint(1, 3), rng.choice([1, 2, 16]), rng.choice(["conv", "conv_transpose"])
     kernel, attrs = window(rng, count, (0, 0, 1, 2, -1, -2) if op == "conv_transpose" else None)
     weight = noise(16, 16 // groups, *kernel)
-    return lambda b, x: b.emit(op, x, weight, noise(16), groups=groups, **attrs), *images(rng, count, 16)
+    return lambda b, x: b.apply(op, x, weight, noise(16), groups=groups, **attrs), *images(rng, count, 16)
 
 
 def resize(rng):
@@ -117,7 +117,7 @@ def reduction(rng):
     op = rng.choice(["reduce_sum", "reduce_prod", "reduce_max", "reduce_min", "reduce_any", "reduce_all"])
     axes = rng.sample(range(4), rng.randint(1, 3))
     return (
-        lambda b, x: b.emit(op, b.greater(x, 0) if op in ("reduce_any", "reduce_all") else x, axes=axes),
+        lambda b, x: b.apply(op, b.greater(x, 0) if op in ("reduce_any", "reduce_all") else x, axes=axes),
         *images(rng, 2, low=0, high=2),
     )
 

@@ -36,11 +36,11 @@ def values(dtype, seed):
 
 
 def elementwise(name):
-    return lambda b, x, y: b.emit(name, *(x, y)[: OPS[name].arity])
+    return lambda b, x, y: b.apply(name, *(x, y)[: OPS[name].arity])
 
 
 def reduction(name):
-    return lambda b, x, y: [b.emit(name, x, axes=axes)[0] for axes in ([3], [0])]
+    return lambda b, x, y: [b.apply(name, x, axes=axes)[0] for axes in ([3], [0])]
 
 
 def scatter(reduction):
@@ -58,7 +58,7 @@ def scatter(reduction):
 def recurrent(name, gates):
     def build(b, x, y):
         weight = constant(noise(gates * 2, 6), x.dtype)
-        return b.emit(name, b.gather(x, 0, axis=0), weight, constant(noise(gates * 2, 2), x.dtype))
+        return b.apply(name, b.gather(x, 0, axis=0), weight, constant(noise(gates * 2, 2), x.dtype))
 
     return build
 
@@ -137,10 +137,10 @@ def found_sequences(b, x):
 ROW_WISE = {
     "linear": lambda b, x: [b.linear(x, noise(3, 6), noise(3)), b.linear(b.reshape(x, [-1, 96]), noise(3, 96))],
     "nothing to sum": lambda b, x: b.matmul(*[b.reshape(x, [-1, 96])] * 2, transpose_x=True),
-    "conv": lambda b, x: [b.emit(op, x, noise(4, 4, 2, 2), **WINDOW)[0] for op in ("conv", "conv_transpose")],
-    "pools": lambda b, x: [b.emit(op, x, kernel=(2, 2), **WINDOW)[0] for op in ("max_pool", "average_pool")],
+    "conv": lambda b, x: [b.apply(op, x, noise(4, 4, 2, 2), **WINDOW)[0] for op in ("conv", "conv_transpose")],
+    "pools": lambda b, x: [b.apply(op, x, kernel=(2, 2), **WINDOW)[0] for op in ("max_pool", "average_pool")],
     "mean": lambda b, x: b.reduce_mean(x, axes=[2, 3]),
-    "totals": lambda b, x: [b.emit(op, b.cast(x, dtype=INT64), axes=[0])[0] for op in ("reduce_sum", "reduce_prod")],
+    "totals": lambda b, x: [b.apply(op, b.cast(x, dtype=INT64), axes=[0])[0] for op in ("reduce_sum", "reduce_prod")],
     "layer_norm": lambda b, x: [b.layer_norm(x, axes=[3], epsilon=0.1), b.softmax(x, axis=1)],
     "instance_norm": lambda b, x: b.layer_norm(x, noise(4, 1, 1), axes=[2, 3], epsilon=0.1),
     "resize": lambda b, x: b.resize(x, [5, 9], axes=[2, 3], mode="linear", coordinates="half_pixel"),

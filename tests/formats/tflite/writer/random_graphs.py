@@ -85,10 +85,10 @@ def formulas(c):
     c.input(shape)
     c.input(c.partner(shape))
     steps = [
-        *(lambda b, x, y, k, name=name: b.emit(name, x, y)[0] for name in ("add", "sub", "mul", "maximum", "minimum")),
-        *(lambda b, x, y, k, name=name: b.emit(name, x, k)[0] for name in ("add", "mul", "maximum", "minimum")),
+        *(lambda b, x, y, k, name=name: b.apply(name, x, y)[0] for name in ("add", "sub", "mul", "maximum", "minimum")),
+        *(lambda b, x, y, k, name=name: b.apply(name, x, k)[0] for name in ("add", "mul", "maximum", "minimum")),
         *(
-            lambda b, x, y, k, name=name: b.emit(name, x)[0]
+            lambda b, x, y, k, name=name: b.apply(name, x)[0]
             for name in ("neg", "abs", "relu", "tanh", "silu", "square")
         ),
         lambda b, x, y, k: b.sub(k, x),

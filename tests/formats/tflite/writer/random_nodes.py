@@ -73,7 +73,7 @@ def unary(c):
     name = c.pick.choice(exact * 3 + floats)
     types = {"bit_not": INTEGERS, "logical_not": ["bool"]}.get(name, NUMBERS if name in exact else ["float32"])
     c.input(c.shape(), c.pick.choice(types))
-    return lambda b, x: b.emit(name, x)
+    return lambda b, x: b.apply(name, x)
 
 
 def activation(c):
@@ -92,7 +92,7 @@ def activation(c):
         ]
     )
     c.input(c.shape())
-    return lambda b, x: b.emit(name, b.add(x, x), **attrs)
+    return lambda b, x: b.apply(name, b.add(x, x), **attrs)
 
 
 def binary(c):
@@ -117,9 +117,9 @@ def binary(c):
     other = c.partner(shape)
     if c.pick.random() < 0.4 and all(isinstance(size, int) for size in other):
         constant = np.asarray(second(other))
-        return lambda b, x: b.emit(name, x, constant)
+        return lambda b, x: b.apply(name, x, constant)
     c.input(other, dtype, second)
-    return lambda b, x, y: b.emit(name, x, y)
+    return lambda b, x, y: b.apply(name, x, y)
 
 
 def where(c):
@@ -144,7 +144,7 @@ def reduction(c):
     c.input(shape, dtype, (lambda s: c.rng.integers(-9 * dtype.startswith("i"), 99, s)) if small else None)
     axes = c.pick.sample(range(len(shape)), c.pick.randint(1, min(len(shape), 5)))
     dropped = c.pick.choice([axes, []])
-    return lambda b, x: b.squeeze(b.emit(f"reduce_{name}", x, axes=axes)[0], axes=dropped)
+    return lambda b, x: b.squeeze(b.apply(f"reduce_{name}", x, axes=axes)[0], axes=dropped)
 
 
 def along_axis(c):
@@ -156,11 +156,11 @@ def along_axis(c):
     flags = [c.pick.random() < 0.5 for _ in range(2)]
     if name == "top_k":
         k = c.pick.randint(c.least, c.smallest(shape[axis]))
-        return lambda b, x: b.emit(name, x, k, axis=axis, largest=flags[0])
+        return lambda b, x: b.apply(name, x, k, axis=axis, largest=flags[0])
     if name == "layer_norm":
         return lambda b, x: b.layer_norm(x, axes=[axis], epsilon=1e-2)
     attrs = {"exclusive": flags[0], "reverse": flags[1]} if name.startswith("cum") else {}
-    return lambda b, x: b.emit(name, x, axis=axis, **attrs)
+    return lambda b, x: b.apply(name, x, axis=axis, **attrs)
 
 
 def movement(c):
@@ -227,13 +227,13 @@ def indexing(c):
         c.indices([*outer, depth], 2)
         if kind == "scatter_nd":
             c.input([*outer, *shape[depth:]], dtype)
-        return lambda b, *operands: b.emit(kind, *operands, **(how if kind == "scatter_nd" else {}))
+        return lambda b, *operands: b.apply(kind, *operands, **(how if kind == "scatter_nd" else {}))
     c.input(shape, dtype)
     picked = outer if kind == "gather" else [*shape[:axis], c.size(), *shape[axis + 1 :]]
     c.indices(picked, shape[axis])
     if kind == "scatter_elements":
         c.input(picked, dtype)
-    return lambda b, *operands: b.emit(kind, *operands, axis=axis, **(how if kind == "scatter_elements" else {}))
+    return lambda b, *operands: b.apply(kind, *operands, axis=axis, **(how if kind == "scatter_elements" else {}))
 
 
 def products(c):
@@ -279,7 +279,7 @@ def convolutions(c):
     c.input([c.size(high=2), groups * inputs, *(c.size(7, 10) for _ in kernel)])
     if c.pick.random() < 0.25:
         c.input(weight.shape)
-    return lambda b, x, w=weight: b.relu(b.emit(name, x, w, bias, groups=groups, **attrs)[0])
+    return lambda b, x, w=weight: b.relu(b.apply(name, x, w, bias, groups=groups, **attrs)[0])
 
 
 def pools(c):
@@ -290,7 +290,7 @@ def pools(c):
     )
     dtype = c.pick.choice(["float32"] * 8 + ["int8", "uint8", "int32"] * (name == "max_pool"))
     c.input([c.size(high=2), c.size(), *(c.size(7, 10) for _ in kernel)], dtype)
-    return lambda b, x: b.emit(name, b.relu(x) if rectified else x, kernel=kernel, **attrs)
+    return lambda b, x: b.apply(name, b.relu(x) if rectified else x, kernel=kernel, **attrs)
 
 
 def resizes(c):

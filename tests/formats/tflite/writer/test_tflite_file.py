@@ -98,7 +98,7 @@ def test_operator_versions(build, x, code, version):
 @pytest.mark.parametrize(("op", "mean", "deviation"), [("random_uniform", 0.5, 12**-0.5), ("random_normal", 0, 1)])
 def test_random_numbers_have_their_distribution(op, mean, deviation):
     feed = {"x": noise(100, 100)}
-    written = Written(lambda b, x: b.emit(op, b.shape(x), seed=0), feed, {"x": ("N", 100)})
+    written = Written(lambda b, x: b.apply(op, b.shape(x), seed=0), feed, {"x": ("N", 100)})
     (first,), (second,) = (run(written.interpreter(), feed) for _ in range(2))
     np.testing.assert_allclose([first.mean(), first.std()], [mean, deviation], atol=0.03)
     np.testing.assert_array_equal(first, second)

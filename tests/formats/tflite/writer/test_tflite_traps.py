@@ -16,7 +16,7 @@ PLAIN_WINDOW = {"strides": (1, 1), "dilations": (1, 1), "pads": (0, 0, 0, 0)}
 
 @pytest.mark.parametrize("op", ["exp", "log", "sqrt", "rsqrt", "round", "sign", "tanh", "sigmoid", "is_nan", "is_inf"])
 def test_special_values(op):
-    check(lambda b, x: b.emit(op, x), {"x": SPECIAL})
+    check(lambda b, x: b.apply(op, x), {"x": SPECIAL})
 
 
 def test_rsqrt_of_a_sum_that_can_be_zero():
@@ -39,7 +39,7 @@ def test_atan2_broadcasts():
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16", "uint32"])
 def test_small_integers_are_not_read_as_quantized(op, dtype):
     x, y = np.array([100, 7, -3, 0]).astype(dtype), np.array([3, 7, 5, 9], dtype)
-    check(lambda b, x, y: b.emit(op, x, y), {"x": x, "y": y})
+    check(lambda b, x, y: b.apply(op, x, y), {"x": x, "y": y})
 
 
 @pytest.mark.parametrize("op", ["div", "floor_div", "mod", "fmod", "bit_xor", "bit_and", "less", "maximum"])
@@ -48,7 +48,7 @@ def test_64_bit_integers_keep_every_bit(op, dtype):
     edges = np.array([1, -1, 2, 3, -7, 2**24 + 1, 2**31, 2**53 + 1, -(2**62) - 5, 2**63 - 1, -(2**63) + 1]).astype(
         dtype
     )
-    check(lambda b, x, y: b.emit(op, x, y), {"x": edges[:, None], "y": edges})
+    check(lambda b, x, y: b.apply(op, x, y), {"x": edges[:, None], "y": edges})
 
 
 def test_uint64_casts_beyond_int64():
@@ -76,7 +76,7 @@ def test_range_that_runs_backwards_is_empty(dtype, step):
 @pytest.mark.parametrize("dtype", ["float32", "int32", "int64"])
 def test_the_first_of_equal_extremes_wins(op, dtype):
     x = np.tile(np.array([1, 3, 0, 3, 0], dtype), (2, 9))
-    check(lambda b, x: b.emit(op, x, axis=1), {"x": x})
+    check(lambda b, x: b.apply(op, x, axis=1), {"x": x})
 
 
 def test_slice_bounds_and_steps_beyond_int32():
@@ -94,7 +94,7 @@ def test_padding_wider_than_the_data(mode, shape):
 @pytest.mark.parametrize("op", ["max_pool", "average_pool"])
 def test_padding_that_is_not_same_keeps_the_windows_in_place(op):
     window = {"kernel": (3, 3), "strides": (2, 2), "dilations": (1, 1), "pads": (1, 1, 1, 1)}
-    check(lambda b, x: b.emit(op, x, **window), {"x": noise(1, 2, 8, 8) - 5})
+    check(lambda b, x: b.apply(op, x, **window), {"x": noise(1, 2, 8, 8) - 5})
 
 
 @pytest.mark.parametrize("reduction", ["max", "min"])
@@ -127,7 +127,7 @@ def test_rank_7(op):
 
 @pytest.mark.parametrize("op", ["reduce_sum", "reduce_prod", "reduce_max", "reduce_min", "reduce_mean"])
 def test_reduction_of_nothing(op):
-    check(lambda b, x: b.emit(op, x, axes=[1]), {"x": noise(2, 0, 3)})
+    check(lambda b, x: b.apply(op, x, axes=[1]), {"x": noise(2, 0, 3)})
 
 
 def test_an_empty_result_of_data_can_be_read():

@@ -45,7 +45,7 @@ def as_flags(b: Builder, x: Value, comparison: str = "not_equal") -> Value:
     if node is not None and node.inputs[0].dtype == BOOL:
         flags: Value = node.inputs[0]
         return flags
-    return b.emit(comparison, x, 0)[0]
+    return b.apply(comparison, x, 0)[0]
 
 
 def as_int32(b: Builder, x: Value) -> Value:

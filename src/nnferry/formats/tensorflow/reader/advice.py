@@ -53,16 +53,16 @@ def _suggest_cut(interface: Interface, refused: set[SourceNode]) -> str:
 
 
 def _distances(
-    steps: Sequence[SourceNode], neighbours: Callable[[SourceNode], list[SourceNode]]
+    steps: Sequence[SourceNode], neighbors: Callable[[SourceNode], list[SourceNode]]
 ) -> dict[SourceNode, int]:
     distances: dict[SourceNode, int] = {}
     for step in steps:
-        distances[step] = max((distances[other] + 1 for other in neighbours(step)), default=0)
+        distances[step] = max((distances[other] + 1 for other in neighbors(step)), default=0)
     return distances
 
 
-def _closure(steps: list[SourceNode], neighbours: dict[SourceNode, list[SourceNode]]) -> set[SourceNode]:
-    return set(reachable(steps, neighbours.__getitem__))
+def _closure(steps: list[SourceNode], neighbors: dict[SourceNode, list[SourceNode]]) -> set[SourceNode]:
+    return set(reachable(steps, neighbors.__getitem__))
 
 
 def _options(pattern: str, given: Iterable[str]) -> list[str]:

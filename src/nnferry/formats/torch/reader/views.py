@@ -25,7 +25,7 @@ class _Step:
     result: int
 
     def apply(self, b: Builder, x: Value) -> Value:
-        return b.emit(self.node.op, x, *self.node.inputs[1:], **self.node.attrs)[self.result]
+        return b.apply(self.node.op, x, *self.node.inputs[1:], **self.node.attrs)[self.result]
 
 
 def _steps(b: Builder, x: Value, derive: Derive) -> list[_Step] | None:

@@ -8,7 +8,7 @@ from nnferry.ir import Builder, DType, Value
 
 def draw(b: Builder, op: str, shape: Value) -> Value:
     b.note("the model draws random numbers: the converted one draws others, from the same distribution")
-    return b.emit(op, shape_of(shape))[0]
+    return b.apply(op, shape_of(shape))[0]
 
 
 def draw_classes(b: Builder, logits: Value, count: Value, dtype: DType) -> Value:

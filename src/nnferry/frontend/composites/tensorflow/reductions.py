@@ -13,14 +13,14 @@ from nnferry.ops.movement import along_axis, reshape_to
 
 
 def reduce(b: Builder, op: str, x: Value, axes: Sequence[int], keep_dims: bool) -> Value:
-    reduced = b.emit(op, x, axes=axes)[0]
+    reduced = b.apply(op, x, axes=axes)[0]
     return reduced if keep_dims else b.squeeze(reduced, axes=axes)
 
 
 def position_of_extreme(b: Builder, op: str, x: Value, axis: Value, dtype: DType) -> Value:
     """`op` is arg_max or arg_min. The axis is dropped."""
     along, x = axis_of(axis, x.rank), b.cast(x, dtype=INT32) if x.dtype.kind == "b" else x
-    return b.cast(b.squeeze(b.emit(op, x, axis=along)[0], axes=[along]), dtype=dtype)
+    return b.cast(b.squeeze(b.apply(op, x, axis=along)[0], axes=[along]), dtype=dtype)
 
 
 def reduce_segments(b: Builder, x: Value, ids: Value, count: Value, reduction: str) -> Value:

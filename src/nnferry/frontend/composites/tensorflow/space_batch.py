@@ -82,7 +82,7 @@ def _as_dilated(b: Builder, x: Value, block: tuple[int, ...], crops: Value) -> V
     x = pad_or_crop(b, source, _on_every_axis(b, margins, source.rank))
     for link in chain:
         attrs = link.attrs | {"dilations": dilations} if link.op == "conv" else link.attrs
-        x = b.emit(link.op, x, *link.inputs[1:], **attrs)[0]
+        x = b.apply(link.op, x, *link.inputs[1:], **attrs)[0]
     return x
 
 

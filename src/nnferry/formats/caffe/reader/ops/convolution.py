@@ -67,7 +67,7 @@ def convolution(
         "pads": _per_axis("pad", pad, pad_h, pad_w, count, 0) * 2,
         "groups": groups,
     }
-    return [b.emit("conv_transpose" if transposed else "conv", x, weight, bias, **attrs)[0] for x in (first, *others)]
+    return [b.apply("conv_transpose" if transposed else "conv", x, weight, bias, **attrs)[0] for x in (first, *others)]
 
 
 @reads("Pooling", param="pooling_param")

@@ -13,7 +13,7 @@ import numpy as np
 
 from nnferry.formats.tflite.writer.operands import REDUCERS
 from nnferry.ir import Builder, Dim, Graph, Node, Shape, Sym, Value, dims
-from nnferry.ir.evaluate import evaluate_op
+from nnferry.ir.builder import evaluate_op
 from nnferry.ir.graph import CONTROL_FLOW
 from nnferry.ir.op import CHANNELS_LAST
 from nnferry.ops.control import branch

@@ -79,7 +79,7 @@ def reduced_by_doubling(b: Builder, node: Node) -> Value | None:
 
         def step(b: Builder, distance: Value, carried: list[Value], axis: int = axis) -> list[Value]:
             head, earlier, later = shifted_pairs(b, carried[0], axis, distance)
-            return [b.concat(head, b.emit(_COMBINE[node.op], earlier, later)[0], axis=axis)]
+            return [b.concat(head, b.apply(_COMBINE[node.op], earlier, later)[0], axis=axis)]
 
         x = slice_axis(b, doubling(b, x.shape[axis], [x], step)[0], axis, -1)
     return x

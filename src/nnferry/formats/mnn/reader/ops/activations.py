@@ -37,7 +37,7 @@ def _floats(x: Value) -> Value:
 @reads("UnaryOp", ignores="tableInt8")
 def unary(b: Builder, x: Value, *, op_type: str) -> Value:
     if op_type in _DIRECT:
-        return b.emit(_DIRECT[op_type], x)[0]
+        return b.apply(_DIRECT[op_type], x)[0]
     if op_type not in _COMPOSED:
         raise UnsupportedError(f"the operation {op_type}")
     return _COMPOSED[op_type](b, _floats(x))

@@ -31,7 +31,7 @@ _ELTWISE = {"PROD": "mul", "SUM": "add", "MAXIMUM": "maximum", "SUB": "sub"}
 
 def combine(b: Builder, operation: str, x: Value, y: Value) -> Value:
     require(operation in _DIRECT or operation in _COMPOSED, f"the operation {operation} does not exist")
-    result = b.emit(_DIRECT[operation], x, y)[0] if operation in _DIRECT else _COMPOSED[operation](b, x, y)
+    result = b.apply(_DIRECT[operation], x, y)[0] if operation in _DIRECT else _COMPOSED[operation](b, x, y)
     return as_int32(b, result) if result.dtype == BOOL else result
 
 
@@ -52,7 +52,7 @@ def eltwise(b: Builder, x: Value, y: Value, *others: Value, type: str, coeff: Fl
         operands = [
             value if factor == 1 else b.mul(value, factor) for value, factor in zip(operands, coeff, strict=True)
         ]
-    return functools.reduce(lambda left, right: b.emit(_ELTWISE[type], left, right)[0], operands)
+    return functools.reduce(lambda left, right: b.apply(_ELTWISE[type], left, right)[0], operands)
 
 
 @reads("Select")

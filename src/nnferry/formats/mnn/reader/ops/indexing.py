@@ -55,7 +55,7 @@ def _scatter(
     overwrites = operation is None or (isinstance(operation, UnknownEnum) and operation.number == -1)
     if not overwrites and operation not in SCATTER_REDUCTIONS:
         raise UnsupportedError(f"the operation {operation}")
-    return b.emit(op, x, indices, updates, reduction=SCATTER_REDUCTIONS.get(operation or "", "none"), **attrs)[0]
+    return b.apply(op, x, indices, updates, reduction=SCATTER_REDUCTIONS.get(operation or "", "none"), **attrs)[0]
 
 
 @reads("ScatterNd", table="BinaryOp")

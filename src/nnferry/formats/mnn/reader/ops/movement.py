@@ -188,14 +188,16 @@ def draw(
     if carrier(type) != FLOAT32:
         raise UnsupportedError(f"random numbers of type {type}")
     is_uniform = ctx.step.kind == "RandomUniform"
-    (drawn,) = b.emit("random_uniform" if is_uniform else "random_normal", b.flatten(shape), seed=seed or seed2 or None)
+    (drawn,) = b.apply(
+        "random_uniform" if is_uniform else "random_normal", b.flatten(shape), seed=seed or seed2 or None
+    )
     return b.add(b.mul(drawn, high - low if is_uniform else high), low)
 
 
 @reads("DepthToSpace", "SpaceToDepth", table="DepthSpaceParam", on_images=True)
 def move_depth(b: Builder, x: Value, *, block_size: int, mode: str, ctx: NodeContext) -> Value:
     op = "depth_to_space" if ctx.step.kind == "DepthToSpace" else "space_to_depth"
-    return b.emit(op, x, block=block_size, depth_first=mode == "CRD")[0]
+    return b.apply(op, x, block=block_size, depth_first=mode == "CRD")[0]
 
 
 @reads("SpaceToBatchND", "BatchToSpaceND", table="SpaceBatch")

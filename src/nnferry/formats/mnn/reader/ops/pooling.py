@@ -80,7 +80,7 @@ def _pool(
 
 
 def _global_pool(b: Builder, x: Value, kind: str) -> Value:
-    return b.emit("reduce_max" if kind == "MAXPOOL" else "reduce_mean", x, axes=range(2, x.rank))[0]
+    return b.apply("reduce_max" if kind == "MAXPOOL" else "reduce_mean", x, axes=range(2, x.rank))[0]
 
 
 @reads("Pooling", table="Pool", on_images=True)
@@ -114,7 +114,7 @@ def pooling(
         count_pads = type == "AVEPOOL" and (count_type == "INCLUDE_PADDING" or (count_type == "DEFAULT" and by_default))
         if pad_type == "SAME" and not (any(totals) or count_pads or ctx.output_count > 1):
             op = "max_pool" if type == "MAXPOOL" else "average_pool"
-            return b.emit(op, image, kernel=kernel, strides=strides, dilations=(1, 1), pads=SAME_UPPER)
+            return b.apply(op, image, kernel=kernel, strides=strides, dilations=(1, 1), pads=SAME_UPPER)
         return _pool(b, image, axes, type, count_pads, ctx.output_count > 1)
 
     image = as_image(b, x)

@@ -31,7 +31,7 @@ def lstm(
     return _joined(
         b,
         [
-            b.emit(op, x, *(b.gather(operand, direction, axis=0) for operand in operands), reverse=direction == 1)
+            b.apply(op, x, *(b.gather(operand, direction, axis=0) for operand in operands), reverse=direction == 1)
             for direction in range(count)
         ],
     )

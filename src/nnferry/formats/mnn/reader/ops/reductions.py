@@ -25,8 +25,8 @@ def reduction(b: Builder, x: Value, given: Value | None, *, operation: str, dim:
     chosen = dim or (range(x.rank) if given is None else known_ints(given, "axes"))
     axes = sorted({normalize_axis(axis, x.rank) for axis in chosen}) if x.rank else []
     if operation in _FIRST:
-        (x,) = b.emit(_FIRST[operation], x)
-    (result,) = b.emit(_OPS[operation], as_flags(b, x) if operation in ("ANY", "ALL") else x, axes=axes)
+        (x,) = b.apply(_FIRST[operation], x)
+    (result,) = b.apply(_OPS[operation], as_flags(b, x) if operation in ("ANY", "ALL") else x, axes=axes)
     result = b.cast(result, dtype=x.dtype)
     return result if keep_dims else b.squeeze(result, axes=axes)
 
@@ -45,7 +45,7 @@ def position_of_extreme(
 ) -> Value:
     if ctx.layout() != PACKED:  # then the runtime reads only the axis
         op = "arg_max" if ctx.step.kind == "ArgMax" else "arg_min"
-        return as_int32(b, b.squeeze(b.emit(op, x, axis=axis)[0], axes=[axis]))
+        return as_int32(b, b.squeeze(b.apply(op, x, axis=axis)[0], axes=[axis]))
     if softmax_threshold or out_max_val or ctx.step.kind == "ArgMin":
         raise UnsupportedError("a packed operand and a threshold, values or the minimum")
     require(x.rank > 1, f"{x.type} has no channels")

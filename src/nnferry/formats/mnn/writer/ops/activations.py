@@ -49,7 +49,7 @@ def approximate_gelu(b: Builder, node: Node) -> Value | None:
         return None
     if node.attrs["approximate"]:
         b.note("GELU uses a fast approximation of tanh, and is off by up to 0.0002; --no-approximate makes it exact")
-        return b.emit("mnn.fast_gelu", x)[0]
+        return b.apply("mnn.fast_gelu", x)[0]
     b.note("GELU uses a fast approximation of erf, and is off by up to 0.00004; --no-approximate makes it exact")
     slope = b.sub(8.53294008, b.div(648.045876, b.add(b.square(x), 93.4038160)))  # a minimax fit
     return b.mul(b.sigmoid(b.mul(slope, x)), x)

@@ -45,7 +45,7 @@ def lstm(b: Builder, node: Node) -> list[Value] | None:
     ]
     states = [_state(b, state, [x.shape[1], size], x) for state in (hidden, cell)] if hidden or cell else []
     operands = _in_order(b, node, x), *parameters, *states
-    return _results(b, node, *b.emit("mnn.recurrent", *operands, kind="LSTM", hidden=size, linear_before_reset=False))
+    return _results(b, node, *b.apply("mnn.recurrent", *operands, kind="LSTM", hidden=size, linear_before_reset=False))
 
 
 @TARGET.rewrites("gru")
@@ -63,7 +63,7 @@ def gru(b: Builder, node: Node) -> list[Value] | None:
     operands = [weights[0], biases[0], weights[1], biases[1], b.unsqueeze(recurrent_bias or zeros, axes=[0])]
     operands += [b.unsqueeze(hidden, axes=[0])] if hidden else []
     attrs = {"kind": "RNNSequenceGRU", "hidden": size, "linear_before_reset": node.attrs["linear_before_reset"]}
-    return _results(b, node, *b.emit("mnn.recurrent", _in_order(b, node, x), *operands, **attrs))
+    return _results(b, node, *b.apply("mnn.recurrent", _in_order(b, node, x), *operands, **attrs))
 
 
 @TARGET.emits("mnn.recurrent")

@@ -120,10 +120,10 @@ def average_boxes(b: Builder, node: Node) -> Value | None:
     if attrs["mode"] != "avg":
         return None
     if attrs["sampling_ratio"] or not attrs["aligned"]:
-        return b.emit("mnn.roi_align", x, boxes, images, **attrs)[0]
+        return b.apply("mnn.roi_align", x, boxes, images, **attrs)[0]
     low, high = b.emit("split", b.sub(b.mul(boxes, attrs["spatial_scale"]), 0.5), axis=1, sizes=[2, 2])
     has_area = b.reduce_all(b.greater(high, low), axes=[1])
-    (pooled,) = b.emit("mnn.roi_align", x, b.where(has_area, boxes, [0, 0, 1, 1]), images, **attrs)
+    (pooled,) = b.apply("mnn.roi_align", x, b.where(has_area, boxes, [0, 0, 1, 1]), images, **attrs)
     return b.where(b.unsqueeze(has_area, axes=[2, 3]), pooled, 0)
 
 

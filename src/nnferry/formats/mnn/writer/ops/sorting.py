@@ -44,7 +44,7 @@ def stable_nms(b: Builder, node: Node) -> list[Value]:
     descending = b.cast(b.range(0, -order.shape[0], -1), dtype=scores.dtype)
     rows = b.unsqueeze(b.gather(places, order, axis=0), axes=[1])
     ranked = b.scatter_nd(b.broadcast_to(b.value(-np.inf, scores.dtype), flat.shape), rows, descending)
-    return b.emit("mnn.nms", boxes, reshape_to(b, ranked, scores.shape), b.maximum(limit, 0), overlap)
+    return b.apply("mnn.nms", boxes, reshape_to(b, ranked, scores.shape), b.maximum(limit, 0), overlap)
 
 
 @TARGET.emits("mnn.nms")

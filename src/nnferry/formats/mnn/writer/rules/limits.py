@@ -8,7 +8,7 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.writer.emitter import TARGET
 from nnferry.formats.mnn.writer.storage_types import is_wide
 from nnferry.ir import Builder, Node, Value, constant, dims
-from nnferry.ir.evaluate import evaluate_op
+from nnferry.ir.builder import evaluate_op
 from nnferry.passes.rewrite import reapply
 
 MAX_RANK = 9

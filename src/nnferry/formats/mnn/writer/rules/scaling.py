@@ -36,12 +36,12 @@ def fuse_scale(b: Builder, node: Node) -> list[Value] | None:
         return None
     x, constant = found
     if node.op == "add" and (inner := x.only_made_by("mnn.scale")) and inner.inputs[2] is None:
-        return b.emit("mnn.scale", *inner.inputs[:2], constant)
+        return b.apply("mnn.scale", *inner.inputs[:2], constant)
     if node.op == "add" and (inner := x.only_made_by("mul")) and (product := _by_constant(inner)):
-        return b.emit("mnn.scale", *product, constant)
+        return b.apply("mnn.scale", *product, constant)
     if is_scalar(constant):
         return None
-    return b.emit("mnn.scale", x, constant) if node.op == "mul" else b.emit("mnn.scale", x, None, constant)
+    return b.apply("mnn.scale", x, constant) if node.op == "mul" else b.apply("mnn.scale", x, None, constant)
 
 
 @TARGET.emits("mnn.scale")

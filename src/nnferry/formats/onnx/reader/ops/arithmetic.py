@@ -40,12 +40,12 @@ _VARIADIC = {"Max": "maximum", "Min": "minimum", "Sum": "add", "Mean": "add"}
 
 @reads(*_UNARY)
 def unary(b: Builder, x: Value, *, ctx: NodeContext) -> list[Value]:
-    return b.emit(_UNARY[ctx.op_type], x)
+    return b.apply(_UNARY[ctx.op_type], x)
 
 
 @reads(*_BINARY, since=7)
 def binary(b: Builder, x: Value, y: Value, *, ctx: NodeContext) -> Value:
-    return _power(b, x, y) if ctx.op_type == "Pow" else b.emit(_BINARY[ctx.op_type], x, y)[0]
+    return _power(b, x, y) if ctx.op_type == "Pow" else b.apply(_BINARY[ctx.op_type], x, y)[0]
 
 
 @reads(*_BINARY)

@@ -89,7 +89,7 @@ def _seed(seed: float | None) -> int | None:
 
 
 def _drawn(b: Builder, op: str, shape: Shape, seed: float | None, factor: float, offset: float, dtype: DType) -> Value:
-    (x,) = b.emit(op, list(shape), seed=_seed(seed))
+    (x,) = b.apply(op, list(shape), seed=_seed(seed))
     x = x if factor == 1 else b.mul(x, factor)
     return b.cast(x if offset == 0 else b.add(x, offset), dtype=dtype)
 

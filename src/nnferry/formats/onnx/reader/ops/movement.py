@@ -140,4 +140,4 @@ def tile_one_axis(b: Builder, x: Value, tiles: Value, axis: Value) -> Value:
 def move_blocks(b: Builder, x: Value, *, ctx: NodeContext, blocksize: int, mode: str = "DCR") -> list[Value]:
     expect_rank(x, 4)
     name = "depth_to_space" if ctx.op_type == "DepthToSpace" else "space_to_depth"
-    return b.emit(name, x, block=blocksize, depth_first=one_of(mode, ("DCR", "CRD"), "the mode") == "CRD")
+    return b.apply(name, x, block=blocksize, depth_first=one_of(mode, ("DCR", "CRD"), "the mode") == "CRD")

@@ -72,7 +72,7 @@ def running_total(
     b: Builder, x: Value, axis: Value, *, ctx: NodeContext, exclusive: int = 0, reverse: int = 0
 ) -> list[Value]:
     along = axis_in(constant_int(axis, "the axis"), x.rank)
-    return b.emit(ctx.op_type.lower(), x, axis=along, exclusive=bool(exclusive), reverse=bool(reverse))
+    return b.apply(ctx.op_type.lower(), x, axis=along, exclusive=bool(exclusive), reverse=bool(reverse))
 
 
 @reads("LogCumSumExp")

@@ -97,7 +97,7 @@ def drop_computed_sizes(b: Builder, node: Node) -> Value | None:
     scales = _scales(node)
     if scales is None or not all(scale.is_integer() for scale in scales):
         return None
-    return b.emit("onnx.resize_by_factors", x, factors=[int(scale) for scale in scales], **node.attrs)[0]
+    return b.apply("onnx.resize_by_factors", x, factors=[int(scale) for scale in scales], **node.attrs)[0]
 
 
 @kernel("onnx.resize_by_factors", _RESIZED)

@@ -38,14 +38,14 @@ _BINARY = {
 
 def _unary(op: str) -> Callable[[Builder, Value], Value]:
     def read(b: Builder, x: Value) -> Value:
-        return b.emit(op, x)[0]
+        return b.apply(op, x)[0]
 
     return read
 
 
 def _binary(op: str) -> Callable[[Builder, Value, Value], Value]:
     def read(b: Builder, x: Value, y: Value) -> Value:
-        return b.emit(op, x, y)[0]
+        return b.apply(op, x, y)[0]
 
     return read
 
@@ -55,14 +55,14 @@ def _comparison(op: str) -> Callable[..., Value]:
         sizes = zip(reversed(x.shape), reversed(y.shape), strict=False)
         if not incompatible_shape_error and any(dims.broadcast(*pair) is None for pair in sizes):
             return b.value(op == "not_equal", BOOL)
-        return b.emit(op, x, y)[0]
+        return b.apply(op, x, y)[0]
 
     return read
 
 
 def _shift(op: str) -> Callable[[Builder, Value, Value], Value]:
     def read(b: Builder, x: Value, y: Value) -> Value:
-        return b.emit(op, x, b.minimum(b.maximum(y, 0), 8 * x.dtype.itemsize - 1))[0]
+        return b.apply(op, x, b.minimum(b.maximum(y, 0), 8 * x.dtype.itemsize - 1))[0]
 
     return read
 

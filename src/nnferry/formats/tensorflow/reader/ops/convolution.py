@@ -186,7 +186,7 @@ def _pool(op: str, rank: int) -> Callable[..., Value]:
             return b.squeeze(b.reduce_max(groups, axes=[-1]), axes=[-1])
         window = {"kernel": layout.spatial(ksize, "windows"), "strides": layout.spatial(strides, "strides")}
         pads = layout.pads(padding, explicit_paddings)
-        return layout.leave(b, b.emit(op, layout.enter(b, x), **window, dilations=layout.dilations(()), pads=pads)[0])
+        return layout.leave(b, b.apply(op, layout.enter(b, x), **window, dilations=layout.dilations(()), pads=pads)[0])
 
     return read
 
@@ -269,7 +269,7 @@ def morphological_dilation(b: Builder, x: Value, weight: Value, *, strides: Ints
 def _block_move(op: str) -> Callable[..., Value]:
     def read(b: Builder, x: Value, *, block_size: int, data_format: str = "NHWC") -> Value:
         layout = _Layout.of(x, data_format, 4)
-        return layout.leave(b, b.emit(op, layout.enter(b, x), block=block_size)[0])
+        return layout.leave(b, b.apply(op, layout.enter(b, x), block=block_size)[0])
 
     return read
 

@@ -177,7 +177,7 @@ def unique(b: Builder, x: Value, axis: Value | None = None, *, out_idx: DType = 
 def _search(comparison: str) -> Callable[..., Value]:
     def read(b: Builder, table: Value, values: Value, *, out_type: DType = INT32) -> Value:
         check_rank(table, 2, "the sorted values")
-        before = b.emit(comparison, b.unsqueeze(table, axes=[1]), b.unsqueeze(values, axes=[2]))[0]
+        before = b.apply(comparison, b.unsqueeze(table, axes=[1]), b.unsqueeze(values, axes=[2]))[0]
         return b.cast(b.squeeze(b.reduce_sum(b.cast(before, dtype=INT32), axes=[2]), axes=[2]), dtype=out_type)
 
     return read

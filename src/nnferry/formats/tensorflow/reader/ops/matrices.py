@@ -153,7 +153,7 @@ def _after_fusion(b: Builder, x: Value, names: Strings, extras: tuple[Value, ...
                 else b.add(x, remaining.pop(0))
             )
         elif name in ("Relu", "Elu", "Tanh", "Sigmoid"):
-            x = b.emit(name.lower(), x)[0]
+            x = b.apply(name.lower(), x)[0]
         elif name in ("Relu6", "LeakyRelu"):
             x = b.clip(x, low=0.0, high=6.0) if name == "Relu6" else b.leaky_relu(x, slope=slope)
         elif name in ("GeluExact", "GeluApproximate"):

@@ -42,7 +42,7 @@ def _position(op: str) -> Callable[..., Value]:
 
 def _running(op: str) -> Callable[..., Value]:
     def read(b: Builder, x: Value, axis: Value, *, exclusive: bool = False, reverse: bool = False) -> Value:
-        return b.emit(op, x, axis=axis_of(axis, x.rank), exclusive=exclusive, reverse=reverse)[0]
+        return b.apply(op, x, axis=axis_of(axis, x.rank), exclusive=exclusive, reverse=reverse)[0]
 
     return read
 

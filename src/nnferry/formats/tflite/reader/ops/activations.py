@@ -27,7 +27,7 @@ def activate(b: Builder, x: Value, name: str) -> Value:
         return b.minimum(b.maximum(x, low), high)
     if name == "SIGN_BIT":
         return b.cast(b.less(x, 0), dtype=x.dtype)
-    return x if name == "NONE" else b.emit(name.lower(), x)[0]
+    return x if name == "NONE" else b.apply(name.lower(), x)[0]
 
 
 def fused(b: Builder, x: Value, name: str, code: str) -> Value:

@@ -24,14 +24,14 @@ _STABLEHLO = {"ADD": "add", "MULTIPLY": "mul", "MAXIMUM": "maximum", "MINIMUM": 
 
 def _unary(op: str) -> Callable[..., Value]:
     def read(b: Builder, x: Value) -> Value:
-        return b.emit(op, x)[0]
+        return b.apply(op, x)[0]
 
     return read
 
 
 def _binary(op: str) -> Callable[..., Value]:
     def read(b: Builder, x: Value, y: Value) -> Value:
-        return b.emit(op, x, y)[0]
+        return b.apply(op, x, y)[0]
 
     return read
 

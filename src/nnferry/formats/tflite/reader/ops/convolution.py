@@ -200,7 +200,7 @@ reads("RESIZE_NEAREST_NEIGHBOR", numbers="copies")(_resize("nearest"))
 
 def _block_move(op: str) -> Callable[..., Value]:
     def read(b: Builder, x: Value, *, block_size: int) -> Value:
-        return channels_last(b, b.emit(op, channels_first(b, x), block=block_size)[0])
+        return channels_last(b, b.apply(op, channels_first(b, x), block=block_size)[0])
 
     return read
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnferry.formats.tflite.writer.operands import REDUCERS
 from nnferry.ir import Builder, Graph, Node, Value, constant, dims
-from nnferry.ir.evaluate import evaluate_op
+from nnferry.ir.builder import evaluate_op
 from nnferry.passes.rewrite import Rules, reapply
 
 RULES = Rules()

@@ -104,7 +104,7 @@ def glu(b: Builder, x: Value, dim: int = -1) -> Value:
 def _softmax(op: str) -> None:
     @aten(op, f"special_{op}")
     def softmax(b: Builder, x: Value, dim: int, dtype: DType | None = None) -> Value:
-        result = b.emit(op, at_least_1d(b, as_type(b, x, dtype)), axis=dim)[0]
+        result = b.apply(op, at_least_1d(b, as_type(b, x, dtype)), axis=dim)[0]
         return result if x.rank else b.reshape(result, [])
 
     @aten(f"_{op}")

@@ -15,7 +15,7 @@ from nnferry.ir import BOOL, FLOAT64, Builder, Value, dims, require
 
 def _combine(b: Builder, op: str, x: Term, other: Term, alpha: Scalar = 1) -> Value:
     left, right = promote(b, x, other)
-    result = b.emit(op, countable(b, left), scaled(b, countable(b, right), alpha))[0]
+    result = b.apply(op, countable(b, left), scaled(b, countable(b, right), alpha))[0]
     return b.cast(result, dtype=left.dtype)
 
 
@@ -60,7 +60,7 @@ def power(b: Builder, x: Term, exponent: Term) -> Value:
     if known in (1, 2, 3) and base.dtype != BOOL:
         return base if known == 1 else b.square(base) if known == 2 else b.mul(b.square(base), base)
     roots = {0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
-    return b.emit(roots[known], base)[0] if known in roots and base.is_float else _combine(b, "pow", base, wanted)
+    return b.apply(roots[known], base)[0] if known in roots and base.is_float else _combine(b, "pow", base, wanted)
 
 
 @aten("float_power")
@@ -77,18 +77,18 @@ def _binary(op: str, *names: str) -> None:
 def _comparison(op: str, *names: str) -> None:
     @aten(op, *names)
     def compare(b: Builder, x: Term, other: Term) -> Value:
-        return b.emit(op if op != "eq" else "equal", *(countable(b, value) for value in promote(b, x, other)))[0]
+        return b.apply(op if op != "eq" else "equal", *(countable(b, value) for value in promote(b, x, other)))[0]
 
 
 def _logic(word: str) -> None:
     @aten(f"logical_{word}")
     def logical(b: Builder, x: Value, other: Value) -> Value:
-        return b.emit(f"logical_{word}", b.cast(x, dtype=BOOL), b.cast(other, dtype=BOOL))[0]
+        return b.apply(f"logical_{word}", b.cast(x, dtype=BOOL), b.cast(other, dtype=BOOL))[0]
 
     @aten(f"bitwise_{word}", f"__{word}__")
     def bitwise(b: Builder, x: Term, other: Term) -> Value:
         left, right = promote(b, x, other)
-        return b.emit(f"logical_{word}" if left.dtype == BOOL else f"bit_{word}", left, right)[0]
+        return b.apply(f"logical_{word}" if left.dtype == BOOL else f"bit_{word}", left, right)[0]
 
 
 _binary("mul", "mul", "multiply")

@@ -44,7 +44,7 @@ def convolution(
         starts = ends = per_axis(padding, count)
     if transposed:
         ends = [end - extra for end, extra in zip(ends, per_axis(output_padding, count), strict=True)]
-    y = b.emit(
+    y = b.apply(
         "conv_transpose" if transposed else "conv", batched(b, x, count), weight, bias, pads=starts + ends, **window
     )
     return like_batch(b, y[0], x, count)

@@ -115,7 +115,7 @@ def _triangle(name: str, keeps: str) -> None:
     def triangle(b: Builder, x: Value, diagonal: Size = 0) -> Value:
         require(x.rank >= 2, f"{name} needs a matrix, not {x.type}")
         limit = max(-END, min(diagonal, END)) if isinstance(diagonal, int) else diagonal
-        kept = b.emit(keeps, diagonal_numbers(b, *x.shape[-2:]), as_type(b, limit, INT32))[0]
+        kept = b.apply(keeps, diagonal_numbers(b, *x.shape[-2:]), as_type(b, limit, INT32))[0]
         return b.where(kept, x, as_type(b, 0, x.dtype))
 
 
@@ -147,7 +147,7 @@ _window("blackman_window", 0.42, -0.5, 0.08)
 def _random(name: str, op: str) -> None:
     @aten(name, memory="dense")
     def draw(b: Builder, size: Sizes, *, dtype: DType | None = None) -> Value:
-        return b.cast(b.emit(op, b.value(list(size), INT64))[0], dtype=dtype or FLOAT32)
+        return b.cast(b.apply(op, b.value(list(size), INT64))[0], dtype=dtype or FLOAT32)
 
     @aten(f"{name}_like")
     def like(b: Builder, x: Value, *, dtype: DType | None = None) -> Value:

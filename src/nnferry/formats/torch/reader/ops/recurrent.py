@@ -42,7 +42,7 @@ def _step(b: Builder, kind: str, given: Value, state: Tensors, weight: Value, bi
         reset, update = (b.sigmoid(b.add(inputs[gate], hiddens[gate])) for gate in (0, 1))
         candidate = b.tanh(b.add(inputs[2], b.mul(reset, hiddens[2])))
         return [b.add(candidate, b.mul(update, b.sub(state[0], candidate)))]
-    return b.emit(kind.removeprefix("rnn_"), b.add(given, own))
+    return b.apply(kind.removeprefix("rnn_"), b.add(given, own))
 
 
 def _projected(b: Builder, x: Value, state: Tensors, weights: Sequence[Any], reverse: bool) -> list[Value]:

@@ -19,7 +19,7 @@ from nnferry.ops.slicing import slice_axis
 
 def reduce(b: Builder, op: str, x: Value, dim: Ints | None, keepdim: bool = False) -> Value:
     axes = axes_of(x, dim)
-    return _kept(b, b.emit(op, x, axes=axes)[0], axes, keepdim)
+    return _kept(b, b.apply(op, x, axes=axes)[0], axes, keepdim)
 
 
 def _kept(b: Builder, x: Value, axes: Ints, keepdim: bool) -> Value:
@@ -51,8 +51,8 @@ def _extreme(name: str) -> None:
     @aten(f"arg{name}")
     def positions(b: Builder, x: Value, dim: int | None = None, keepdim: bool = False) -> Value:
         if dim is None or not x.rank:
-            return b.reshape(b.emit(f"arg_{name}", countable(b, b.flatten(x)), axis=0)[0], [1] * x.rank * keepdim)
-        return _kept(b, b.emit(f"arg_{name}", countable(b, x), axis=dim)[0], [dim], keepdim)
+            return b.reshape(b.apply(f"arg_{name}", countable(b, b.flatten(x)), axis=0)[0], [1] * x.rank * keepdim)
+        return _kept(b, b.apply(f"arg_{name}", countable(b, x), axis=dim)[0], [dim], keepdim)
 
     @aten(name)
     def overall(b: Builder, x: Value) -> Value:
@@ -67,7 +67,7 @@ def _running(op: str) -> None:
     @aten(op)
     def running(b: Builder, x: Value, dim: int, *, dtype: DType | None = None) -> Value:
         x = accumulator(b, x, dtype)
-        return b.emit(op, x, axis=dim)[0] if x.rank else x
+        return b.apply(op, x, axis=dim)[0] if x.rank else x
 
 
 _total("sum", "reduce_sum")
@@ -242,16 +242,16 @@ def diff(
     require(0 <= n <= 1000, f"cannot take {n} differences")
     x = b.concat(*promote(b, *filter(None, [prepend, x, append])), axis=dim) if n else x
     for _ in range(n):
-        x = b.emit("logical_xor" if x.dtype == BOOL else "sub", slice_axis(b, x, dim, 1), slice_axis(b, x, dim, 0, -1))[
-            0
-        ]
+        x = b.apply(
+            "logical_xor" if x.dtype == BOOL else "sub", slice_axis(b, x, dim, 1), slice_axis(b, x, dim, 0, -1)
+        )[0]
     return x
 
 
 def _loss(name: str, distance: str) -> None:
     @aten(name)
     def loss(b: Builder, x: Value, target: Value, reduction: int = 1) -> Value:
-        each = b.emit(distance, b.sub(*floats(b, x, target)))[0]
+        each = b.apply(distance, b.sub(*floats(b, x, target)))[0]
         return reduce(b, "reduce_mean" if reduction == 1 else "reduce_sum", each, None) if reduction else each
 
 

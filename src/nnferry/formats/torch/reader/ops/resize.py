@@ -180,7 +180,9 @@ def _shuffle(name: str, op: str) -> None:
     @aten(name)
     def shuffle(b: Builder, x: Value, factor: int) -> Value:
         require(x.rank >= 3, f"{name} needs at least three axes, not {x.type}")
-        y = b.emit(op, reshape_to(b, x, [dims.product(x.shape[:-3]), *x.shape[-3:]]), block=factor, depth_first=True)[0]
+        y = b.apply(op, reshape_to(b, x, [dims.product(x.shape[:-3]), *x.shape[-3:]]), block=factor, depth_first=True)[
+            0
+        ]
         return reshape_to(b, y, [*x.shape[:-3], *y.shape[1:]])
 
 

@@ -63,7 +63,7 @@ def searchsorted(
     """The count of smaller elements, which does not depend on their order: so `sorter` changes nothing."""
     sequence, x = promote(b, sequence, x)
     sequence = b.unsqueeze(sequence, axes=[-2] * (sequence.rank > 1))
-    passed = b.emit("less_equal" if right or side == "right" else "less", sequence, b.unsqueeze(x, axes=[-1]))[0]
+    passed = b.apply("less_equal" if right or side == "right" else "less", sequence, b.unsqueeze(x, axes=[-1]))[0]
     return b.squeeze(b.reduce_sum(b.cast(passed, dtype=INT32 if out_int32 else INT64), axes=[-1]), axes=[-1])
 
 

@@ -17,13 +17,13 @@ Formula = Callable[[Builder, Value], Value]
 def _on_floats(formula: Formula | str, *names: str) -> None:
     @aten(*names)
     def function(b: Builder, x: Value) -> Value:
-        return b.emit(formula, floating(b, x))[0] if isinstance(formula, str) else formula(b, floating(b, x))
+        return b.apply(formula, floating(b, x))[0] if isinstance(formula, str) else formula(b, floating(b, x))
 
 
 def _keeping_type(op: str, *names: str, floats_only: bool = False) -> None:
     @aten(op, *names)
     def function(b: Builder, x: Value) -> Value:
-        return x if floats_only and not x.is_float else b.cast(b.emit(op, countable(b, x))[0], dtype=x.dtype)
+        return x if floats_only and not x.is_float else b.cast(b.apply(op, countable(b, x))[0], dtype=x.dtype)
 
 
 def _test(name: str, formula: Formula, of_integers: bool = False) -> None:

@@ -45,7 +45,7 @@ def _activated(b: Builder, x: Value, name: str, parameters: Floats) -> Value:
         return x
     op, attributes = _ACTIVATIONS[one_of(name, _ACTIVATIONS, "the activation")]
     require(len(parameters) >= len(attributes), f"{name} needs {len(attributes)} parameters")
-    return b.emit(op, x, **dict(zip(attributes, parameters, strict=False)))[0]
+    return b.apply(op, x, **dict(zip(attributes, parameters, strict=False)))[0]
 
 
 @reads("FusedConv", domain=MICROSOFT)
