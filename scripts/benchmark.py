@@ -22,9 +22,8 @@ import numpy as np
 
 from nnferry.cli.arguments import add_source_options, source_options
 from nnferry.errors import Error
-from nnferry.formats import runtime
+from nnferry.formats import format_named, runtime
 from nnferry.formats.detect import detect_format
-from nnferry.verification.info import read_info
 
 # The bare extension: MNN's Python wrapper around it installs a package and reports usage.
 MNNCONVERT = "import sys, _tools; _tools.mnnconvert(sys.argv)"
@@ -51,7 +50,7 @@ def command(converter, arguments, target):
         return [arguments.peer_python, "-c", ONNX2TF, source, target]
     if converter == "mnnconvert":
         files = ["--modelFile", weights, "--prototxt", source] if weights else ["--modelFile", source]
-        kind = MNNCONVERT_FORMATS.get(detect_format(source)) or sys.exit("MNNConvert cannot read this format")
+        kind = MNNCONVERT_FORMATS.get(detect_format(source).name) or sys.exit("MNNConvert cannot read this format")
         return [arguments.peer_python, "-c", MNNCONVERT, "-f", kind, *files, "--MNNModel", target]
     flags = {"--input": arguments.input, "--output": arguments.output}
     flags |= {"--weights": [weights], "--signature": [arguments.signature]}
@@ -74,14 +73,14 @@ def convert(converter, arguments, target):
 def timed_run(path, format, pins):
     """A function that runs the file once and gives the milliseconds taken."""
     feeds, rng = {}, np.random.default_rng(0)
-    info = read_info(path, format)
+    info = format_named(format).read_info(path)
     for name, slot in info.inputs.items():
         shape = slot.shape or ()
         if None in shape:
             shape = pins.get(name) or sys.exit(f"{name} has a dynamic shape; choose one with --input")
             shape = shape[0] if isinstance(shape[0], tuple) else shape
         feeds[name] = (rng.random(shape) if "float" in slot.dtype else np.ones(shape)).astype(slot.dtype)
-    run = runtime.load(runtime.Request(format, path, tuple(feeds), tuple(info.outputs)))
+    run = runtime.load(runtime.Request(format_named(format).package, path, tuple(feeds), tuple(info.outputs)))
 
     def timed():
         start = time.perf_counter()
@@ -128,7 +127,7 @@ def main():
     arguments = parser.parse_args()
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
-        writes = {"mnnconvert": "mnn", "onnx2tf": "tflite", "source": detect_format(arguments.source)}
+        writes = {"mnnconvert": "mnn", "onnx2tf": "tflite", "source": detect_format(arguments.source).name}
         if arguments.peer and writes[arguments.peer] != arguments.target:
             parser.error(f"the peer {arguments.peer} gives no {arguments.target} file")
         with tempfile.TemporaryDirectory() as folder:

@@ -98,7 +98,7 @@ def fuzz(corpus: Path, findings: Path, seconds: float, options: list[str]) -> No
         from nnferry import formats
 
         for target in formats.TARGETS:
-            formats.writer_for(target)
+            target.load("writer")
         with tempfile.TemporaryDirectory() as folder:  # readers are imported on first use
             Sample(*marshal.loads((corpus / "seed-0").read_bytes())).convert(Path(folder), "onnx")
     judge = Judge(findings, seconds)

@@ -8,7 +8,7 @@ import types
 import typing
 
 import nnferry.ir.types
-import nnferry.ops  # noqa: F401
+import nnferry.ops
 from nnferry.ir import OPS, Op
 from nnferry.ir.op import ACTIVATION, CHANNELS_LAST
 

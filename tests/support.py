@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 import nnferry
-from nnferry import pipeline
-from nnferry.formats import runtime
+from nnferry.formats import format_named, runtime, target_format
+from nnferry.formats.base import Runtime
 from nnferry.formats.detect import detect_format
-from nnferry.ir import Builder, Graph, TensorType, Value
+from nnferry.ir import Builder, Graph, Model, TensorType, Value
 from nnferry.ir.evaluate import evaluate_graph
-from nnferry.options import InputSpec, WriteOptions
-from nnferry.source import read_options
+from nnferry.options import WriteOptions
+from nnferry.passes.optimize import optimize
+from nnferry.source import Source, parse_input, read_options
 
 TARGETS = ("mnn", "tflite", "onnx")
 TOLERANCE = 1e-3
@@ -27,7 +28,7 @@ def noise(*shape, seed=0, dtype=np.float32):
 def load_file(path, inputs, outputs=(), **options):
     """A function from feeds to outputs by name, on the file's own runtime. Options are `weights` and `signature`."""
     path = Path(path)
-    return runtime.load(runtime.Request(detect_format(path), path, tuple(inputs), tuple(outputs), **options))
+    return runtime.load(runtime.Request(detect_format(path).package, path, tuple(inputs), tuple(outputs), **options))
 
 
 def run_file(path, feeds, outputs=(), **options):
@@ -152,7 +153,7 @@ def check_file(source, feeds, expected, targets=TARGETS, *, tolerance=TOLERANCE,
     with _scratch() as folder:
         for target in _names(targets):
             if target == "numpy":
-                run = _evaluator(pipeline.read_model(Path(source), read_options(**options)))
+                run = _evaluator(read_graph(Path(source), read_options(**options)))
             else:
                 reports[target] = nnferry.convert(source, folder / f"converted.{target}", **options)
                 run = load_file(folder / f"converted.{target}", feeds[0], expected[0])
@@ -164,7 +165,7 @@ def build_graph(build, feeds, shapes=None):
     """The graph of `build(b, *inputs)`, with outputs y0, y1, ... A word in `shapes[name]` is a dynamic size."""
     graph = Graph()
     for name, value in _several(feeds)[0].items():
-        shape = InputSpec.parse(name, (shapes or {}).get(name, value.shape)).shape
+        shape = parse_input(name, (shapes or {}).get(name, value.shape)).shape
         graph.add_input(TensorType(value.dtype, shape), name)
     results = build(Builder(graph, source="test"), *graph.inputs)
     for index, value in enumerate([results] if isinstance(results, Value) else results):
@@ -179,7 +180,7 @@ def check_graph(build, feeds, targets=TARGETS, *, shapes=None, tolerance=TOLERAN
     with _scratch() as folder:
         for target in _names(targets):
             lowered[target], path = build_graph(build, feeds, shapes), folder / f"built.{target}"
-            pipeline.write_model(lowered[target], path, WriteOptions(**write_options))
+            write_graph(lowered[target], path, WriteOptions(**write_options))
             _compare(load_file(path, feeds[0], expected[0]), feeds, expected, tolerance, target)
     return lowered
 
@@ -215,3 +216,21 @@ def _names(targets):
 def _scratch():
     with tempfile.TemporaryDirectory() as folder:
         yield Path(folder)
+
+
+def read_graph(path, options):
+    return Source.at(path, options).read().graph
+
+
+def write_graph(graph, path, options, **metadata):
+    """Optimise, lower and write a graph straight to `path`. Gives the file's operator count."""
+    writer = target_format(path).writer
+    optimize(graph)
+    writer.lower(graph, options)
+    return writer.write(Model([graph], metadata=metadata), path, options)
+
+
+def uninstall(monkeypatch, name):
+    """Make a format's runtime look absent."""
+    absent, is_installed = format_named(name).runtime, Runtime.is_installed.fget
+    monkeypatch.setattr(Runtime, "is_installed", property(lambda runtime: runtime != absent and is_installed(runtime)))

@@ -13,8 +13,8 @@ import pytest
 from support import TARGETS, Onnx, assert_close, build_graph, noise, op_names, run_file, single_op
 
 import nnferry
-from nnferry.formats import writer_for
-from nnferry.passes.io_layout import channels_first_ends
+from nnferry.formats import format_named
+from nnferry.passes.io_layout import ChannelsLast
 
 EARLIER = b"an earlier output"
 
@@ -35,7 +35,7 @@ def contents(folder):
 
 
 def replace_write(monkeypatch, format, afterwards):
-    writer, write = writer_for(format), writer_for(format).write
+    writer, write = format_named(format).writer, format_named(format).writer.write
     monkeypatch.setattr(writer, "write", lambda graph, path, options: afterwards(write(graph, path, options), path))
 
 
@@ -189,10 +189,10 @@ def test_images_that_are_channels_last_already_stay():
         return pooled, b.transpose(pooled, perm=(0, 2, 3, 1))
 
     feeds = {"x": noise(1, 3, 3, 3)}
-    assert channels_first_ends(build_graph(wrapped, feeds), "onnx") == ([], ["y0"])
+    assert ChannelsLast.of(build_graph(wrapped, feeds), usually_channels_last=False) == ([], ["y0"])
     plain = build_graph(lambda b, x: b.relu(x), feeds)
-    assert op_names(plain) == ["relu"] and channels_first_ends(plain, "onnx") == (["x"], ["y0"])
-    assert channels_first_ends(plain, "tflite") == ([], [])
+    assert op_names(plain) == ["relu"] and ChannelsLast.of(plain, usually_channels_last=False) == (["x"], ["y0"])
+    assert ChannelsLast.of(plain, usually_channels_last=True) == ([], [])
 
 
 def test_a_live_module_is_converted(tmp_path):

@@ -1,10 +1,9 @@
 """Convert trained neural networks to MNN, TFLite, Circle and ONNX."""
 
-import importlib
 from typing import TYPE_CHECKING
 
 from nnferry.errors import Error, InvalidModelError, UnsupportedError, UsageError, VerificationError
-from nnferry.support.gc import gc_paused
+from nnferry.support.lazy import load_module
 
 if TYPE_CHECKING:
     from nnferry.inspection.survey import inspect
@@ -38,8 +37,7 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'nnferry' has no attribute {name!r}")
-    with gc_paused(long_lived=True):
-        globals()[name] = found = getattr(importlib.import_module(_HOMES[name]), name)
+    globals()[name] = found = getattr(load_module(_HOMES[name]), name)
     return found
 
 

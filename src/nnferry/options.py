@@ -1,97 +1,127 @@
-"""What the user asked of a reader and of a writer."""
+"""What the user asked for, as one record for each stage: reading, quantising, writing and verifying.
+
+Whatever can be refused without a model is refused here. The command's help uses this module, so it loads no NumPy.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
+from nnferry.errors import UsageError
 
-from nnferry.errors import Error, UsageError
-from nnferry.ir import FLOAT32, DType, Shape, TensorType, dims
-from nnferry.ir.types import format_shape
+if TYPE_CHECKING:
+    from nnferry.ir import DType, Shape
+
+IO_LAYOUTS = ("source", "nhwc")
+WEIGHT_MODES = tuple(f"w{bits}" for bits in range(8, 1, -1))
+MODES = ("fp16", *WEIGHT_MODES, "int8")
+RANGES = ("minmax", "percentile")
+
+_SMALLEST_BLOCK = 16
+_APPLIES_TO = {
+    "block_size": WEIGHT_MODES,
+    "symmetric": WEIGHT_MODES,
+    "ranges": ("int8",),
+    "integer_io": ("int8",),
+}
 
 
 class InputSpec(NamedTuple):
     shape: Shape
     dtype: DType | None = None
 
-    @classmethod
-    def parse(cls, name: str, spec: Any) -> InputSpec:
-        """From a shape, or a (shape, dtype) pair. A word is a named dynamic size; None and -1 are unnamed ones."""
-        if isinstance(spec, InputSpec):
-            return spec
-        if not isinstance(spec, Sequence) or isinstance(spec, str):
-            raise UsageError(f"input {name}: give a shape such as (1, 3, 224, 224), or (shape, dtype), not {spec!r}")
-        if len(spec) == 2 and isinstance(spec[0], Sequence) and not isinstance(spec[0], str):
-            return cls(tuple(_parse_size(name, size) for size in spec[0]), _parse_dtype(name, spec[1]))
-        return cls(tuple(_parse_size(name, size) for size in spec))
 
-
-def _parse_size(name: str, size: Any) -> dims.Dim:
-    if size is None or (isinstance(size, int | np.integer) and size == -1):
-        return dims.fresh()
-    if isinstance(size, str) and size.isidentifier():
-        return dims.symbol(size)
-    if isinstance(size, int | np.integer) and not isinstance(size, bool) and size >= 0:
-        return int(size)
-    raise UsageError(f"input {name}: a size is a whole number or a word, not {size!r}")
-
-
-def _parse_dtype(name: str, given: Any) -> DType:
-    try:
-        dtype = FLOAT32 if given == "float" else np.dtype(given)
-    except (TypeError, ValueError):
-        dtype = None
-    if dtype is None or dtype.kind not in "fiub":
-        raise UsageError(f"input {name}: {given!r} is not a tensor type; try float32, int32, int64, uint8 or bool")
-    return dtype
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    inputs: Mapping[str, InputSpec] = field(default_factory=dict)  # an inner tensor's name cuts the graph
+class ReadOptions(NamedTuple):
+    inputs: Mapping[str, InputSpec] = MappingProxyType({})  # an inner tensor's name cuts the graph
     outputs: Sequence[str] = ()  # empty means the source's own
     weights: Path | None = None
     signature: str | None = None
 
-    def input_type(self, name: str, dtype: DType | None, shape: Shape | None) -> TensorType:
-        """An input's type, from what the source declares (None where it is silent) and what the user pinned.
 
-        A pin may replace a declared size; the type rules then refuse what the model cannot take.
-        """
-        spec = self.inputs.get(name)
-        if spec is None:
-            if shape is None:
-                raise Error(f"input {name} has no declared shape; give one, as in --input {name}:1x3x224x224")
-            return TensorType(dtype or FLOAT32, shape)
-        if shape is not None and len(shape) != len(spec.shape):
-            declared, given = format_shape(shape), format_shape(spec.shape)
-            raise Error(f"input {name} is declared as {declared}, so it cannot take {given}: the ranks differ")
-        if dtype is not None and spec.dtype is not None and dtype != spec.dtype:
-            raise Error(f"input {name} is declared as {dtype.name}, so it cannot be {spec.dtype.name}")
-        return TensorType(spec.dtype or dtype or FLOAT32, spec.shape)
+class QuantizeOptions(NamedTuple):
+    mode: str
+    calibration: Any = None  # a path, or an iterable of dicts
+    block_size: int | None = None  # 0 is one scale for each channel; None is the target's best
+    symmetric: bool | None = None
+    mixed_precision: bool = True
+    ranges: str = "minmax"
+    keep_float: Sequence[str] = ()
+    max_error: float | None = None
+    integer_io: bool = False
+    image_mean: float | Sequence[float] = 0.0
+    image_scale: float | Sequence[float] = 1.0
 
-    def check_names(self, known: Iterable[str]) -> None:
-        """Refuse an input or output that names none of the source's tensors."""
-        if self.inputs or self.outputs:
-            names = list(known)
-            for name in (*self.inputs, *self.outputs):
-                if name not in names:
-                    raise unknown_name(name, names)
-
-
-def unknown_name(name: str, known: Sequence[str], what: str = "tensor") -> Error:
-    import difflib
-
-    near = difflib.get_close_matches(name, known, n=5, cutoff=0.5)
-    hint = f"did you mean {', '.join(near)}?" if near else f"it has {', '.join(known[:8])}{', ...' * (len(known) > 8)}"
-    return Error(f"the model has no {what} named {name}; {hint}")
+    @property
+    def bits(self) -> int:
+        return {"fp16": 16, "int8": 8}.get(self.mode) or int(self.mode[1:])
 
 
 class WriteOptions(NamedTuple):
     approximate: bool = True  # may a faster, slightly different kernel stand in? Each use is noted in the summary
     external_weights: bool = False  # store weights outside the tables even when the model is under 2 GiB
-    profile: str | None = None  # "gpu": keep to what LiteRT's GPU delegate takes
+    profile: str | None = None  # one of the format's `profiles`; a format that lacks it writes as usual
+    io_layout: str | None = None
+
+
+class VerifyOptions(NamedTuple):
+    data: str | PathLike[str] | Mapping[str, Any] | None = None
+    tolerance: float | None = None
+    layers: bool = False  # measure inner tensors even when the outputs agree
+
+
+def check_io_layout(io_layout: str | None) -> None:
+    if io_layout not in (None, *IO_LAYOUTS):
+        raise UsageError(f"the layout must be {' or '.join(IO_LAYOUTS)}, not {io_layout!r}")
+
+
+def check_tolerance(tolerance: float | None) -> None:
+    if tolerance is not None and not (isinstance(tolerance, int | float) and 0 <= tolerance < math.inf):
+        raise UsageError(f"the tolerance must be a number, 0 or more, not {tolerance!r}")
+
+
+def quantize_options(mode: str | None, **keywords: Any) -> QuantizeOptions | None:
+    """None if nothing is to be quantised. An option that would have no effect is refused."""
+    defaults = QuantizeOptions._field_defaults
+    given = {name: item for name, item in keywords.items() if not _is_default(item, defaults[name])}
+    if mode is None:
+        if given:
+            raise UsageError(f"{_flag(next(iter(given)))} needs --quantize")
+        return None
+    if mode not in MODES:
+        raise UsageError(f"the quantisation mode must be fp16, w8, w4, int8, or w2 to w7 for MNN, not {mode!r}")
+    for name in given:
+        if mode not in _APPLIES_TO.get(name, MODES):
+            raise UsageError(f"{_flag(name)} does not apply to --quantize {mode}")
+    if isinstance(given.get("keep_float"), str):
+        given["keep_float"] = [given["keep_float"]]
+    options = QuantizeOptions(mode, **given)
+    _check_quantize_options(options)
+    return options
+
+
+def _is_default(item: Any, default: Any) -> bool:
+    is_empty = isinstance(item, list | tuple) and not item and default == ()
+    return item is None or is_empty or (isinstance(item, int | float | str) and item == default)
+
+
+def _flag(name: str) -> str:
+    return "--no-mixed-precision" if name == "mixed_precision" else f"--{name.replace('_', '-')}"
+
+
+def _check_quantize_options(options: QuantizeOptions) -> None:
+    block, limit, patterns = options.block_size, options.max_error, options.keep_float
+    if options.mode == "int8" and options.calibration is None:
+        raise UsageError("--quantize int8 needs typical inputs to measure ranges on; give them with --calibration PATH")
+    if block is not None and not (type(block) is int and block >= 0 and block % _SMALLEST_BLOCK == 0):
+        raise UsageError(f"the block size must be a multiple of {_SMALLEST_BLOCK}, or 0 for none, not {block!r}")
+    if options.ranges not in RANGES:
+        raise UsageError(f"the range method must be {' or '.join(RANGES)}, not {options.ranges!r}")
+    if limit is not None and not (isinstance(limit, int | float) and 0 < limit < math.inf):
+        raise UsageError(f"the largest error must be a number above 0, not {limit!r}")
+    if not isinstance(patterns, Sequence) or not all(isinstance(pattern, str) and pattern for pattern in patterns):
+        raise UsageError(f"keep_float takes layer names or patterns, not {patterns!r}")

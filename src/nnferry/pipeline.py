@@ -11,11 +11,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from nnferry.errors import UsageError
-from nnferry.formats import target_format, writer_for
-from nnferry.ir import Graph
-from nnferry.options import ReadOptions, WriteOptions
+from nnferry.formats import SOURCES, TARGETS, profiles, target_format
+from nnferry.formats.base import Format
+from nnferry.ir import Graph, Model
+from nnferry.ir.clone import clone
+from nnferry.options import (
+    QuantizeOptions,
+    ReadOptions,
+    VerifyOptions,
+    WriteOptions,
+    check_io_layout,
+    check_tolerance,
+    quantize_options,
+)
+from nnferry.passes.edges import edge_transforms
 from nnferry.passes.optimize import optimize
-from nnferry.quantize.settings import settings_for
 from nnferry.report import Report, TargetReport
 from nnferry.source import Source, describe, naming, read_options
 from nnferry.support.gc import gc_paused
@@ -26,9 +36,6 @@ if TYPE_CHECKING:
     from nnferry.quantize.quantizer import Quantizer
 
 FilePath: TypeAlias = "str | os.PathLike[str]"
-
-IO_LAYOUTS = ("source", "nhwc")
-PROFILES = ("gpu",)
 
 
 def convert(
@@ -67,14 +74,16 @@ def convert(
     Every expected failure is an `nnferry.Error`, and then no target has changed. docs/api.md describes the options.
     """
     started = time.perf_counter()
-    targets = _target_paths(target)
-    channels_last = _wants_channels_last(io_layout)
-    write_options = _write_options(targets, approximate, external_weights, profile)
+    paths = _target_paths(target)
+    check_io_layout(io_layout)
+    formats = list(map(target_format, paths))
+    _check_profile(profile, formats)
     if not verify and (data is not None or tolerance is not None):
         raise UsageError("data and tolerance are for verification, which is switched off")
-    quantizer = _quantizer(
-        targets,
-        profile,
+    check_tolerance(tolerance)
+    how_to_write = WriteOptions(approximate, external_weights, profile, io_layout)
+    how_to_verify = VerifyOptions(data, tolerance, layers) if verify else None
+    how_to_quantize = quantize_options(
         quantize,
         calibration=calibration,
         block_size=block_size,
@@ -87,22 +96,17 @@ def convert(
         image_mean=image_mean,
         image_scale=image_scale,
     )
+    quantizer = _quantizer(how_to_quantize, formats, profile)
+    how_to_read = read_options(inputs, outputs, weights, signature)
+    metadata = {} if biz_code is None else {"biz_code": biz_code}
 
+    destinations = [format.destination(path) for format, path in zip(formats, paths, strict=True)]
     with (
-        _opened(source, read_options(inputs, outputs, weights, signature), example_inputs) as model,
-        staging(targets, [model.path, *filter(None, [model.options.weights])]) as files,
-        Progress(len(targets) * (4 if verify else 3), wanted=progress) as bar,
+        _opened(source, how_to_read, example_inputs) as opened,
+        staging(destinations, [opened.path, *filter(None, [how_to_read.weights])]) as files,
+        Progress(2 + len(paths) * (3 if verify else 2), wanted=progress) as bar,
     ):
-        if biz_code is not None:
-            model.metadata["biz_code"] = biz_code
-        report, *others = [_convert_to(file, model, channels_last, write_options, quantizer, bar) for file in files]
-        report.targets += [other.targets[0] for other in others]
-        if verify:
-            from nnferry.verification.check import Settings, verify_written
-
-            typical = quantizer.first_feeds if quantizer else None
-            settings = Settings(data, tolerance, channels_last, approximate, layers, typical)
-            verify_written(model, [file.path for file in files], report, settings, bar)
+        report = _Conversion(opened, how_to_write, quantizer, bar).run(files, metadata, how_to_verify)
     report.seconds = time.perf_counter() - started
     return report
 
@@ -125,74 +129,77 @@ def verify(
 
     With `layers`, the report gives the error of every inner tensor whose name survives, even if the outputs agree.
     """
-    from nnferry.verification.check import Settings, verify_existing
+    from nnferry.verification.check import verify_existing
 
     started = time.perf_counter()
-    settings = Settings(data, tolerance, _wants_channels_last(io_layout), layers=layers)
-    model = Source.at(Path(source), read_options(inputs, outputs, weights, signature))
+    check_io_layout(io_layout)
+    check_tolerance(tolerance)
+    opened = Source.at(Path(source), read_options(inputs, outputs, weights, signature))
     with Progress(2, wanted=progress) as bar:
-        report = verify_existing(model, Path(target), settings, bar)
+        report = verify_existing(opened, Path(target), io_layout, VerifyOptions(data, tolerance, layers), bar)
     report.seconds = time.perf_counter() - started
     return report
 
 
-def read_model(path: Path, options: ReadOptions) -> Graph:
-    return Source.at(path, options).read()
+class _Conversion:
+    """The source is read and optimised once. Each target then quantises, lowers and writes its own copy."""
+
+    def __init__(self, source: Source, options: WriteOptions, quantizer: Quantizer | None, bar: Progress) -> None:
+        self._source = source
+        self._options = options
+        self._quantizer = quantizer
+        self._bar = bar
+
+    def run(self, files: Sequence[StagedFile], metadata: Mapping[str, str], verify: VerifyOptions | None) -> Report:
+        source = self._source
+        with gc_paused(), naming(source.label):
+            self._bar.step(f"reading {source.path.name}")
+            model = source.read()
+            model = model._replace(metadata={**model.metadata, **metadata})
+            as_read = clone(model) if verify else model
+            edges = edge_transforms(model.graph, self._options.io_layout, source.format.channels_last)
+            for edge in edges:
+                edge.apply(model.graph)
+            report = source.report(model)
+            typical = self._quantizer.check(model.graph) if self._quantizer else None
+
+            self._bar.step("optimising")
+            optimize(model.graph)
+            for file in files:
+                report.targets.append(self._write(model if file is files[-1] else clone(model), file, report))
+        if verify:
+            from nnferry.verification.check import Written, verify_written
+
+            written = Written([file.path for file in files], edges, self._options.approximate, typical)
+            verify_written(source, as_read.graph, written, report, verify, self._bar)
+        return report
+
+    def _write(self, model: Model, file: StagedFile, report: Report) -> TargetReport:
+        format, destination, graph = target_format(file.path), file.destination.path, model.graph
+        self._bar.step(f"optimising for {destination.name}")
+        compression = self._quantizer(graph, format) if self._quantizer else None
+        format.writer.lower(graph, self._options)
+        if not report.targets:  # the report's interface is that of the first target
+            _mark_integer_ends(report, compression.scales if compression else {})
+            _refine_output_shapes(report, graph)
+
+        self._bar.step(f"writing {destination.name}", lambda: file.size() / max(report.bytes, 1))
+        with writing(destination):
+            ops = format.writer.write(model, file.path, self._options)
+            side_files = [str(destination.with_name(side.name)) for side in file.side_files()]
+            return TargetReport(
+                str(destination), format.name, file.size(), ops, side_files, graph.notes, None, compression
+            )
 
 
-def write_model(graph: Graph, path: Path, options: WriteOptions) -> int:
-    """Optimise, lower and write a graph straight to `path`. Gives the file's operator count."""
-    writer = writer_for(target_format(path))
-    optimize(graph)
-    writer.lower(graph, options)
-    return writer.write(graph, path, options)
-
-
-def _quantizer(targets: Sequence[Path], profile: str | None, mode: str | None, **options: Any) -> Quantizer | None:
-    if (settings := settings_for(mode, **options)) is None:
+def _quantizer(options: QuantizeOptions | None, formats: Sequence[Format], profile: str | None) -> Quantizer | None:
+    if options is None:
         return None
-    if profile and settings.bits < 8:
-        raise UsageError(f"the {profile} profile cannot take {mode} weights; use fp16, w8 or int8")
+    if profile and options.bits < 8:
+        raise UsageError(f"the {profile} profile cannot take {options.mode} weights; use fp16, w8 or int8")
     from nnferry.quantize.quantizer import Quantizer
 
-    return Quantizer(settings, [target_format(path) for path in targets])
-
-
-def _convert_to(
-    file: StagedFile,
-    source: Source,
-    channels_last: bool,
-    options: WriteOptions,
-    quantizer: Quantizer | None,
-    bar: Progress,
-) -> Report:
-    format, destination = target_format(file.path), file.destination
-    with gc_paused(), naming(source.label):
-        bar.step(f"reading {source.path.name}")
-        graph = source.read()
-        if channels_last:
-            from nnferry.passes.io_layout import make_channels_last
-
-            make_channels_last(graph, source.format)
-        report = source.report(graph)
-        if quantizer:
-            quantizer.check(graph)
-
-        bar.step(f"optimising for {destination.name}")
-        optimize(graph)
-        compression = quantizer(graph, format) if quantizer else None
-        _mark_integer_ends(report, compression.scales if compression else {})
-        writer_for(format).lower(graph, options)
-        _refine_output_shapes(report, graph)
-
-        bar.step(f"writing {destination.name}", lambda: file.size() / max(report.bytes, 1))
-        with writing(destination):
-            ops = writer_for(format).write(graph, file.path, options)
-            side_files = [str(destination.with_name(side.name)) for side in file.side_files()]
-            report.targets.append(
-                TargetReport(str(destination), format, file.size(), ops, side_files, graph.notes, None, compression)
-            )
-    return report
+    return Quantizer(options, formats)
 
 
 def _mark_integer_ends(report: Report, names: Container[str]) -> None:
@@ -206,7 +213,7 @@ def _refine_output_shapes(report: Report, graph: Graph) -> None:
     for position, output in enumerate(report.outputs):
         if "?" in output.shape and lowered[output.name].rank == len(output.shape):
             shape = describe(lowered[output.name], output.name).shape
-            report.outputs[position] = type(output)(output.name, output.dtype, shape)
+            report.outputs[position] = replace(output, shape=shape)
 
 
 @contextmanager
@@ -216,15 +223,15 @@ def _opened(source: Any, options: ReadOptions, example_inputs: Any) -> Iterator[
             raise UsageError("example_inputs is for a live torch.nn.Module; give a file's shapes with inputs")
         yield Source.at(Path(source), options)
         return
-    if not any(kind.__module__.startswith("torch.") for kind in type(source).__mro__):
+    packages = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
+    format = next((format for format in SOURCES if format.live_package in packages), None)
+    if format is None:
         raise UsageError(f"the source must be a path or a torch.nn.Module, not {type(source).__name__}")
     import tempfile
 
-    from nnferry.formats.torch.live import export_module
-
     with tempfile.TemporaryDirectory(prefix="nnferry-") as folder:
-        path = export_module(source, example_inputs, options.inputs, Path(folder))
-        yield Source(path, "torch", options, type(source).__name__)
+        path = format.load("live").export_module(source, example_inputs, options.inputs, Path(folder))
+        yield Source(path, format, options, type(source).__name__)
 
 
 def _target_paths(target: FilePath | Sequence[FilePath]) -> list[Path]:
@@ -234,16 +241,9 @@ def _target_paths(target: FilePath | Sequence[FilePath]) -> list[Path]:
     return [Path(item) for item in given]
 
 
-def _wants_channels_last(io_layout: str | None) -> bool:
-    if io_layout not in (None, *IO_LAYOUTS):
-        raise UsageError(f"the layout must be {' or '.join(IO_LAYOUTS)}, not {io_layout!r}")
-    return io_layout == "nhwc"
-
-
-def _write_options(targets: Sequence[Path], approximate: bool, external: bool, profile: str | None) -> WriteOptions:
-    formats = [target_format(path) for path in targets]
-    if profile not in (None, *PROFILES):
-        raise UsageError(f"the profile must be {' or '.join(PROFILES)}, not {profile!r}")
-    if profile and "tflite" not in formats:
-        raise UsageError(f"the {profile} profile is for .tflite outputs, and there is none")
-    return WriteOptions(approximate=approximate, external_weights=external, profile=profile)
+def _check_profile(profile: str | None, formats: Sequence[Format]) -> None:
+    if profile is None or any(profile in format.profiles for format in formats):
+        return
+    if suffixes := [format.suffix for format in TARGETS if profile in format.profiles]:
+        raise UsageError(f"the {profile} profile is for {' and '.join(suffixes)} outputs, and there is none")
+    raise UsageError(f"the profile must be {' or '.join(profiles())}, not {profile!r}")

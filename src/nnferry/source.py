@@ -4,31 +4,54 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from nnferry.errors import Error, InvalidModelError, UsageError
-from nnferry.formats import reader_for
+from nnferry.formats.base import Format
 from nnferry.formats.detect import detect_format
-from nnferry.ir import Graph, Value
+from nnferry.ir import FLOAT32, DType, Model, Value, dims
 from nnferry.options import InputSpec, ReadOptions
 from nnferry.report import Report, Tensor
 
 _LONGEST_FORMULA = 24
 
 
-def read_options(
-    inputs: Mapping[str, Any] | None = None,
-    outputs: Sequence[str] | None = None,
-    weights: str | Path | None = None,
-    signature: str | None = None,
-) -> ReadOptions:
-    if not isinstance(inputs, Mapping | None):
-        raise UsageError(f'inputs maps names to shapes, as in {{"x": (1, 3, 224, 224)}}, but is {inputs!r}')
-    specs = {name: InputSpec.parse(name, spec) for name, spec in (inputs or {}).items()}
-    names = (outputs,) if isinstance(outputs, str) else tuple(dict.fromkeys(outputs or ()))
-    return ReadOptions(specs, names, Path(weights) if weights else None, signature)
+class Source(NamedTuple):
+    path: Path
+    format: Format
+    options: ReadOptions
+    label: str  # the path, or a live module's class
+
+    @classmethod
+    def at(cls, path: Path, options: ReadOptions) -> Source:
+        return cls(path, detect_format(path), options, str(path))
+
+    def read(self) -> Model:
+        """A fresh model each time, since passes rewrite graphs in place."""
+        with naming(self.label):
+            model = self.format.reader.read(self.path, self.options)
+            if not all([*model.graph.output_names, *(value.name for value in model.graph.inputs)]):
+                raise InvalidModelError("one of its inputs or outputs has no name")
+        return model
+
+    def report(self, model: Model) -> Report:
+        graph = model.graph
+        return Report(
+            self.label,
+            self.format.name,
+            self.size(model.side_files),
+            model.source_ops,
+            [describe(value, value.name or "") for value in graph.inputs],
+            list(map(describe, graph.outputs, graph.output_names)),
+        )
+
+    def size(self, side_files: Sequence[Path] = ()) -> int:
+        files = list(self.path.rglob("*")) if self.path.is_dir() else [self.path]
+        files += filter(None, [self.options.weights, *side_files])
+        return sum(file.stat().st_size for file in {file.resolve() for file in files} if file.is_file())
 
 
 @contextmanager
@@ -44,45 +67,6 @@ def naming(subject: object) -> Iterator[None]:
         raise Error(f"{subject}: there is not enough memory") from None
 
 
-@dataclass(frozen=True)
-class Source:
-    path: Path
-    format: str
-    options: ReadOptions
-    label: str  # the path, or a live module's class
-    metadata: dict[str, str] = field(default_factory=dict, compare=False)  # replaces the model's own
-
-    @classmethod
-    def at(cls, path: Path, options: ReadOptions) -> Source:
-        return cls(path, detect_format(path), options, str(path))
-
-    def read(self) -> Graph:
-        """A fresh graph each time, since passes rewrite graphs in place."""
-        with naming(self.label):
-            graph = reader_for(self.format).read(self.path, self.options)
-            if not all([*graph.output_names, *(value.name for value in graph.inputs)]):
-                raise InvalidModelError("one of its inputs or outputs has no name")
-        graph.metadata.update(self.metadata)
-        return graph
-
-    def report(self, graph: Graph) -> Report:
-        ops = graph.metadata.get("source_ops")
-        return Report(
-            self.label,
-            self.format,
-            self._size(graph),
-            None if ops is None else int(ops),
-            [describe(value, value.name or "") for value in graph.inputs],
-            list(map(describe, graph.outputs, graph.output_names)),
-        )
-
-    def _size(self, graph: Graph) -> int:
-        files = list(self.path.rglob("*")) if self.path.is_dir() else [self.path]
-        files += filter(None, [self.options.weights])
-        files += [self.path.parent / name for name in graph.metadata.get("side_files", "").splitlines()]
-        return sum(file.stat().st_size for file in {file.resolve() for file in files} if file.is_file())
-
-
 def describe(value: Value, name: str) -> Tensor:
     sizes = [size if isinstance(size, int) else size.name or _formula(str(size)) for size in value.shape]
     return Tensor(name, value.dtype.name, tuple(sizes))
@@ -90,3 +74,47 @@ def describe(value: Value, name: str) -> Tensor:
 
 def _formula(text: str) -> str:
     return "?" if "?" in text or len(text) > _LONGEST_FORMULA else text
+
+
+def read_options(
+    inputs: Mapping[str, Any] | None = None,
+    outputs: Sequence[str] | None = None,
+    weights: str | Path | None = None,
+    signature: str | None = None,
+) -> ReadOptions:
+    if not isinstance(inputs, Mapping | None):
+        raise UsageError(f'inputs maps names to shapes, as in {{"x": (1, 3, 224, 224)}}, but is {inputs!r}')
+    specs = {name: parse_input(name, spec) for name, spec in (inputs or {}).items()}
+    names = (outputs,) if isinstance(outputs, str) else tuple(dict.fromkeys(outputs or ()))
+    return ReadOptions(specs, names, Path(weights) if weights else None, signature)
+
+
+def parse_input(name: str, spec: Any) -> InputSpec:
+    """From a shape, or a (shape, dtype) pair. A word is a named dynamic size; None and -1 are unnamed ones."""
+    if isinstance(spec, InputSpec):
+        return spec
+    if not isinstance(spec, Sequence) or isinstance(spec, str):
+        raise UsageError(f"input {name}: give a shape such as (1, 3, 224, 224), or (shape, dtype), not {spec!r}")
+    if len(spec) == 2 and isinstance(spec[0], Sequence) and not isinstance(spec[0], str):
+        return InputSpec(tuple(_parse_size(name, size) for size in spec[0]), _parse_dtype(name, spec[1]))
+    return InputSpec(tuple(_parse_size(name, size) for size in spec))
+
+
+def _parse_size(name: str, size: Any) -> dims.Dim:
+    if size is None or (isinstance(size, int | np.integer) and size == -1):
+        return dims.fresh()
+    if isinstance(size, str) and size.isidentifier():
+        return dims.symbol(size)
+    if isinstance(size, int | np.integer) and not isinstance(size, bool) and size >= 0:
+        return int(size)
+    raise UsageError(f"input {name}: a size is a whole number or a word, not {size!r}")
+
+
+def _parse_dtype(name: str, given: Any) -> DType:
+    try:
+        dtype = FLOAT32 if given == "float" else np.dtype(given)
+    except (TypeError, ValueError):
+        dtype = None
+    if dtype is None or dtype.kind not in "fiub":
+        raise UsageError(f"input {name}: {given!r} is not a tensor type; try float32, int32, int64, uint8 or bool")
+    return dtype

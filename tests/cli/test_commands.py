@@ -1,6 +1,5 @@
 """The command line: exit status, streams, notation and summaries."""
 
-import dataclasses
 import io
 import json
 import os
@@ -12,14 +11,13 @@ import time
 from pathlib import Path
 
 import pytest
-from support import Onnx, noise, single_op
+from support import Onnx, noise, single_op, uninstall
 
 import nnferry
 from nnferry import pipeline
 from nnferry.cli import main
 from nnferry.cli.arguments import parse_inputs
 from nnferry.cli.ops import operators_page
-from nnferry.formats.runtime import RUNTIMES
 from nnferry.support import progress
 
 
@@ -69,7 +67,7 @@ def test_verify_exits_1_and_names_the_layer(run):
 
 
 def test_without_the_runtime_convert_succeeds_and_verify_does_not(run, monkeypatch):
-    monkeypatch.setitem(RUNTIMES, "mnn", dataclasses.replace(RUNTIMES["mnn"], module="not_installed"))
+    uninstall(monkeypatch, "mnn")
     for words, expected in ((("convert", "m.onnx", "-o", "a.mnn"), 0), (("verify", "m.onnx", "a.mnn"), 1)):
         status, out, _ = run(*words)
         assert status == expected and 'not verified: MNN is not installed; install it with: pip install "' in out

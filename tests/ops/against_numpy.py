@@ -4,9 +4,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from support import TARGETS, assert_close, build_graph, load_file
+from support import TARGETS, assert_close, build_graph, load_file, write_graph
 
-from nnferry import pipeline
 from nnferry.ir import OPS
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.options import WriteOptions
@@ -23,7 +22,7 @@ def check(build, reference, *cases, shapes=(), targets=TARGETS, tolerance=1e-4):
     with tempfile.TemporaryDirectory() as folder:
         for target in targets:
             path = Path(folder, f"model.{target}")
-            pipeline.write_model(build_graph(build, feeds, shapes), path, WriteOptions())
+            write_graph(build_graph(build, feeds, shapes), path, WriteOptions())
             run = load_file(path, feeds[0], expected[0])
             for feed, want in zip(feeds, expected, strict=True):
                 assert_close(run(feed), want, tolerance, target)

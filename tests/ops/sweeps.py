@@ -8,9 +8,8 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 from onnx.reference import ReferenceEvaluator
-from support import TARGETS, assert_close, build_graph, load_file, single_op
+from support import TARGETS, assert_close, build_graph, load_file, single_op, write_graph
 
-from nnferry import pipeline
 from nnferry.backend.legalize import expand
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.options import WriteOptions
@@ -85,7 +84,7 @@ def check_on_runtimes(case, targets=TARGETS):
         for target in targets:
             for index, (shapes, feeds) in enumerate(case.variants()):
                 path = Path(folder) / f"case{index}.{target}"
-                pipeline.write_model(build_graph(case.build, feeds, shapes), path, WriteOptions())
+                write_graph(build_graph(case.build, feeds, shapes), path, WriteOptions())
                 run = load_file(path, feeds[0], ["y0"])
                 for feed, answer in zip(feeds, answers, strict=False):
                     assert_close(run(feed)["y0"], answer, max(case.tolerance, 1e-3), f"{target}, shapes {shapes}")

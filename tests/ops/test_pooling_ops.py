@@ -14,7 +14,8 @@ from ops.sweeps import (
 )
 from support import noise
 
-from nnferry.ops import pool_steps, pooling
+from nnferry.frontend.composites import pooling
+from nnferry.ops import pool_steps
 
 
 def drawn_pool(pick):

@@ -7,7 +7,8 @@ from quantize.quantized_models import Converted, conv, litert_operators, mnn_con
 from support import TARGETS, Onnx, noise
 
 import nnferry
-from nnferry.quantize.rounding import Scheme, fit, rounded
+from nnferry.backend.quant_support import Scheme
+from nnferry.quantize.rounding import fit, rounded
 
 # The largest share of the source's size, and the largest error.
 LIMITS = {"fp16": (0.53, 1e-3), "w8": (0.33, 0.02), "w4": (0.2, 0.2)}

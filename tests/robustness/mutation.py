@@ -20,7 +20,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 
 import nnferry
-from nnferry.formats import reader_for
+from nnferry.formats import format_named
 from nnferry.formats.tensorflow.reader import checkpoint
 from nnferry.wire.flat_reader import read_root, to_tree
 from nnferry.wire.flat_writer import TreeError, encode
@@ -180,7 +180,7 @@ def change_message(root, rng):
         return _changed_value(old, rng, [item for peer in peers for item in peer[:9]] if repeated else peers)
 
     if format := _OPERATOR_FIELDS.get((message.DESCRIPTOR.name, field_.name)):
-        peers = reader_for(format).operators()
+        peers = format_named(format).reader.operators()
     if _is_map(field_):
         key, donor = rng.choice(sorted(value)), rng.choice(peers)
         other = rng.choice(sorted(donor))

@@ -2,18 +2,17 @@
 
 import numpy as np
 import pytest
-from support import Onnx, noise
+from support import Onnx, noise, read_graph
 
 import nnferry
 from nnferry.options import ReadOptions
-from nnferry.pipeline import read_model
-from nnferry.samples.generate import given_feeds
+from nnferry.samples.load import given_feeds
 from nnferry.verification.reference import Evaluator, seeded_samples
 
 
 @pytest.fixture
 def read(tmp_path):
-    return lambda m: read_model(m.save(tmp_path / "m.onnx"), ReadOptions())
+    return lambda m: read_graph(m.save(tmp_path / "m.onnx"), ReadOptions())
 
 
 @pytest.fixture

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from support import build_graph, noise
 
+from nnferry.formats import format_named
 from nnferry.ir import INT8, Quantization, TensorType, Value
-from nnferry.samples import metrics
 from nnferry.verification import judge
+from nnferry.verification.tolerances import is_saturated, tolerance_for
 
 PARAMS = Quantization(np.array(0.1, np.float32), np.array(0))
 
@@ -65,7 +66,7 @@ def test_a_near_tie_is_excused_but_a_wider_difference_is_not():
 
 def tolerance(build, target, compression=None, approximate=True):
     graph = build_graph(build, {"x": noise(1, 2, 4, 4)})
-    return metrics.tolerance_for(graph, ("onnx", target), compression, approximate)
+    return tolerance_for(graph, format_named("onnx"), format_named(target), compression, approximate)
 
 
 def conv(b, x):
@@ -97,7 +98,7 @@ def test_the_tolerance_widens_only_for_a_known_cause():
 )
 def test_saturation(op, numbers, saturated):
     graph = build_graph(lambda b, x: b.reshape(b.apply(op, x)[0], [3]), {"x": noise(1, 3)})
-    assert metrics.is_saturated(np.float32(numbers), graph.outputs[0]) is saturated
+    assert is_saturated(np.float32(numbers), graph.outputs[0]) is saturated
 
 
 def test_a_failure_says_when_the_source_itself_is_unstable():

@@ -5,8 +5,9 @@ import pytest
 from support import TARGETS, Onnx, assert_close, noise, run_file
 
 import nnferry
+from nnferry.formats import format_named
 from nnferry.formats import runtime as runtimes
-from nnferry.verification.info import Slot, read_info
+from nnferry.formats.info import Slot
 
 
 @pytest.fixture
@@ -20,19 +21,19 @@ def source(tmp_path):
 def test_a_runner_takes_scalars_and_changing_sizes(source, tmp_path, runtime):
     path = tmp_path / f"m.{'tflite' if runtime == 'circle' else runtime}"  # onert loads either
     nnferry.convert(source, path)
-    run = runtimes.load(runtimes.Request(runtime, path, ("s", "x")))
+    run = runtimes.load(runtimes.Request(format_named(runtime).package, path, ("s", "x")))
     for rows in (2, 5, 1):
         x, s = noise(rows, 3), noise()
         assert_close(run({"x": x, "s": s}), {"y": np.sin(x + s)})
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_inner_tensors_and_the_outline(source, tmp_path, target):
+def test_inner_tensors_and_the_model_info(source, tmp_path, target):
     path, x, s = tmp_path / f"m.{target}", noise(2, 3), noise()
     nnferry.convert(source, path)
-    assert runtimes.tensor_names(runtimes.Request(target, path, ("x", "s"))) == ["total", "y"]
+    assert runtimes.tensor_names(runtimes.Request(format_named(target).package, path, ("x", "s"))) == ["total", "y"]
     assert_close(run_file(path, {"x": x, "s": s}, ["total"]), {"total": x + s})
-    info = read_info(path, target)
+    info = format_named(target).read_info(path)
     assert (info.inputs["x"], info.outputs) == (Slot("float32", (None, 3)), ["y"])
     assert (info.ops, info.compression) == (2, None)
 

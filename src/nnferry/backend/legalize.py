@@ -2,7 +2,7 @@
 
     TARGET: Target[Emitter] = Target("MNN")
 
-    @TARGET.emits("softmax", when=lambda node: node.inputs[0].rank <= 4)
+    @TARGET.emits("softmax", when=lambda node: node.input(0).rank <= 4)
     def softmax(out: Emitter, node: Node) -> None: ...
 
     @TARGET.rewrites("less")  # its LESS is wrong on floats
@@ -69,7 +69,7 @@ def legalize(graph: Graph, target: Target[Out], extra: Rules | None = None) -> N
                 return results
             reason = f"{node.op} of {', '.join(str(value.type) for value in node.inputs[:3] if value is not None)}"
         except UnsupportedError as error:
-            reason = str(error).removeprefix(f"{node.source}: ")
+            reason = error.reason_at(node.source)
         refusals.add(reason, node.source or node.op)
         return None
 
@@ -89,5 +89,5 @@ def expand(b: Builder, node: Node) -> Value | Sequence[Value] | None:
     if expansion is None or not node.attrs.get(CHANNELS_LAST):
         return expansion and expansion(b, *node.inputs, **node.attrs)
     attrs = {name: value for name, value in node.attrs.items() if name != CHANNELS_LAST}
-    result = expansion(b, move_axis(b, node.inputs[0], -1, 1), *node.inputs[1:], **attrs)
+    result = expansion(b, move_axis(b, node.input(0), -1, 1), *node.inputs[1:], **attrs)
     return move_axis(b, result, 1, -1) if isinstance(result, Value) else None

@@ -9,6 +9,8 @@ import nnferry
 from nnferry.cli.arguments import Commands, add_command, add_source_options, add_verification_options, source_options
 from nnferry.cli.page import add_html_option, with_page
 from nnferry.cli.quantization import add_quantization_options, quantization_options
+from nnferry.formats import profiles, source_titles, target_suffixes
+from nnferry.options import IO_LAYOUTS
 
 _EXAMPLES = """
   nnferry convert model.onnx -o model.mnn -o model.tflite
@@ -22,23 +24,23 @@ _EXAMPLES = """
 def register(commands: Commands) -> None:
     parser = add_command(commands, "convert", run, "convert a model, and verify the result", _EXAMPLES)
     parser.usage = "%(prog)s SRC -o OUT [-o OUT ...] [options]"
-    parser.add_argument(
-        "source", metavar="SRC", help="an ONNX, PyTorch, TensorFlow, TFLite, Circle, Caffe or MNN model"
-    )
+    parser.add_argument("source", metavar="SRC", help=f"an {source_titles('or')} model")
     parser.add_argument(
         "-o",
         dest="targets",
         action="append",
         required=True,
         metavar="OUT",
-        help="a file to write: .mnn, .tflite, .circle or .onnx (repeatable)",
+        help=f"a file to write: {target_suffixes('or')} (repeatable)",
     )
     add_html_option(parser)
     add_source_options(parser)
 
     writing = parser.add_argument_group("writing")
-    writing.add_argument("--io-layout", choices=("source", "nhwc"), help="nhwc: channels-last image inputs and outputs")
-    writing.add_argument("--profile", choices=("gpu",), help="keep a .tflite file to what LiteRT's GPU delegate takes")
+    writing.add_argument("--io-layout", choices=IO_LAYOUTS, help="nhwc: channels-last image inputs and outputs")
+    writing.add_argument(
+        "--profile", choices=profiles(), help="keep a .tflite file to what LiteRT's GPU delegate takes"
+    )
     writing.add_argument(
         "--no-approximate",
         dest="approximate",

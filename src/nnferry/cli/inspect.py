@@ -11,6 +11,7 @@ import nnferry
 from nnferry.cli.arguments import Commands, add_command, add_source_options, source_options
 from nnferry.cli.output import print_json, show
 from nnferry.cli.page import add_html_option, page_file
+from nnferry.formats import format_named
 
 if TYPE_CHECKING:
     from nnferry.inspection.facts import Inspection
@@ -42,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def inspection_lines(found: Inspection) -> Iterator[str]:
-    from nnferry.cli.summary import TITLES, format_size, summary_lines, table
+    from nnferry.cli.summary import format_size, summary_lines, table
     from nnferry.inspection.wording import format_count, format_type
 
     yield from summary_lines(
@@ -60,7 +61,9 @@ def inspection_lines(found: Inspection) -> Iterator[str]:
         yield from [title] if listed else []
         yield from table([(format_size(t.bytes), format_type(t.tensor), t.tensor.name) for t in listed], indent=2)
     for blocker in dict.fromkeys(found.blockers.values()):
-        targets = ", ".join(TITLES[target] for target, reason in found.blockers.items() if reason == blocker)
+        targets = ", ".join(
+            format_named(target).title for target, reason in found.blockers.items() if reason == blocker
+        )
         yield f"converts to {targets}" if blocker is None else f"blocked for {targets}:"
         yield from (f"  {line}" for line in (blocker or "").splitlines())
     yield from (f"note: {note}" for note in found.notes)

@@ -6,11 +6,18 @@ import argparse
 
 from nnferry.cli.arguments import Commands, Formatter
 from nnferry.errors import UsageError
+from nnferry.formats import caffe, mnn, onnx, tensorflow, tflite, torch
 
+# MNNConvert's word for each source. JSON is MNN's own text form.
 FRAMEWORKS = {
-    "ONNX": "onnx", "TF": "tensorflow", "TFLITE": "tflite", "CAFFE": "caffe", "TORCH": "torch", "MNN": "mnn",
-    "JSON": "json",
-}  # fmt: skip
+    "ONNX": onnx.FORMAT,
+    "TF": tensorflow.FORMAT,
+    "TFLITE": tflite.FORMAT,
+    "CAFFE": caffe.FORMAT,
+    "TORCH": torch.FORMAT,
+    "MNN": mnn.FORMAT,
+    "JSON": mnn.FORMAT,
+}
 
 _EXAMPLES = """examples:
   nnferry mnnconvert -f ONNX --modelFile model.onnx --MNNModel model.mnn --bizCode app

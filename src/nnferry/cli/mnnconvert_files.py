@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from nnferry.errors import Error, VerificationError
+from nnferry.formats import mnn
 from nnferry.ir import Array
 from nnferry.report import Report, Tensor
 
@@ -79,7 +80,7 @@ class TestFolder:
         names = self._outputs or [tensor.name for tensor in report.outputs]
         try:
             with Worker() as worker:
-                results = worker.run(Request("mnn", model, tuple(feeds), tuple(names)), feeds)
+                results = worker.run(Request(mnn.FORMAT.package, model, tuple(feeds), tuple(names)), feeds)
         except RunError as error:
             raise VerificationError(f"TESTERROR: MNN could not run the model on {self._folder}: {error}") from None
         lines = []

@@ -13,14 +13,14 @@ from nnferry.cli.mnnconvert_files import TestFolder, read_input_config
 from nnferry.cli.output import show
 from nnferry.cli.summary import print_report
 from nnferry.errors import Error, UsageError
-from nnferry.formats import reader_for
+from nnferry.formats import mnn
 from nnferry.formats.detect import detect_format
 from nnferry.formats.mnn import json_form
 from nnferry.formats.mnn.reader.interface import Interface
-from nnferry.formats.mnn.reader.model import Model, numbers
+from nnferry.formats.mnn.reader.model import SourceModel, numbers
 from nnferry.ir import Sym
 from nnferry.source import Source, naming, read_options
-from nnferry.support.staging import staging, writing
+from nnferry.support.staging import Destination, staging, writing
 
 Flags = dict[str, Any]
 
@@ -36,26 +36,26 @@ def perform(flags: Flags) -> None:
     format = FRAMEWORKS[framework]
     if flags.pop("OP", False):
         _check_spent(flags, "--OP")
-        show(reader_for("mnn" if format == "json" else format).operators())
+        show(format.reader.operators())
         return
     source = Path(_required(flags, "modelFile"))
-    if format not in ("json", "caffe") and (found := detect_format(source)) != format:
-        raise Error(f"-f says {framework}, but {source} is a {found} model")
-    if format == "mnn" and flags.pop("info", False):
+    if framework not in ("JSON", "CAFFE") and (found := detect_format(source)) is not format:
+        raise Error(f"-f says {framework}, but {source} is a {found.name} model")
+    if framework == "MNN" and flags.pop("info", False):
         _check_spent(flags, "--info")
         _describe(source)
-    elif format == "mnn" and "JsonFile" in flags:
+    elif framework == "MNN" and "JsonFile" in flags:
         target = Path(flags.pop("JsonFile"))
         _check_spent(flags, "--JsonFile")
         _transcribe(source, target, from_json=False, to_json=True)
-    elif format == "json" or (format == "mnn" and flags.get("optimizeLevel") == 0):
+    elif framework == "JSON" or (framework == "MNN" and flags.get("optimizeLevel") == 0):
         target, label = Path(_required(flags, "MNNModel")), flags.pop("bizCode", None)
         _check_spent(
             {name: value for name, value in flags.items() if (name, value) != ("optimizeLevel", 0)}, "a plain copy"
         )
-        _transcribe(source, target, from_json=format == "json", to_json=False, label=label)
+        _transcribe(source, target, from_json=framework == "JSON", to_json=False, label=label)
     else:
-        _convert(source, format, flags)
+        _convert(source, framework, flags)
 
 
 def _required(flags: Flags, name: str) -> Any:
@@ -71,7 +71,7 @@ def _check_spent(flags: Flags, task: str) -> None:
 
 def _describe(source: Path) -> None:
     with naming(source):
-        model = Model(source)
+        model = SourceModel(source)
         interface, net = Interface(model, read_options()), model.net
         lines = [f"Model default dimensionFormat is {'NHWC' if net.sourceType in ('TENSORFLOW', 'TFLITE') else 'NCHW'}"]
         lines.append("Model Inputs:")
@@ -85,7 +85,8 @@ def _describe(source: Path) -> None:
 
 
 def _transcribe(source: Path, target: Path, *, from_json: bool, to_json: bool, label: str | None = None) -> None:
-    with staging([target], [source]) as (file,), naming(source), writing(target):
+    destination = Destination(target) if to_json else mnn.FORMAT.destination(target)
+    with staging([destination], [source]) as (file,), naming(source), writing(target):
         tree = json_form.read_json(source) if from_json else json_form.read_binary(source)
         if label is not None:
             tree["bizCode"] = label
@@ -95,11 +96,11 @@ def _transcribe(source: Path, target: Path, *, from_json: bool, to_json: bool, l
     show([f"wrote {target}"])
 
 
-def _convert(source: Path, format: str, flags: Flags) -> None:
+def _convert(source: Path, framework: str, flags: Flags) -> None:
     target, weights = Path(_required(flags, "MNNModel")), None
-    if target.suffix.lower() != ".mnn":
+    if target.suffix.lower() != mnn.FORMAT.suffix:
         raise UsageError(f"--MNNModel {target} must end in .mnn; nnferry convert writes the other formats")
-    if format == "caffe":
+    if framework == "CAFFE":
         source, weights = Path(_required(flags, "prototxt")), source
     if flags.pop("optimizeLevel", 1) == 0:
         raise UsageError("--optimizeLevel 0 is only for -f MNN: any other source has to be rewritten")
@@ -121,7 +122,8 @@ def _convert(source: Path, format: str, flags: Flags) -> None:
     if test is None:
         report = nnferry.convert(source, target, inputs=inputs, progress=True, **options)
     else:
-        with staging([target], [source, *filter(None, [weights])]) as (file,):  # a failed test publishes nothing
+        sources = [source, *filter(None, [weights])]
+        with staging([mnn.FORMAT.destination(target)], sources) as (file,):  # a failed test publishes nothing
             report = nnferry.convert(source, file.path, inputs=inputs, progress=True, **options)
             results = test.check(file.path, report, threshold)
         sides = [str(target.with_name(Path(side).name)) for side in report.targets[0].side_files]
@@ -149,7 +151,7 @@ def _pinned(source: Source, batch: int | None, must_be_static: bool) -> dict[str
     if batch is not None and batch < 1:
         raise UsageError(f"--batch must be at least 1, not {batch}")
     pins = {}
-    for value in source.read().inputs:
+    for value in source.read().graph.inputs:
         sizes: list[int | str | None] = [size.name if isinstance(size, Sym) else size for size in value.shape]
         if sizes and not isinstance(sizes[0], int):
             sizes[0] = batch or 1  # MNNConvert's default for a static model

@@ -27,7 +27,7 @@ def page_file(arguments: argparse.Namespace) -> Iterator[Callable[[Inspection, S
         yield lambda found, summary, report: None
         return
     from nnferry.inspection.page import render_page
-    from nnferry.support.staging import staging, writing
+    from nnferry.support.staging import Destination, staging, writing
 
     path = Path(arguments.html)
     names = [
@@ -38,7 +38,7 @@ def page_file(arguments: argparse.Namespace) -> Iterator[Callable[[Inspection, S
     ]
     if path.resolve() in (Path(name).resolve() for name in names if name):
         raise UsageError(f"--html {path} would overwrite a model")
-    with staging([path], []) as (file,):
+    with staging([Destination(path)], []) as (file,):
 
         def write(found: Inspection, summary: Sequence[str], report: Report | None) -> None:
             with writing(path):
@@ -64,7 +64,7 @@ def with_page(arguments: argparse.Namespace, run: Callable[[], Report]) -> Repor
                 raise
             report, failure = error.report, error
         source = Source.at(Path(arguments.source), read_options(**source_options(arguments)))
-        write(measure(source), [*summary_lines(report), *([str(failure)] if failure else [])], report)
+        write(measure(source, source.read()), [*summary_lines(report), *([str(failure)] if failure else [])], report)
     if failure:
         raise failure
     return report

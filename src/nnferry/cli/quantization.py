@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from nnferry.quantize.settings import MODES, RANGES
+from nnferry.options import MODES, RANGES
 
 _OPTIONS = (
     "quantize", "calibration", "keep_float", "max_error", "block_size", "symmetric", "mixed_precision", "ranges",

@@ -6,17 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from nnferry.cli.output import print_json, show, warn
+from nnferry.formats import format_named
 from nnferry.report import Compression, Layer, OutputCheck, Report, Verification
 
-TITLES = {
-    "onnx": "ONNX",
-    "torch": "PyTorch",
-    "tensorflow": "TensorFlow",
-    "tflite": "TFLite",
-    "circle": "Circle",
-    "caffe": "Caffe",
-    "mnn": "MNN",
-}
 _MOST_ROWS = 12
 _WORST_LAYERS = 5
 
@@ -61,7 +53,7 @@ def format_size(count: int) -> str:
 
 def _heading(path: str, format: str, ops: int | None, size: int) -> str:
     count = "" if ops is None else f"{ops:,} op{'s' * (ops != 1)}, "
-    return f"{path} ({TITLES[format]}, {count}{format_size(size)})"
+    return f"{path} ({format_named(format).title}, {count}{format_size(size)})"
 
 
 def _cost(cost: Compression, share: float) -> Iterator[str]:

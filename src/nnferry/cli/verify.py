@@ -9,6 +9,7 @@ import nnferry
 from nnferry.cli.arguments import Commands, add_command, add_source_options, add_verification_options, source_options
 from nnferry.cli.page import add_html_option, with_page
 from nnferry.errors import VerificationError
+from nnferry.options import IO_LAYOUTS
 
 _EXAMPLES = """
   nnferry verify model.onnx model.mnn
@@ -23,7 +24,7 @@ def register(commands: Commands) -> None:
     add_html_option(parser)
     add_source_options(parser)
     group = add_verification_options(parser)
-    group.add_argument("--io-layout", choices=("source", "nhwc"), help="nhwc: the file's images are channels-last")
+    group.add_argument("--io-layout", choices=IO_LAYOUTS, help="nhwc: the file's images are channels-last")
     group.add_argument("--layers", action="store_true", help="list the error of every inner tensor")
 
 

@@ -1,53 +1,54 @@
-"""One package per file format. Only the reader and the writer in use get imported.
-
-A source format has `reader.py`, and a target format has `writer.py`, with the members below.
-"""
+"""The formats. Each is one package, and one entry in these lists, whose order is the one that users see."""
 
 from __future__ import annotations
 
-import importlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from nnferry.errors import UsageError
+from nnferry.formats import caffe, circle, mnn, onnx, tensorflow, tflite, torch
+from nnferry.formats.base import Format
 
-if TYPE_CHECKING:
-    from nnferry.backend.legalize import Target
-    from nnferry.ir import Graph
-    from nnferry.options import ReadOptions, WriteOptions
-
-SOURCES = ("onnx", "torch", "tensorflow", "tflite", "circle", "caffe", "mnn")
-TARGETS = ("mnn", "tflite", "circle", "onnx")
+SOURCES = [onnx.FORMAT, torch.FORMAT, tensorflow.FORMAT, tflite.FORMAT, circle.FORMAT, caffe.FORMAT, mnn.FORMAT]
+TARGETS = [mnn.FORMAT, tflite.FORMAT, circle.FORMAT, onnx.FORMAT]
 
 
-class Reader(Protocol):
-    def read(self, path: Path, options: ReadOptions) -> Graph:
-        """The model, with named inputs and outputs. Sets `metadata["source_ops"]` to its own operator count."""
-
-    def operators(self) -> list[str]:
-        """The source operators that can be read."""
-
-
-class Writer(Protocol):
-    TARGET: Target[Any]
-
-    def lower(self, graph: Graph, options: WriteOptions) -> None:
-        """Rewrite the graph into nodes that the runtime computes correctly, or refuse."""
-
-    def write(self, graph: Graph, path: Path, options: WriteOptions) -> int:
-        """Write a lowered graph and count its operators. A side file's name starts with the file's own."""
+def register(format: Format, *, source: bool = False, target: bool = False) -> None:
+    """Add a format whose package lies outside nnferry."""
+    for other in known_formats():
+        if other.name == format.name or other.suffix == format.suffix:
+            raise UsageError(f"{format.title} takes the name or the suffix of {other.title}")
+    if source:
+        SOURCES.append(format)
+    if target:
+        TARGETS.append(format)
 
 
-def reader_for(name: str) -> Reader:
-    return cast(Reader, importlib.import_module(f"{__name__}.{name}.reader"))
+def known_formats() -> list[Format]:
+    return [*SOURCES, *(format for format in TARGETS if format not in SOURCES)]
 
 
-def writer_for(name: str) -> Writer:
-    return cast(Writer, importlib.import_module(f"{__name__}.{name}.writer"))
+def format_named(name: str) -> Format:
+    return {format.name: format for format in known_formats()}[name]
 
 
-def target_format(path: Path) -> str:
-    name = path.suffix[1:].lower()
-    if name not in TARGETS:
-        raise UsageError(f"{path}: the output's name must end in {', '.join('.' + target for target in TARGETS)}")
-    return name
+def target_format(path: Path) -> Format:
+    for format in TARGETS:
+        if format.suffix == path.suffix.lower():
+            return format
+    raise UsageError(f"{path}: the output's name must end in {', '.join(format.suffix for format in TARGETS)}")
+
+
+def profiles() -> list[str]:
+    return list(dict.fromkeys(profile for format in TARGETS for profile in format.profiles))
+
+
+def source_titles(conjunction: str) -> str:
+    return _listed([format.title for format in SOURCES], conjunction)
+
+
+def target_suffixes(conjunction: str) -> str:
+    return _listed([format.suffix for format in TARGETS], conjunction)
+
+
+def _listed(words: list[str], conjunction: str) -> str:
+    return f"{', '.join(words[:-1])} {conjunction} {words[-1]}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -19,7 +20,10 @@ class Drawing:
 
 def lay_out(count: int, edges: Sequence[tuple[int, int]]) -> Drawing:
     """A layered layout, from the top down, of boxes numbered in running order."""
-    from fast_sugiyama import from_edges
+    try:
+        from fast_sugiyama import from_edges
+    except ImportError:  # it is an extra
+        return _plain_layout(count, edges)
 
     routed = _short_edges(count, edges)
     places: dict[int, Point] = {}
@@ -43,11 +47,28 @@ def lay_out(count: int, edges: Sequence[tuple[int, int]]) -> Drawing:
     return Drawing([places[box] for box in range(count)], [(*edge, bends.get(edge, [])) for edge in edges])
 
 
+def _plain_layout(count: int, edges: Sequence[tuple[int, int]]) -> Drawing:
+    """Each box one row below the lowest that it reads, with straight edges that may cross."""
+    filled: Counter[int] = Counter()
+    centers: list[Point] = []
+    for row in _depths(count, edges):
+        centers.append((filled[row] * COLUMN, row * ROW))
+        filled[row] += 1
+    return Drawing(centers, [(start, end, []) for start, end in edges])
+
+
+def _depths(count: int, edges: Sequence[tuple[int, int]]) -> list[int]:
+    depths = [0] * count
+    for start, end in sorted(edges, key=lambda edge: edge[1]):
+        depths[end] = max(depths[end], depths[start] + 1)
+    return depths
+
+
 def _short_edges(count: int, edges: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
     """All but the far-reaching edges, such as a mask that every layer reads. Each box keeps its nearest user."""
-    depth, nearest = [0] * count, [count] * count
-    for start, end in sorted(edges, key=lambda edge: edge[1]):
-        depth[end], nearest[start] = max(depth[end], depth[start] + 1), min(nearest[start], end)
+    depth, nearest = _depths(count, edges), [count] * count
+    for start, end in edges:
+        nearest[start] = min(nearest[start], end)
     return [
         (start, end) for start, end in edges if end == nearest[start] or depth[end] - depth[start] <= _LONGEST_ROUTED
     ]

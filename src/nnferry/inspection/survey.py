@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats import TARGETS, writer_for
+from nnferry.formats import TARGETS
+from nnferry.formats.base import Format
 from nnferry.inspection import costs
 from nnferry.inspection.facts import Inspection
-from nnferry.ir import Graph
+from nnferry.ir import Model
+from nnferry.ir.clone import clone
 from nnferry.options import WriteOptions
 from nnferry.passes.optimize import optimize
 from nnferry.passes.rewrite import remove_dead_nodes
@@ -30,20 +32,21 @@ def inspect(
     """A model's interface, operators, sizes and cost, and what blocks each target."""
     source = Source.at(Path(model), read_options(inputs, outputs, weights, signature))
     try:
-        found = measure(source)
+        as_read = source.read()
     except UnsupportedError as error:
-        found = Inspection(source.label, source.format, source.report(Graph()).bytes)
-        found.blockers = dict.fromkeys(TARGETS, str(error))
+        found = Inspection(source.label, source.format.name, source.size())
+        found.blockers = {target.name: str(error) for target in TARGETS}
         found.notes.append("nothing can be counted until the model can be read; --input and --output cut it")
-    else:
-        found.blockers = {target: _blocker(source, target) for target in TARGETS}
+        return found
+    found = measure(source, clone(as_read))
+    found.blockers = _blockers(as_read)
     return found
 
 
-def measure(source: Source) -> Inspection:
-    graph = source.read()
+def measure(source: Source, model: Model) -> Inspection:
+    graph = model.graph
     remove_dead_nodes(graph)
-    report, (layers, output_layers) = source.report(graph), costs.layer_costs(graph)
+    report, (layers, output_layers) = source.report(model), costs.layer_costs(graph)
     found = Inspection(report.source, report.format, report.bytes, report.ops, report.inputs, report.outputs)
     found.layers, found.output_layers, found.notes = layers, output_layers, graph.notes
     found.op_counts = dict(Counter(layer.type for layer in layers).most_common())
@@ -59,11 +62,17 @@ def measure(source: Source) -> Inspection:
     return found
 
 
-def _blocker(source: Source, target: str) -> str | None:
-    graph = source.read()
+def _blockers(model: Model) -> dict[str, str | None]:
     try:
-        optimize(graph)
-        writer_for(target).lower(graph, WriteOptions())
+        optimize(model.graph)
+    except UnsupportedError as error:
+        return {target.name: str(error) for target in TARGETS}
+    return {target.name: _blocker(model, target) for target in TARGETS}
+
+
+def _blocker(model: Model, target: Format) -> str | None:
+    try:
+        target.writer.lower(clone(model).graph, WriteOptions())
     except UnsupportedError as error:
         return str(error)
     return None

@@ -3,7 +3,8 @@
 from nnferry.ir.builder import Builder
 from nnferry.ir.constants import Operand, constant
 from nnferry.ir.dims import Dim, Sym
-from nnferry.ir.graph import Attributes, Graph, Node, Value
+from nnferry.ir.graph import Attributes, Graph, Node, State, Value
+from nnferry.ir.model import Model
 from nnferry.ir.op import OPS, AxisRule, Op, op
 from nnferry.ir.op_names import OpName
 from nnferry.ir.types import (
@@ -27,6 +28,6 @@ from nnferry.ir.weights import Weights
 
 __all__ = [
     "BOOL", "FLOAT16", "FLOAT32", "FLOAT64", "INT8", "INT32", "INT64", "OPS", "UINT8", "Array", "Attributes",
-    "AxisRule", "Builder", "DType", "Dim", "Graph", "Node", "Op", "OpName", "Operand", "Quantization", "Shape",
-    "ShapeError", "Sym", "TensorType", "Value", "Weights", "constant", "op", "require",
+    "AxisRule", "Builder", "DType", "Dim", "Graph", "Model", "Node", "Op", "OpName", "Operand", "Quantization",
+    "Shape", "ShapeError", "State", "Sym", "TensorType", "Value", "Weights", "constant", "op", "require",
 ]  # fmt: skip

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from nnferry.ir import dims
 from nnferry.ir.constants import Operand, constant
 from nnferry.ir.dims import Sym
 from nnferry.ir.folding import constant_from_contents, fold_constants, track_contents
-from nnferry.ir.graph import Graph, Node, Value
+from nnferry.ir.graph import Attributes, Graph, Node, Value
 from nnferry.ir.op import ACTIVATION, CHANNELS_LAST, OPS, Op
 from nnferry.ir.op_methods import OpMethods
 from nnferry.ir.op_names import OpName
@@ -58,10 +58,11 @@ class Builder(OpMethods):
                 return list(folded)
             contents = track_contents(op, values, attrs, types[0]) if plain and len(types) == 1 else None
         except ShapeError as error:
-            raise ShapeError(f"{self.source or name}: {error}") from None
+            error.sizes = error.sizes or _known_sizes(op, values)
+            raise error.at(self.source or name) from None
         if (known := constant_from_contents(contents, types[0])) is not None:
             return [known]
-        node = Node(name, values, attrs, self.source)
+        node = Node(name, values, cast("Attributes", attrs), self.source)
         node.outputs = [Value(result) for result in types]
         node.output.tracked = contents
         self.graph.insert(node, self.before)
@@ -147,7 +148,17 @@ def _fold_expansion(op: Op, operands: Sequence[Array | None], attrs: dict[str, A
     return [value.array() for value in ([results] if isinstance(results, Value) else results)]
 
 
-def _normalized_attributes(op: Op, operands: Sequence[Any], given: dict[str, Any]) -> dict[Any, Any]:
+def _known_sizes(op: Op, operands: Sequence[Value | None]) -> list[int]:
+    """The operands' static sizes, and the sizes that the op was given as operands."""
+    sizes: list[object] = []
+    for position, value in enumerate(operands):
+        if value is not None:
+            contents = value.contents() if position in op.index_operands else None
+            sizes += value.shape if contents is None else contents.flat
+    return [size for size in sizes if isinstance(size, int)]
+
+
+def _normalized_attributes(op: Op, operands: Sequence[Any], given: dict[str, Any]) -> dict[str, Any]:
     attrs = op.defaults | {name: _plain(value) for name, value in given.items()}
     for name in (CHANNELS_LAST, ACTIVATION):
         if name in attrs and not attrs[name]:

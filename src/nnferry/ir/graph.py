@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from nnferry.ir import dims
 from nnferry.ir.dims import Dim
@@ -15,6 +15,7 @@ Attributes: TypeAlias = "dict[AttributeName, Any]"
 
 TRACKED_ELEMENTS = 64
 CONTROL_FLOW = ("if", "while")
+RETURN = cast(OpName, "return")  # the op of a graph's sink
 
 
 class Value:
@@ -30,7 +31,7 @@ class Value:
         self.producer: Node | None = None
         self.uses: dict[tuple[Node, int], None] = {}  # an ordered set of (user, operand position)
         self.tracked: Array | None = None
-        self.derived: dict[object, list[Value]] | None = None  # constants folded from this one, to share them
+        self.derived: dict[tuple[object, ...], list[Value]] | None = None  # constants folded from it, to share them
 
     @property
     def dtype(self) -> DType:
@@ -160,17 +161,25 @@ class Node:
         return f"<{self.op} {self.source}>"
 
 
+class State(NamedTuple):
+    """What the source keeps from one run to the next. The app feeds each run's output to the next run's input."""
+
+    input: str
+    output: str
+    start: Weights | None  # the input of the first run, if the source stores one
+
+
 class Graph:
     """Nodes in an order that can run. A subgraph reads outer values only through its inputs."""
 
     def __init__(self) -> None:
         self.inputs: list[Value] = []
         self.output_names: list[str] = []
-        self.sink = Node("return", [], {})  # uses the outputs, and closes the ring of nodes
+        self.sink = Node(RETURN, [], {})  # uses the outputs, and closes the ring of nodes
         self.sink.graph = self
         self.owner: Node | None = None
         self.notes: list[str] = []  # what the summary must tell the user
-        self.metadata: dict[str, str] = {}
+        self.states: list[State] = []
 
     @property
     def outputs(self) -> list[Value]:

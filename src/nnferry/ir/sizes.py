@@ -127,4 +127,5 @@ class SizeReader:
                         return self._b.floor_div(self._b.sub(whole, self.read(rest)), self.read(slope))
             finally:
                 self._solving.remove(atom)
-        raise UnsupportedError(f"{self._b.source}: the size {atom.key} cannot be read at run time; pin it with --input")
+        reason = f"the size {atom.key} cannot be read at run time; pin it with --input"
+        raise UnsupportedError(reason).at(self._b.source)

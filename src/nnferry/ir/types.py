@@ -17,6 +17,7 @@ from nnferry.ir.dims import Dim
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 DType: TypeAlias = "np.dtype[Any]"
 Shape: TypeAlias = "tuple[Dim, ...]"
+Tensors: TypeAlias = "dict[str, Array]"  # inputs or outputs, by name
 
 BOOL: DType = np.dtype(np.bool_)
 INT8: DType = np.dtype(np.int8)
@@ -33,6 +34,8 @@ MAX_ELEMENTS = 2**36
 
 class ShapeError(InvalidModelError):
     """An op cannot take its operands or attributes."""
+
+    sizes: Sequence[int] = ()  # those that are in conflict
 
 
 def require(condition: object, message: str) -> None:
@@ -135,7 +138,9 @@ def broadcast_shapes(*shapes: Sequence[Dim]) -> Shape:
 def same_size(a: Dim, b: Dim, what: str) -> Dim:
     """The better known of two sizes that a valid model keeps equal."""
     if a != b and dims.surely_different(a, b):
-        raise ShapeError(f"{what} must be equal, but are {a} and {b}")
+        error = ShapeError(f"{what} must be equal, but are {a} and {b}")
+        error.sizes = [size for size in (a, b) if isinstance(size, int)]
+        raise error
     return b if isinstance(b, int) else a
 
 

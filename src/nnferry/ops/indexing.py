@@ -31,7 +31,7 @@ def _is_natural(x: Value, depth: int = 6) -> bool:
         sources = node.inputs
     elif node.op == "range":
         sources = node.inputs[::2]
-    elif OPS[node.op].moves_data or (node.op == "cast" and node.inputs[0].dtype.itemsize < x.dtype.itemsize):
+    elif OPS[node.op].moves_data or (node.op == "cast" and node.input(0).dtype.itemsize < x.dtype.itemsize):
         sources = node.inputs[:1]
     else:
         return False
@@ -49,7 +49,7 @@ def check_indices(indices: Array, size: int | Array) -> None:
     require(((indices >= 0) & (indices < size)).all(), f"an index is out of range for size {size}")
 
 
-@op("gather", axis_rule=AxisRule(when=lambda node: node.inputs[1].rank == 1), index_operands=(1,), moves_data=True)
+@op("gather", axis_rule=AxisRule(when=lambda node: node.input(1).rank == 1), index_operands=(1,), moves_data=True)
 def gather(x: Value, indices: Value, *, axis: int) -> TensorType:
     """The indices' shape takes the place of `axis`."""
     check_operands(INTEGERS, indices)

@@ -143,9 +143,9 @@ def stacking_concats(node: Node) -> dict[int, Node]:
     found = {}
     for position, (before, after) in enumerate(zip(body.inputs, body.outputs[1:], strict=False)):
         concat = after.made_by("concat")
-        if concat and concat.attrs["axis"] == 0 and concat.inputs[:-1] == [before] and concat.inputs[1].shape[0] == 1:
+        if concat and concat.attrs["axis"] == 0 and concat.inputs[:-1] == [before] and concat.input(1).shape[0] == 1:
             found[position] = concat
-    return {position: c for position, c in found.items() if len(c.inputs[0].uses) == len(c.output.uses) == 1}
+    return {position: c for position, c in found.items() if len(c.input(0).uses) == len(c.output.uses) == 1}
 
 
 def doubling(

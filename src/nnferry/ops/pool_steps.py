@@ -2,7 +2,7 @@
 
 Each gives None where it does not apply, so a target chains them in its own order:
 
-    x, pool = node.inputs[0], Pool.of(node)
+    x, pool = node.input(0), Pool.of(node)
     return without_ceil_mode(b, x, pool) or without_pads(b, x, pool)
 """
 

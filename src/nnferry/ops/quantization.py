@@ -149,13 +149,13 @@ def _(b: Builder, x: Value, *, qparams: Quantization | None) -> Value:
 def is_stored(value: Value) -> bool:
     """Is this a constant, plain or compressed?"""
     node = value.made_by("dequantize")
-    return value.is_constant or (node is not None and node.inputs[0].is_constant)
+    return value.is_constant or (node is not None and node.input(0).is_constant)
 
 
 def stored_form(value: Value | None) -> tuple[Value, Quantization | None] | None:
     """A compressed constant's data, and its scales unless it is float16."""
     node = value and value.made_by("dequantize")
-    return (node.inputs[0], node.attrs["params"]) if node and node.inputs[0].is_constant else None
+    return (node.input(0), node.attrs["params"]) if node and node.input(0).is_constant else None
 
 
 def real_weights(value: Value) -> Weights:

@@ -87,7 +87,7 @@ def _(b: Builder, x: Value, indices: Value, updates: Value, *, axis: int, reduct
 def is_zeros(x: Value) -> bool:
     """Whether x is surely all zeros. Summing into zeros is the one scatter that the expansions rely on."""
     while node := x.made_by("broadcast_to", "tile", "reshape", "unsqueeze"):
-        x = node.inputs[0]
+        x = node.input(0)
     return x.is_constant and not x.array().any()
 
 

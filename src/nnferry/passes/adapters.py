@@ -12,7 +12,7 @@ from nnferry.passes.rewrite import reapply
 
 def channels_last(b: Builder, node: Node) -> Value:
     """A channels-first op (convolution, pool...) as its channels-last twin between two transposes."""
-    (result,) = reapply(b, node, move_axis(b, node.inputs[0], 1, -1), *node.inputs[1:], **{CHANNELS_LAST: True})
+    (result,) = reapply(b, node, move_axis(b, node.input(0), 1, -1), *node.inputs[1:], **{CHANNELS_LAST: True})
     return move_axis(b, result, -1, 1)
 
 

@@ -25,15 +25,15 @@ class AffineForm(NamedTuple):
 def column_range(value: Value) -> tuple[Value, int, int] | None:
     """The matrix that this one is some adjacent columns of, and their bounds."""
     node = value.made_by("split", "slice")
-    if node is None or value.rank != 2 or not isinstance(width := node.inputs[0].shape[1], int):
+    if node is None or value.rank != 2 or not isinstance(width := node.input(0).shape[1], int):
         return None
     if node.op == "split":
         index, sizes = node.outputs.index(value), node.attrs["sizes"]
-        return (node.inputs[0], sum(sizes[:index]), sum(sizes[: index + 1])) if node.attrs["axis"] == 1 else None
+        return (node.input(0), sum(sizes[:index]), sum(sizes[: index + 1])) if node.attrs["axis"] == 1 else None
     if (node.attrs["axes"], node.attrs["steps"]) != ((1,), (1,)):
         return None
-    first, count = slice_extent(width, node.inputs[1].scalar(), node.inputs[2].scalar(), 1) or (None, None)
-    return (node.inputs[0], first, first + count) if isinstance(first, int) and isinstance(count, int) else None
+    first, count = slice_extent(width, node.input(1).scalar(), node.input(2).scalar(), 1) or (None, None)
+    return (node.input(0), first, first + count) if isinstance(first, int) and isinstance(count, int) else None
 
 
 def affine_form(b: Builder, value: Value, depth: int = 0) -> AffineForm | None:
@@ -45,9 +45,9 @@ def affine_form(b: Builder, value: Value, depth: int = 0) -> AffineForm | None:
         return whole and whole.columns(b, *part[1:])
     if node.op == "linear" and all(operand is None or operand.is_constant for operand in node.inputs[1:]):
         return _product(b, *node.inputs)
-    if node.op == "matmul" and node.inputs[1].is_constant and not node.attrs["transpose_x"]:
+    if node.op == "matmul" and node.input(1).is_constant and not node.attrs["transpose_x"]:
         weight = node.inputs[1] if node.attrs["transpose_y"] else b.transpose(node.inputs[1], perm=(1, 0))
-        return _product(b, node.inputs[0], weight, None)
+        return _product(b, node.input(0), weight, None)
     if node.op != "add":
         return None
     one, other = (_addend(b, operand, width, depth + 1) for operand in node.inputs)

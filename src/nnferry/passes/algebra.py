@@ -54,7 +54,7 @@ def multiply_by_itself(b: Builder, node: Node) -> Value | None:
 
 @RULES.on("pow")
 def small_power(b: Builder, node: Node) -> Value | None:
-    x, exponent = node.inputs[0], scalar_operand(node)
+    x, exponent = node.input(0), scalar_operand(node)
     if exponent == 2:
         return b.square(x)
     if exponent == 3:
@@ -68,8 +68,8 @@ def divide_by_root(b: Builder, node: Node) -> Value | None:
     root = node.inputs[-1].only_made_by("sqrt")
     if root is None or feeds_a_threshold(node.output):
         return None
-    inverse = b.rsqrt(root.inputs[0])
-    return inverse if node.op == "reciprocal" else b.mul(node.inputs[0], inverse)
+    inverse = b.rsqrt(root.input(0))
+    return inverse if node.op == "reciprocal" else b.mul(node.input(0), inverse)
 
 
 def feeds_a_threshold(value: Value) -> bool:
@@ -90,7 +90,7 @@ def bound_as_clip(b: Builder, node: Node) -> Value | None:
     bound = scalar_operand(node)
     if bound is None or not node.output.is_float or math.isnan(bound):
         return None
-    return b.clip(node.inputs[0], **{"low" if node.op == "maximum" else "high": bound})
+    return b.clip(node.input(0), **{"low" if node.op == "maximum" else "high": bound})
 
 
 def _clip_bounds(node: Node) -> tuple[float, float]:
@@ -99,7 +99,7 @@ def _clip_bounds(node: Node) -> tuple[float, float]:
 
 @RULES.on("clip", "relu")
 def merge_clips(b: Builder, node: Node) -> Value | None:
-    x, (low, high) = node.inputs[0], _clip_bounds(node)
+    x, (low, high) = node.input(0), _clip_bounds(node)
     if not x.is_float or low > high:
         return None
     if (inner := x.only_made_by("clip", "relu")) is not None:
@@ -113,7 +113,7 @@ def merge_clips(b: Builder, node: Node) -> Value | None:
 @RULES.on("prelu")
 def uniform_slope(b: Builder, node: Node) -> Value | None:
     slope = scalar_operand(node)
-    return b.leaky_relu(node.inputs[0], slope=slope) if slope is not None and node.output.is_float else None
+    return b.leaky_relu(node.input(0), slope=slope) if slope is not None and node.output.is_float else None
 
 
 @RULES.on("where")

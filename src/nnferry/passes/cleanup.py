@@ -19,7 +19,7 @@ def cleanup(graph: Graph) -> None:
 @RULES.on("transpose")
 def transpose_as_reshape(b: Builder, node: Node) -> Value | None:
     """Only now: until the layout is settled, such a transpose can still cancel another."""
-    x, shape = node.inputs[0], node.output.shape
+    x, shape = node.input(0), node.output.shape
     return (
         reshape_to(b, x, shape) if moves_nothing(x.shape, node.attrs["perm"]) and fits_constant_shape(shape) else None
     )

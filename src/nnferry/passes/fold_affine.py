@@ -67,7 +67,7 @@ def _scaled_outputs(b: Builder, layer: Node, factors: Value) -> Value:
 
 @RULES.on("add", *_SCALINGS)
 def into_layer_before(b: Builder, node: Node) -> Value | None:
-    layer = node.inputs[0].only_made_by("conv", "conv_transpose", "linear")
+    layer = node.input(0).only_made_by("conv", "conv_transpose", "linear")
     if layer is None or (constant := _constant_operand(node)) is None:
         return None
     x, weight, bias = layer.inputs
@@ -85,7 +85,7 @@ def into_layer_before(b: Builder, node: Node) -> Value | None:
 
 @RULES.on("add", *_SCALINGS)
 def into_norm_before(b: Builder, node: Node) -> Value | None:
-    norm = node.inputs[0].only_made_by("layer_norm", *["rms_norm"] * (node.op != "add"))
+    norm = node.input(0).only_made_by("layer_norm", *["rms_norm"] * (node.op != "add"))
     if norm is None or (constant := _constant_operand(node)) is None:
         return None
     x, scale, bias = [*norm.inputs, None][:3]
@@ -103,7 +103,7 @@ def into_norm_before(b: Builder, node: Node) -> Value | None:
 def _axis_after(moves: Sequence[Node], axis: int) -> int | None:
     """Where an axis ends up after these transposes and reshapes, if it stays whole."""
     for move in moves:
-        old, new = move.inputs[0].shape, move.output.shape
+        old, new = move.input(0).shape, move.output.shape
         if move.op == "transpose":
             axis = move.attrs["perm"].index(axis)
             continue
@@ -118,7 +118,7 @@ def _axis_after(moves: Sequence[Node], axis: int) -> int | None:
 @RULES.on("add", *_SCALINGS)
 def above_movement(b: Builder, node: Node) -> Value | None:
     """A bias may follow a reshape or a transpose, and attention scales its queries after splitting them into heads."""
-    x, moves = moves_behind(node.inputs[0])
+    x, moves = moves_behind(node.input(0))
     layer = x.only_made_by("conv", "conv_transpose", "linear")
     if not moves or layer is None or (constant := _constant_operand(node)) is None:
         return None
@@ -141,7 +141,7 @@ def _merged_size_is_small(one: Value, other: Value) -> bool:
 @RULES.on("add", *_SCALINGS)
 def merge_constants(b: Builder, node: Node) -> Value | None:
     """Any chain comes down to one multiplication and then one addition."""
-    inner = node.inputs[0].only_made_by("add", *_SCALINGS)
+    inner = node.input(0).only_made_by("add", *_SCALINGS)
     if inner is None or (node.op == "add" and inner.op != "add") or feeds_a_threshold(node.output):
         return None
     first, second = _constant_operand(inner), _constant_operand(node)
@@ -175,7 +175,7 @@ def _input_factors(b: Builder, layer: Node, constant: Value) -> Value | None:
 
 def _pads_nothing(layer: Node) -> bool:
     pads = layer.attrs.get("pads", ())
-    return all(size == 1 for size in layer.inputs[1].shape[2:]) if isinstance(pads, str) else not any(pads)
+    return all(size == 1 for size in layer.input(1).shape[2:]) if isinstance(pads, str) else not any(pads)
 
 
 @RULES.on("conv", "linear")
@@ -188,14 +188,14 @@ def into_layer_after(b: Builder, node: Node) -> Value | None:
     if constant is None or (factors := _input_factors(b, node, constant)) is None:
         return None
     if step.op != "add":
-        return reapply(b, node, step.inputs[0], b.mul(weight, _factor(b, step, factors)), bias)[0]
+        return reapply(b, node, step.input(0), b.mul(weight, _factor(b, step, factors)), bias)[0]
     if _pads_nothing(node):
         shift = b.flatten(b.reduce_sum(b.mul(weight, factors), axes=range(1, weight.rank)))
-        return reapply(b, node, step.inputs[0], weight, scale_and_shift(b, shift, None, bias))[0]
+        return reapply(b, node, step.input(0), weight, scale_and_shift(b, shift, None, bias))[0]
     # The padding must stay zero, so the addition stays; but a multiplication before it can change places with it.
-    scaling = step.inputs[0].only_made_by("mul")
+    scaling = step.input(0).only_made_by("mul")
     factor = scaling and _constant_operand(scaling)
     if scaling is None or factor is None or factor.scalar() is None or not _is_moderate(factor):
         return None
-    shifted = b.add(scaling.inputs[0], b.div(constant, factor))
+    shifted = b.add(scaling.input(0), b.div(constant, factor))
     return reapply(b, node, shifted, b.mul(weight, b.reshape(factor, [])), bias)[0]

@@ -12,7 +12,7 @@ RULES = Rules()
 
 def _spatial_padding(node: Node, fill: float) -> tuple[Value, list[int]] | None:
     """The data before the padding and the node's pads with it added, if it fills the spatial axes with `fill`."""
-    pad = node.inputs[0].only_made_by("pad")
+    pad = node.input(0).only_made_by("pad")
     if pad is None or pad.attrs["mode"] != "constant" or isinstance(node.attrs["pads"], str):
         return None
     x, amounts, value = pad.inputs
@@ -33,10 +33,10 @@ def into_convolution(b: Builder, node: Node) -> Value | None:
 @RULES.on("max_pool")
 def into_max_pool(b: Builder, node: Node) -> Value | None:
     """Zeros never win over the result of a ReLU, provided that every window holds some real data."""
-    pad = node.inputs[0].made_by("pad")
+    pad = node.input(0).made_by("pad")
     if pad is None or node.attrs["ceil_mode"] or max(node.attrs["dilations"]) > 1:
         return None
-    found = _spatial_padding(node, -math.inf) or (pad.inputs[0].made_by("relu") and _spatial_padding(node, 0))
+    found = _spatial_padding(node, -math.inf) or (pad.input(0).made_by("relu") and _spatial_padding(node, 0))
     if not found or any(amount >= size for amount, size in zip(found[1], node.attrs["kernel"] * 2, strict=True)):
         return None
     return reapply(b, node, found[0], pads=found[1])[0]

@@ -15,7 +15,7 @@ def _unscaled(value: Value) -> tuple[Value, float]:
     number = node and scalar_operand(node)
     if node is None or not number:
         return value, 1.0
-    return node.inputs[0], number if node.op == "mul" else 1 / number
+    return node.input(0), number if node.op == "mul" else 1 / number
 
 
 @RULES.on("matmul")
@@ -24,8 +24,8 @@ def attention(b: Builder, node: Node) -> Value | None:
     softmax = weights.only_made_by("softmax")
     if softmax is None or softmax.attrs["axis"] != weights.rank - 1 or any(node.attrs.values()):
         return None
-    masking = softmax.inputs[0].only_made_by("add")
-    for scores, mask in (masking.inputs, masking.inputs[::-1]) if masking else [(softmax.inputs[0], None)]:
+    masking = softmax.input(0).only_made_by("add")
+    for scores, mask in (masking.inputs, masking.inputs[::-1]) if masking else [(softmax.input(0), None)]:
         scores, scale = _unscaled(scores)
         product = scores.only_made_by("matmul")
         if product is None or product.attrs["transpose_x"]:

@@ -48,7 +48,7 @@ def _polynomial(value: Value, x: Value, depth: int = _DEEPEST_POLYNOMIAL) -> Arr
     node = value.only_made_by("add", "sub", "mul", "div", "neg", "square")
     if node is None or not depth:
         return None
-    first = _polynomial(node.inputs[0], x, depth - 1)
+    first = _polynomial(node.input(0), x, depth - 1)
     second = first if len(node.inputs) == 1 or first is None else _polynomial(node.inputs[1], x, depth - 1)
     if first is None or second is None:
         return None
@@ -66,7 +66,7 @@ def _close(found: Sequence[float] | Array, wanted: Sequence[float]) -> bool:
 
 def _gated(b: Builder, x: Value, gate: Node, slope: float, offset: float) -> tuple[Value, float] | None:
     """An activation and a factor whose product is x * (slope * gate + offset)."""
-    argument = _polynomial(gate.inputs[0], x)
+    argument = _polynomial(gate.input(0), x)
     if argument is None:
         return None
     if gate.op in ("erf", "tanh"):
@@ -89,7 +89,7 @@ def _gated(b: Builder, x: Value, gate: Node, slope: float, offset: float) -> tup
 
 @RULES.on("mul")
 def gated_activation(b: Builder, node: Node) -> Value | None:
-    if not node.output.is_float or node.inputs[1].is_constant:
+    if not node.output.is_float or node.input(1).is_constant:
         return None
     for data, gating in (node.inputs, node.inputs[::-1]):
         *_, (base, slope, offset) = _linear_forms(gating)
@@ -106,7 +106,7 @@ def gated_activation(b: Builder, node: Node) -> Value | None:
 def leaky_as_maximum(b: Builder, node: Node) -> Value | None:
     for x, other in (node.inputs, node.inputs[::-1]):
         product = other.only_made_by("mul")
-        slope = scalar_operand(product) if product and product.inputs[0] is x and x.is_float else None
+        slope = scalar_operand(product) if product and product.input(0) is x and x.is_float else None
         if slope is not None and slope <= 1:
             return b.leaky_relu(x, slope=slope)
     return None
@@ -114,22 +114,22 @@ def leaky_as_maximum(b: Builder, node: Node) -> Value | None:
 
 def _negative_part(value: Value, x: Value) -> float | None:
     """The factor f for which value = f * min(x, 0)."""
-    if (clip := value.only_made_by("clip")) and clip.inputs[0] is x:
+    if (clip := value.only_made_by("clip")) and clip.input(0) is x:
         return 1.0 if clip.attrs == {"low": -math.inf, "high": 0} else None
-    if (relu := value.only_made_by("relu")) and (negation := relu.inputs[0].only_made_by("neg")):
-        return -1.0 if negation.inputs[0] is x else None
+    if (relu := value.only_made_by("relu")) and (negation := relu.input(0).only_made_by("neg")):
+        return -1.0 if negation.input(0) is x else None
     difference = value.only_made_by("sub")
-    size = difference.inputs[1].only_made_by("abs") if difference and difference.inputs[0] is x else None
-    return 2.0 if size and size.inputs[0] is x else None
+    size = difference.input(1).only_made_by("abs") if difference and difference.input(0) is x else None
+    return 2.0 if size and size.input(0) is x else None
 
 
 @RULES.on("add", "sub")
 def prelu_as_sum(b: Builder, node: Node) -> Value | None:
     """relu(x) + slope * min(x, 0), as TensorFlow models spell it."""
-    relu, product = node.inputs[0].only_made_by("relu"), node.inputs[1].only_made_by("mul")
-    if not (relu and product and product.inputs[1].is_constant and node.output.is_float):
+    relu, product = node.input(0).only_made_by("relu"), node.input(1).only_made_by("mul")
+    if not (relu and product and product.input(1).is_constant and node.output.is_float):
         return None
-    factor = _negative_part(product.inputs[0], relu.inputs[0])
+    factor = _negative_part(product.input(0), relu.input(0))
     if factor is None:
         return None
-    return b.prelu(relu.inputs[0], b.mul(product.inputs[1], factor if node.op == "add" else -factor))
+    return b.prelu(relu.input(0), b.mul(product.inputs[1], factor if node.op == "add" else -factor))

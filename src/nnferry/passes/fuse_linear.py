@@ -47,7 +47,7 @@ def flattened_transpose_into_weights(b: Builder, node: Node) -> Value | None:
     """Flattening a transposed tensor only reorders the features, which the weights can do instead."""
     x, weight, bias = node.inputs
     flatten = x.only_made_by("reshape")
-    inner = flatten and flatten.inputs[0].only_made_by("transpose")
+    inner = flatten and flatten.input(0).only_made_by("transpose")
     if inner is None or not _can_reorder(weight):
         return None
     source, perm, shape = inner.inputs[0], inner.attrs["perm"], inner.output.shape

@@ -13,10 +13,10 @@ RULES = Rules()
 def _inverse_rms(value: Value, x: Value) -> dict[str, object] | None:
     """The norm's attributes, if the value is rsqrt(mean(x ** 2) + epsilon) and nothing else needs its parts."""
     root = value.only_made_by("rsqrt")
-    shifted = root and root.inputs[0].only_made_by("add")
-    mean = shifted and shifted.inputs[0].only_made_by("reduce_mean")
-    square = mean and mean.inputs[0].only_made_by("square")
-    if not (shifted and mean and square) or square.inputs[0] is not x or (epsilon := scalar_operand(shifted)) is None:
+    shifted = root and root.input(0).only_made_by("add")
+    mean = shifted and shifted.input(0).only_made_by("reduce_mean")
+    square = mean and mean.input(0).only_made_by("square")
+    if not (shifted and mean and square) or square.input(0) is not x or (epsilon := scalar_operand(shifted)) is None:
         return None
     return {"axes": mean.attrs["axes"], "epsilon": epsilon}
 
@@ -30,7 +30,7 @@ def _both_orders(node: Node) -> tuple[tuple[Value, Value], ...]:
 def rms_norm(b: Builder, node: Node) -> Value | None:
     for x, factor in _both_orders(node):
         scaled = factor.only_made_by("mul")
-        inverse, scale = scaled.inputs if scaled and scaled.inputs[1].is_constant else (factor, None)
+        inverse, scale = scaled.inputs if scaled and scaled.input(1).is_constant else (factor, None)
         if (attrs := _inverse_rms(inverse, x)) is not None:
             return scale_and_shift(b, b.rms_norm(x, **attrs), scale, None)
     return None
@@ -39,13 +39,13 @@ def rms_norm(b: Builder, node: Node) -> Value | None:
 @RULES.on("rms_norm")
 def layer_norm(b: Builder, node: Node) -> Value | None:
     """The RMS norm of centred data."""
-    centring = node.inputs[0].only_made_by("sub")
-    mean = centring and centring.inputs[1].only_made_by("reduce_mean")
-    if not (centring and mean) or mean.inputs[0] is not centring.inputs[0]:
+    centring = node.input(0).only_made_by("sub")
+    mean = centring and centring.input(1).only_made_by("reduce_mean")
+    if not (centring and mean) or mean.input(0) is not centring.input(0):
         return None
     if set(mean.attrs["axes"]) != set(node.attrs["axes"]):
         return None
-    return b.layer_norm(mean.inputs[0], node.inputs[1], **node.attrs)
+    return b.layer_norm(mean.input(0), node.inputs[1], **node.attrs)
 
 
 @RULES.on("add")
@@ -70,8 +70,8 @@ def _bias_less_scaled_mean(value: Value, x: Value, factor: Value) -> tuple[Value
     product = value.only_made_by("mul")
     for mean, other in _both_orders(product) if product else ():
         negation = mean.only_made_by("neg")
-        mean = negation.inputs[0] if negation else mean
+        mean = negation.input(0) if negation else mean
         reduction = mean.made_by("reduce_mean")
-        if other is factor and reduction and reduction.inputs[0] is x and negated != bool(negation):
+        if other is factor and reduction and reduction.input(0) is x and negated != bool(negation):
             return mean, bias
     return None

@@ -43,7 +43,7 @@ class _Loop:
         self.outer: dict[Value, Value] = dict(zip(body.inputs, node.inputs[1:], strict=True))
         self.updates: dict[Value, Value] = dict(zip(body.inputs, body.outputs[1:], strict=False))
         self.counters = {old for old in self.updates if self._counts(old)}
-        self.trips = self._trips(node.inputs[0], body.outputs[0])
+        self.trips = self._trips(node.input(0), body.outputs[0])
         self.last: dict[Value, Value] = {}
         self._sequences: dict[Value, Value] = {}
 
@@ -57,7 +57,7 @@ class _Loop:
         limits = []
         for test in _conjuncts(proceed):
             node = test.made_by("less")
-            if node is None or node.inputs[0] not in counts or node.inputs[1] in self.updates or test.rank:
+            if node is None or node.input(0) not in counts or node.inputs[1] in self.updates or test.rank:
                 return None
             limits.append(self.outer.get(node.inputs[1], node.inputs[1]).elements()[0])
         if None in limits:
@@ -65,7 +65,7 @@ class _Loop:
         trips: Dim = functools.reduce(dims.minimum, limits)
         for test in _conjuncts(first):
             node = test.made_by("less")
-            is_same = node is not None and node.inputs[0].scalar() == 0 and node.inputs[1].elements()[0] in limits
+            is_same = node is not None and node.input(0).scalar() == 0 and node.input(1).elements()[0] in limits
             if not is_same and test.scalar() is not True:
                 return None
         return None if dims.surely_le(trips, 0) else trips
@@ -75,13 +75,13 @@ class _Loop:
         node = value.made_by("gather")
         if node is None or node.attrs["axis"] != 0 or node.inputs[1] not in self.counters:
             return self._sequences.get(value)
-        whole = self.outer.get(node.inputs[0]) if node.inputs[0] not in self.updates else None
+        whole = self.outer.get(node.input(0)) if node.input(0) not in self.updates else None
         return whole if whole is not None and whole.rank == 3 and whole.shape[0] == self.trips else None
 
     def starts(self, x: Value, *states: Value) -> list[Value]:
         """The initial states, which may be left out if all are zeros."""
         values = [self.outer[state] for state in states]
-        fills = (node.inputs[0] if (node := value.made_by("broadcast_to")) else value for value in values)
+        fills = (node.input(0) if (node := value.made_by("broadcast_to")) else value for value in values)
         if all(fill.is_constant and not fill.array().any() for fill in fills):
             return []
         return [self.b.broadcast_to(value, [x.shape[1], value.shape[1]]) for value in values]
@@ -101,10 +101,10 @@ class _Loop:
         if node is None or node.attrs["reduction"] != "none":
             return self.last.get(new)
         buffer, index, row = node.inputs
-        buffer = spread.inputs[0] if (spread := buffer.made_by("broadcast_to")) else buffer
+        buffer = spread.input(0) if (spread := buffer.made_by("broadcast_to")) else buffer
         is_filled = buffer is old and self.outer[old].shape[0] == self.trips and index.shape == (1, 1)
         while moved := index.made_by("reshape", "unsqueeze"):
-            index = moved.inputs[0]
+            index = moved.input(0)
         return self._sequences.get(_as_row(row)) if is_filled and index in self.counters else None
 
 
@@ -116,15 +116,15 @@ def _conjuncts(test: Value, depth: int = 3) -> list[Value]:
 def _as_row(value: Value) -> Value:
     """The matrix that this is, with a first axis of size 1 added. Otherwise a value that is no state."""
     node = value.made_by("reshape", "unsqueeze")
-    is_row = node is not None and value.rank == 3 and (value.shape[0], value.shape[2]) == (1, node.inputs[0].shape[-1])
-    return node.inputs[0] if node is not None and is_row else Value(value.type)
+    is_row = node is not None and value.rank == 3 and (value.shape[0], value.shape[2]) == (1, node.input(0).shape[-1])
+    return node.input(0) if node is not None and is_row else Value(value.type)
 
 
 def _pairs(value: Value, op: str) -> Iterator[tuple[Value, Value]]:
     """The operands of a commutative op, either way round."""
     if (node := value.made_by(op)) is not None:
-        yield node.inputs[0], node.inputs[1]
-        yield node.inputs[1], node.inputs[0]
+        yield node.input(0), node.inputs[1]
+        yield node.inputs[1], node.input(0)
 
 
 def _partner(value: Value, op: str, known: Value) -> Value | None:
@@ -137,7 +137,7 @@ def _gate(b: Builder, value: Value | None, activation: str) -> AffineForm | None
         return None
     whole, *bounds = column_range(value) or (value,)
     node = whole.made_by(activation)
-    form = None if node is None else affine_form(b, node.inputs[0])
+    form = None if node is None else affine_form(b, node.input(0))
     return form.columns(b, *bounds) if form and bounds else form
 
 
@@ -159,7 +159,7 @@ def _lstm(loop: _Loop, old: Value, new: Value) -> bool:
     b, cells = loop.b, {after: before for before, after in loop.updates.items()}
     for emit, squashed in _pairs(new, "mul"):
         node = squashed.made_by("tanh")
-        if node is None or (cell := node.inputs[0]) not in cells or cell.shape[1:] != old.shape[1:]:
+        if node is None or (cell := node.input(0)) not in cells or cell.shape[1:] != old.shape[1:]:
             continue
         for kept, added in _pairs(cell, "add"):
             for admit, candidate in _pairs(added, "mul"):
@@ -176,9 +176,9 @@ def _gru(loop: _Loop, old: Value, new: Value) -> bool:
         update = _partner(kept, "mul", old)
         for share, candidate in _pairs(added, "mul"):
             rest, squash = share.made_by("sub"), candidate.made_by("tanh")
-            if rest is None or squash is None or rest.inputs[0].scalar() != 1 or rest.inputs[1] is not update:
+            if rest is None or squash is None or rest.input(0).scalar() != 1 or rest.inputs[1] is not update:
                 continue
-            for reset, form, late_bias in _resets(b, squash.inputs[0], old):
+            for reset, form, late_bias in _resets(b, squash.input(0), old):
                 if layer := _layer(loop, old, [_gate(b, update, "sigmoid"), _gate(b, reset, "sigmoid"), form]):
                     biases = late_bias and b.pad(late_bias, [2 * old.shape[1], 0])
                     starts = loop.starts(layer[0], old)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from nnferry.ir import OPS, Builder, Graph, Node, Value
+from nnferry.ir.types import Tensors
 
 TO_LAST, TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 
-_CHANNELS_LAST_FORMATS = ("tensorflow", "tflite", "circle")
 _CHANNELS_FIRST_OPS = (
     *("conv", "conv_transpose", "deform_conv", "max_pool", "average_pool"),
     *("depth_to_space", "space_to_depth", "grid_sample", "roi_align"),
@@ -19,39 +22,55 @@ _AXIS_KEEPING_OPS = ("quantize", "dequantize", "identity")
 _Axes = tuple[int, ...]  # for each axis of a value, the axis of the input or output that it came from
 
 
-def channels_first_ends(graph: Graph, source_format: str) -> tuple[list[str], list[str]]:
-    """The names of the rank-4 inputs, and outputs, that are not channels-last already.
+class ChannelsLast(NamedTuple):
+    """An `EdgeTransform` of the rank-4 inputs and outputs that are not channels-last already."""
 
-    The nearest convolution or pool tells where the channels are. Without one, the source format's custom does.
-    """
-    usual = 3 if source_format in _CHANNELS_LAST_FORMATS else 1
+    inputs: Sequence[str]
+    outputs: Sequence[str]
 
-    def is_first(value: Value, forwards: bool) -> bool:
-        return value.rank == 4 and _channel_axis(value, forwards, usual) != 3
+    @classmethod
+    def of(cls, graph: Graph, usually_channels_last: bool) -> ChannelsLast:
+        """The nearest convolution or pool tells where the channels are. Without one, the source's custom does."""
+        usual = 3 if usually_channels_last else 1
 
-    outputs = zip(graph.outputs, graph.output_names, strict=True)
-    return (
-        [value.name or "" for value in graph.inputs if is_first(value, forwards=True)],
-        [name for value, name in outputs if is_first(value, forwards=False)],
-    )
+        def is_first(value: Value, forwards: bool) -> bool:
+            return value.rank == 4 and _channel_axis(value, forwards, usual) != 3
 
+        outputs = zip(graph.outputs, graph.output_names, strict=True)
+        return cls(
+            [value.name or "" for value in graph.inputs if is_first(value, forwards=True)],
+            [name for value, name in outputs if is_first(value, forwards=False)],
+        )
 
-def make_channels_last(graph: Graph, source_format: str) -> None:
-    """Add transposes at the graph's edges, for the layout pass to cancel."""
-    inputs, outputs = channels_first_ends(graph, source_format)
-    for position, old in enumerate(graph.inputs):
-        if old.name in inputs:
-            new = Value(old.type.with_shape(old.shape[axis] for axis in TO_LAST), old.name)
-            new.graph, graph.inputs[position] = graph, new
-            old.replace_uses_with(Builder(graph, graph.sink.next, source=old.name).transpose(new, perm=TO_FIRST))
-    for position, name in enumerate(graph.output_names):
-        if name in outputs:
-            value = graph.outputs[position]
-            if value.name == name and value.producer is not None:
-                value.name = f"{name}@nchw"
-            graph.sink.set_input(position, Builder(graph, source=name).transpose(value, perm=TO_LAST))
-    moved = ", ".join(dict.fromkeys(inputs + outputs))
-    graph.note(f"made channels-last (NHWC): {moved}" if moved else "no input or output had to be made channels-last")
+    def apply(self, graph: Graph) -> None:
+        """Add transposes at the graph's edges, for the layout pass to cancel."""
+        for position, old in enumerate(graph.inputs):
+            if old.name in self.inputs:
+                new = Value(old.type.with_shape(old.shape[axis] for axis in TO_LAST), old.name)
+                new.graph = graph
+                graph.inputs[position] = new
+                b = Builder(graph, graph.sink.next, source=old.name)
+                old.replace_uses_with(b.transpose(new, perm=TO_FIRST))
+        for position, name in enumerate(graph.output_names):
+            if name in self.outputs:
+                value = graph.outputs[position]
+                if value.name == name and value.producer is not None:
+                    value.name = f"{name}@nchw"
+                graph.sink.set_input(position, Builder(graph, source=name).transpose(value, perm=TO_LAST))
+        if moved := ", ".join(dict.fromkeys([*self.inputs, *self.outputs])):
+            graph.note(f"made channels-last (NHWC): {moved}")
+        else:
+            graph.note("no input or output had to be made channels-last")
+
+    def to_file(self, feeds: Tensors) -> Tensors:
+        return feeds | {name: np.ascontiguousarray(feeds[name].transpose(TO_LAST)) for name in self.inputs}
+
+    def to_source(self, feeds: Tensors) -> Tensors:
+        return feeds | {name: feeds[name].transpose(TO_FIRST) for name in self.inputs}
+
+    def from_file(self, results: Tensors) -> Tensors:
+        moved = [name for name in self.outputs if name in results and results[name].ndim == 4]
+        return results | {name: results[name].transpose(TO_FIRST) for name in moved}
 
 
 def _channel_axis(start: Value, forwards: bool, usual: int) -> int:
@@ -60,7 +79,7 @@ def _channel_axis(start: Value, forwards: bool, usual: int) -> int:
     while pending:
         value, axes = pending.popleft()
         for node in value.users if forwards else filter(None, [value.producer]):
-            if node.op in _CHANNELS_FIRST_OPS and (not forwards or node.inputs[0] is value):
+            if node.op in _CHANNELS_FIRST_OPS and (not forwards or node.input(0) is value):
                 return axes[1] if axes[1] in (1, 3) else usual
             for neighbor, moved in _across(node, axes, forwards):
                 if neighbor not in seen:

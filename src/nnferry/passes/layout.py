@@ -138,7 +138,7 @@ class _Region:
         for value in self._operands:
             source, wanted = value, perm
             if (node := value.made_by("transpose")) is not None and value.rank == len(perm):
-                source, wanted = node.inputs[0], _compose(node.attrs["perm"], perm)
+                source, wanted = node.input(0), _compose(node.attrs["perm"], perm)
                 if source in self._results:  # a transpose within the region changes its axes, but stays
                     saving -= 0 if self._is_private(value) else _price(value, perm)
                     continue

@@ -37,7 +37,7 @@ def moves_behind(value: Value) -> tuple[Value, list[Node]]:
     """Walk back through transposes and reshapes that nothing else needs: where they start, and the nodes."""
     moves: list[Node] = []
     while (move := value.only_made_by("transpose", *RESHAPES)) is not None:
-        value, moves = move.inputs[0], [move, *moves]
+        value, moves = move.input(0), [move, *moves]
     return value, moves
 
 
@@ -49,31 +49,31 @@ def replay(b: Builder, moves: Sequence[Node], x: Value) -> Value:
 
 @RULES.on("transpose")
 def merge_transposes(b: Builder, node: Node) -> Value | None:
-    return transposed(b, node.inputs[0], node.attrs["perm"]) if node.inputs[0].made_by("transpose") else None
+    return transposed(b, node.input(0), node.attrs["perm"]) if node.input(0).made_by("transpose") else None
 
 
 def _same_order_source(x: Value) -> Value:
     """The earliest value that holds x's elements in x's order."""
     while (node := x.producer) is not None and (
-        node.op in RESHAPES or (node.op == "transpose" and moves_nothing(node.inputs[0].shape, node.attrs["perm"]))
+        node.op in RESHAPES or (node.op == "transpose" and moves_nothing(node.input(0).shape, node.attrs["perm"]))
     ):
-        x = node.inputs[0]
+        x = node.input(0)
     return x
 
 
 @RULES.on(*RESHAPES)
 def merge_reshapes(b: Builder, node: Node) -> Value | None:
-    source, shape = _same_order_source(node.inputs[0]), node.output.shape
+    source, shape = _same_order_source(node.input(0)), node.output.shape
     if source.shape == shape:
         return source
-    is_plain = node.op == "reshape" and node.inputs[1].is_constant
-    if fits_constant_shape(shape) and not (is_plain and source is node.inputs[0]):
+    is_plain = node.op == "reshape" and node.input(1).is_constant
+    if fits_constant_shape(shape) and not (is_plain and source is node.input(0)):
         return reshape_to(b, source, shape)
-    if source is node.inputs[0]:
+    if source is node.input(0):
         return None
     if node.op == "reshape":
         return b.reshape(source, node.inputs[1])
-    inner = node.inputs[0].made_by("unsqueeze")
+    inner = node.input(0).made_by("unsqueeze")
     if node.op != "unsqueeze" or inner is None:
         return None
     places = [axis for axis in range(len(shape)) if axis not in node.attrs["axes"]]
@@ -84,13 +84,13 @@ def merge_reshapes(b: Builder, node: Node) -> Value | None:
 
 @RULES.on("shape")
 def shape_before_transpose(b: Builder, node: Node) -> Value | None:
-    inner = node.inputs[0].made_by("transpose")
+    inner = node.input(0).made_by("transpose")
     return inner and b.gather(b.shape(inner.inputs[0]), inner.attrs["perm"], axis=0)
 
 
 @RULES.on("gather")
 def merge_gathers(b: Builder, node: Node) -> Value | None:
-    (x, indices), inner = node.inputs, node.inputs[0].made_by("gather")
+    (x, indices), inner = node.inputs, node.input(0).made_by("gather")
     if (
         inner is None
         or x.rank != 1
@@ -103,7 +103,7 @@ def merge_gathers(b: Builder, node: Node) -> Value | None:
 
 @RULES.on("cast")
 def merge_casts(b: Builder, node: Node) -> Value | None:
-    inner = node.inputs[0].made_by("cast")
+    inner = node.input(0).made_by("cast")
     if inner is None or inner.inputs[0].dtype != node.output.dtype:
         return None
     first, middle = inner.inputs[0].dtype, inner.output.dtype
@@ -119,6 +119,6 @@ def drop_empty_parts(b: Builder, node: Node) -> Value | None:
 
 @RULES.on("concat")
 def rejoin_split(b: Builder, node: Node) -> Value | None:
-    split = node.inputs[0].made_by("split")
+    split = node.input(0).made_by("split")
     is_undone = split is not None and split.outputs == node.inputs and node.attrs == {"axis": split.attrs["axis"]}
-    return split.inputs[0] if split is not None and is_undone else None
+    return split.input(0) if split is not None and is_undone else None

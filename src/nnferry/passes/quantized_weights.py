@@ -21,7 +21,7 @@ _SMALL_ELEMENTS = 2048
 
 
 def _compressed(node: Node) -> Node | None:
-    inner = node.inputs[0].made_by("dequantize")
+    inner = node.input(0).made_by("dequantize")
     return inner if inner is not None and inner.inputs[0].is_constant else None
 
 
@@ -82,7 +82,7 @@ def split_stored(b: Builder, node: Node) -> list[Value] | None:
     if _compressed(node) is None:
         return None
     cuts = itertools.pairwise([0, *itertools.accumulate(node.attrs["sizes"])])
-    return [b.slice(node.inputs[0], [start], [end], axes=[node.attrs["axis"]], steps=[1]) for start, end in cuts]
+    return [b.slice(node.input(0), [start], [end], axes=[node.attrs["axis"]], steps=[1]) for start, end in cuts]
 
 
 @RULES.on("gather")
@@ -101,7 +101,7 @@ def gather_stored(b: Builder, node: Node) -> Value | None:
 
 @RULES.on("quantize")
 def drop_round_trip(b: Builder, node: Node) -> Value | None:
-    inner = node.inputs[0].made_by("dequantize")
+    inner = node.input(0).made_by("dequantize")
     is_undone = inner and inner.attrs["params"] == node.attrs["params"] and inner.inputs[0].dtype == node.output.dtype
     return inner.inputs[0] if inner and is_undone and node.attrs["params"].bits is None else None
 
@@ -127,7 +127,7 @@ def store_rearranged(b: Builder, node: Node) -> list[Value] | None:
     """A rewrite may pad and shuffle weights in steps that no scales can follow, though they fit the last one again."""
     source, moves = node.inputs[1], list[Node]()
     while (move := source.made_by(*_REARRANGING)) and all(item is None or item.is_constant for item in move.inputs[1:]):
-        source, moves = move.inputs[0], [move, *moves]
+        source, moves = move.input(0), [move, *moves]
     if not moves or (stored := stored_form(source)) is None or any(map(_pads_with_more_than_zeros, moves)):
         return None
     data, params = stored
@@ -135,18 +135,18 @@ def store_rearranged(b: Builder, node: Node) -> list[Value] | None:
         return None
     if params is not None and params.axis is not None:
         scales = np.broadcast_to(spread(params, params.scale, data.shape), data.type.static_shape)
-        rows = _replayed(moves, constant(scales)).array().reshape(node.inputs[1].shape[0], -1)
+        rows = _replayed(moves, constant(scales)).array().reshape(node.input(1).shape[0], -1)
         scale = rows.max(axis=1)
         if not ((rows == scale[:, None]) | (rows == 0)).all():
             return None
         params = replace(
             params, scale=np.where(scale > 0, scale, 1), zero_point=np.zeros(len(rows), data.dtype), axis=0
         )
-    return reapply(b, node, node.inputs[0], b.dequantize(_replayed(moves, data), params=params), node.inputs[2])
+    return reapply(b, node, node.input(0), b.dequantize(_replayed(moves, data), params=params), node.inputs[2])
 
 
 def _pads_with_more_than_zeros(move: Node) -> bool:
-    return move.op == "pad" and move.inputs[2] is not None and move.inputs[2].scalar() != 0
+    return move.op == "pad" and move.inputs[2] is not None and move.input(2).scalar() != 0
 
 
 def _replayed(moves: Sequence[Node], x: Value) -> Value:

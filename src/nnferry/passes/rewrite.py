@@ -100,7 +100,7 @@ def replace(node: Node, results: Value | Sequence[Value]) -> None:
 def _keep_sizes(value: Value, shape: Shape) -> None:
     """Give the shape to the value and to what it merely transposes, so that a size outlives a move that cancels."""
     value.type = value.type.with_shape(shape)
-    if (node := value.made_by("transpose")) and (source := node.inputs[0]).producer and len(source.uses) == 1:
+    if (node := value.made_by("transpose")) and (source := node.input(0)).producer and len(source.uses) == 1:
         perm = node.attrs["perm"]
         _keep_sizes(source, tuple(shape[perm.index(axis)] for axis in range(len(perm))))
 
@@ -109,7 +109,7 @@ def _name_rearranged(value: Value) -> None:
     """Name what the value merely rearranges too, marked with @, so that the name outlives a move that cancels."""
     name = value.name
     while name and (node := value.made_by("transpose", "reshape", "squeeze", "unsqueeze")):
-        value = node.inputs[0]
+        value = node.input(0)
         if value.name or value.producer is None:
             return
         value.name = name.removesuffix("@") + "@"

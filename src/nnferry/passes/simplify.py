@@ -36,7 +36,7 @@ def _fold(b: Builder, node: Node) -> Value | Sequence[Value] | None:
     if CHANNELS_LAST in node.attrs or ACTIVATION in node.attrs:
         return None
     if op.changes_nothing(node.inputs, node.attrs, node.output.type):
-        return [node.inputs[0]]
+        return [node.input(0)]
     if node.output.tracked is None and node.op != "shape":
         return None
     return constant_from_contents(track_contents(op, node.inputs, node.attrs, node.output.type), node.output.type)

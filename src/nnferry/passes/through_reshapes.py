@@ -67,7 +67,7 @@ def _reaches_transpose(value: Value, downstream: bool) -> bool:
 
 @SINK.on(*RESHAPES)
 def sink(b: Builder, node: Node) -> Value | None:
-    inner, shape = node.inputs[0].only_made_by("transpose"), node.output.shape
+    inner, shape = node.input(0).only_made_by("transpose"), node.output.shape
     if inner is None or moves_nothing(inner.inputs[0].shape, inner.attrs["perm"]):
         return None
     if len(shape) > max(_PLAIN_RANK, inner.output.rank) and not _transposes_next(node.output):
@@ -80,7 +80,7 @@ def sink(b: Builder, node: Node) -> Value | None:
 
 @RAISE.on("transpose")
 def raise_above(b: Builder, node: Node) -> Value | None:
-    inner = node.inputs[0].only_made_by(*RESHAPES)
+    inner = node.input(0).only_made_by(*RESHAPES)
     if inner is None or moves_nothing(inner.output.shape, node.attrs["perm"]):
         return None
     source = inner.inputs[0]

@@ -79,7 +79,7 @@ class Planner:
         return [(position, value) for position, value in enumerate(node.inputs[:count]) if not _is_scalar(value)]
 
     def _with_links(self, layers: Collection[Node], kept: Collection[Node]) -> list[Node]:
-        reached = {value for layer in layers for value in (layer.inputs[0], *_results(layer))}
+        reached = {value for layer in layers for value in (layer.input(0), *_results(layer))}
         links, fused = [], {node for layer in layers for node in activations_after(layer)}
         for node in self._graph:
             if node in layers or node in kept or node in fused or node.op in ("conv", "conv_transpose", "linear"):
@@ -90,7 +90,7 @@ class Planner:
                     links.append(node)
                     reached.update(_results(node))
                     fused.update(activations_after(node))
-        inside, needed = list(layers), {layer.inputs[0] for layer in layers}
+        inside, needed = list(layers), {layer.input(0) for layer in layers}
         for node in reversed(links):
             if not needed.isdisjoint(_results(node)):
                 inside.append(node)
@@ -154,5 +154,5 @@ def _rearranged(starts: Iterable[Value]) -> set[Value]:
 def _inherited(value: Value, activations: ActivationQParams) -> Quantization | None:
     """The scale that the value's elements already have, before they were rearranged."""
     while node := value.made_by("reshape", "squeeze", "unsqueeze", "transpose"):
-        value = node.inputs[0]
+        value = node.input(0)
     return activations.results.get(value)

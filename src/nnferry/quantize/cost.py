@@ -10,12 +10,13 @@ import numpy as np
 
 from nnferry.ir import INT8, Array, Graph, Node, Quantization, Value
 from nnferry.ir.builder import evaluate_op
+from nnferry.ir.types import Tensors
 from nnferry.ops.quantization import is_stored, real_numbers, real_weights
 from nnferry.quantize.activations import activations_after
 from nnferry.quantize.plan import Plan
 from nnferry.quantize.ranges import EvaluationError, run
 from nnferry.quantize.weights import Stored
-from nnferry.samples.calibration import Feeds, Sample
+from nnferry.samples.calibration import Sample, evenly_spaced
 from nnferry.samples.generate import seeded_feeds
 from nnferry.samples.hints import switch_values
 from nnferry.samples.metrics import difference
@@ -28,7 +29,7 @@ _LARGEST_SEEDED_INPUT = 1 << 26  # elements
 _LARGEST_MEASURED_RESULT = 1 << 28
 
 
-def _seeded(graph: Graph) -> tuple[Feeds, list[Array]]:
+def _seeded(graph: Graph) -> tuple[Tensors, list[Array]]:
     """The first random inputs that give finite outputs, and those outputs."""
     if any(isinstance(value.size, int) and value.size > _LARGEST_SEEDED_INPUT for value in graph.inputs):
         raise EvaluationError("the inputs are too large to make up")
@@ -52,17 +53,17 @@ def _seeded(graph: Graph) -> tuple[Feeds, list[Array]]:
 @dataclass(frozen=True)
 class ErrorEstimator:
     graph: Graph
-    feeds: list[Feeds]
-    expected: list[Feeds]  # without the outputs that depend on random numbers
+    feeds: list[Tensors]
+    expected: list[Tensors]  # without the outputs that depend on random numbers
     data: str  # what the feeds are, in words
 
     @classmethod
     def on(cls, graph: Graph, samples: Sequence[Sample]) -> ErrorEstimator:
         """Without samples, on seeded inputs. Raises EvaluationError if the model takes none."""
         if samples:
-            feeds = [sample.feeds(graph) for sample in samples[:: -(-len(samples) // _MOST_SAMPLES)]]
+            feeds = [sample.feeds(graph) for sample in evenly_spaced(samples, _MOST_SAMPLES)]
             answers = [dict(zip(graph.output_names, run(graph, item), strict=True)) for item in feeds]
-            data = f"{len(feeds)} calibration sample{'s' * (len(feeds) > 1)}"
+            data = f"{len(feeds)} calibration sample{'s' if len(feeds) > 1 else ''}"
         else:
             seeded, results = _seeded(graph)
             feeds, answers, data = [seeded], [dict(zip(graph.output_names, results, strict=True))], "a random input"

@@ -4,44 +4,15 @@ from __future__ import annotations
 
 import fnmatch
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
 
-from nnferry.errors import Error
-from nnferry.ir import FLOAT32, Graph, Node, Quantization, Value
+from nnferry.backend.quant_support import Kind, Weight
+from nnferry.errors import Error, unknown_name
+from nnferry.ir import FLOAT32, Graph, Node, Value
 from nnferry.ops.quantization import is_stored
-from nnferry.options import unknown_name
-
-Kind = Literal["dense", "depthwise", "transposed", "table", "matrix", "constant"]
 
 _NARROWEST_TABLE = 16  # narrower ones are coordinates or other exact data, not embeddings
 _SMALLEST_TABLE = 1 << 12
 _SMALLEST_CONSTANT = 1 << 16
-
-
-@dataclass(frozen=True)
-class Weight:
-    node: Node
-    position: int
-    value: Value
-    kind: Kind
-    channel_axis: int = 0
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.value.type.static_shape
-
-    @property
-    def integer_params(self) -> Quantization | None:
-        """Its scales, if the source has already made it integers."""
-        stored = self.value.made_by("dequantize")
-        params: Quantization | None = stored.attrs["params"] if stored else None
-        return params
-
-    @property
-    def bits(self) -> int:
-        stored, params = self.value.made_by("dequantize"), self.integer_params
-        return (params and params.bits) or 8 * int((stored.inputs[0] if stored else self.value).dtype.itemsize)
 
 
 def find_weights(graph: Graph) -> list[Weight]:
@@ -56,7 +27,7 @@ def find_weights(graph: Graph) -> list[Weight]:
 
 def _roles(node: Node) -> Iterator[tuple[int, Kind, int]]:
     """The position, kind and output channels' axis of each operand that may be a weight."""
-    if node.op in ("conv", "conv_transpose") and node.inputs[1].shape[1] == 1 and node.attrs["groups"] > 1:
+    if node.op in ("conv", "conv_transpose") and node.input(1).shape[1] == 1 and node.attrs["groups"] > 1:
         yield 1, "depthwise", 0
     elif node.op in ("conv", "linear"):
         yield 1, "dense", 0
@@ -68,8 +39,8 @@ def _roles(node: Node) -> Iterator[tuple[int, Kind, int]]:
         x, y = node.inputs
         roles = ((0, x, x.rank - 2 + node.attrs["transpose_x"]), (1, y, y.rank - 1 - node.attrs["transpose_y"]))
         yield from ((position, "matrix", axis) for position, value, axis in roles if _holds(value, _SMALLEST_TABLE))
-    elif node.op == "gather" and node.attrs["axis"] == 0 and (table := node.inputs[0]).rank == 2:
-        if _holds(table, _SMALLEST_TABLE) and table.shape[1] >= _NARROWEST_TABLE:
+    elif node.op == "gather" and node.attrs["axis"] == 0 and (table := node.input(0)).rank == 2:
+        if _holds(table, _SMALLEST_TABLE) and table.type.static_shape[1] >= _NARROWEST_TABLE:
             yield 0, "table", 0
     elif node.op in ("add", "slice"):  # position embeddings
         large = (position for position, value in enumerate(node.inputs) if _holds(value, _SMALLEST_CONSTANT))

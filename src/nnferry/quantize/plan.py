@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nnferry.backend.quant_support import Weight
 from nnferry.ir import FLOAT32, INT8, INT32, Builder, Graph, Node, Quantization, TensorType, Value
 from nnferry.ops.quantization import integer_bias, real_weights
 from nnferry.passes.rewrite import remove_dead_nodes
 from nnferry.quantize.activations import ActivationQParams
-from nnferry.quantize.layers import Weight
 from nnferry.quantize.weights import Stored
 
 _Edit = tuple[Node, int, Value]  # an operand, and what it was
@@ -65,7 +65,7 @@ class Plan:
         if qparams is None or weights.params is None or node.inputs[2] is None:
             return None
         scale = np.asarray(qparams.scale * weights.params.scale, FLOAT32)
-        if scale.size not in (1, node.inputs[2].size):
+        if scale.size not in (1, node.input(2).size):
             return None
         if (integers := integer_bias(real_weights(node.inputs[2]).load(), scale)) is None:
             return None
@@ -91,5 +91,5 @@ def expose_integers(graph: Graph, activations: ActivationQParams, outputs: list[
             value.type = TensorType(INT8, value.shape, qparams)
     for position, value in enumerate(outputs):
         if value in activations.results and (node := graph.outputs[position].producer) is not None:
-            graph.sink.set_input(position, node.inputs[0])
+            graph.sink.set_input(position, node.input(0))
     remove_dead_nodes(graph)

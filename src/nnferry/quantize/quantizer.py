@@ -8,68 +8,84 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from nnferry.backend.int8 import weights as lookups
+from nnferry.backend.int8 import weights as int8_weights
 from nnferry.backend.legalize import expand
+from nnferry.backend.quant_support import QuantSupport, Weight
 from nnferry.backend.retype import retype
-from nnferry.errors import Error, UsageError
+from nnferry.errors import Error, UnsupportedError, UsageError
+from nnferry.formats import TARGETS
+from nnferry.formats.base import Format
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Array, Graph, Node
+from nnferry.ir.types import Tensors
 from nnferry.ops.quantization import is_stored, real_weights
+from nnferry.options import QuantizeOptions
 from nnferry.passes.rewrite import rewrite
 from nnferry.passes.simplify import simplify
 from nnferry.quantize.activations import ActivationQParams, Planner
 from nnferry.quantize.cost import ErrorEstimator, weight_errors
-from nnferry.quantize.layers import Weight, find_weights, layer_name, matching
+from nnferry.quantize.layers import find_weights, layer_name, matching
 from nnferry.quantize.plan import Plan, expose_integers
 from nnferry.quantize.ranges import EvaluationError, measure_ranges
-from nnferry.quantize.settings import Settings
-from nnferry.quantize.targets import TARGETS, check_target
 from nnferry.quantize.weights import Compressor
 from nnferry.report import Compression, LayerLoss, Scale
-from nnferry.samples.calibration import Feeds, Sample, find_samples
+from nnferry.samples.calibration import Sample, find_samples
 
 _BIAS_STEPS = 2**30  # leaves room in int32 for the sum that it is added to
-_MNN_DEPTHWISE_SCALE = 1e-6  # its kernel takes any finer scale for this one
 
 
 class Quantizer:
     """Made before any model is read, so that what cannot work is refused first."""
 
-    def __init__(self, settings: Settings, formats: Sequence[str]) -> None:
+    def __init__(self, options: QuantizeOptions, formats: Sequence[Format]) -> None:
         for format in formats:
-            check_target(format, settings)
-        self.settings = settings
-        self._samples = find_samples(settings)
-        self.first_feeds: Feeds | None = None
+            _check_target(format, options)
+        self.options = options
+        self._samples = find_samples(options)
 
-    def check(self, graph: Graph) -> None:
-        """Refuse calibration data that does not fit the model as it was read."""
+    def check(self, graph: Graph) -> Tensors | None:
+        """Refuse calibration data that does not fit the model as it was read. Gives the first sample."""
         for sample in self._samples:
             sample.feeds(graph)
-        self.first_feeds = self._samples[0].feeds(graph) if self._samples else None
+        return self._samples[0].feeds(graph) if self._samples else None
 
-    def __call__(self, graph: Graph, format: str) -> Compression:
+    def __call__(self, graph: Graph, format: Format) -> Compression:
         layers = ("conv", "conv_transpose", "linear")
         if any(node.op in layers and node.output.dtype != FLOAT32 for node in graph.all_nodes()):
             retype(graph, {FLOAT16: FLOAT32, FLOAT64: FLOAT32}, keep_interface=True)
             graph.note("the quantised model computes in float32; inputs and outputs keep their types")
-        return _Job(graph, format, self.settings, self._samples).run()
+        return _Job(graph, format.writer.QUANTIZATION, self.options, self._samples).run()
+
+
+def _check_target(format: Format, options: QuantizeOptions) -> None:
+    support, runtime = format.writer.QUANTIZATION, format.runtime.title
+    if options.mode not in support.modes:
+        others = [other.suffix for other in TARGETS if options.mode in other.writer.QUANTIZATION.modes]
+        own = f"use {', '.join(support.modes)}, or " if support.modes else ""
+        raise UnsupportedError(f"{runtime} cannot run {options.mode} models; {own}write {' or '.join(others)}")
+    if objection := support.objection(options):
+        raise UnsupportedError(f"{runtime} {objection}")
 
 
 class _Job:
-    def __init__(self, graph: Graph, format: str, settings: Settings, samples: Sequence[Sample]) -> None:
-        self._graph, self._format, self._settings, self._samples = graph, format, settings, samples
-        self._report = Compression(settings.mode, settings.max_error)
-        self._exempt = matching(graph, settings.keep_float)
+    def __init__(
+        self, graph: Graph, support: QuantSupport, options: QuantizeOptions, samples: Sequence[Sample]
+    ) -> None:
+        self._graph = graph
+        self._support = support
+        self._options = options
+        self._samples = samples
+        self._report = Compression(options.mode, options.max_error)
+        self._exempt = matching(graph, options.keep_float)
         weights = find_weights(graph)
         self._report.kept_float = list(dict.fromkeys(layer_name(w.node) for w in weights if w.node in self._exempt))
         weights = self._own([weight for weight in weights if weight.node not in self._exempt])
-        self._planner = self._calibrate() if settings.mode == "int8" and not _has_integer_layers(graph) else None
+        self._planner = self._calibrate() if options.mode == "int8" and not _has_integer_layers(graph) else None
         self._integer = {w.node: w for w in weights if self._planner and self._planner.can_run(w.node)}
-        compressor = Compressor(weights, format, settings)
+        compressor = Compressor(weights, support, options)
         self._stored = compressor.choose(self._smallest_scales())
         if compressor.unfit:
             names = _listed([layer_name(weight.node) for weight in compressor.unfit])
-            graph.note(f"the weights of {names} stay float32, since {settings.mode} cannot hold their values")
+            graph.note(f"the weights of {names} stay float32, since {options.mode} cannot hold their values")
         nested = [weight.node for weight in self._stored if weight.node.graph is not graph]
         if self._planner and nested:
             names = _listed(list(dict.fromkeys(map(layer_name, nested))))
@@ -77,7 +93,7 @@ class _Job:
                 f"layers in branches and loops get 8-bit weights but compute in float: {names}"
             )
         if not self._stored:
-            self._report.warnings.append(f"{settings.mode} finds no weights that it would make smaller")
+            self._report.warnings.append(f"{options.mode} finds no weights that it would make smaller")
 
     def run(self) -> Compression:
         graph, report, outputs = self._graph, self._report, list(self._graph.outputs)
@@ -85,39 +101,39 @@ class _Job:
         report.warnings += plan.activations.warnings
         report.integer_layers = sum((node, 0) in plan.activations.operands for node in self._integer)
         plan.apply(graph)
-        if self._settings.integer_io:
+        if self._options.integer_io:
             expose_integers(graph, plan.activations, outputs)
             self._describe_interface()
         simplify(graph)
-        rewrite(graph, lookups.RULES)
+        rewrite(graph, int8_weights.RULES)
         return report
 
     def _own(self, weights: list[Weight]) -> list[Weight]:
         """Layers that already run on integers keep the source's scales."""
         if not _has_integer_layers(self._graph):
             return weights
-        if self._settings.integer_io:
+        if self._options.integer_io:
             raise UsageError("--integer-io is for float models, and this one is already quantised")
         self._graph.note("the source is already quantised; its integer layers stay as they are")
         return [weight for weight in weights if weight.integer_params is None]
 
     def _calibrate(self) -> Planner:
-        integer_ops = TARGETS[self._format].integer_ops
+        integer_ops = self._support.integer_ops
         if "sigmoid" in integer_ops:
             rewrite(self._graph, lambda b, node: expand(b, node) if node.op == "silu" else None)
-        return Planner(self._graph, measure_ranges(self._graph, self._samples, self._settings.ranges), integer_ops)
+        return Planner(self._graph, measure_ranges(self._graph, self._samples, self._options.ranges), integer_ops)
 
     def _activation_qparams(self, layers: Collection[Node], kept: Collection[Node]) -> ActivationQParams:
         planner = self._planner
         return (
-            planner.plan(layers, {*self._exempt, *kept}, self._settings.integer_io) if planner else ActivationQParams()
+            planner.plan(layers, {*self._exempt, *kept}, self._options.integer_io) if planner else ActivationQParams()
         )
 
     def _smallest_scales(self) -> dict[Weight, Array]:
         """Next to a large bias, tiny weights need a coarser scale than their own, or the bias would overflow."""
         activations, floors = self._activation_qparams(self._integer, ()), {}
         for node, weight in self._integer.items():
-            floor = np.array(_MNN_DEPTHWISE_SCALE if (self._format, weight.kind) == ("mnn", "depthwise") else 1e-12)
+            floor = np.array(self._support.smallest_scale(weight))
             if (bias := node.inputs[2]) is not None and bias.size == weight.shape[weight.channel_axis]:
                 floor = np.maximum(
                     floor, np.abs(real_weights(bias).load()) / activations.operands[node, 0].scale / _BIAS_STEPS
@@ -133,7 +149,7 @@ class _Job:
 
     def _measured(self, plan: Plan) -> Plan:
         """Fill in the report's errors, and give the plan that keeps to the largest allowed."""
-        report, limit, losses = self._report, self._settings.max_error, weight_errors(plan)
+        report, limit, losses = self._report, self._options.max_error, weight_errors(plan)
         try:
             estimator = ErrorEstimator.on(self._graph, self._samples)
             losses = estimator.layer_errors(plan)
@@ -174,7 +190,7 @@ class _Job:
 
 
 def _has_integer_layers(graph: Graph) -> bool:
-    return any(node.op == "quantize" and not is_stored(node.inputs[0]) for node in graph)
+    return any(node.op == "quantize" and not is_stored(node.input(0)) for node in graph)
 
 
 def _listed(names: Sequence[str]) -> str:

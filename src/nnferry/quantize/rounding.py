@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nnferry.backend.quant_support import Scheme
 from nnferry.ir import FLOAT16, FLOAT32, INT8, Array, Quantization
 from nnferry.wire.mapped import release_pages
 
@@ -18,24 +19,6 @@ _CHUNK_ELEMENTS = 1 << 17
 _SMALLEST_SCALE = 1e-30
 _SMALLEST_HALF = float(np.finfo(FLOAT16).tiny)
 _LARGEST_HALF = float(np.finfo(FLOAT16).max)
-
-
-@dataclass(frozen=True)
-class Scheme:
-    bits: int  # 16 is half precision, which has no scales
-    axis: int | None = 0  # None: one scale for the whole tensor
-    block: int | None = None  # along axis 1, with `axis` 0
-    symmetric: bool = True
-    half_scales: bool = False  # the scales must be exact in float16
-
-    @property
-    def limits(self) -> tuple[int, int]:
-        """Integer kernels take symmetric 8-bit weights only without -128."""
-        high = 2 ** (self.bits - 1) - 1
-        return (-high if self.symmetric and self.bits == 8 else -high - 1), high
-
-
-HALF = Scheme(16)
 
 
 @dataclass(frozen=True)

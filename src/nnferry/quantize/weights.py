@@ -7,12 +7,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from nnferry.backend.quant_support import HALF, QuantSupport, Scheme, Weight, block_size
 from nnferry.ir import FLOAT16, INT8, Array, Quantization, Value, Weights, constant
 from nnferry.ops.quantization import real_weights
-from nnferry.quantize.layers import Weight
-from nnferry.quantize.rounding import HALF, Fit, Scheme, fit, rounded
-from nnferry.quantize.settings import Settings
-from nnferry.quantize.targets import scheme_for, stored_bytes
+from nnferry.options import QuantizeOptions
+from nnferry.quantize.rounding import Fit, fit, rounded
 
 _HALF_ERROR = 2e-3  # beyond this, the weights are too small for float16
 _EXTRA_BYTES = 0.12  # the share by which mixed precision may enlarge the weights
@@ -30,8 +29,10 @@ class Stored:
 
 
 class Compressor:
-    def __init__(self, weights: Sequence[Weight], format: str, settings: Settings) -> None:
-        self._weights, self._format, self._settings = weights, format, settings
+    def __init__(self, weights: Sequence[Weight], support: QuantSupport, options: QuantizeOptions) -> None:
+        self._weights = weights
+        self._support = support
+        self._options = options
         self._remembers = sum(math.prod(weight.shape) for weight in weights) <= _REMEMBERED_WEIGHTS
         self._known: dict[tuple[Value, Scheme], Stored | None] = {}
         self.unfit: list[Weight] = []  # those whose values the mode cannot hold
@@ -40,23 +41,39 @@ class Compressor:
         """The weights that get smaller, or that an integer kernel needs with scales no finer than the given ones."""
         chosen = {}
         for weight in self._weights:
-            scheme = self._scheme(weight, self._settings.bits)
+            scheme = self._scheme(weight, self._options.bits)
             if scheme is None or (scheme.bits >= weight.bits and weight not in smallest_scales):
                 continue
             if (stored := self._store(weight, scheme, smallest_scales.get(weight))) is None:
                 self.unfit.append(weight)
             else:
                 chosen[weight] = stored
-        if self._settings.mixed_precision and self._settings.mode.startswith("w"):
+        if self._options.mixed_precision and self._options.mode.startswith("w"):
             self._widen_the_cheapest(chosen)
         return chosen
 
     def _scheme(self, weight: Weight, bits: int) -> Scheme | None:
-        return scheme_for(weight, bits, self._format, self._settings)
+        """How to store a weight in this many bits, or in more if the runtime needs them. None leaves it as it is."""
+        options = self._options
+        if bits == 16 or weight.kind == "constant":
+            return HALF if "fp16" in self._support.modes else None
+        if weight.kind == "matrix":
+            return Scheme(8, weight.channel_axis)
+        if weight.kind == "table":  # a lookup unpacks only its own rows, with plain arithmetic
+            block = block_size(weight, bits, options) if bits < 8 or options.block_size else None
+            return Scheme(bits, 0, block, options.symmetric is not False)
+        return self._support.scheme_for(weight, bits, options)
 
     def _bytes(self, weight: Weight, bits: int) -> float:
-        scheme = self._scheme(weight, bits)
-        return math.inf if scheme is None else stored_bytes(weight, scheme, self._format)
+        """About what the weight takes in the file."""
+        scheme, size = self._scheme(weight, bits), math.prod(weight.shape)
+        if scheme is None:
+            return math.inf
+        if scheme == HALF:
+            return 2 * size
+        channels = 1 if scheme.axis is None else weight.shape[scheme.axis]
+        scales = channels * (weight.shape[1] // scheme.block if scheme.block else 1)
+        return size * scheme.bits / 8 + scales * (2 if scheme.half_scales else self._support.scale_bytes)
 
     def _widen_the_cheapest(self, chosen: dict[Weight, Stored]) -> None:
         """Every layer adds its own error, whatever its size, so bytes buy most in small layers that round badly."""

@@ -1,21 +1,37 @@
-"""What an integer input means, judged by where it flows and by its name, and values that suit that meaning."""
+"""What an input or a dynamic size means, judged by where it flows and by its name. Every guess from a name is here."""
 
 from __future__ import annotations
 
 import math
 import re
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
-from nnferry.ir import Array, Graph, Node, Value
+from nnferry.ir import Array, Graph, Node, Shape, Sym, Value
 
 _SAMPLE_RATE = 16000
 _DEFAULT_RANGE = (1, 8)  # small, and never a zero divisor
 _RATE_NAME = re.compile(r"(^|_)(sr|fs|sampl\w*_?rate)$", re.IGNORECASE)
-_LENGTH_NAME = re.compile(r"len(s|gths?)?($|[^a-z])", re.IGNORECASE)
+_LENGTHS_NAME = re.compile(r"len(s|gths?)?($|[^a-z])", re.IGNORECASE)
+_LENGTH_SIZE_NAME = re.compile(r"seq|len|time|frame|token|sample|^[tls]$", re.IGNORECASE)
+_BATCH_SIZE_NAME = re.compile(r"batch|^[nb]$", re.IGNORECASE)
 _ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 _LENGTH_OPERAND = {"lstm": 6, "gru": 6, "rnn": 5}
+
+
+def is_mask(value: Value) -> bool:
+    return "mask" in (value.name or "").lower()
+
+
+def size_role(size: Sym, axis: int, rank: int) -> Literal["batch", "length", "image"]:
+    """What a dynamic size of an input counts."""
+    name = size.name or ""
+    is_length = _LENGTH_SIZE_NAME.search(name)
+    if rank > 1 and (_BATCH_SIZE_NAME.search(name) or (axis == 0 and not is_length)):
+        return "batch"
+    return "image" if rank > 3 and not is_length else "length"
 
 
 def switch_values(graph: Graph, sample: int) -> dict[str, Array]:
@@ -34,8 +50,8 @@ def switch_values(graph: Graph, sample: int) -> dict[str, Array]:
 
 def integer_values(graph: Graph, value: Value, rng: np.random.Generator, *, cautious: bool) -> Array:
     """Values for an input of a graph with static input shapes. Cautious ones are the least likely to be refused."""
-    shape, name = value.type.static_shape, value.name or ""
-    if "mask" in name.lower() and shape:
+    shape = value.type.static_shape
+    if is_mask(value) and shape:
         lengths = _lengths(shape[-1], shape[:-1], rng, full_first=math.prod(shape[:-1]) > 1 or cautious)
         return (np.arange(shape[-1]) < lengths[..., None]).astype(value.dtype)
     if value.dtype.kind == "b":
@@ -86,13 +102,17 @@ def _tested_constants(value: Value) -> list[int]:
 
 def _indexed_sizes(value: Value) -> Iterator[int]:
     for node, position in _reach(value):
-        sizes: tuple[object, ...] = ()
+        sizes: Shape = ()
         if position == 1 and node.op in ("gather", "gather_elements", "scatter_elements"):
-            sizes = (node.inputs[0].shape[node.attrs["axis"]],)
-        elif position == 1 and node.op in ("gather_nd", "scatter_nd") and isinstance(node.inputs[1].shape[-1], int):
-            sizes = node.inputs[0].shape[node.attrs.get("batch_dims", 0) :][: node.inputs[1].shape[-1]]
+            sizes = (node.input(0).shape[node.attrs["axis"]],)
+        elif (
+            position == 1
+            and node.op in ("gather_nd", "scatter_nd")
+            and isinstance(depth := node.input(1).shape[-1], int)
+        ):
+            sizes = node.input(0).shape[node.attrs.get("batch_dims", 0) :][:depth]
         elif position == 2 and node.op == "roi_align":
-            sizes = node.inputs[0].shape[:1]
+            sizes = node.input(0).shape[:1]
         yield from (size for size in sizes if isinstance(size, int))
 
 
@@ -101,13 +121,13 @@ def _longest_sequence(graph: Graph, value: Value) -> int | None:
     if value.rank > 1 and value.shape[1:] != (1,):
         return None
     for node, position in _reach(value):
-        if _LENGTH_OPERAND.get(node.op) == position and isinstance(node.inputs[0].shape[0], int):
-            return node.inputs[0].shape[0]
+        if _LENGTH_OPERAND.get(node.op) == position and isinstance(length := node.input(0).shape[0], int):
+            return length
         if node.op in _ORDERINGS and (other := node.inputs[1 - position]).is_constant and other.size != 1:
             steps = np.unique(other.array())
             if np.array_equal(steps, np.arange(len(steps))):
                 return len(steps)
-    if _LENGTH_NAME.search(value.name or ""):
+    if _LENGTHS_NAME.search(value.name or ""):
         return next(
             (other.type.static_shape[1] for other in graph.inputs if other.rank > 1 and other is not value), None
         )

@@ -10,15 +10,15 @@ import numpy as np
 
 from nnferry.errors import Error, UsageError
 from nnferry.ir import FLOAT32, Array, Value
-from nnferry.quantize.settings import Settings
+from nnferry.options import QuantizeOptions
 
 SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
-def is_normalized(settings: Settings) -> bool:
-    return bool(_numbers(settings.image_mean, "mean").any() or (_numbers(settings.image_scale, "scale") != 1).any())
+def is_normalized(options: QuantizeOptions) -> bool:
+    return bool(_numbers(options.image_mean, "mean").any() or (_numbers(options.image_scale, "scale") != 1).any())
 
 
 def _numbers(given: Any, what: str) -> Array:
@@ -31,7 +31,7 @@ def _numbers(given: Any, what: str) -> Array:
     return numbers
 
 
-def read_image(path: Path, settings: Settings, inputs: Sequence[Value]) -> dict[str, Array]:
+def read_image(path: Path, options: QuantizeOptions, inputs: Sequence[Value]) -> dict[str, Array]:
     value = inputs[0] if len(inputs) == 1 else None
     if value is None or value.rank not in (3, 4) or not {value.shape[-3], value.shape[-1]} & set(_MODES):
         listed = ", ".join(f"{item.name} {item.type}" for item in inputs)
@@ -39,7 +39,7 @@ def read_image(path: Path, settings: Settings, inputs: Sequence[Value]) -> dict[
     channels_first = value.shape[-3] in _MODES
     sizes: Sequence[Any] = value.shape[-3:]
     channels, height, width = sizes if channels_first else (sizes[2], *sizes[:2])
-    mean, scale = _numbers(settings.image_mean, "mean"), _numbers(settings.image_scale, "scale")
+    mean, scale = _numbers(options.image_mean, "mean"), _numbers(options.image_scale, "scale")
     if not {mean.size, scale.size} <= {1, channels}:
         raise UsageError(
             f"input {value.name} has {channels} channels, so the image mean and scale need 1 or {channels}"

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from nnferry.errors import Error
-from nnferry.ir import Array, Dim, Graph, Sym, dims
+from nnferry.ir import Array, Dim, Graph, ShapeError, Sym, dims
+from nnferry.samples.hints import is_mask, size_role
 from nnferry.samples.pinning import pinned
 
 Sizes: TypeAlias = "dict[Sym, int]"
 
 _NODE_BUDGET = 150_000  # how many nodes may be applied again in one search
-_LENGTH_NAME = re.compile(r"seq|len|time|frame|token|sample|^[tls]$", re.IGNORECASE)
-_BATCH_NAME = re.compile(r"batch|^[nb]$", re.IGNORECASE)
 _WINDOWED_OPS = ("conv", "conv_transpose", "max_pool", "average_pool")
 
 
@@ -30,6 +28,7 @@ _LENGTH = _Role(((16, 24), (9, 13)), (32, 8, 64, 128, 256, 512, 576, 1024, 2048,
 _IMAGE = _Role(
     ((64, 96, 32), (96, 64, 48)), (128, 48, 32, 224, 256, 3, 1, 320, 299, 384, 416, 512, 640, 112, 28, 16, 8)
 )
+_ROLES = {"batch": _BATCH, "length": _LENGTH, "image": _IMAGE}
 
 
 def input_shapes(graph: Graph, sizes: Mapping[Sym, int]) -> dict[str, tuple[Dim, ...]]:
@@ -43,18 +42,22 @@ class SizeSearch:
     """Sizes for the first sample or, given the first's, different ones for the second. The likeliest come first."""
 
     def __init__(self, graph: Graph, values: Mapping[str, Array], fixed: Sizes, first: Sizes | None = None) -> None:
-        self._graph, self._values, self._fixed, self._first = graph, values, fixed, first or {}
+        self._graph = graph
+        self._values = values
+        self._fixed = fixed
+        self._first = first or {}
         self._roles: dict[Sym, _Role] = {}
         self._preferred: Sizes = {}
         for value in graph.inputs:
             dynamic = [(axis, size) for axis, size in enumerate(value.shape) if isinstance(size, Sym)]
-            roles = [_role(size, axis, value.rank) for axis, size in dynamic]
+            roles = [_ROLES[size_role(size, axis, value.rank)] for axis, size in dynamic]
             for place, ((_, size), role) in enumerate(zip(dynamic, roles, strict=True)):
                 if size not in self._roles and size not in fixed:
-                    options = role.preferred[first is not None]
-                    self._roles[size], self._preferred[size] = role, options[roles[:place].count(role) % len(options)]
+                    options = role.preferred[0 if first is None else 1]
+                    self._roles[size] = role
+                    self._preferred[size] = options[roles[:place].count(role) % len(options)]
         self._tries = max(40, min(400, _NODE_BUDGET // (1 + sum(1 for _ in graph.all_nodes()))))
-        self._quoted: list[int] = []  # the numbers in the last refusal, which names the size that was wanted
+        self._conflicting: list[int] = []  # those of the last refusal, among which is the size that was wanted
 
     def __iter__(self) -> Iterator[Sizes]:
         if not self._roles:
@@ -101,18 +104,18 @@ class SizeSearch:
             if self._fits(chosen | {size: option}):
                 yield from self._one_by_one(chosen | {size: option}, remaining[1:])
             elif len(tried) == 1:
-                pending += [number for number in self._quoted if number <= max(role.others)]
+                pending += [number for number in self._conflicting if number <= max(role.others)]
 
     def _fits(self, sizes: Sizes) -> bool:
         for size in self._roles.keys() & sizes.keys():
             low, high = dims.bounds(size)
             if not low <= sizes[size] <= high:  # the source declares a range, and refuses what is outside it
-                self._quoted = [int(limit) for limit in (low, high) if 0 < limit < 2**31]
+                self._conflicting = [int(limit) for limit in (low, high) if 0 < limit < 2**31]
                 return False
         try:
             copy = pinned(self._graph, input_shapes(self._graph, sizes), self._values)
         except Error as error:
-            self._quoted = list(map(int, re.findall(r"\b\d{1,6}\b", str(error).partition(": ")[2])))
+            self._conflicting = list(error.sizes) if isinstance(error, ShapeError) else []
             return False
         windowed = [node.output for node in copy if node.op in _WINDOWED_OPS]
         is_empty = any(0 in value.shape for value in [*windowed, *copy.outputs])
@@ -123,7 +126,7 @@ class SizeSearch:
 def _masks_over_caches(graph: Graph, sizes: Sizes) -> Sizes:
     """A decoder's mask covers the cached tokens and the new ones, which its declared size does not say."""
     declared = [size for value in graph.inputs for size in value.shape]
-    ends = [value.shape[-1] for value in graph.inputs if value.rank > 1 and "mask" in (value.name or "").lower()]
+    ends = [value.shape[-1] for value in graph.inputs if value.rank > 1 and is_mask(value)]
     masks = {size for size in ends if isinstance(size, Sym) and declared.count(size) == ends.count(size)}
     for value in graph.inputs if masks else ():
         for node, position in value.uses:
@@ -132,12 +135,3 @@ def _masks_over_caches(graph: Graph, sizes: Sizes) -> Sizes:
                 if dims.symbols_in(total) <= sizes.keys() - masks:
                     return dict.fromkeys(masks, dims.substitute(total, sizes.__getitem__))
     return {}
-
-
-def _role(size: Sym, axis: int, rank: int) -> _Role:
-    name = size.name or ""
-    if _BATCH_NAME.search(name) and rank > 1:
-        return _BATCH
-    if axis == 0 and rank > 1 and not _LENGTH_NAME.search(name):
-        return _BATCH
-    return _IMAGE if rank > 3 and not _LENGTH_NAME.search(name) else _LENGTH

@@ -3,41 +3,47 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from nnferry.errors import Error, UsageError
 
-# What each format appends to a model's name for weights stored outside it.
-_SIDE_SUFFIXES = {".mnn": ".weight", ".onnx": ".data"}
 _SEARCH_CHUNK = 1 << 22
 
 
+class Destination(NamedTuple):
+    """A file, a file with companions, or a folder."""
+
+    path: Path
+    companions: Sequence[Path] = ()  # those that an earlier output of this name may have left
+    is_own_folder: Callable[[Path], bool] | None = None  # set for a folder: whether an existing one may be replaced
+
+
 class StagedFile(NamedTuple):
-    destination: Path
+    destination: Destination
     path: Path  # has the destination's name, since a model refers to its side files by name
 
     def side_files(self) -> list[Path]:
         return sorted(path for path in self.path.parent.iterdir() if path != self.path)
 
     def size(self) -> int:
-        return sum(path.stat().st_size for path in self.path.parent.iterdir())
+        return sum(path.stat().st_size for path in self.path.parent.rglob("*") if path.is_file())
 
 
 @contextmanager
-def staging(destinations: Sequence[Path], sources: Sequence[Path]) -> Iterator[list[StagedFile]]:
+def staging(destinations: Sequence[Destination], sources: Sequence[Path]) -> Iterator[list[StagedFile]]:
     """Places to write. If the block ends in any exception, no destination changes and nothing is left behind."""
     _check_destinations(destinations, sources)
     with ExitStack() as cleanup:
         staged = []
         for destination in destinations:
-            folder = destination.parent / f".nnferry-{os.urandom(6).hex()}"
+            folder = destination.path.parent / f".nnferry-{os.urandom(6).hex()}"
             cleanup.callback(_remove_folder, folder)
-            with writing(destination):
+            with writing(destination.path):
                 folder.mkdir(0o700)
-            staged.append(StagedFile(destination, folder / destination.name))
+            staged.append(StagedFile(destination, folder / destination.path.name))
         yield staged
         _publish(staged, sources)
 
@@ -50,26 +56,41 @@ def writing(destination: Path) -> Iterator[None]:
         raise Error(f"cannot write {destination}: {error.strerror or error}") from error
 
 
-def _check_destinations(destinations: Sequence[Path], sources: Sequence[Path]) -> None:
+def _check_destinations(destinations: Sequence[Destination], sources: Sequence[Path]) -> None:
     seen = set()
     for destination in destinations:
-        with writing(destination):
-            if not destination.parent.is_dir():
-                raise Error(f"cannot write {destination}: there is no folder {destination.parent}")
-            if destination.exists() and not destination.is_file():
-                raise Error(f"cannot write {destination}: it is {'a folder' if destination.is_dir() else 'not a file'}")
-            if destination.exists() and any(source.exists() and destination.samefile(source) for source in sources):
-                raise Error(f"cannot write {destination}: it is the source, which is never modified; use another name")
-            place = destination.parent.resolve() / destination.name
+        path = destination.path
+        with writing(path):
+            if obstacle := _obstacle(destination, sources):
+                raise Error(f"cannot write {path}: {obstacle}")
+            place = path.parent.resolve() / path.name
         if place in seen:
-            raise UsageError(f"{destination} is given as an output twice")
+            raise UsageError(f"{path} is given as an output twice")
         seen.add(place)
+
+
+def _obstacle(destination: Destination, sources: Sequence[Path]) -> str | None:
+    path = destination.path
+    if not path.parent.is_dir():
+        return f"there is no folder {path.parent}"
+    if not path.exists():
+        return None
+    if destination.is_own_folder is None:
+        if not path.is_file():
+            return f"it is {'a folder' if path.is_dir() else 'not a file'}"
+    elif not (path.is_dir() and destination.is_own_folder(path)):
+        return "it exists, and is not a folder that nnferry wrote; remove it or use another name"
+    elif any(path.resolve() in source.resolve().parents for source in sources):
+        return "it holds the source, which is never modified; use another name"
+    if any(source.exists() and path.samefile(source) for source in sources):
+        return "it is the source, which is never modified; use another name"
+    return None
 
 
 def _publish(staged: Sequence[StagedFile], sources: Sequence[Path]) -> None:
     moves: list[tuple[Path, Path]] = []
     for file in staged:
-        with writing(file.destination):
+        with writing(file.destination.path):
             moves += _moves_for(file, sources)
     try:
         _move(moves)
@@ -79,15 +100,14 @@ def _publish(staged: Sequence[StagedFile], sources: Sequence[Path]) -> None:
 
 
 def _moves_for(file: StagedFile, sources: Sequence[Path]) -> list[tuple[Path, Path]]:
-    folder = file.destination.parent
-    moves = [(side, folder / side.name) for side in file.side_files()]
+    destination = file.destination.path
+    moves = [(side, destination.with_name(side.name)) for side in file.side_files()]
     for _, place in moves:
         if _belongs_to_source(place, sources):
             raise Error(f"cannot write {place}: the source keeps its weights there; give the output another name")
-    moves.append((file.path, file.destination))
-    if suffix := _SIDE_SUFFIXES.get(file.destination.suffix.lower()):
-        old = folder / (file.destination.name + suffix)
-        is_stale = file.destination.exists() and old.is_file() and old not in dict(moves).values()
+    moves.append((file.path, destination))
+    for old in file.destination.companions:
+        is_stale = destination.exists() and old.is_file() and old not in dict(moves).values()
         if is_stale and not _belongs_to_source(old, sources):
             moves.append((old, file.path.with_name(old.name)))  # goes with the private folder
     return moves
@@ -96,8 +116,21 @@ def _moves_for(file: StagedFile, sources: Sequence[Path]) -> list[tuple[Path, Pa
 def _move(moves: Sequence[tuple[Path, Path]]) -> None:
     for origin, place in moves:
         with writing(place):
-            if origin.exists():
+            if origin.is_dir() and place.exists():
+                _replace_folder(origin, place)
+            elif origin.exists():
                 origin.replace(place)
+
+
+def _replace_folder(origin: Path, place: Path) -> None:
+    """No single call swaps two folders, so the old one steps aside, and comes back if the new one does not arrive."""
+    aside = origin.with_name(f"{origin.name}.old")
+    try:
+        place.rename(aside)
+        origin.rename(place)
+    finally:
+        if aside.exists() and not place.exists():
+            aside.rename(place)
 
 
 def _belongs_to_source(path: Path, sources: Sequence[Path]) -> bool:
@@ -121,5 +154,8 @@ def _contains(path: Path, text: bytes) -> bool:
 def _remove_folder(folder: Path) -> None:
     with suppress(OSError):
         for path in list(folder.iterdir()):
-            path.unlink()
+            if path.is_dir() and not path.is_symlink():
+                _remove_folder(path)
+            else:
+                path.unlink()
         folder.rmdir()

@@ -3,48 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from nnferry.formats.runtime import Request, Tensors
-from nnferry.ir import Array, Graph
-from nnferry.passes.io_layout import TO_FIRST, TO_LAST, channels_first_ends
+from nnferry.formats.base import Format
+from nnferry.formats.info import ModelInfo
+from nnferry.formats.runtime import Request
+from nnferry.ir import Array
+from nnferry.ir.types import Tensors
+from nnferry.passes.edges import EdgeTransform
 from nnferry.report import Compression, Scale
-from nnferry.verification.info import ModelInfo
 from nnferry.verification.worker import Worker
 
 
 @dataclass(frozen=True)
 class Candidate:
     path: Path
-    format: str
+    format: Format
     info: ModelInfo
     inputs: Mapping[str, str]  # the source's name -> the file's
     outputs: Mapping[str, str]
-    channels_last_inputs: Sequence[str] = ()
-    channels_last_outputs: Sequence[str] = ()
+    edges: Sequence[EdgeTransform] = ()
     warnings: list[str] = field(default_factory=list)
     plain_kernels: bool = False
+    approximate: bool = True  # whether its converter was free to take slightly different kernels
     compression: Compression | None = None  # if we have just quantised it
-
-    def with_channels_last(self, graph: Graph, source_format: str) -> Candidate:
-        inputs, outputs = channels_first_ends(graph, source_format)
-        return replace(self, channels_last_inputs=inputs, channels_last_outputs=outputs)
 
     def run(self, worker: Worker, feeds: Mapping[str, Array]) -> Tensors:
         results = self.inner(worker, feeds, list(self.outputs.values()))
         results = {name: self._real(name, results[own]) for name, own in self.outputs.items()}
-        moved = [name for name in self.channels_last_outputs if name in results and results[name].ndim == 4]
-        return results | {name: results[name].transpose(TO_FIRST) for name in moved}
+        for edge in reversed(self.edges):
+            results = edge.from_file(results)
+        return results
 
     def inner(self, worker: Worker, feeds: Mapping[str, Array], names: Sequence[str]) -> Tensors:
         """Tensors by the file's own names, in its own layout."""
-        feeds = {name: self._stored(name, array) for name, array in feeds.items()}
-        moved = {name: np.ascontiguousarray(feeds[name].transpose(TO_LAST)) for name in self.channels_last_inputs}
+        feeds = dict(feeds)
+        for edge in self.edges:
+            feeds = edge.to_file(feeds)
         return worker.run(
-            self._request(names), {own: moved.get(name, feeds[name]) for name, own in self.inputs.items()}
+            self._request(names), {own: self._stored(name, feeds[name]) for name, own in self.inputs.items()}
         )
 
     def _scale(self, name: str) -> Scale | None:
@@ -64,5 +64,9 @@ class Candidate:
 
     def _request(self, outputs: Sequence[str]) -> Request:
         return Request(
-            self.format, self.path, tuple(self.inputs.values()), tuple(outputs), plain_kernels=self.plain_kernels
+            self.format.package,
+            self.path,
+            tuple(self.inputs.values()),
+            tuple(outputs),
+            plain_kernels=self.plain_kernels,
         )

@@ -2,91 +2,84 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
-
-from nnferry.errors import Error, UsageError, VerificationError
-from nnferry.formats.runtime import RUNTIMES, Tensors
+from nnferry.errors import Error, VerificationError
+from nnferry.formats import format_named
 from nnferry.ir import Graph
-from nnferry.passes.io_layout import TO_FIRST, channels_first_ends
+from nnferry.ir.types import Tensors
+from nnferry.options import VerifyOptions
+from nnferry.passes.edges import EdgeTransform
 from nnferry.report import OutputCheck, Report, TargetReport, Verification
-from nnferry.samples.generate import given_feeds, nudged
-from nnferry.samples.metrics import APPROXIMATE_GELU, COMPRESSED, EXACT, tolerance_for
+from nnferry.samples.generate import nudged
+from nnferry.samples.load import given_feeds
 from nnferry.samples.sizes import Sizes
-from nnferry.source import Source
+from nnferry.source import Source, naming
 from nnferry.support.progress import Progress
 from nnferry.verification import judge
 from nnferry.verification.candidate import Candidate
-from nnferry.verification.info import read_info
 from nnferry.verification.layers import first_divergence, layer_errors
 from nnferry.verification.pairing import pair
 from nnferry.verification.parts import part_scales, rescaled
 from nnferry.verification.reference import Evaluator, Reference, Sample, SourceRuntime, sample_for, seeded_samples
+from nnferry.verification.tolerances import APPROXIMATE_GELU, COMPRESSED, EXACT, tolerance_for
 from nnferry.verification.worker import RunError, Worker
 
-# These formats are defined by something other than the runtime that we run them on, so the runtime can be wrong.
-_FALLIBLE_REFERENCES = ("onnx", "caffe", "circle")
 _NUDGES = 6
 _ACCEPTED_MARGIN = 2  # --max-error holds for the mean over other inputs than these
 _COMPRESSION_ADVICE = "if quantising lost too much, use --max-error E or --keep-float, or accept it with --tolerance"
 _NUDGE_STRENGTH = EXACT / 5
 
 
-@dataclass(frozen=True)
-class Settings:
-    data: str | os.PathLike[str] | Mapping[str, Any] | None = None
-    tolerance: float | None = None
-    channels_last: bool = False
-    approximate: bool = True
-    layers: bool = False  # measure inner tensors even when the outputs agree
-    typical: Mapping[str, Any] | None = None  # a calibration sample, in the file's layout, to use if there is no data
+class Written(NamedTuple):
+    """What is known of files that we have just written."""
 
-    def __post_init__(self) -> None:
-        if self.tolerance is not None and not (
-            isinstance(self.tolerance, int | float) and 0 <= self.tolerance < np.inf
-        ):
-            raise UsageError(f"the tolerance must be a number, 0 or more, not {self.tolerance!r}")
+    paths: Sequence[Path]
+    edges: Sequence[EdgeTransform]
+    approximate: bool
+    typical: Tensors | None  # a calibration sample, to verify on if there is no data
 
 
-def verify_written(source: Source, paths: Sequence[Path], report: Report, settings: Settings, bar: Progress) -> None:
-    """Verify our own files, which must have exactly the source's interface, and fill in their reports."""
-    graph = source.read()
+def verify_written(
+    source: Source, graph: Graph, written: Written, report: Report, options: VerifyOptions, bar: Progress
+) -> None:
+    """Verify our own files, which must have exactly the interface of the graph as read, and fill in their reports."""
     inputs = {value.name or "": value.name or "" for value in graph.inputs}
     outputs = {name: name for name in graph.output_names}
-    if settings.data is None and settings.typical is not None:
-        moved = channels_first_ends(graph, source.format)[0] if settings.channels_last else ()
-        data = {
-            name: np.transpose(item, TO_FIRST) if name in moved else item for name, item in settings.typical.items()
-        }
-        settings = replace(settings, data=data)
+    if options.data is None and (typical := written.typical) is not None:
+        for edge in reversed(written.edges):
+            typical = edge.to_source(typical)
+        options = options._replace(data=typical)
     with Worker() as worker:
-        verifier = Verifier(source, graph, settings, {}, worker)
-        for path, target in zip(paths, report.targets, strict=True):
+        verifier = Verifier(source, graph, options, {}, worker)
+        for path, target in zip(written.paths, report.targets, strict=True):
             bar.step(f"verifying {path.name}")
-            file = Candidate(path, target.format, read_info(path, target.format), inputs, outputs)
-            file = file.with_channels_last(graph, source.format) if settings.channels_last else file
-            target.verification = verifier.verify(replace(file, compression=target.compression))
+            format = format_named(target.format)
+            with naming(path):
+                file = Candidate(path, format, format.read_info(path), inputs, outputs, written.edges)
+            file = replace(file, approximate=written.approximate, compression=target.compression)
+            target.verification = verifier.verify(file)
             target.verification.reason = target.verification.reason.replace(str(path), target.path)
     _raise_if_failed(report, "nothing was written; --no-verify writes it unchecked")
 
 
-def verify_existing(source: Source, path: Path, settings: Settings, bar: Progress) -> Report:
+def verify_existing(source: Source, path: Path, io_layout: str | None, options: VerifyOptions, bar: Progress) -> Report:
     bar.step(f"reading {source.path.name}")
-    paired = pair(source, path, settings.channels_last)
-    file, report = paired.candidate, paired.source.report(paired.graph)
-    sides = [side for suffix in (".weight", ".data") if (side := path.with_name(path.name + suffix)).is_file()]
+    paired = pair(source, path, io_layout)
+    file, report = paired.candidate, paired.source.report(paired.model)
+    sides = [side for side in file.format.companions(path) if side.is_file()]
     size = sum(item.stat().st_size for item in (path, *sides))
     bar.step(f"verifying {path.name}")
     with Worker() as worker:
-        result = Verifier(paired.source, paired.graph, settings, paired.pinned, worker).verify(file)
-    report.targets.append(TargetReport(str(path), file.format, size, file.info.ops, list(map(str, sides)), [], result))
+        result = Verifier(paired.source, paired.model.graph, options, paired.pinned, worker).verify(file)
+    report.targets.append(
+        TargetReport(str(path), file.format.name, size, file.info.ops, list(map(str, sides)), [], result)
+    )
     _raise_if_failed(report)
     return report
 
@@ -112,13 +105,17 @@ class _Answers:
 class Verifier:
     """Gets the source's answers once, for any number of files."""
 
-    def __init__(self, source: Source, graph: Graph, settings: Settings, pinned: Sizes, worker: Worker) -> None:
-        self._source, self._graph, self._settings, self._pinned, self._worker = source, graph, settings, pinned, worker
-        self._given = None if settings.data is None else given_feeds(graph, settings.data)
+    def __init__(self, source: Source, graph: Graph, options: VerifyOptions, pinned: Sizes, worker: Worker) -> None:
+        self._source = source
+        self._graph = graph
+        self._options = options
+        self._pinned = pinned
+        self._worker = worker
+        self._given = None if options.data is None else given_feeds(graph, options.data)
         self._values = dict(zip(graph.output_names, graph.outputs, strict=True))
 
     def verify(self, file: Candidate) -> Verification:
-        runtime = RUNTIMES[file.format]
+        runtime = file.format.runtime
         result = Verification("not verified", runtime.title, warnings=list(file.warnings))
         if not runtime.is_installed:
             result.reason = f"{runtime.title} is not installed; install it with: {runtime.install_command}"
@@ -135,7 +132,7 @@ class Verifier:
 
     @cached_property
     def _answers(self) -> _Answers:
-        runtime = RUNTIMES[self._source.format]
+        runtime = self._source.format.runtime
         problem = f"{runtime.title} is not installed; install it with: {runtime.install_command}"
         if runtime.is_installed:
             reference = SourceRuntime(self._source, self._graph, self._worker)
@@ -167,7 +164,7 @@ class Verifier:
                 return
         result.outputs = [judge.worst([checks[name] for checks in rounds]) for name in file.outputs]
         index = next((index for index, checks in enumerate(rounds) if _failed(checks)), 0)
-        if (failed := _failed(rounds[index])) or self._settings.layers:
+        if (failed := _failed(rounds[index])) or self._options.layers:
             plain = replace(file, plain_kernels=True)
             with suppress(RunError):  # the verdict stands without the details
                 result.layers = layer_errors(self._graph, self._answers.reference, plain, worker, samples[index])
@@ -178,10 +175,9 @@ class Verifier:
         self._conclude(result)
 
     def _tolerance(self, file: Candidate) -> float:
-        if self._settings.tolerance is not None:
-            return self._settings.tolerance
-        formats = self._source.format, file.format
-        usual = tolerance_for(self._graph, formats, file.info.compression, self._settings.approximate)
+        if self._options.tolerance is not None:
+            return self._options.tolerance
+        usual = tolerance_for(self._graph, self._source.format, file.format, file.info.compression, file.approximate)
         cost = file.compression
         return max(usual, COMPRESSED[cost.mode], _ACCEPTED_MARGIN * (cost.max_error or 0)) if cost else usual
 
@@ -192,11 +188,11 @@ class Verifier:
         sample = replace(sample, expected=rescaled(sample.expected, scales))
         got = rescaled(file.run(worker, sample.feeds), scales)
         checks = self._judged(file, got, sample, tolerance)
-        if file.format == "mnn" and self._settings.tolerance is None and _failed(checks):
+        if file.format.runtime.has_coarse_kernels and self._options.tolerance is None and _failed(checks):
             got = rescaled(replace(file, plain_kernels=True).run(worker, sample.feeds), scales)
             plain = self._judged(file, got, sample, tolerance)
             checks |= {name: judge.excuse_winograd(checks[name], plain[name]) for name in _failed(checks)}
-        if self._settings.tolerance is None and _failed(checks):
+        if self._options.tolerance is None and _failed(checks):
             answers = [rescaled(answer, scales) for answer in self._nudged_answers(sample)]
             for name in _failed(checks):
                 moved, want = [answer[name] for answer in answers], sample.expected[name]
@@ -231,14 +227,14 @@ class Verifier:
             return []
 
     def _second_opinion(self, sample: Sample) -> Tensors:
-        if self._source.format in _FALLIBLE_REFERENCES and not isinstance(self._answers.reference, Evaluator):
+        if not self._source.format.runtime.defines_format and not isinstance(self._answers.reference, Evaluator):
             with suppress(RunError):
                 return Evaluator(self._graph).run(sample.feeds)
         return {}
 
     def _conclude(self, result: Verification) -> None:
         answers, names = self._answers, [check.name for check in result.outputs]
-        is_installed = RUNTIMES[self._source.format].is_installed
+        is_installed = self._source.format.runtime.is_installed
         if answers.problem and (is_installed or result.status == "failed"):
             result.warnings.append(f"compared with {Evaluator.title}, because {answers.problem}")
         result.warnings += [f"{c.name} cannot be compared: {c.remark}" for c in result.outputs if c.passed is None]

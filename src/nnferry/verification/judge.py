@@ -10,7 +10,8 @@ import numpy as np
 from nnferry.ir import Array, Sym, Value
 from nnferry.ir.types import format_shape
 from nnferry.report import OutputCheck
-from nnferry.samples.metrics import WINOGRAD, Difference, difference, is_quantized
+from nnferry.samples.metrics import Difference, difference, is_quantized
+from nnferry.verification.tolerances import WINOGRAD
 
 _SENSITIVITY_MARGIN = 3
 _CHAOTIC = 0.1  # if rounding alone moves an output this far, it tells a right file from a wrong one no longer

@@ -9,13 +9,14 @@ from contextlib import suppress
 
 import numpy as np
 
-from nnferry.formats.runtime import Tensors
 from nnferry.ir import Array, Graph, Value
+from nnferry.ir.types import Tensors
 from nnferry.report import Divergence, Layer
-from nnferry.samples.metrics import EXACT, difference, is_quantized
+from nnferry.samples.metrics import difference, is_quantized
 from nnferry.verification.candidate import Candidate
 from nnferry.verification.parts import JOINING_OPS
 from nnferry.verification.reference import Evaluator, Reference, Sample
+from nnferry.verification.tolerances import EXACT
 from nnferry.verification.worker import RunError, Worker
 
 # What converters append to the name of a tensor that they rearrange; the last is MNNConvert's.

@@ -2,85 +2,89 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from nnferry.errors import Error, UnsupportedError, VerificationError
 from nnferry.formats import TARGETS
+from nnferry.formats.base import Format
 from nnferry.formats.detect import detect_format
-from nnferry.ir import Dim, Graph, Sym
+from nnferry.formats.info import ModelInfo, Slot
+from nnferry.ir import Dim, Graph, Model, Sym
 from nnferry.ir.types import format_shape
-from nnferry.options import InputSpec, ReadOptions
-from nnferry.passes.io_layout import TO_LAST
+from nnferry.options import ReadOptions
+from nnferry.passes.io_layout import TO_LAST, ChannelsLast
 from nnferry.samples.sizes import Sizes
-from nnferry.source import Source
+from nnferry.source import Source, naming, parse_input
 from nnferry.verification.candidate import Candidate
-from nnferry.verification.info import ModelInfo, Slot, read_info
 
 
 @dataclass(frozen=True)
 class Pair:
     source: Source  # with the options that make it match the file
-    graph: Graph
+    model: Model
     candidate: Candidate
     pinned: Sizes  # the source's dynamic sizes that are static in the file
 
 
-def pair(source: Source, path: Path, channels_last: bool) -> Pair:
+def pair(source: Source, path: Path, io_layout: str | None) -> Pair:
     """Tensors are matched by name if any reading of the source allows it, and otherwise by position."""
     format = detect_format(path)
     if format not in TARGETS:
-        raise UnsupportedError(f"{path} is a {format} model, but the converted file must be {', '.join(TARGETS)}")
-    info = read_info(path, format)
-    readings: list[tuple[Source, Graph]] = []
+        targets = ", ".join(target.name for target in TARGETS)
+        raise UnsupportedError(f"{path} is a {format.name} model, but the converted file must be {targets}")
+    with naming(path):
+        info = format.read_info(path)
+    readings: list[tuple[Source, Model]] = []
     errors: list[Error] = []
     for options in _likely_options(source, info, format):
-        reading = replace(source, options=options)
+        reading = source._replace(options=options)
         try:
             readings.append((reading, reading.read()))
-            return _matched(*readings[-1], Candidate(path, format, info, {}, {}), channels_last, by_position=False)
+            return _matched(*readings[-1], Candidate(path, format, info, {}, {}), io_layout, by_position=False)
         except Error as error:
             errors.append(error)
     if not readings:
         raise errors[0]
-    return _matched(*readings[0], Candidate(path, format, info, {}, {}), channels_last, by_position=True)
+    return _matched(*readings[0], Candidate(path, format, info, {}, {}), io_layout, by_position=True)
 
 
-def _likely_options(source: Source, info: ModelInfo, format: str) -> Iterator[ReadOptions]:
+def _likely_options(source: Source, info: ModelInfo, format: Format) -> Iterator[ReadOptions]:
     """The user's options, and then those that would have produced the file's interface."""
     given = source.options
     yield given
     outputs = given.outputs or tuple(info.outputs)
     if not given.outputs:
-        yield replace(given, outputs=outputs)
+        yield given._replace(outputs=outputs)
     specs = {}
     for name, slot in info.inputs.items():
-        # Only a PyTorch file may leave its types unsaid, and MNN carries its int64 as int32.
-        dtype = "int64" if (format, slot.dtype) == ("mnn", "int32") else slot.dtype
+        dtype = "int64" if format.narrows_int64 and slot.dtype == "int32" else slot.dtype
         shape = slot.shape or ()
-        specs[name] = InputSpec.parse(name, (shape, dtype) if source.format == "torch" else shape)
+        specs[name] = parse_input(name, shape if source.format.declares_input_types else (shape, dtype))
     if not given.inputs:
-        yield replace(given, inputs=specs, outputs=outputs)
+        yield given._replace(inputs=specs, outputs=outputs)
 
 
-def _matched(source: Source, graph: Graph, file: Candidate, channels_last: bool, *, by_position: bool) -> Pair:
+def _matched(source: Source, model: Model, file: Candidate, io_layout: str | None, *, by_position: bool) -> Pair:
+    graph = model.graph
     names = [value.name or "" for value in graph.inputs]
     inputs = _own_names(names, list(file.info.inputs), "inputs", file, by_position)
     outputs = _own_names(graph.output_names, file.info.outputs, "outputs", file, by_position)
     file = replace(file, inputs=inputs, outputs=outputs)
-    turned = file.with_channels_last(graph, source.format)
-    if channels_last:
-        return Pair(source, graph, turned, _pinned_sizes(graph, turned))
+    channels_last = ChannelsLast.of(graph, source.format.channels_last)
+    turned = replace(file, edges=[channels_last])
+    if io_layout == "nhwc":
+        return Pair(source, model, turned, _pinned_sizes(graph, file, channels_last.inputs))
     try:
-        return Pair(source, graph, file, _pinned_sizes(graph, file))
+        return Pair(source, model, file, _pinned_sizes(graph, file, ()))
     except VerificationError as error:
         try:
-            pinned = _pinned_sizes(graph, turned)
+            pinned = _pinned_sizes(graph, file, channels_last.inputs)
         except VerificationError:
             raise error from None
     turned.warnings.append("the file's images are channels-last (NHWC), unlike the source's")
-    return Pair(source, graph, turned, pinned)
+    return Pair(source, model, turned, pinned)
 
 
 def _own_names(
@@ -115,14 +119,14 @@ def _names(
     return {name: renamed.get(name, name) for name in wanted}
 
 
-def _pinned_sizes(graph: Graph, file: Candidate) -> Sizes:
+def _pinned_sizes(graph: Graph, file: Candidate, channels_last: Container[str]) -> Sizes:
     pinned: Sizes = {}
     for value in graph.inputs:
         name = value.name or ""
         if name not in file.inputs:
             continue
         slot = file.info.inputs[file.inputs[name]]
-        shape = [value.shape[axis] for axis in TO_LAST] if name in file.channels_last_inputs else value.shape
+        shape = [value.shape[axis] for axis in TO_LAST] if name in channels_last else value.shape
         if value.is_float != slot.dtype.startswith("float") or not _fits(shape, slot, pinned):
             own = format_shape(["?" if size is None else size for size in slot.shape or ()])
             raise VerificationError(f"{file.path}: input {name} is {slot.dtype}{own}, but {value.type} in the source")

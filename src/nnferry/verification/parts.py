@@ -6,17 +6,18 @@ Judged as a whole, the small part could be anything. So each part is measured ag
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Final
 
 import numpy as np
 
 from nnferry.errors import Error
-from nnferry.formats.runtime import Tensors
 from nnferry.ir import Array, Graph, Value
 from nnferry.ir.builder import evaluate_op
+from nnferry.ir.types import Tensors
 from nnferry.samples.metrics import SMALLEST_SCALE, STANDS_FOR_INFINITY
 from nnferry.samples.pinning import pinned
 
-JOINING_OPS = ("concat", "reshape", "transpose", "squeeze", "unsqueeze", "identity")
+JOINING_OPS: Final = ("concat", "reshape", "transpose", "squeeze", "unsqueeze", "identity")
 
 _FEWEST_ELEMENTS = 16  # a smaller part may be near zero by chance
 
@@ -50,7 +51,7 @@ def rescaled(tensors: Mapping[str, Array], scales: Mapping[str, Array]) -> Tenso
 
 def _is_joined(value: Value) -> bool:
     while (node := value.made_by(*JOINING_OPS)) and node.op != "concat":
-        value = node.inputs[0]
+        value = node.input(0)
     return node is not None
 
 

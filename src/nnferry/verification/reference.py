@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
 from nnferry.errors import Error
-from nnferry.formats.runtime import RUNTIMES, Request, Tensors
+from nnferry.formats.runtime import Request
 from nnferry.ir import Array, Graph, Value
 from nnferry.ir.evaluate import evaluate_graph
+from nnferry.ir.types import Tensors
 from nnferry.samples.generate import STYLES, seeded_feeds
 from nnferry.samples.hints import switch_values
-from nnferry.samples.metrics import is_saturated
 from nnferry.samples.pinning import random_values
 from nnferry.samples.sizes import Sizes, SizeSearch
 from nnferry.source import Source
+from nnferry.verification.tolerances import is_saturated
 from nnferry.verification.worker import RunError, Worker
 
 _SIZES_TRIED = 4
@@ -50,11 +51,11 @@ class Evaluator:
 
 class SourceRuntime:
     def __init__(self, source: Source, graph: Graph, worker: Worker) -> None:
-        self.title = RUNTIMES[source.format].title
+        self.title = source.format.runtime.title
         inputs, options = tuple(value.name or "" for value in graph.inputs), source.options
         outputs = tuple(graph.output_names)
         self._request = Request(
-            source.format,
+            source.format.package,
             source.path,
             inputs,
             outputs,
@@ -72,7 +73,7 @@ class SourceRuntime:
         """Those of the named tensors that the runtime can show."""
         shown = set(self._worker.tensor_names(self._request))
         available = tuple(name for name in names if name in shown)
-        return self._worker.run(replace(self._request, outputs=available), feeds) if available else {}
+        return self._worker.run(self._request._replace(outputs=available), feeds) if available else {}
 
 
 Reference = Evaluator | SourceRuntime

@@ -14,8 +14,8 @@ from contextlib import suppress
 from typing import Any
 
 from nnferry.formats import runtime
-from nnferry.formats.runtime import Request, Runner, Tensors
-from nnferry.ir.types import Array
+from nnferry.formats.runtime import Request, Runner
+from nnferry.ir.types import Array, Tensors
 
 TIMEOUT_SECONDS = 600.0
 

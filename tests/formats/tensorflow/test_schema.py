@@ -5,7 +5,7 @@ from formats.protobuf_facts import assert_same_messages
 from tensorflow.core.framework import variable_pb2
 from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2, trackable_object_graph_pb2
 
-from nnferry.formats.detect import binary_root, text_root
+from nnferry.formats.protobuf_roots import binary_root, text_root
 from nnferry.formats.tensorflow.schema import SCHEMA
 from nnferry.wire.proto_read import parse_binary, unknown_fields
 from nnferry.wire.proto_text import parse_text

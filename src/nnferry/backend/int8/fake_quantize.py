@@ -29,7 +29,7 @@ def data_operands(node: Node) -> list[Value]:
 
 def is_move(node: Node) -> bool:
     if node.op == "pad":
-        return node.inputs[2] is None or node.inputs[2].scalar() == 0
+        return node.inputs[2] is None or node.input(2).scalar() == 0
     return node.op in MOVES
 
 
@@ -43,27 +43,27 @@ def per_tensor_qparams(params: Quantization | None, dtype: DType, wanted: DType)
 
 def has_quantized_layers(graph: Graph) -> bool:
     """Whether any layer reads 8-bit activations."""
-    return any(node.op in LAYERS and _is_dequantized(node.inputs[0]) for node in graph)
+    return any(node.op in LAYERS and _is_dequantized(node.input(0)) for node in graph)
 
 
 def _is_dequantized(value: Value) -> bool:
     while node := value.made_by(*MOVES):
-        value = node.inputs[0]
+        value = node.input(0)
     node = value.made_by("dequantize")
-    return node is not None and node.inputs[0].dtype in (INT8, UINT8) and not is_stored(value)
+    return node is not None and node.input(0).dtype in (INT8, UINT8) and not is_stored(value)
 
 
 def to_fake_quantize(graph: Graph, dtype: DType) -> None:
     """Where the integers themselves are needed, as at the interface, their op stays, next to a snap."""
     rewrite(graph, _FLOAT_MOVES)
     for node in list(graph):
-        x, b = node.inputs[0] if node.op == "dequantize" else None, Builder(graph, node.next, source=node.source)
+        x, b = node.input(0) if node.op == "dequantize" else None, Builder(graph, node.next, source=node.source)
         if x is None or x.is_constant or (qparams := per_tensor_qparams(node.attrs["params"], x.dtype, dtype)) is None:
             continue
         source, uses = x.made_by("quantize"), list(node.output.uses)
         is_round_trip = source is not None and source.attrs["params"] == node.attrs["params"]
         rounded = b.fake_quantize(
-            b.cast(source.inputs[0], dtype=FLOAT32) if source and is_round_trip else node.output, qparams=qparams
+            b.cast(source.input(0), dtype=FLOAT32) if source and is_round_trip else node.output, qparams=qparams
         )
         for user, position in uses:
             user.set_input(position, rounded)
@@ -71,8 +71,8 @@ def to_fake_quantize(graph: Graph, dtype: DType) -> None:
     rewrite(graph, _LATE_INTEGERS)
     for node in list(graph):
         qparams = per_tensor_qparams(node.attrs["params"], node.output.dtype, dtype) if node.op == "quantize" else None
-        if qparams is not None and node.inputs[0].dtype == FLOAT32:
-            node.set_input(0, Builder(graph, node, source=node.source).fake_quantize(node.inputs[0], qparams=qparams))
+        if qparams is not None and node.input(0).dtype == FLOAT32:
+            node.set_input(0, Builder(graph, node, source=node.source).fake_quantize(node.input(0), qparams=qparams))
     simplify(graph, Rules(_FAKE_QUANTIZE, SIMPLIFICATIONS))
 
 
@@ -87,7 +87,7 @@ def dequantize_before_move(b: Builder, node: Node) -> Value | None:
         move is None
         or move.op == "relu"
         or per_tensor_qparams(params, x.dtype, INT8) is None
-        or move.inputs[0].is_constant
+        or move.input(0).is_constant
     ):
         return None
     data = [b.dequantize(value, params=params) for value in data_operands(move)]
@@ -102,26 +102,26 @@ def dequantize_before_move(b: Builder, node: Node) -> Value | None:
 
 @_LATE_INTEGERS.on(*RESHAPES, "transpose")
 def quantize_after_move(b: Builder, node: Node) -> Value | None:
-    source = node.inputs[0].made_by("quantize")
+    source = node.input(0).made_by("quantize")
     if source is None or source.attrs["params"].axis is not None:
         return None
-    return reapply(b, source, reapply(b, node, source.inputs[0], *node.inputs[1:])[0])[0]
+    return reapply(b, source, reapply(b, node, source.input(0), *node.inputs[1:])[0])[0]
 
 
 @_FAKE_QUANTIZE.on("fake_quantize")
 def drop_repeated_fake_quantize(b: Builder, node: Node) -> Value | None:
-    x = node.inputs[0]
+    x = node.input(0)
     while move := x.made_by(*RESHAPES, "transpose"):
-        x = move.inputs[0]
+        x = move.input(0)
     first = x.made_by("fake_quantize")
-    return node.inputs[0] if first is not None and first.attrs == node.attrs else None
+    return node.input(0) if first is not None and first.attrs == node.attrs else None
 
 
 def note_simulated_layers(graph: Graph, runtime: str) -> None:
     """Before lowering: name the layers whose activations no integer kernel can take, such as 16-bit ones."""
     for nested in graph.graphs():
         for node in nested:
-            source = node.inputs[0].made_by("dequantize") if node.op in LAYERS else None
+            source = node.input(0).made_by("dequantize") if node.op in LAYERS else None
             if source is not None and not is_stored(source.output) and source.attrs["params"] is not None:
-                kind = f"{source.inputs[0].dtype.name} activations" + " in a branch or a loop" * (nested is not graph)
+                kind = f"{source.input(0).dtype.name} activations" + " in a branch or a loop" * (nested is not graph)
                 graph.note(f"{runtime} computes the layers with {kind} in float, and rounds as the source does")

@@ -60,11 +60,11 @@ class _Regions:
         if node.op == "fake_quantize":
             self._fake_quantize(node)
         elif node.op == "shape":
-            if self._twins.get(node.inputs[0]) in self._computed:
-                node.set_input(0, self._twins[node.inputs[0]])
+            if self._twins.get(node.input(0)) in self._computed:
+                node.set_input(0, self._twins[node.input(0)])
         elif self._moves(node):
             self._move(node)
-        elif not self._compute(node) and node.op in LAYERS and node.inputs[0] in self._twins:
+        elif not self._compute(node) and node.op in LAYERS and node.input(0) in self._twins:
             _, params = stored_form(node.inputs[1]) or (None, None)
             if params is not None:
                 self.refused.append(node)
@@ -83,10 +83,10 @@ class _Regions:
         return self._requantized[source, qparams]
 
     def _fake_quantize(self, node: Node) -> None:
-        twin, real = self._with_qparams(node, node.inputs[0], node.attrs["qparams"]), node.output
+        twin, real = self._with_qparams(node, node.input(0), node.attrs["qparams"]), node.output
         if twin in self._computed:
             real = Builder(self._graph, node, source=node.source).requantize(twin, qparams=None)
-            real.name = node.output.name or node.inputs[0].name
+            real.name = node.output.name or node.input(0).name
             node.output.replace_uses_with(real)
         self._twins[real] = twin
 

@@ -19,7 +19,7 @@ RULES = Rules()
 
 @RULES.on("gather")
 def gather_before_dequantize(b: Builder, node: Node) -> Value | None:
-    (table, params), indices = stored_form(node.inputs[0]) or (None, None), node.inputs[1]
+    (table, params), indices = stored_form(node.input(0)) or (None, None), node.inputs[1]
     if table is None or params is None or table.rank != 2 or node.attrs["axis"] != 0 or indices.is_constant:
         return None
     count, width = table.type.static_shape

@@ -22,7 +22,7 @@ def fuse_activations(graph: Graph, accepts: Callable[[Node, str], object]) -> No
     def rule(b: Builder, node: Node) -> Value | None:
         if (activation := _activation_of(node)) is None:
             return None
-        x, moves = moves_behind(node.inputs[0])
+        x, moves = moves_behind(node.input(0))
         host = x.producer
         if host is None or len(x.uses) > 1 or ACTIVATION in host.attrs or not accepts(host, activation):
             return None

@@ -9,8 +9,8 @@ import numpy as np
 from nnferry.formats.caffe.reader.interface import Layer, Network
 from nnferry.formats.caffe.reader.model import Files
 from nnferry.formats.caffe.schema import SCHEMA
-from nnferry.formats.runtime import Request, Runner, Tensors
-from nnferry.ir.types import Array
+from nnferry.formats.runtime import Request, Runner
+from nnferry.ir.types import Array, Tensors
 
 
 def tensor_names(request: Request) -> list[str]:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from nnferry.formats.mnn.schema import SCHEMA
-from nnferry.formats.runtime import Request, Runner, Tensors
-from nnferry.ir.types import Array
+from nnferry.formats.runtime import Request, Runner
+from nnferry.ir.types import Array, Tensors
 from nnferry.wire.flat_reader import read_root
 from nnferry.wire.mapped import map_file
 

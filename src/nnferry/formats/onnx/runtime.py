@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from nnferry.formats.onnx.schema import SCHEMA
-from nnferry.formats.runtime import Request, Runner, Tensors
-from nnferry.ir.types import Array
+from nnferry.formats.runtime import Request, Runner
+from nnferry.ir.types import Array, Tensors
 from nnferry.wire.mapped import map_file
 from nnferry.wire.proto_read import parse_binary
 from nnferry.wire.proto_schema import Message

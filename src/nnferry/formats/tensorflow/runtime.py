@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from nnferry.formats.detect import binary_root
-from nnferry.formats.runtime import Request, Runner, Tensors
+from nnferry.formats.protobuf_roots import binary_root
+from nnferry.formats.runtime import Request, Runner
 from nnferry.formats.tensorflow.reader import STATE_INPUT, STATE_OUTPUT
 from nnferry.formats.tensorflow.reader.interface import choose_interface, find_tensor
 from nnferry.formats.tensorflow.reader.model import Source
 from nnferry.formats.tensorflow.reader.nodes import Tensor
 from nnferry.formats.tensorflow.reader.walk import VARIABLES
-from nnferry.ir.types import Array
+from nnferry.ir.types import Array, Tensors
 from nnferry.options import InputSpec, ReadOptions
 
 

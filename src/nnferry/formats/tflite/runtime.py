@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from nnferry.formats.runtime import Request, Runner, Tensors
+from nnferry.formats.runtime import Request, Runner
 from nnferry.formats.tflite.schema import SCHEMA
-from nnferry.ir.types import Array
+from nnferry.ir.types import Array, Tensors
 from nnferry.wire.flat_reader import read_root
 from nnferry.wire.mapped import map_file
 

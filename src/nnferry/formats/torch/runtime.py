@@ -6,13 +6,13 @@ import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from nnferry.formats.runtime import Request, Runner, Tensors
+from nnferry.formats.runtime import Request, Runner
 from nnferry.formats.torch.reader import open_program
 from nnferry.formats.torch.reader.exported.program import ExportedProgram
 from nnferry.formats.torch.reader.interface import NEXT_STATE, STATE
 from nnferry.formats.torch.reader.script.arguments import DEFAULT, Slot, fill
 from nnferry.formats.torch.reader.script.module import ScriptModule
-from nnferry.ir.types import Array
+from nnferry.ir.types import Array, Tensors
 
 Call = Callable[[Mapping[str, Any]], Any]
 

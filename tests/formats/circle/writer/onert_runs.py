@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import onert
-from support import assert_close, build_graph
+from support import assert_close, build_graph, write_graph
 
-from nnferry import pipeline
 from nnferry.formats.circle.schema import SCHEMA
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.options import WriteOptions
@@ -20,7 +19,7 @@ class Written:
     def __init__(self, build, feeds, shapes=None, **options):
         self._folder = tempfile.TemporaryDirectory()
         self.graph, self.path = build_graph(build, feeds, shapes), Path(self._folder.name) / "model.circle"
-        pipeline.write_model(self.graph, self.path, WriteOptions(**options))
+        write_graph(self.graph, self.path, WriteOptions(**options))
         self.model = read_root(SCHEMA, memoryview(self.path.read_bytes()))
         self.notes = " ".join(self.graph.notes)
 

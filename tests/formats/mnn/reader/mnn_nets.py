@@ -83,7 +83,7 @@ class Net:
 
 
 def read(path, **options):
-    return reader.read(path, read_options(**options))
+    return reader.read(path, read_options(**options)).graph
 
 
 def evaluate(graph, feeds):

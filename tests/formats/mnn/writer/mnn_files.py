@@ -1,9 +1,8 @@
 """Write a built graph as MNN, and look inside the file."""
 
 import numpy as np
-from support import build_graph, check_graph, run_file
+from support import build_graph, check_graph, run_file, write_graph
 
-from nnferry import pipeline
 from nnferry.formats.mnn.schema import SCHEMA
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.options import WriteOptions
@@ -18,7 +17,7 @@ def check(build, *arrays, shapes=None, tolerance=1e-3, **options):
 
 def write(path, build, feed, shapes=None, **options):
     graph = build_graph(build, feed, shapes)
-    pipeline.write_model(graph, path, WriteOptions(**options))
+    write_graph(graph, path, WriteOptions(**options))
     return graph
 
 

@@ -4,9 +4,8 @@ import MNN
 import numpy as np
 import pytest
 from formats.mnn.writer.mnn_files import check, conv, operators, read_net, write
-from support import assert_close, build_graph, noise, run_file
+from support import assert_close, build_graph, noise, run_file, write_graph
 
-from nnferry import pipeline
 from nnferry.ir import FLOAT32, UINT8, Weights, constant
 from nnferry.options import WriteOptions
 
@@ -41,10 +40,10 @@ def test_bytes_stay_bytes_at_the_edges(path):
 def test_names_dynamic_sizes_and_business_code_are_kept(path):
     def build(b, x):
         inner = conv(b, x, noise(4, 8, 3, 3))
-        inner.name, b.graph.metadata["biz_code"] = "features", "demo"
+        inner.name = "features"
         return b.tanh(inner)
 
-    write(path, build, IMAGE, {"x": ("N", 8, "H", 6)})
+    write_graph(build_graph(build, IMAGE, {"x": ("N", 8, "H", 6)}), path, WriteOptions(), biz_code="demo")
     net = read_net(path)
     assert (net.bizCode, list(net.oplists[0].main.dims)) == ("demo", [-1, 8, -1, 6])
     results = run_file(path, IMAGE, ["features", "y0"])
@@ -98,7 +97,7 @@ def test_weights_are_not_realized_before_they_are_written(path):
         return noise(128, 128)
 
     graph = build_graph(lambda b, x: b.linear(x, constant(Weights((128, 128), FLOAT32, load))), {"x": noise(2, 128)})
-    pipeline.write_model(graph, path, WriteOptions())
+    write_graph(graph, path, WriteOptions())
     assert loads == [True]
 
 

@@ -27,7 +27,7 @@ def _saved(model, folder):
 
 def read_graph(model, **options):
     with tempfile.TemporaryDirectory() as folder:
-        return read(_saved(model, folder), read_options(**options))
+        return read(_saved(model, folder), read_options(**options)).graph
 
 
 def assert_refused(model, message, kind=nnferry.Error, **options):

@@ -6,6 +6,9 @@ from formats.onnx.reader.onnx_checks import assert_refused, check_expected, read
 from onnx import TensorProto, helper
 from support import Onnx, check_onnx, noise, op_names
 
+from nnferry.formats.onnx.reader import read
+from nnferry.options import ReadOptions
+
 X, WEIGHTS = noise(2, 4), noise(4, 3)
 
 
@@ -23,11 +26,12 @@ def chain():
     return m.output("y")
 
 
-def test_names_order_and_dynamic_sizes_are_kept():
-    graph = read_graph(chain())
+def test_names_order_and_dynamic_sizes_are_kept(tmp_path):
+    model = read(chain().save(tmp_path / "m.onnx"), ReadOptions())
+    graph = model.graph
     assert names(graph) == (["unused", "x"], ["y"])
     assert str(graph.outputs[0].type) == "int64[N, 1]"
-    assert graph.metadata["source_ops"] == "4"
+    assert model.source_ops == 4
 
 
 @pytest.mark.parametrize("size", ["?", "", "-1", "None", -1, 0, None])

@@ -7,9 +7,8 @@ import numpy as np
 import onnx
 import pytest
 from formats.onnx.writer.written import op_types, written
-from support import Onnx, assert_close, build_graph, load_file, noise
+from support import Onnx, assert_close, build_graph, load_file, noise, write_graph
 
-from nnferry import pipeline
 from nnferry.formats.onnx.writer import serialize
 from nnferry.ir import constant
 from nnferry.ops.control import branch, loop
@@ -52,7 +51,7 @@ def two_layers(b, x):
 
 
 def save(path, **options):
-    pipeline.write_model(build_graph(two_layers, {"x": noise(2, 64)}), path, WriteOptions(**options))
+    write_graph(build_graph(two_layers, {"x": noise(2, 64)}), path, WriteOptions(**options))
     return path
 
 
@@ -78,7 +77,7 @@ def test_external_weights(tmp_path, monkeypatch, asked):
 def test_a_long_split_loads_with_external_weights(tmp_path):
     feeds = {"x": noise(300)}
     graph = build_graph(lambda b, x: b.emit("split", b.add(x, noise(300)), axis=0, sizes=[1, 2] * 100), feeds)
-    pipeline.write_model(graph, tmp_path / "a.onnx", WriteOptions(external_weights=True))
+    write_graph(graph, tmp_path / "a.onnx", WriteOptions(external_weights=True))
     assert_close(load_file(tmp_path / "a.onnx", feeds)(feeds)["y199"], 2 * noise(300)[-2:])
 
 
@@ -129,7 +128,7 @@ def test_random_operators_have_their_distributions(tmp_path):
         feeds,
         {"x": ("N", 50)},
     )
-    pipeline.write_model(graph, tmp_path / "a.onnx", WriteOptions())
+    write_graph(graph, tmp_path / "a.onnx", WriteOptions())
     uniform, normal = load_file(tmp_path / "a.onnx", feeds)(feeds).values()
     assert uniform.shape == normal.shape == (200, 50)
     np.testing.assert_allclose([uniform.mean(), uniform.max(), normal.mean(), normal.std()], [0.5, 1, 0, 1], atol=0.04)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from support import assert_close, build_graph, load_file
+from support import assert_close, build_graph, load_file, write_graph
 
-from nnferry import pipeline
 from nnferry.formats.onnx import writer
+from nnferry.ir import Model
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.options import WriteOptions
 
@@ -23,10 +23,10 @@ def written(build, *cases, shapes=(), tolerance=1e-4, optimize=False, **options)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
         if optimize:
-            pipeline.write_model(graph, path, options)
+            write_graph(graph, path, options)
         else:
             writer.lower(graph, options)
-            writer.write(graph, path, options)
+            writer.write(Model([graph]), path, options)
         onnx.checker.check_model(path, full_check=True)
         run = load_file(path, feeds[0], expected[0])
         for feed, want in zip(feeds, expected, strict=True):

@@ -6,9 +6,10 @@ from contextlib import contextmanager
 import numpy as np
 import support
 import tensorflow as tf
+from support import read_graph
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-from nnferry import pipeline
+from nnferry.source import read_options
 
 v1 = tf.compat.v1
 TARGETS = tuple(os.environ.get("NNFERRY_TEST_TARGETS", ",".join(support.TARGETS)).split(","))
@@ -72,7 +73,7 @@ def check(folder, function, feeds, *, old=False, **options):
 
 
 def read(path, **options):
-    return pipeline.read_model(path, pipeline.read_options(**options))
+    return read_graph(path, read_options(**options))
 
 
 def ops_of(graph):

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from support import TOLERANCE, check_file
+from support import TOLERANCE, check_file, read_graph
 
-from nnferry import pipeline
 from nnferry.formats.tflite.schema import SCHEMA
 from nnferry.source import read_options
 from nnferry.wire.flat_writer import encode
@@ -125,7 +124,7 @@ def saved(model):
 
 def read(model, **options):
     with saved(model) as path:
-        return pipeline.read_model(path, read_options(**options))
+        return read_graph(path, read_options(**options))
 
 
 def litert(model, delegate=False):

@@ -8,7 +8,7 @@ from support import assert_close, load_file, noise, op_names
 import nnferry
 from nnferry.errors import Error, InvalidModelError, UnsupportedError
 from nnferry.formats.tflite.reader import TFLITE
-from nnferry.formats.tflite.reader.model import Model
+from nnferry.formats.tflite.reader.model import SourceModel
 
 X, ZERO = noise(2, 3), np.int32(0)
 
@@ -186,7 +186,7 @@ def test_a_transposed_convolution_of_dynamic_size():
 def test_tflite_to_tflite_adds_no_transposes(build, inputs, tmp_path):
     with saved(build()) as source:
         nnferry.convert(source, tmp_path / "out.tflite", inputs=inputs)
-    codes = Model(TFLITE, memoryview((tmp_path / "out.tflite").read_bytes())).codes
+    codes = SourceModel(TFLITE, memoryview((tmp_path / "out.tflite").read_bytes())).codes
     assert "CONV_2D" in codes
     assert "TRANSPOSE" not in codes
 

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from support import build_graph
+from support import build_graph, write_graph
 
-from nnferry import pipeline
 from nnferry.formats.tflite.schema import SCHEMA
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.options import WriteOptions
@@ -23,7 +22,7 @@ class Written:
         self.graph = build_graph(build, feeds, shapes)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "model.tflite"
-            pipeline.write_model(self.graph, path, WriteOptions(**options))
+            write_graph(self.graph, path, WriteOptions(**options))
             self.content = path.read_bytes()
 
     @property

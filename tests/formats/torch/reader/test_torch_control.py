@@ -67,7 +67,7 @@ def test_loops_over_dynamic_sizes():
 
 
 def test_known_conditions_leave_no_control_flow(tmp_path):
-    graph = reader.read(save(collects, (), "script", tmp_path), read_options(inputs={"x": (3, 4)}))
+    graph = reader.read(save(collects, (), "script", tmp_path), read_options(inputs={"x": (3, 4)})).graph
     assert not {"if", "while"} & set(op_names(graph))
     check(collects, randn(3, 4), forms="script")
 

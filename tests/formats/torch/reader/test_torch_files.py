@@ -41,7 +41,7 @@ def files(tmp_path_factory):
 
 
 def read(path, **options):
-    return reader.read(path, read_options(**options))
+    return reader.read(path, read_options(**options)).graph
 
 
 def rewritten(path, target, change):

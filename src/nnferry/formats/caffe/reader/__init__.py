@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.caffe.reader import ops
 from nnferry.formats.caffe.reader.interface import Network
 from nnferry.formats.caffe.reader.model import Blobs, Files
-from nnferry.ir import FLOAT32, Builder, Graph
+from nnferry.frontend.cut import check_names, declared_input
+from nnferry.ir import FLOAT32, Builder, Graph, Model
 from nnferry.options import ReadOptions
 from nnferry.support.refusals import Refusals
 
@@ -18,11 +18,11 @@ def operators() -> list[str]:
     return sorted(["Input", *ops.READERS])
 
 
-def read(path: Path, options: ReadOptions) -> Graph:
+def read(path: Path, options: ReadOptions) -> Model:
     files = Files.find(path, options.weights)
     description = files.description()
     network = Network(description.root)
-    options.check_names(network.names())
+    check_names(options, network.names())
     outputs = options.outputs or network.outputs()
     if not outputs:
         raise InvalidModelError("it has no outputs; choose some with --output")
@@ -36,7 +36,7 @@ def read(path: Path, options: ReadOptions) -> Graph:
 
     graph = Graph()
     values = {
-        name: graph.add_input(options.input_type(name, FLOAT32, network.inputs.get(name)), name) for name in inputs
+        name: graph.add_input(declared_input(options, name, FLOAT32, network.inputs.get(name)), name) for name in inputs
     }
     b, blobs = Builder(graph), Blobs(files.caffemodel, description)
     for layer in needed:
@@ -55,18 +55,15 @@ def read(path: Path, options: ReadOptions) -> Graph:
             value.name = value.name or name
     for name in outputs:
         graph.add_output(values[name], name)
-    _describe(graph, network, files, path)
-    return graph
+    _note_changes(graph, network)
+    return Model([graph], network.count, [file for file in (files.prototxt, files.caffemodel) if file])
 
 
 def _is_cut(name: str, inputs: list[str], network: Network) -> bool:
     return name in inputs and name not in network.inputs
 
 
-def _describe(graph: Graph, network: Network, files: Files, source: Path) -> None:
-    graph.metadata["source_ops"] = str(network.count)
-    others = (os.path.relpath(path, source.parent) for path in (files.prototxt, files.caffemodel) if path)
-    graph.metadata["side_files"] = "\n".join(others)
+def _note_changes(graph: Graph, network: Network) -> None:
     if network.dropped:
         graph.note(f"training layers are left out: {', '.join(layer.title for layer in network.dropped)}")
     for layer in network.sources:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from nnferry.errors import Error, InvalidModelError, UsageError
 from nnferry.formats.caffe.schema import SCHEMA
-from nnferry.formats.detect import binary_root, text_root
+from nnferry.formats.protobuf_roots import binary_root, text_root
 from nnferry.ir import FLOAT32, Builder, Value, constant
 from nnferry.ir.types import format_shape
 from nnferry.wire.mapped import map_file

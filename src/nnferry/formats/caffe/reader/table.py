@@ -16,8 +16,8 @@ from typing import Any, NamedTuple, TypeVar
 from nnferry.formats.caffe.reader.interface import Layer
 from nnferry.formats.caffe.reader.model import Blobs
 from nnferry.formats.caffe.schema import SCHEMA
+from nnferry.frontend.custom import find_custom
 from nnferry.ir import Builder, ShapeError, Value, require
-from nnferry.plugins import find_custom
 from nnferry.wire.proto_read import unknown_fields
 from nnferry.wire.proto_schema import enum_name
 

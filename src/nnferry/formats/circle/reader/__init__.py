@@ -11,7 +11,7 @@ from nnferry.formats.tflite.reader.model import Dialect
 from nnferry.formats.tflite.reader.ops.matrices import batch_matmul
 from nnferry.formats.tflite.reader.table import Operators
 from nnferry.frontend.operands import check_choice, check_rank
-from nnferry.ir import Builder, Graph, Value, require
+from nnferry.ir import Builder, Model, Value, require
 from nnferry.ops.movement import along_axis
 from nnferry.ops.slicing import slice_axis
 from nnferry.options import ReadOptions
@@ -25,7 +25,7 @@ def operators() -> list[str]:
     return _OPERATORS.names()
 
 
-def read(path: Path, options: ReadOptions) -> Graph:
+def read(path: Path, options: ReadOptions) -> Model:
     return tflite.read(path, options, _CIRCLE)
 
 

@@ -10,17 +10,18 @@ from nnferry.backend.rules.activations import fuse_activations
 from nnferry.errors import UnsupportedError
 from nnferry.formats.circle.writer.emitter import CircleEmitter
 from nnferry.formats.circle.writer.interface import check_interface, isolate_outputs, widen_interface
+from nnferry.formats.circle.writer.quant_support import QUANTIZATION
 from nnferry.formats.circle.writer.rules import empty, narrow_types
 from nnferry.formats.circle.writer.serialize import CircleSerializer
 from nnferry.formats.circle.writer.target import BEFORE_LAYOUT, TARGET
 from nnferry.formats.tflite.writer.rules import windows
-from nnferry.ir import Graph, Node
+from nnferry.ir import Graph, Model, Node
 from nnferry.options import WriteOptions
 from nnferry.passes.cleanup import cleanup
 from nnferry.passes.layout import optimize_layout
 from nnferry.passes.rewrite import rewrite
 
-__all__ = ["TARGET", "lower", "write"]
+__all__ = ["QUANTIZATION", "TARGET", "lower", "write"]
 
 _WITH_ACTIVATION = ("conv", "linear", "add", "sub", "mul")
 
@@ -47,7 +48,8 @@ def lower(graph: Graph, options: WriteOptions) -> None:
         value.type = replace(value.type, quant=params)
 
 
-def write(graph: Graph, path: Path, options: WriteOptions) -> int:
+def write(model: Model, path: Path, options: WriteOptions) -> int:
+    graph = model.graph
     serializer = CircleSerializer(graph)
     serializer.write(CircleEmitter(TARGET).subgraph(graph), path)
     return serializer.operator_count

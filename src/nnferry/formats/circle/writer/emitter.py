@@ -25,7 +25,7 @@ class CircleEmitter(Emitter):
         """Compressed weights are stored in the kernel's order too."""
         if (node := value.made_by("dequantize")) is None:
             return super().transposed(value, perm)
-        stored, params = Builder(Graph()).transpose(node.inputs[0], perm=perm), node.attrs["params"]
+        stored, params = Builder(Graph()).transpose(node.input(0), perm=perm), node.attrs["params"]
         if params.axis is not None:
             params = replace(params, axis=perm.index(params.axis))
         return widen(self, stored, params, Value(stored.type.with_dtype(FLOAT32)))

@@ -8,12 +8,13 @@ from pathlib import Path
 import nnferry.formats.mnn.reader.ops
 import nnferry.ops  # noqa: F401
 from nnferry.errors import Error, InvalidModelError
+from nnferry.formats.mnn import FORMAT
 from nnferry.formats.mnn.reader.interface import Interface
-from nnferry.formats.mnn.reader.model import NHWC, PACKED, Model
+from nnferry.formats.mnn.reader.model import NHWC, PACKED, SourceModel
 from nnferry.formats.mnn.reader.table import OPERATORS
 from nnferry.formats.mnn.reader.values import Tagged, as_value
 from nnferry.formats.mnn.reader.walk import RefusedStepsError, Scope
-from nnferry.ir import Builder, Graph
+from nnferry.ir import Builder, Graph, Model
 from nnferry.options import ReadOptions
 from nnferry.support.refusals import Refusals
 
@@ -22,9 +23,9 @@ def operators() -> list[str]:
     return sorted([*OPERATORS, "Input"])
 
 
-def read(path: Path, options: ReadOptions) -> Graph:
+def read(path: Path, options: ReadOptions) -> Model:
     try:
-        return _read(Model(path), options)
+        return _read(SourceModel(path), options)
     except RefusedStepsError as error:
         refusals = Refusals()
         for reason, step in error.refused:
@@ -36,7 +37,7 @@ def read(path: Path, options: ReadOptions) -> Graph:
         raise InvalidModelError(f"{path} {cause}: {error}") from None
 
 
-def _read(model: Model, options: ReadOptions) -> Graph:
+def _read(model: SourceModel, options: ReadOptions) -> Model:
     interface = Interface(model, options)
     shapeless = interface.without_sizes() if model.net.extraInfo else []
     advice = "input {0} has no declared shape, so it is read as a scalar; give any other, as in --input {0}:1x3x224x224"
@@ -56,11 +57,8 @@ def _read(model: Model, options: ReadOptions) -> Graph:
                     "the batch size is left dynamic, though the file says 1 as MNNConvert's do; --input pins it"
                 )
                 graph = general
-    graph.metadata["source_ops"] = str(model.operator_count)
-    graph.metadata["side_files"] = f"{model.path.name}.weight"
-    if model.net.bizCode:
-        graph.metadata["biz_code"] = model.net.bizCode
-    return graph
+    metadata = {"biz_code": model.net.bizCode} if model.net.bizCode else {}
+    return Model([graph], model.operator_count, FORMAT.companions(model.path), metadata)
 
 
 def _follows_batch(general: Graph, single: Graph) -> bool:
@@ -70,7 +68,7 @@ def _follows_batch(general: Graph, single: Graph) -> bool:
     return follows and general.notes == single.notes
 
 
-def _build(model: Model, interface: Interface, options: ReadOptions, *, open_batch: bool) -> Graph:
+def _build(model: SourceModel, interface: Interface, options: ReadOptions, *, open_batch: bool) -> Graph:
     inputs, outputs = interface.inputs | interface.cuts, list(interface.outputs.values())
     if interface.cuts or options.outputs:
         needed = {slot for step in model.main.plan(outputs, inputs.values()) for slot in step.inputs}.union(outputs)

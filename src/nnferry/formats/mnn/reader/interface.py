@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from nnferry.errors import Error
-from nnferry.formats.mnn.reader.model import NCHW, UNWRITTEN, Model, Slot, checked_layout, numbers
+from nnferry.formats.mnn.reader.model import NCHW, UNWRITTEN, Slot, SourceModel, checked_layout, numbers
 from nnferry.formats.mnn.reader.values import carrier
+from nnferry.frontend.cut import check_names, declared_input
 from nnferry.ir import INT32, TensorType, dims, require
 from nnferry.options import ReadOptions
 from nnferry.wire.flat_reader import Table, require_known
 
 
 class Interface:
-    def __init__(self, model: Model, options: ReadOptions) -> None:
+    def __init__(self, model: SourceModel, options: ReadOptions) -> None:
         self._body = body = model.main
         self._model, self._options = model, options
-        options.check_names(body.named)
+        check_names(options, body.named)
         own = [step.outputs[0] for step in body.steps if step.kind == "Input" and step.outputs]
         self.inputs = {body.name_of(slot): slot for slot in own}
         require(len(self.inputs) == len(own) and all(self.inputs), "its inputs have no distinct names")
@@ -60,7 +61,7 @@ class Interface:
 
     def input_type(self, name: str, slot: Slot, open_batch: bool) -> TensorType:
         if name in self.cuts:
-            return self._options.input_type(name, None, None)
+            return declared_input(self._options, name, None, None)
         table = self.declaration(slot)
         dtype, spec = carrier(table.dtype), self._options.inputs.get(name)
         sizes = [size if size >= 0 else dims.fresh() for size in numbers(table.dims)]
@@ -71,7 +72,7 @@ class Interface:
                 raise Error(f"input {name} is declared as {dtype.name}, so it cannot be {spec.dtype.name}")
             dtype = spec.dtype  # MNN holds wider and narrower types in its own, so a user may ask for them back
         # No sizes at all is how MNNConvert writes an unknown rank, too.
-        return self._options.input_type(name, dtype, tuple(sizes) or None)
+        return declared_input(self._options, name, dtype, tuple(sizes) or None)
 
     def held_type(self, name: str, slot: Slot, given: TensorType) -> TensorType:
         """The type in which the model computes with an input."""

@@ -113,7 +113,7 @@ class Body:
         return steps[::-1]
 
 
-class Model:
+class SourceModel:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.net = net = read_root(SCHEMA, map_file(path))

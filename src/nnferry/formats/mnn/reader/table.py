@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats.mnn.reader.model import NCHW, NHWC, Model, SourceNode, numbers
+from nnferry.formats.mnn.reader.model import NCHW, NHWC, SourceModel, SourceNode, numbers
 from nnferry.formats.mnn.reader.values import SourceValue, Tagged
 from nnferry.formats.mnn.schema import SCHEMA
 from nnferry.ir import Builder, Value, require
@@ -40,7 +40,7 @@ class NodeContext:
     inputs: Sequence[Tagged]
 
     @property
-    def model(self) -> Model:
+    def model(self) -> SourceModel:
         return self.scope.model
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.codebook import Codebook
-from nnferry.formats.mnn.reader.model import Model, numbers
+from nnferry.formats.mnn.reader.model import SourceModel, numbers
 from nnferry.formats.mnn.reader.values import carrier
 from nnferry.ir import (
     FLOAT16,
@@ -46,7 +46,7 @@ def shaped(data: Array | None, shape: Sequence[int], what: str) -> Value:
     return constant(data.reshape(shape))
 
 
-def read_blob(b: Builder, model: Model, blob: Table) -> Value:
+def read_blob(b: Builder, model: SourceModel, blob: Table) -> Value:
     require_known(blob)
     if blob.dataType not in _BLOB_VECTORS:
         raise UnsupportedError(f"tensors of type {blob.dataType}")
@@ -83,7 +83,7 @@ class Filter:
     """A convolution's flat weights and its bias. The weights' shape comes later, as it depends on their number."""
 
     def __init__(
-        self, model: Model, weight: Array | None, bias: Array | None, quan: Table | None, place: Sequence[int]
+        self, model: SourceModel, weight: Array | None, bias: Array | None, quan: Table | None, place: Sequence[int]
     ):
         self.bias = bias
         self._quan = quan

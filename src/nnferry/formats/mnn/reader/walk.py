@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.mnn.reader.calibration import Calibration
-from nnferry.formats.mnn.reader.model import Body, Model, Slot, SourceNode, checked_layout, numbers
+from nnferry.formats.mnn.reader.model import Body, Slot, SourceModel, SourceNode, checked_layout, numbers
 from nnferry.formats.mnn.reader.table import OPERATORS, NodeContext
 from nnferry.formats.mnn.reader.values import Tagged
 from nnferry.ir import Builder, Value, require
@@ -20,7 +20,7 @@ class RefusedStepsError(UnsupportedError):
 
 
 class Scope:
-    def __init__(self, model: Model, body: Body, parent: Scope | None = None) -> None:
+    def __init__(self, model: SourceModel, body: Body, parent: Scope | None = None) -> None:
         self.model = model
         self.body = body
         self._enclosing: tuple[Body, ...] = (*parent._enclosing, parent.body) if parent else ()

@@ -32,7 +32,7 @@ _NO_CHAIN = CopyChain()
 
 
 @dataclass
-class Model:
+class Net:
     """What a file's graphs share."""
 
     names: dict[Value, str]
@@ -42,7 +42,7 @@ class Model:
 
 
 class Emitter:
-    def __init__(self, model: Model, graph: Graph) -> None:
+    def __init__(self, model: Net, graph: Graph) -> None:
         self.model = model
         self.ops: list[Table] = []
         self._graph = graph

@@ -45,9 +45,9 @@ def _expand_small_constants(b: Builder, node: Node) -> Value | None:
 
 @RULES.on("dequantize")
 def expand_other_types(b: Builder, node: Node) -> Value | None:
-    if not node.inputs[0].is_constant or is_blob(node):
+    if not node.input(0).is_constant or is_blob(node):
         return None
-    b.note(f"MNN cannot store {node.inputs[0].dtype.name} weights with such scales, so they are expanded to float32")
+    b.note(f"MNN cannot store {node.input(0).dtype.name} weights with such scales, so they are expanded to float32")
     return expanded(node.output)
 
 
@@ -69,13 +69,13 @@ def finish(graph: Graph) -> None:
     for node in graph:
         if node.op == "add" and is_quantized(node.output):
             node.attrs = {}  # the integer kernel gives garbage with a ReLU, and the result's range stands in for it
-        rounding = node.inputs[0].made_by("fake_quantize") if node.op == "quantize" else None
+        rounding = node.input(0).made_by("fake_quantize") if node.op == "quantize" else None
         if (
             rounding
             and fake_quantize.per_tensor_qparams(node.attrs["params"], node.output.dtype, INT8)
             == rounding.attrs["qparams"]
         ):
-            node.set_input(0, rounding.inputs[0])
+            node.set_input(0, rounding.input(0))
             graph.remove_if_unused(rounding)
 
 
@@ -87,7 +87,7 @@ def _computes(node: Node) -> bool:
     if node.op == "conv":
         return _convolves(node)
     if node.op == "average_pool":
-        return bool(node.inputs[0].type.quant == node.output.type.quant)
+        return bool(node.input(0).type.quant == node.output.type.quant)
     if node.op in ("add", "sub", "mul"):
         return all(is_quantized(x) and x.shape == node.output.shape for x in node.inputs) and _clamps_alike(node)
     return False
@@ -108,7 +108,7 @@ def _convolves(node: Node) -> bool:
     if node.attrs["groups"] == 1 and data.shape[:2] != (1, 1):
         return True
     # The depthwise kernel knows no zero point of weights, and holds its bias and the result's zero in int32.
-    source, result, bias = node.inputs[0].type.quant, node.output.type.quant, node.inputs[2]
+    source, result, bias = node.input(0).type.quant, node.output.type.quant, node.inputs[2]
     assert result is not None
     offsets = np.abs(0 if bias is None else bias.array()) + abs(int(result.zero_point)) * result.scale
     fits = offsets / (source.scale * np.maximum(params.scale, _FINEST_DEPTHWISE_SCALE)) < 2**31 - 2**24
@@ -137,8 +137,8 @@ def _described_scales(graph: Graph) -> dict[Value, np.float32]:
             assert value.type.quant is not None
             scale = np.float32(value.type.quant.scale)
             if node.op in _POOLS:
-                scale = np.nextafter(scale, 2 * scale) if scales[node.inputs[0]] == scale else scale
+                scale = np.nextafter(scale, 2 * scale) if scales[node.input(0)] == scale else scale
             elif node.op in _MOVES:
-                scale = scales[node.inputs[0]]
+                scale = scales[node.input(0)]
             scales[value] = scale
     return scales

@@ -30,7 +30,7 @@ def fits_table(node: Node) -> bool:
 
 def _by_run(values: Array, params: Quantization, node: Node) -> Array | None:
     """The scales or zero points of equal, consecutive runs of the weights, if they can be put so."""
-    first, second = node.inputs[1].type.static_shape[:2]
+    first, second = node.input(1).type.static_shape[:2]
     if params.block_size is None:
         if params.axis is None or params.axis == 0:
             return np.broadcast_to(values, (first,))

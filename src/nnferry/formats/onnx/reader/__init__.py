@@ -9,12 +9,13 @@ import nnferry.formats.onnx.reader.ops
 import nnferry.ops  # noqa: F401
 from nnferry.errors import Error, InvalidModelError
 from nnferry.formats.onnx.reader.interface import declarations, declared_type, output_tensor, tensor_names
-from nnferry.formats.onnx.reader.model import Model
+from nnferry.formats.onnx.reader.model import SourceModel
 from nnferry.formats.onnx.reader.plan import Plan, initializers_of
 from nnferry.formats.onnx.reader.table import OPERATORS
 from nnferry.formats.onnx.reader.walk import RefusedNodesError, Scope
 from nnferry.formats.onnx.schema import SCHEMA
-from nnferry.ir import Builder, DType, Graph, TensorType, require
+from nnferry.frontend.cut import check_names, declared_input
+from nnferry.ir import Builder, DType, Graph, Model, TensorType, require
 from nnferry.options import ReadOptions
 from nnferry.support.refusals import Refusals
 from nnferry.wire.mapped import map_file
@@ -26,15 +27,15 @@ def operators() -> list[str]:
     return sorted(f"{domain}.{op_type}" if domain else op_type for domain, op_type in OPERATORS)
 
 
-def read(path: Path, options: ReadOptions) -> Graph:
+def read(path: Path, options: ReadOptions) -> Model:
     document = parse_binary(SCHEMA, "ModelProto", map_file(path), str(path))
     source = document.root.graph
     try:
         require(source.output or options.outputs, "it has no graph with outputs")
         if options.inputs or options.outputs:
-            options.check_names(tensor_names(source))
+            check_names(options, tensor_names(source))
         outputs = options.outputs or [info.name for info in source.output]
-        model = Model(document, path.parent)
+        model = SourceModel(document, path.parent)
         graph = _Reader(model, source, options).read(list(dict.fromkeys(outputs)))
     except RefusedNodesError as error:
         refusals = Refusals()
@@ -45,14 +46,11 @@ def read(path: Path, options: ReadOptions) -> Graph:
     except InvalidModelError as error:
         cause = "cannot take the given inputs" if options.inputs else "is not a valid ONNX model"
         raise InvalidModelError(f"{path} {cause}: {error}") from None
-    graph.metadata["source_ops"] = str(_count_nodes(source))
-    if model.tensors.side_files:
-        graph.metadata["side_files"] = "\n".join(model.tensors.side_files)
-    return graph
+    return Model([graph], _count_nodes(source), [path.parent / name for name in model.tensors.side_files])
 
 
 class _Reader:
-    def __init__(self, model: Model, source: Message, options: ReadOptions) -> None:
+    def __init__(self, model: SourceModel, source: Message, options: ReadOptions) -> None:
         self._model = model
         self._source = source
         self._options = options
@@ -89,7 +87,7 @@ class _Reader:
             dtype, shape = declared_type(name, self._declared[name], pin is not None)
         if dtype is None and pin is not None and pin.dtype is None and name in self._cuts:
             dtype = self._upstream_dtype(name)
-        return self._options.input_type(name, dtype, shape)
+        return declared_input(self._options, name, dtype, shape)
 
     def _upstream_dtype(self, cut: str) -> DType | None:
         """None if what comes before the cut cannot be read, which is often the reason for cutting."""

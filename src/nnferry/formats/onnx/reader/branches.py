@@ -15,7 +15,7 @@ from typing import TypeAlias
 
 from nnferry.errors import Error, UnsupportedError
 from nnferry.formats.onnx.reader.body import Body
-from nnferry.formats.onnx.reader.model import LimitError, Model
+from nnferry.formats.onnx.reader.model import LimitError, SourceModel
 from nnferry.formats.onnx.reader.values import RankError, SourceValue, structure_of, tensors_in, with_tensors
 from nnferry.ir import Builder, Dim, Graph, Sym, Value, dims
 from nnferry.ir.dims import Atom
@@ -81,7 +81,7 @@ def choose(b: Builder, condition: Value, sides: tuple[Side, Side]) -> list[Sourc
     return with_tensors(built[0], tensors)
 
 
-def only_side_that_runs(model: Model, b: Builder, condition: Value, sides: tuple[Side, Side]) -> int | None:
+def only_side_that_runs(model: SourceModel, b: Builder, condition: Value, sides: tuple[Side, Side]) -> int | None:
     """The index of the one side that may run, if reading as far as the next fork shows that the other cannot."""
     if _holds_unless_empty(b, condition):
         b.note(f"{b.source} has a fixed rank only for inputs that are not empty, so the file needs such inputs")
@@ -103,7 +103,7 @@ def only_side_that_runs(model: Model, b: Builder, condition: Value, sides: tuple
     return None
 
 
-def fork(model: Model, b: Builder, condition: Value, sides: tuple[Side, Side]) -> list[SourceValue]:
+def fork(model: SourceModel, b: Builder, condition: Value, sides: tuple[Side, Side]) -> list[SourceValue]:
     count = model.forks = model.forks + 1
     if count > MAX_FORKS:
         raise UnsupportedError(f"{b.source}: too many ranks depend on the path taken; pin the shapes with --input")

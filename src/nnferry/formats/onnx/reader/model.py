@@ -42,7 +42,7 @@ class LimitError(InvalidModelError):
     """The model is beyond the reader's stated limits."""
 
 
-class Model:
+class SourceModel:
     def __init__(self, document: Document, folder: Path) -> None:
         self.tensors = TensorStore(document, folder)
         self.opsets = opsets_of(document.root)

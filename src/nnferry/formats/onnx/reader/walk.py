@@ -11,13 +11,13 @@ from typing import Any
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.onnx.reader.body import Body, Continuation, give_results
 from nnferry.formats.onnx.reader.branches import ForkError, Side, fork, only_side_that_runs
-from nnferry.formats.onnx.reader.model import LimitError, Model, check_depth, domain_name, opsets_of
+from nnferry.formats.onnx.reader.model import LimitError, SourceModel, check_depth, domain_name, opsets_of
 from nnferry.formats.onnx.reader.plan import Plan, SourceNode
 from nnferry.formats.onnx.reader.table import NodeContext, find_operator, why_unsupported
 from nnferry.formats.onnx.reader.values import Absent, Narrow, RankError, SourceValue
+from nnferry.frontend.custom import CustomOperator, find_custom
 from nnferry.ir import Builder, ShapeError, Value, require
 from nnferry.ops.control import RankMismatchError
-from nnferry.plugins import CustomOperator, find_custom
 from nnferry.wire.proto_schema import Message
 
 
@@ -39,7 +39,7 @@ class _NodeRankError(_NodeError, RankError):
 
 @dataclass
 class Scope:
-    model: Model
+    model: SourceModel
     plan: Plan
     opsets: dict[str, int]
     outer: Scope | None = None

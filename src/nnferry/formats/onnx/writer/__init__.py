@@ -9,13 +9,14 @@ from nnferry.backend.naming import separate_outputs
 from nnferry.formats.onnx.writer import ops, quantization  # noqa: F401
 from nnferry.formats.onnx.writer.emitter import Emitter
 from nnferry.formats.onnx.writer.ops import TARGET
+from nnferry.formats.onnx.writer.quant_support import QUANTIZATION
 from nnferry.formats.onnx.writer.serialize import ModelFile
-from nnferry.ir import Graph, Node
+from nnferry.ir import Graph, Model, Node
 from nnferry.options import WriteOptions
 from nnferry.passes.cleanup import cleanup
 from nnferry.passes.layout import optimize_layout
 
-__all__ = ["TARGET", "lower", "write"]
+__all__ = ["QUANTIZATION", "TARGET", "lower", "write"]
 
 
 def lower(graph: Graph, options: WriteOptions) -> None:
@@ -36,7 +37,8 @@ def _needs_its_layout(node: Node) -> bool:
     return node.op in ("layer_norm", "resize")
 
 
-def write(graph: Graph, path: Path, options: WriteOptions) -> int:
+def write(model: Model, path: Path, options: WriteOptions) -> int:
+    graph = model.graph
     file = ModelFile(graph)
     Emitter(file, file.model.graph, TARGET.emit).main_graph(graph)
     file.save(path, external_weights=options.external_weights)

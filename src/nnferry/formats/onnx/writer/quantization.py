@@ -21,7 +21,7 @@ def _shifted(params: Quantization) -> Quantization:
 
 def _as_unsigned(b: Builder, x: Value) -> Value:
     if (node := x.made_by("quantize")) and quantizes_natively(node):
-        return b.quantize(node.inputs[0], params=_shifted(node.attrs["params"]), dtype=UINT8)
+        return b.quantize(node.input(0), params=_shifted(node.attrs["params"]), dtype=UINT8)
     return b.bit_xor(b.cast(x, dtype=UINT8), 128)
 
 
@@ -37,7 +37,7 @@ def unsigned_activations(b: Builder, node: Node) -> Value | None:
 @TARGET.rewrites("quantize")
 def signed_results(b: Builder, node: Node) -> Value | None:
     is_read_back = any(user.op == "dequantize" for user in node.output.users)
-    if node.output.dtype != INT8 or is_read_back or node.inputs[0].producer is None or not quantizes_natively(node):
+    if node.output.dtype != INT8 or is_read_back or node.input(0).producer is None or not quantizes_natively(node):
         return None
     return b.cast(b.bit_xor(_as_unsigned(b, node.output), 128), dtype=INT8)
 
@@ -47,7 +47,7 @@ def unsigned_weights(b: Builder, node: Node) -> list[Value] | None:
     """The same weights as uint8. On x86 without VNNI, the runtime's kernels for int8 ones saturate at 16 bits."""
     x, weight = node.inputs[:2]
     stored = weight.made_by("dequantize")
-    if stored is None or stored.inputs[0].dtype != INT8 or not _is_quantized(x):
+    if stored is None or stored.input(0).dtype != INT8 or not _is_quantized(x):
         return None
     (integers,), params = stored.inputs, stored.attrs["params"]
     is_depthwise = node.op == "conv" and weight.shape[:2] == (node.attrs["groups"], 1)
@@ -68,7 +68,7 @@ def keep_float_weights(b: Builder, node: Node) -> list[Value] | None:
 
 def _is_quantized(x: Value) -> bool:
     while node := x.made_by("reshape", "transpose", "squeeze", "unsqueeze", "slice", "max_pool"):
-        x = node.inputs[0]
+        x = node.input(0)
     stored = x.made_by("dequantize")
     return stored is not None and stored.attrs["params"] is not None
 
@@ -77,7 +77,7 @@ def _has_compressed_weights(node: Node) -> bool:
     """Whether a linear would become the MatMul of floats by stored integers that the runtime fuses."""
     x, weight = node.inputs[:2]
     stored = weight.made_by("dequantize")
-    if stored is None or stored.attrs["params"] is None or not stored.inputs[0].is_constant:
+    if stored is None or stored.attrs["params"] is None or not stored.input(0).is_constant:
         return False
     return x.rank != 2 and not _is_quantized(x)
 

@@ -16,7 +16,7 @@ from nnferry.formats.tensorflow.reader.placeholders import InputTyper
 from nnferry.formats.tensorflow.reader.tensors import symbolic_shape
 from nnferry.formats.tensorflow.reader.values import Poison, SourceValue, Variable, poisons_in
 from nnferry.formats.tensorflow.reader.walk import VARIABLES, Walker
-from nnferry.ir import Builder, Graph, TensorType, Value, dims
+from nnferry.ir import Builder, Graph, Model, TensorType, Value, dims
 from nnferry.options import ReadOptions
 
 STATE_INPUT, STATE_OUTPUT = "_in", "_out"  # after an assigned variable's name
@@ -27,7 +27,7 @@ def operators() -> list[str]:
     return sorted({*OPERATORS, *control, *VARIABLES, *PLACEHOLDERS, "Const", "IdentityN", "NoOp", "Assert"})
 
 
-def read(path: Path, options: ReadOptions) -> Graph:
+def read(path: Path, options: ReadOptions) -> Model:
     source = Source(path, options.signature)
     interface = choose_interface(source, options)
     state: list[SourceNode] = []
@@ -60,7 +60,7 @@ class _Attempt:
             self._variable(step)
         walker = Walker(source.document, self._variable)
         self._results = walker.run(Builder(self.graph), function, arguments, wanted)
-        self.graph.metadata["source_ops"] = str(sum(step.op != "Const" for step in walker.visited))
+        self._source_ops = sum(step.op != "Const" for step in walker.visited)
 
     def _variable(self, step: SourceNode) -> Variable:
         if step not in self.variables:
@@ -98,7 +98,7 @@ class _Attempt:
         outputs |= {step.name + STATE_OUTPUT: self.variables[step] for step in self._state}
         return {name: datum.value if isinstance(datum, Variable) else datum for name, datum in outputs.items()}
 
-    def finish(self) -> Graph:
+    def finish(self) -> Model:
         graph, outputs = self.graph, self._outputs()
         if poisons := poisons_in(outputs.values()):
             refuse(poisons, self._interface, f"{self._source.path} holds what nnferry cannot convert")
@@ -110,4 +110,4 @@ class _Attempt:
             graph.remove_if_unused(node)
         kept = self._interface.kept | {step.name + STATE_INPUT for step in self._state}
         graph.inputs = [value for value in graph.inputs if value.uses or value.name in kept]
-        return graph
+        return Model([graph], self._source_ops)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from nnferry.errors import Error, InvalidModelError
+from nnferry.errors import Error, InvalidModelError, unknown_name
 from nnferry.formats.tensorflow.reader.frames import structure_control_flow
 from nnferry.formats.tensorflow.reader.model import Source
 from nnferry.formats.tensorflow.reader.nodes import Function, SourceNode, Tensor, origin, reachable, tensor_name
-from nnferry.options import ReadOptions, unknown_name
+from nnferry.options import ReadOptions
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 

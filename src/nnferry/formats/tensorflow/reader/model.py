@@ -7,15 +7,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from nnferry.errors import Error, InvalidModelError, UnsupportedError, UsageError
-from nnferry.formats.detect import binary_root, text_root
+from nnferry.errors import Error, InvalidModelError, UnsupportedError, UsageError, unknown_name
+from nnferry.formats.protobuf_roots import binary_root, text_root
 from nnferry.formats.tensorflow.reader.attributes import attribute
 from nnferry.formats.tensorflow.reader.checkpoint import Checkpoint
 from nnferry.formats.tensorflow.reader.linking import Program
 from nnferry.formats.tensorflow.reader.nodes import SourceNode, Tensor, origin, reachable
 from nnferry.formats.tensorflow.schema import SCHEMA
 from nnferry.ir import Value
-from nnferry.options import unknown_name
 from nnferry.wire.mapped import map_file
 from nnferry.wire.proto_read import Document, parse_binary
 from nnferry.wire.proto_schema import Message

@@ -18,6 +18,7 @@ from nnferry.formats.tensorflow.reader.tensors import (
     symbolic_shape,
     type_name,
 )
+from nnferry.frontend.cut import declared_input
 from nnferry.ir import Graph, TensorType
 from nnferry.options import ReadOptions
 
@@ -60,7 +61,7 @@ class InputTyper:
         if pinned is not None:
             guessed = declared or (None if pinned.dtype else self._undeclared_type(tensor))
             dtype = real_type(guessed) if guessed else None
-            return self._options.input_type(name, dtype, None if is_vague else symbolic_shape(shape))
+            return declared_input(self._options, name, dtype, None if is_vague else symbolic_shape(shape))
         dtype = real_type(declared or "float")
         if shape is None or is_vague or None in shape:
             shape = self._completed(name, tensor, None if is_vague else shape)
@@ -69,7 +70,7 @@ class InputTyper:
             shape = ()
         if shape is None:
             raise UnsupportedError(f"an input with no declared shape (give one, as in --input {name}:1x224x224x3)")
-        return self._options.input_type(name, dtype, symbolic_shape(shape))
+        return declared_input(self._options, name, dtype, symbolic_shape(shape))
 
     def _declared(self, name: str, tensor: Tensor) -> tuple[TypeName | None, PartialShape]:
         step, position = tensor

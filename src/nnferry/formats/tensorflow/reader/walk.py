@@ -22,8 +22,8 @@ from nnferry.formats.tensorflow.reader.ops import OPERATORS
 from nnferry.formats.tensorflow.reader.table import checked_operand
 from nnferry.formats.tensorflow.reader.tensors import read_tensor, type_name
 from nnferry.formats.tensorflow.reader.values import Poison, SourceValue, Variable, poisons_in
+from nnferry.frontend.custom import find_custom
 from nnferry.ir import INT32, Builder, Value
-from nnferry.plugins import find_custom
 from nnferry.wire.proto_read import Document
 
 VARIABLES = ("VarHandleOp", "VariableV2", "Variable")

@@ -8,13 +8,13 @@ import nnferry.formats.tflite.reader.ops
 import nnferry.ops  # noqa: F401
 from nnferry.errors import InvalidModelError
 from nnferry.formats.tflite.reader.interface import Interface
-from nnferry.formats.tflite.reader.model import Dialect, Model
+from nnferry.formats.tflite.reader.model import Dialect, SourceModel
 from nnferry.formats.tflite.reader.plan import Plan
 from nnferry.formats.tflite.reader.state import State
 from nnferry.formats.tflite.reader.table import OPERATORS, as_value
 from nnferry.formats.tflite.reader.walk import RefusedStepsError, Scope
 from nnferry.formats.tflite.schema import SCHEMA
-from nnferry.ir import Builder, Graph, Value
+from nnferry.ir import Builder, Graph, Model, Value
 from nnferry.options import ReadOptions
 from nnferry.support.refusals import Refusals
 from nnferry.wire.mapped import map_file
@@ -26,9 +26,9 @@ def operators() -> list[str]:
     return OPERATORS.names()
 
 
-def read(path: Path, options: ReadOptions, dialect: Dialect = TFLITE) -> Graph:
+def read(path: Path, options: ReadOptions, dialect: Dialect = TFLITE) -> Model:
     try:
-        return _read(Model(dialect, map_file(path)), options)
+        return _read(SourceModel(dialect, map_file(path)), options)
     except RefusedStepsError as error:
         refusals = Refusals()
         for reason, step in error.refused:
@@ -40,7 +40,7 @@ def read(path: Path, options: ReadOptions, dialect: Dialect = TFLITE) -> Graph:
         raise InvalidModelError(f"{path} {cause}: {error}") from None
 
 
-def _read(model: Model, options: ReadOptions) -> Graph:
+def _read(model: SourceModel, options: ReadOptions) -> Model:
     interface = Interface(model, options)
     subgraph, inputs, outputs = interface.subgraph, interface.inputs | interface.cuts, interface.outputs
     plan = Plan(model, subgraph, inputs.values(), list(outputs.values()), with_effects=False)
@@ -62,11 +62,10 @@ def _read(model: Model, options: ReadOptions) -> Graph:
     for node in reversed(graph):
         graph.remove_if_unused(node)
     _note_what_is_left(graph, model, interface, options)
-    graph.metadata["source_ops"] = str(model.operator_count)
-    return graph
+    return Model([graph], model.operator_count)
 
 
-def _note_what_is_left(graph: Graph, model: Model, interface: Interface, options: ReadOptions) -> None:
+def _note_what_is_left(graph: Graph, model: SourceModel, interface: Interface, options: ReadOptions) -> None:
     if options.signature is None and len(interface.signatures) > 1:
         graph.note(
             f"the model has the signatures {', '.join(interface.signatures)}; "

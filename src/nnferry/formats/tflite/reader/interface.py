@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 
-from nnferry.errors import Error, UnsupportedError
-from nnferry.formats.tflite.reader.model import Model
+from nnferry.errors import Error, UnsupportedError, unknown_name
+from nnferry.formats.tflite.reader.model import SourceModel
+from nnferry.frontend.cut import declared_input
 from nnferry.ir import TensorType, require
-from nnferry.options import ReadOptions, unknown_name
+from nnferry.options import ReadOptions
 from nnferry.wire.flat_reader import Table
 
 
 class Interface:
     """`inputs` and `outputs` map names to tensor indices."""
 
-    def __init__(self, model: Model, options: ReadOptions) -> None:
+    def __init__(self, model: SourceModel, options: ReadOptions) -> None:
         self._options = options
         self.signatures: dict[str, Table] = {t.signature_key or "": t for t in model.root.signature_defs or ()}
         if options.signature is not None and options.signature not in self.signatures:
@@ -77,5 +78,5 @@ class Interface:
             raise UnsupportedError(f"input {name} is {tensor.kind}, which no target takes as an input")
         # Old files leave `has_rank` unset for scalars too, so only a pin tells the two apart.
         is_unranked = not tensor.table.has_rank and not tensor.stored_shape and name in self._options.inputs
-        type = self._options.input_type(name, dtype, None if is_unranked else tensor.declared_shape())
+        type = declared_input(self._options, name, dtype, None if is_unranked else tensor.declared_shape())
         return TensorType(type.dtype, type.shape, quant)

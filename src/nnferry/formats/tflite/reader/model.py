@@ -63,7 +63,7 @@ class SourceNode:
 
 
 class Subgraph:
-    def __init__(self, model: Model, index: int, table: Table) -> None:
+    def __init__(self, model: SourceModel, index: int, table: Table) -> None:
         self.index = index
         self.table = table
         self._model = model
@@ -102,7 +102,7 @@ class Subgraph:
         return indices
 
 
-class Model:
+class SourceModel:
     def __init__(self, dialect: Dialect, data: memoryview) -> None:
         self.dialect = dialect
         self.root = read_root(dialect.schema, data)

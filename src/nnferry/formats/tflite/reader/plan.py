@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from nnferry.formats.tflite.reader.model import ABSENT, Model, SourceNode, Subgraph
+from nnferry.formats.tflite.reader.model import ABSENT, SourceModel, SourceNode, Subgraph
 from nnferry.ir import require
 
 
@@ -15,7 +15,12 @@ class Plan:
     """
 
     def __init__(
-        self, model: Model, subgraph: Subgraph, inputs: Collection[int], outputs: Sequence[int], with_effects: bool
+        self,
+        model: SourceModel,
+        subgraph: Subgraph,
+        inputs: Collection[int],
+        outputs: Sequence[int],
+        with_effects: bool,
     ) -> None:
         self.subgraph = subgraph
         self._model = model
@@ -48,6 +53,6 @@ class Plan:
                 defined.add(index)
 
 
-def touches(model: Model, step: SourceNode, code: str) -> bool:
+def touches(model: SourceModel, step: SourceNode, code: str) -> bool:
     """Whether the step is this operator on resource variables, or may call one."""
     return code in model.codes and any(inner.code == code for inner in model.steps_within(step))

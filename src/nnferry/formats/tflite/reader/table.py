@@ -21,8 +21,8 @@ from nnferry.formats.tflite.reader.model import CUSTOM, SourceNode
 from nnferry.formats.tflite.reader.tensors import Tensor
 from nnferry.formats.tflite.reader.values import Resource, SourceValue
 from nnferry.frontend.composites.complex_numbers import Complex
+from nnferry.frontend.custom import find_custom
 from nnferry.ir import Builder, DType, Value, require
-from nnferry.plugins import find_custom
 from nnferry.wire.flat_reader import require_known
 from nnferry.wire.flat_schema import Schema, UnknownEnum
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tflite.reader import quantization
-from nnferry.formats.tflite.reader.model import ABSENT, LimitError, Model, SourceNode, Subgraph
+from nnferry.formats.tflite.reader.model import ABSENT, LimitError, SourceModel, SourceNode, Subgraph
 from nnferry.formats.tflite.reader.ops.activations import fused
 from nnferry.formats.tflite.reader.plan import Plan
 from nnferry.formats.tflite.reader.state import State
@@ -33,7 +33,7 @@ class _StepError(ShapeError):
 
 @dataclass
 class Scope:
-    model: Model
+    model: SourceModel
     subgraph: Subgraph
     state: State
     resources: dict[str, Value] = field(default_factory=dict)  # each resource variable's present value

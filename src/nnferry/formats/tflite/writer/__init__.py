@@ -20,17 +20,18 @@ from nnferry.formats.tflite.writer.integer_operands import resolve_operands
 from nnferry.formats.tflite.writer.operands import UINT64
 from nnferry.formats.tflite.writer.ops.matrices import has_constant_weights
 from nnferry.formats.tflite.writer.placeholders import choose_placeholders
+from nnferry.formats.tflite.writer.quant_support import QUANTIZATION
 from nnferry.formats.tflite.writer.quantized_tensors import QuantizedSerializer
 from nnferry.formats.tflite.writer.rules import empty, loops, operands, unit_axes, windows
 from nnferry.formats.tflite.writer.target import TARGET
-from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Graph, Node
+from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Graph, Model, Node
 from nnferry.ir.op import CHANNELS_LAST
 from nnferry.options import WriteOptions
 from nnferry.passes.cleanup import cleanup
 from nnferry.passes.layout import optimize_layout
 from nnferry.passes.rewrite import Rules, rewrite
 
-__all__ = ["TARGET", "lower", "write"]
+__all__ = ["QUANTIZATION", "TARGET", "lower", "write"]
 
 _BEFORE_LAYOUT = Rules(empty.RULES, windows.BEFORE_LAYOUT)
 _BEFORE_LAYOUT.on("softmax", "log_softmax", "top_k")(operands.axis_last)
@@ -55,7 +56,8 @@ def lower(graph: Graph, options: WriteOptions) -> None:
         graph.note(line)
 
 
-def write(graph: Graph, path: Path, options: WriteOptions) -> int:
+def write(model: Model, path: Path, options: WriteOptions) -> int:
+    graph = model.graph
     main = Emitter(GPU_TARGET if options.profile == "gpu" else TARGET).subgraph(graph)
     resolve_operands(main)
     serializer = QuantizedSerializer(SCHEMA, unique_names(graph), choose_placeholders(graph))
@@ -101,7 +103,7 @@ def _compute_in_float32(graph: Graph) -> None:
 
 def _takes_any_float(node: Node) -> bool:
     if node.op == "cast":
-        return UINT64 not in (node.inputs[0].dtype, node.output.dtype)
+        return UINT64 not in (node.input(0).dtype, node.output.dtype)
     return node.op in ("shape", "reshape", "squeeze", "unsqueeze", "transpose", "dequantize")
 
 

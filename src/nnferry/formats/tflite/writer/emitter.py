@@ -57,8 +57,8 @@ class Emitter:
         """Sizes or positions, which always fit, in the one type that every kernel takes them in."""
         if value not in self._narrowed:
             widening = value.made_by("cast") if value.dtype == INT64 else None
-            is_widened = widening is not None and widening.inputs[0].dtype == INT32
-            self._narrowed[value] = widening.inputs[0] if widening and is_widened else self.cast(value, INT32)
+            is_widened = widening is not None and widening.input(0).dtype == INT32
+            self._narrowed[value] = widening.input(0) if widening and is_widened else self.cast(value, INT32)
         return self._narrowed[value]
 
     def widen(self, narrow: Value, result: Value) -> None:

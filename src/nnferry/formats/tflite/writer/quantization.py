@@ -71,7 +71,7 @@ def _expand_small_constants(b: Builder, node: Node) -> Value | None:
     is_operand = any(user.op in ("add", "sub", "mul") for user in node.output.users) and not is_bias
     return (
         None
-        if is_operand and fake_quantize.per_tensor_qparams(params, node.inputs[0].dtype, INT8)
+        if is_operand and fake_quantize.per_tensor_qparams(params, node.input(0).dtype, INT8)
         else expanded(node.output)
     )
 
@@ -153,8 +153,8 @@ def _with_scales(graph: Graph, value: Value, scales: Quantization) -> Value:
             value = Builder(graph).identity(value)
         value.type = replace(value.type, quant=scales)
         return value
-    edge = node.inputs[0].made_by("requantize")
-    quantized = edge.inputs[0] if edge and is_quantized(edge.inputs[0]) else None
+    edge = node.input(0).made_by("requantize")
+    quantized = edge.input(0) if edge and is_quantized(edge.input(0)) else None
     is_same = (
         quantized is not None
         and quantized.type.quant == scales

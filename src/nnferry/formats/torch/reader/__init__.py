@@ -5,12 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nnferry.errors import InvalidModelError, UnsupportedError
+from nnferry.errors import InvalidModelError, UnsupportedError, unknown_name
 from nnferry.formats.torch.reader.interface import STATE, State, finish
 from nnferry.formats.torch.reader.interpreter import Interpreter, qualified
 from nnferry.formats.torch.reader.ops import aten
-from nnferry.ir import Graph
-from nnferry.options import ReadOptions, unknown_name
+from nnferry.ir import Model
+from nnferry.options import ReadOptions
 from nnferry.wire.mapped import map_file
 from nnferry.wire.zip import Archive
 
@@ -49,14 +49,14 @@ def open_program(path: Path) -> ExportedProgram | ScriptModule:
     raise InvalidModelError(f"{path} is a zip archive, but neither TorchScript nor a torch.export program")
 
 
-def read(path: Path, options: ReadOptions) -> Graph:
+def read(path: Path, options: ReadOptions) -> Model:
     try:
         return _read(open_program(path), options)
     except RecursionError:
         raise UnsupportedError(f"{path} nests its calls, expressions or data too deeply") from None
 
 
-def _read(program: ExportedProgram | ScriptModule, options: ReadOptions) -> Graph:
+def _read(program: ExportedProgram | ScriptModule, options: ReadOptions) -> Model:
     cuts = [name for name in options.inputs if program.is_inner(name)]
     given = [name for name in options.inputs if name not in cuts and not name.startswith(STATE)]
     changing: set[str] = set()

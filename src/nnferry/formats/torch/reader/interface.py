@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from nnferry.errors import Error, UnsupportedError
+from nnferry.errors import Error, UnsupportedError, unknown_name
 from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.promotion import as_type, result_type
 from nnferry.formats.torch.reader.values import SCALARS, DynamicList, Number, Poison, Tensor, leaves, poison_in
 from nnferry.frontend.composites.complex_numbers import Complex
-from nnferry.ir import Graph, TensorType, Value
-from nnferry.options import unknown_name
+from nnferry.frontend.cut import declared_input
+from nnferry.ir import Model, TensorType, Value
 
 STATE, NEXT_STATE = "state.", "next_state."
 
@@ -64,7 +64,7 @@ class State:
 
     def _add_input(self, name: str, type: TensorType) -> Value:
         interpreter = self._interpreter
-        type = interpreter.options.input_type(STATE + name, type.dtype, type.shape)
+        type = declared_input(interpreter.options, STATE + name, type.dtype, type.shape)
         self._inputs[name] = interpreter.graph.add_input(type, STATE + name)
         return self._inputs[name]
 
@@ -89,7 +89,7 @@ class State:
         return {NEXT_STATE + name: self._watched[name].current() for name in self._inputs}
 
 
-def finish(interpreter: Interpreter, result: Any, state: State, unrefused: bool) -> Graph:
+def finish(interpreter: Interpreter, result: Any, state: State, unrefused: bool) -> Model:
     """The graph with its outputs. With `unrefused`, unknown operators that no output needs are let pass."""
     graph, options = interpreter.graph, interpreter.options
     results = (leaf for leaf in leaves(result) if leaf is not None)
@@ -116,8 +116,7 @@ def finish(interpreter: Interpreter, result: Any, state: State, unrefused: bool)
         graph.inputs = [value for value in graph.inputs if value.uses or value.name in order]
     if all(value.name in order or str(value.name).startswith(STATE) for value in graph.inputs):
         graph.inputs.sort(key=lambda value: order.get(str(value.name), len(order)))
-    graph.metadata["source_ops"] = str(interpreter.operator_count)
-    return graph
+    return Model([graph], interpreter.operator_count)
 
 
 def _output(interpreter: Interpreter, name: str, item: Any) -> Value:

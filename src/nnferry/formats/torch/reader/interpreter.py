@@ -26,9 +26,10 @@ from nnferry.formats.torch.reader.values import (
     poison_in,
 )
 from nnferry.frontend.composites.complex_numbers import Complex
+from nnferry.frontend.custom import find_custom
+from nnferry.frontend.cut import declared_input
 from nnferry.ir import Builder, Graph, Value, require
 from nnferry.options import ReadOptions
-from nnferry.plugins import find_custom
 
 MAX_STEPS = 200_000  # beyond one for each statement in the file
 _PLACEMENT = ("device", "layout", "pin_memory", "non_blocking", "memory_format", "requires_grad", "generator")
@@ -98,7 +99,7 @@ class Interpreter:
         content = self.read(item)
         if name in self.cuts:
             dtype, shape = (content.dtype, content.shape) if isinstance(content, Value) else (None, None)
-            content = self.graph.add_input(self.options.input_type(name, dtype, shape), name)
+            content = self.graph.add_input(declared_input(self.options, name, dtype, shape), name)
             if isinstance(item, Tensor):
                 item.place = Storage(content)
             else:

@@ -71,7 +71,7 @@ def _as_dilated(b: Builder, x: Value, block: tuple[int, ...], crops: Value) -> V
     chain: list[Node] = []
     while (node := x.producer) is not None and _treats_blocks_alike(node):
         chain.insert(0, node)
-        x = node.inputs[0]
+        x = node.input(0)
     if node is None or node.op != "space_to_batch" or node.attrs["block"] != block:
         return None
     source, pads = node.inputs
@@ -105,7 +105,7 @@ def _dilations(chain: Sequence[Node], block: tuple[int, ...], rank: int) -> list
             for axis in sorted(node.attrs["axes"]):
                 axes.insert(axis, -1)
         elif node.op == "add":
-            sizes = zip(reversed(node.inputs[1].shape), reversed(axes), strict=False)
+            sizes = zip(reversed(node.input(1).shape), reversed(axes), strict=False)
             if node.output.rank != len(axes) or any(size != 1 and 0 <= label <= len(block) for size, label in sizes):
                 return None
         elif dilations or axes[0] != 0 or axes[1] in steps or set(node.attrs["pads"]) != {0}:

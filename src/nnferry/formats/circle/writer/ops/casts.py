@@ -34,7 +34,7 @@ def _whole_steps(zero_point: int) -> Quantization:
 
 
 def _casts(sources: Sequence[object], results: Sequence[object], node: Node) -> bool:
-    return node.inputs[0].dtype in sources and node.output.dtype in results
+    return node.input(0).dtype in sources and node.output.dtype in results
 
 
 KERNELS.emits("cast", when=lambda node: _casts(COMPUTED, COMPUTED, node))(lite.cast)
@@ -54,7 +54,7 @@ def from_bytes(out: Emitter, node: Node) -> None:
 @KERNELS.emits("cast", when=lambda node: _casts(COMPUTED, BYTES, node))
 def to_bytes(out: Emitter, node: Node) -> None:
     """Only QUANTIZE writes bytes that other kernels can read. It saturates, and from floats it gives only uint8."""
-    x, shift = out.cast(node.inputs[0], INT64), 128 * (node.output.dtype == INT8)
+    x, shift = out.cast(node.input(0), INT64), 128 * (node.output.dtype == INT8)
     raised = out.step("ADD", [x, _filled(out, x, shift)], x.type) if shift else x
     wrapped = out.cast(out.step("FLOOR_MOD", [raised, _filled(out, x, 256)], x.type), FLOAT32)
     steps = out.step("QUANTIZE", [wrapped], TensorType(UINT8, x.shape, _whole_steps(0)))
@@ -69,13 +69,13 @@ def _filled(out: Emitter, x: Value, number: int) -> Value:
 
 
 def is_kept_compressed(node: Node) -> bool:
-    stored, params = node.inputs[0], node.attrs["params"]
+    stored, params = node.input(0), node.attrs["params"]
     return bool(stored.is_constant and stored.dtype in BYTES and params.block_size is None and stored.size)
 
 
 @KERNELS.emits("dequantize", when=is_kept_compressed)
 def dequantize(out: Emitter, node: Node) -> None:
-    widen(out, node.inputs[0], node.attrs["params"], node.output)
+    widen(out, node.input(0), node.attrs["params"], node.output)
 
 
 def widen(out: Emitter, stored: Value, params: Quantization, result: Value) -> Value:

@@ -57,7 +57,7 @@ def conditional(out: Emitter, node: Node) -> None:
 @KERNELS.emits("while")
 def while_loop(out: Emitter, node: Node) -> None:
     """WHILE knows only variables, so the condition is one, and so is each captured value."""
-    flag, body = node.inputs[0], out.subgraph(node.attrs["body"])
+    flag, body = node.input(0), out.subgraph(node.attrs["body"])
     captured = body.inputs[len(node.outputs) :]
     body = Subgraph([Value(flag.type), *body.inputs], [*body.outputs, *captured], body.operators)
 

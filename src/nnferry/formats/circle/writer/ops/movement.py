@@ -34,12 +34,12 @@ def duplicate(out: Emitter, x: Value, result: Value) -> Value:
 
 @KERNELS.emits("identity")
 def identity(out: Emitter, node: Node) -> None:
-    duplicate(out, node.inputs[0], node.output)
+    duplicate(out, node.input(0), node.output)
 
 
 @KERNELS.emits("reshape", "squeeze", when=lambda node: node.output.rank == 0)
 def scalar(out: Emitter, node: Node) -> None:
-    copy(out, node.inputs[0], node.output)
+    copy(out, node.input(0), node.output)
 
 
 KERNELS.emits("reshape", "squeeze", "unsqueeze", when=lambda node: lite.has_constant_form(node.output.shape))(
@@ -55,7 +55,7 @@ KERNELS.emits("tile", when=is_float)(lite.tile)
 KERNELS.emits("pad", when=lambda node: is_float(node) and node.attrs["mode"] == "constant")(lite_slicing.pad)
 
 
-@KERNELS.emits("broadcast_to", when=lambda node: node.inputs[0].size == 1 and node.output.dtype in COMPUTED)
+@KERNELS.emits("broadcast_to", when=lambda node: node.input(0).size == 1 and node.output.dtype in COMPUTED)
 def fill(out: Emitter, node: Node) -> None:
     x, sizes = node.inputs
     if x.dtype == BOOL:
@@ -67,10 +67,10 @@ def fill(out: Emitter, node: Node) -> None:
 
 @KERNELS.emits("gather", when=of_type(*_WORDS))
 def gather(out: Emitter, node: Node) -> None:
-    out.op("GATHER", [node.inputs[0], out.int32(node.inputs[1])], node.outputs, axis=node.attrs["axis"])
+    out.op("GATHER", [node.input(0), out.int32(node.inputs[1])], node.outputs, axis=node.attrs["axis"])
 
 
-@KERNELS.emits("range", when=lambda node: node.output.dtype == INT32 and node.inputs[2].scalar() == 1)
+@KERNELS.emits("range", when=lambda node: node.output.dtype == INT32 and node.input(2).scalar() == 1)
 def counting(out: Emitter, node: Node) -> None:
     """RANGE measures the distance to its limit in either direction, and fails if there is none."""
     (start, limit, one), (count,) = node.inputs, node.output.shape
@@ -84,7 +84,7 @@ def counting(out: Emitter, node: Node) -> None:
 
 def _has_known_extent(node: Node) -> bool:
     """STRIDED_SLICE moves a start past the end back onto the last element, so it never gives an empty result."""
-    x = node.inputs[0]
+    x = node.input(0)
     return bool(x.dtype in _NUMBERS and x.type.is_static and lite_slicing.has_constant_bounds(node))
 
 

@@ -21,7 +21,7 @@ _COMBINE = {"reduce_sum": "add", "reduce_prod": "mul", "reduce_max": "maximum"}
 
 @RULES.on("transpose", "concat", "slice", "split", "gather", "tile", "broadcast_to", "pad")
 def flags_as_numbers(b: Builder, node: Node) -> list[Value] | None:
-    is_fill = node.op == "broadcast_to" and node.inputs[0].size == 1
+    is_fill = node.op == "broadcast_to" and node.input(0).size == 1
     return computed_as(b, node, BOOL, INT32) if node.output.dtype == BOOL and not is_fill else None
 
 
@@ -69,7 +69,7 @@ def truncated(b: Builder, node: Node) -> Value | None:
 @RULES.on(*_COMBINE)
 def reduced_by_doubling(b: Builder, node: Node) -> Value | None:
     """The last of the running totals."""
-    x: Value = node.inputs[0]
+    x: Value = node.input(0)
     if x.dtype != INT64:
         return None
     neutral = extreme_value(INT64, False) if node.op == "reduce_max" else int(node.op == "reduce_prod")

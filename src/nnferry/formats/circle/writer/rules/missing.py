@@ -98,7 +98,7 @@ def no_random_numbers(b: Builder, node: Node) -> None:
 @RULES.on("atan")
 def by_series(b: Builder, node: Node) -> Value:
     """Halving the angle twice brings its tangent below 0.42, where eight terms reach float32's precision."""
-    x = b.clip(node.inputs[0], low=-1e18, high=1e18)
+    x = b.clip(node.input(0), low=-1e18, high=1e18)
     for _halving in range(2):
         x = b.div(x, b.add(b.sqrt(b.add(b.square(x), 1)), 1))
     square, series = b.square(x), b.value(-4 / 15)

@@ -25,7 +25,7 @@ WIDER: dict[DType, DType] = {
 
 @RULES.on("quantize", "dequantize")
 def in_float(b: Builder, node: Node) -> Value | None:
-    x, params = node.inputs[0], node.attrs["params"]
+    x, params = node.input(0), node.attrs["params"]
     if not x.is_constant:
         b.note("quantised layers are computed in float32, with their results rounded as in the source")
     elif is_kept_compressed(node):
@@ -43,9 +43,9 @@ def in_float(b: Builder, node: Node) -> Value | None:
 def wrapped_around(b: Builder, node: Node) -> Value | None:
     """A cast to a narrow type and on to another, without the narrow tensor."""
     (x,), dtype = node.inputs, node.output.dtype
-    if x.dtype not in WIDER or (narrowing := x.made_by("cast")) is None or narrowing.inputs[0].dtype in WIDER:
+    if x.dtype not in WIDER or (narrowing := x.made_by("cast")) is None or narrowing.input(0).dtype in WIDER:
         return b.cast(b.cast(x, dtype=WIDER[x.dtype]), dtype=dtype) if x.dtype in WIDER and dtype in WIDER else None
-    source = narrowing.inputs[0]
+    source = narrowing.input(0)
     if source.dtype.kind != "i":  # floats out of range have no defined result
         return b.cast(b.cast(source, dtype=WIDER[x.dtype]), dtype=dtype)
     low, high = integer_range(x.dtype)

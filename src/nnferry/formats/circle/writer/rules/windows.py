@@ -34,7 +34,7 @@ def one_group_at_a_time(b: Builder, node: Node) -> Value | None:
 @_OWN.on("conv", "max_pool", "average_pool")
 def padded_apart(b: Builder, node: Node) -> Value | None:
     """Pools and depthwise convolutions work out SAME padding once, but with a stride it depends on the sizes."""
-    x = node.inputs[0]
+    x = node.input(0)
     if CHANNELS_LAST in node.attrs or padding_mode(node) != "SAME":
         return None
     if all(

@@ -109,7 +109,7 @@ def single_slope(b: Builder, node: Node) -> Value | None:
     return None
 
 
-@TARGET.emits("prelu", when=lambda node: is_per_channel(node.inputs[1], node.inputs[0]))
+@TARGET.emits("prelu", when=lambda node: is_per_channel(node.inputs[1], node.input(0)))
 def prelu(out: Emitter, node: Node) -> None:
     x, slope = node.inputs
     parameters = {"slopeCount": slope.size, "slope": carried_weights(slope)}
@@ -118,4 +118,4 @@ def prelu(out: Emitter, node: Node) -> None:
 
 @TARGET.emits("softmax")
 def softmax(out: Emitter, node: Node) -> None:
-    out.define(node.output, out.add("Softmax", ("Axis", {"axis": node.attrs["axis"]}), out.plain(node.inputs[0])))
+    out.define(node.output, out.add("Softmax", ("Axis", {"axis": node.attrs["axis"]}), out.plain(node.input(0))))

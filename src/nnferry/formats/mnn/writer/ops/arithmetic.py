@@ -34,7 +34,7 @@ def extreme(out: Emitter, node: Node) -> None:
 
     def compute(x: Tensor, y: Tensor) -> Tensor:
         if any(value.is_constant for value in node.inputs):
-            return out.binary(operation, x, y) if node.inputs[0].is_constant else out.binary(operation, y, x)
+            return out.binary(operation, x, y) if node.input(0).is_constant else out.binary(operation, y, x)
         zero_or_nan = out.binary("MINIMUM", out.real(0), out.binary("MAXIMUM", out.real(0), x))
         return out.binary("ADD", out.binary(operation, x, y), zero_or_nan)
 
@@ -50,7 +50,7 @@ def float_mod(b: Builder, node: Node) -> Value | None:
 @TARGET.rewrites("equal")
 def float_equal(b: Builder, node: Node) -> Value | None:
     """EQUAL compares bits, so NaN equals itself and 0 differs from -0."""
-    return b.logical_not(b.not_equal(*node.inputs)) if node.inputs[0].is_float else None
+    return b.logical_not(b.not_equal(*node.inputs)) if node.input(0).is_float else None
 
 
 @TARGET.emits(*_COMPARISONS)

@@ -85,19 +85,19 @@ def arithmetic(out: Emitter, node: Node) -> None:
 
 @TARGET.emits("neg", "square", "sign", when=_is_integer)
 def function(out: Emitter, node: Node) -> None:
-    out.define(node.output, out.unary(node.op.upper(), out.plain(node.inputs[0])))
+    out.define(node.output, out.unary(node.op.upper(), out.plain(node.input(0))))
 
 
 @TARGET.emits("logical_not")
 def logical_not(out: Emitter, node: Node) -> None:
-    out.define(node.output, out.binary("SUB", out.ints(1), out.plain(node.inputs[0])))
+    out.define(node.output, out.binary("SUB", out.ints(1), out.plain(node.input(0))))
 
 
 @TARGET.emits("shift_left", "shift_right")
 def shift(out: Emitter, node: Node) -> None:
     """The processor takes a count modulo 32, where the IR shifts everything out."""
     x, count = map(out.plain, node.inputs)
-    operation, known = "LEFTSHIFT" if node.op == "shift_left" else "RIGHTSHIFT", node.inputs[1].scalar()
+    operation, known = "LEFTSHIFT" if node.op == "shift_left" else "RIGHTSHIFT", node.input(1).scalar()
     shifted = out.binary(operation, x, count)
     if known is None or not 0 <= known < 32:
         emptied = out.ints(0) if node.op == "shift_left" else out.binary(operation, x, out.ints(31))
@@ -117,7 +117,7 @@ def magnitude(value: Value, depth: int = 6) -> float:
     if node is None or value.is_float or depth == 0:
         return math.inf
     if node.op not in ("add", "sub", "mul"):
-        return magnitude(node.inputs[0], depth - 1)
+        return magnitude(node.input(0), depth - 1)
     bounds = [max(magnitude(operand, depth - 1), 1) for operand in node.inputs]
     return math.prod(bounds) if node.op == "mul" else sum(bounds)
 

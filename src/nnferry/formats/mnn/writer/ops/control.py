@@ -47,7 +47,7 @@ def loop(out: Emitter, node: Node) -> None:
     stacks, count = stacking_concats(node), len(node.outputs)
     body = _body(out, node.attrs["body"], stacks)
     operands = list(map(out.plain, node.inputs))
-    if not stacks or node.inputs[0].scalar() is True:
+    if not stacks or node.input(0).scalar() is True:
         out.define_all(node.outputs, _repeat(out, body, stacks, operands)[:count])
         return
     branches = []

@@ -17,13 +17,13 @@ def gather(out: Emitter, node: Node) -> None:
 
 def _scatters_natively(node: Node) -> bool:
     """Only sums and products of floats are combined correctly, and offsets are rounded to float32."""
-    x, reduction = node.inputs[0], node.attrs["reduction"]
+    x, reduction = node.input(0), node.attrs["reduction"]
     is_addressable = not dims.surely_le(EXACT_IN_FLOAT + 1, x.size)
     return is_addressable and (reduction == "none" or (x.is_float and reduction in ("add", "mul")))
 
 
 def _is_list_of_rows(node: Node) -> bool:
-    return bool(node.inputs[1].shape[1:] == (1,))
+    return bool(node.input(1).shape[1:] == (1,))
 
 
 @TARGET.rewrites("scatter_nd")
@@ -54,10 +54,10 @@ def scatter_nd(out: Emitter, node: Node) -> None:
 @TARGET.rewrites("nonzero")
 def nonzero_flags(b: Builder, node: Node) -> Value | None:
     """Where finds only positive elements."""
-    return None if node.inputs[0].dtype == BOOL else b.nonzero(b.cast(node.inputs[0], dtype=BOOL))
+    return None if node.input(0).dtype == BOOL else b.nonzero(b.cast(node.input(0), dtype=BOOL))
 
 
 @TARGET.emits("nonzero")
 def nonzero(out: Emitter, node: Node) -> None:
     # Without this empty table, the result has a row for every element.
-    out.define(node.output, out.add("Where", ("Extra", {}), out.plain(node.inputs[0])))
+    out.define(node.output, out.add("Where", ("Extra", {}), out.plain(node.input(0))))

@@ -15,12 +15,12 @@ WIDEST_PACK = 16  # channels to a vector, with AVX-512
 
 @TARGET.emits("identity")
 def identity(out: Emitter, node: Node) -> None:
-    out.alias(node.output, node.inputs[0])
+    out.alias(node.output, node.input(0))
 
 
 @TARGET.emits("shape")
 def shape(out: Emitter, node: Node) -> None:
-    out.define(node.output, out.shape(node.inputs[0]))
+    out.define(node.output, out.shape(node.input(0)))
 
 
 @TARGET.emits("reshape")
@@ -42,7 +42,7 @@ def reshape(out: Emitter, node: Node) -> None:
 @TARGET.emits("squeeze", "unsqueeze")
 def change_rank(out: Emitter, node: Node) -> None:
     change = out.squeeze if node.op == "squeeze" else out.unsqueeze
-    out.define(node.output, out.after_rank_change(change(out.plain(node.inputs[0]), node.attrs["axes"]), node.output))
+    out.define(node.output, out.after_rank_change(change(out.plain(node.input(0)), node.attrs["axes"]), node.output))
 
 
 @TARGET.emits("transpose")
@@ -64,9 +64,9 @@ def concat(out: Emitter, node: Node) -> None:
 
 @TARGET.emits("split", when=lambda node: 0 not in node.attrs["sizes"])
 def split(out: Emitter, node: Node) -> None:
-    packed, cuts = out.is_only_packed(node.inputs[0]), list(itertools.accumulate(node.attrs["sizes"][:-1]))
+    packed, cuts = out.is_only_packed(node.input(0)), list(itertools.accumulate(node.attrs["sizes"][:-1]))
     parameters = ("Slice", {"axis": node.attrs["axis"], "slicePoints": cuts, "sourceType": "CAFFE"})
-    parts = out.add_many(len(node.outputs), "Slice", parameters, out.tensor(node.inputs[0], packed))
+    parts = out.add_many(len(node.outputs), "Slice", parameters, out.tensor(node.input(0), packed))
     out.define_all(node.outputs, parts, packed)
 
 
@@ -78,7 +78,7 @@ def repeat(out: Emitter, node: Node) -> None:
 @TARGET.emits("slice", when=lambda node: min(node.attrs["steps"]) > 0)
 def strided_slice(out: Emitter, node: Node) -> None:
     """Forwards only: going backwards, StridedSlice clamps its end to the rank instead of the size."""
-    x, packed = node.inputs[0], out.is_only_packed(node.inputs[0])
+    x, packed = node.input(0), out.is_only_packed(node.input(0))
     bounds = _static_bounds(out, node) or _computed_bounds(out, node)
     operands = out.tensor(x, packed), *bounds[:2], out.ints(node.attrs["axes"]), bounds[2]
     out.define(node.output, out.add("StridedSlice", ("StridedSliceParam", {"fromType": 1}), *operands), packed)

@@ -18,7 +18,7 @@ _LAYERS = ("conv", "conv_transpose", "matmul", "layer_norm", "rms_norm", "softma
 @TARGET.rewrites(*POOLS)
 def fit_pool(b: Builder, node: Node) -> Value | None:
     """MNN's ceil mode keeps a last window that starts in the padding, so only its floor mode is used."""
-    x, pool = node.inputs[0], Pool.of(node)
+    x, pool = node.input(0), Pool.of(node)
     if not x.is_float:
         return as_float(b, x, pool)
     return as_2d(b, x, pool) or without_dilations(b, x, pool) or without_ceil_mode(b, x, pool) or _fit_pads(b, x, pool)
@@ -53,9 +53,9 @@ def pool(out: Emitter, node: Node) -> None:
         parameters |= {"padY": pads[0], "padX": pads[1]}
     else:
         parameters["pads"] = pads
-    x = out.packed(node.inputs[0])
+    x = out.packed(node.input(0))
     result = out.add("Pooling", ("Pool", parameters), x)
-    if node.op == "max_pool" and _may_hold_masks(node.inputs[0]):
+    if node.op == "max_pool" and _may_hold_masks(node.input(0)):
         # The maximum starts from -2^24. Scaled down, every float is above that, and what remains is added back.
         scaled = out.add("Pooling", ("Pool", parameters), out.binary("MUL", x, out.real(2.0**-104)))
         lower = out.binary("MINIMUM", out.binary("MUL", scaled, out.real(2.0**104)), out.real(_FLOOR))

@@ -31,7 +31,7 @@ def _as_float(out: Emitter, x: Tensor, data: Value) -> Tensor:
 
 
 def is_blob(node: Node) -> bool:
-    data, params = node.inputs[0], node.attrs["params"]
+    data, params = node.input(0), node.attrs["params"]
     has_whole_blocks = params is None or not params.block_size or data.shape[params.axis] % params.block_size == 0
     return data.is_constant and data.dtype.name in _BLOBS and has_whole_blocks
 
@@ -60,7 +60,7 @@ def _real_numbers(out: Emitter, data: Value, params: Quantization) -> Tensor:
 
 
 def looks_up_bytes(node: Node) -> bool:
-    table = node.inputs[0]
+    table = node.input(0)
     return table.is_constant and table.dtype.kind in "iu" and table.dtype.itemsize == 1 and table.rank > 1
 
 
@@ -76,7 +76,7 @@ def lookup(out: Emitter, node: Node) -> None:
 
 @TARGET.emits("requantize")
 def barrier(out: Emitter, node: Node) -> None:
-    x = node.inputs[0]
+    x = node.input(0)
     packed = out.is_only_packed(x)
     out.define(node.output, out.cast(out.tensor(x, packed), FLOAT32, FLOAT32), packed)
 
@@ -91,7 +91,7 @@ def _steps(out: Emitter, x: Tensor, qparams: Quantization, dtype: DType) -> Tens
 
 @TARGET.emits("fake_quantize")
 def rounding(out: Emitter, node: Node) -> None:
-    x, qparams = node.inputs[0], node.attrs["qparams"]
+    x, qparams = node.input(0), node.attrs["qparams"]
     packed = out.is_only_packed(x)
     steps = _steps(out, out.tensor(x, packed), qparams, qparams.zero_point.dtype)
     out.define(node.output, out.binary("MUL", steps, out.real(float(qparams.scale))), packed)
@@ -100,5 +100,5 @@ def rounding(out: Emitter, node: Node) -> None:
 @TARGET.emits("quantize", when=lambda node: per_tensor_qparams(node.attrs["params"], node.output.dtype, INT8))
 def quantize(out: Emitter, node: Node) -> None:
     params = node.attrs["params"]
-    steps = _steps(out, out.plain(node.inputs[0]), params, node.output.dtype)
+    steps = _steps(out, out.plain(node.input(0)), params, node.output.dtype)
     out.define(node.output, out.cast(out.binary("ADD", steps, out.real(int(params.zero_point))), FLOAT32, INT32))

@@ -16,7 +16,7 @@ def warn_of_fixed_seed(b: Builder, node: Node) -> None:
 @TARGET.emits(*_KINDS)
 def draw(out: Emitter, node: Node) -> None:
     """Every operator replays one sequence, so each takes a share of it that no other does."""
-    draws, shape = out.model.random_nodes, out.plain(node.inputs[0])
+    draws, shape = out.model.random_nodes, out.plain(node.input(0))
     if len(draws) > 1:
         shape = out.add("Concat", ("Axis", {"axis": 0}), shape, out.ints([len(draws)]))
     numbers = out.add(_KINDS[node.op], ("RandomUniform", {"low": 0, "high": 1}), shape)  # or mean and deviation

@@ -29,14 +29,14 @@ def reduction(out: Emitter, node: Node) -> None:
 
 
 # These kernels read integers as if their bits were floats.
-@TARGET.emits("arg_max", "arg_min", when=lambda node: node.inputs[0].is_float)
+@TARGET.emits("arg_max", "arg_min", when=lambda node: node.input(0).is_float)
 def position(out: Emitter, node: Node) -> None:
     kind, axis = "ArgMax" if node.op == "arg_max" else "ArgMin", node.attrs["axis"]
-    positions = out.add(kind, ("ArgMax", {"axis": axis, "topK": 1}), out.plain(node.inputs[0]))
+    positions = out.add(kind, ("ArgMax", {"axis": axis, "topK": 1}), out.plain(node.input(0)))
     out.define(node.output, out.after_rank_change(out.unsqueeze(positions, [axis]), node.output))
 
 
 @TARGET.emits("cumsum", when=lambda node: not node.attrs["exclusive"])
 def cumsum(out: Emitter, node: Node) -> None:
     parameters = ("CumSum", {"reverse": node.attrs["reverse"]})
-    out.define(node.output, out.add("CumSum", parameters, out.plain(node.inputs[0]), out.ints(node.attrs["axis"])))
+    out.define(node.output, out.add("CumSum", parameters, out.plain(node.input(0)), out.ints(node.attrs["axis"])))

@@ -106,7 +106,7 @@ def grid_sample(out: Emitter, node: Node) -> None:
         "paddingMode": "ZEROS" if node.attrs["padding"] == "zeros" else "CLAMP",
         "alignCorners": node.attrs["align_corners"],
     }
-    operands = out.packed(node.inputs[0]), out.plain(node.inputs[1])
+    operands = out.packed(node.input(0)), out.plain(node.inputs[1])
     out.define(node.output, out.add("GridSample", ("GridSample", parameters), *operands), packed=True)
 
 

@@ -50,7 +50,7 @@ def neutral_element(node: Node) -> Value:
 
 @TARGET.rewrites(*REDUCTIONS)
 def reduce_nothing(b: Builder, node: Node) -> Value | None:
-    if any(node.inputs[0].shape[axis] == 0 for axis in node.attrs["axes"]):
+    if any(node.input(0).shape[axis] == 0 for axis in node.attrs["axes"]):
         if node.op in ("reduce_max", "reduce_min") and is_wide(node.output.dtype):
             raise UnsupportedError(
                 f"{node.op} of no {node.output.dtype.name} elements, whose result does not fit int32"
@@ -62,7 +62,7 @@ def reduce_nothing(b: Builder, node: Node) -> Value | None:
 @TARGET.rewrites("reduce_max", "reduce_min")
 def reduce_at_least_one(b: Builder, node: Node) -> list[Value] | None:
     """These kernels read a first element even when there is none."""
-    x = node.inputs[0]
+    x = node.input(0)
     ends = [int(axis in node.attrs["axes"] and not dims.surely_le(1, size)) for axis, size in enumerate(x.shape)]
     return reapply(b, node, b.pad(x, [0] * x.rank + ends, neutral_element(node))) if any(ends) else None
 

@@ -19,7 +19,7 @@ _NOT_PER_ELEMENT = ("layer_norm", "rms_norm", "concat", "where", "cast")
 def _as_image(value: Value) -> tuple[Value, int] | None:
     """The four-axis tensor that the value was reshaped from, and the value's axis that holds its channels."""
     node = value.made_by("reshape", "squeeze")
-    if node is None or not value.is_float or (image := node.inputs[0]).rank != 4 or image.producer is None:
+    if node is None or not value.is_float or (image := node.input(0)).rank != 4 or image.producer is None:
         return None
     batch, channels, height, width = image.shape
     if height == 1 and value.shape == (batch, channels, width):
@@ -44,7 +44,7 @@ def compute_before_reshape(b: Builder, node: Node) -> Value | None:
     if len(views) < len(variables) or len({(image.shape, axis) for image, axis in views}) != 1:
         return None
     operands = [
-        _lifted(b, value, node.output.rank, views[0][1]) if value.is_constant else value.producer.inputs[0]
+        _lifted(b, value, node.output.rank, views[0][1]) if value.is_constant else value.producer.input(0)
         for value in node.inputs
     ]
     reshape = variables[0].producer

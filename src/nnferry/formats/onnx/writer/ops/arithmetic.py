@@ -51,7 +51,7 @@ plain("mod", "Mod", SIGNED | UNSIGNED)
 plain("is_nan", "IsNaN", FLOATS)
 plain("is_inf", "IsInf", FLOATS)
 plain("hard_swish", "HardSwish", SINGLE)
-plain("prelu", "PRelu", SINGLE, when=lambda node: node.inputs[0].shape == node.output.shape)
+plain("prelu", "PRelu", SINGLE, when=lambda node: node.input(0).shape == node.output.shape)
 
 
 def _with_float_attributes(op: str, op_type: str, **renamed: str) -> None:
@@ -134,5 +134,5 @@ def shift(out: Emitter, node: Node) -> None:
 def random(out: Emitter, node: Node) -> None:
     op_type = "RandomUniformLike" if node.op == "random_uniform" else "RandomNormalLike"
     seed = node.attrs["seed"]
-    zeros = out.step("ConstantOfShape", out.cast(node.inputs[0]))
+    zeros = out.step("ConstantOfShape", out.cast(node.input(0)))
     out.result(node, op_type, zeros, seed=None if seed is None else math.fmod(abs(seed), 2**24))

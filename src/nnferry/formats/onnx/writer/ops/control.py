@@ -15,7 +15,7 @@ def conditional(out: Emitter, node: Node) -> None:
     for attribute, graph in (("then_branch", node.attrs["then"]), ("else_branch", node.attrs["otherwise"])):
         inner = out.subgraph(proto, attribute, dict(zip(graph.inputs, captured, strict=True)))
         for step in graph:
-            inner.apply(inner, step)
+            inner.emit(inner, step)
         for value in graph.outputs:
             declare(inner.proto.output, inner.name(value), value.type)
 
@@ -41,7 +41,7 @@ def loop(out: Emitter, node: Node) -> None:
         declare(inner.proto.input, inner.name(body.inputs[position]), body.inputs[position].type)
     for step in body:
         if step not in stacked.values():
-            inner.apply(inner, step)
+            inner.emit(inner, step)
     for value in (body.outputs[0], *(body.outputs[1 + position] for position in carried)):
         declare(inner.proto.output, inner.name(value), value.type)
     for name, (position, concat) in zip(rows, stacked.items(), strict=True):

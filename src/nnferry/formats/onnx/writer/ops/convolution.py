@@ -14,12 +14,12 @@ from nnferry.passes.rewrite import reapply
 
 
 def _kernel_sizes(node: Node) -> tuple[int, ...]:
-    sizes: tuple[int, ...] = node.attrs.get("kernel") or node.inputs[1].shape[2:]
+    sizes: tuple[int, ...] = node.attrs.get("kernel") or node.input(1).shape[2:]
     return sizes
 
 
 def _pads(node: Node) -> list[Any]:
-    attrs, sizes = node.attrs, node.inputs[0].shape[2:]
+    attrs, sizes = node.attrs, node.input(0).shape[2:]
     return explicit_pads(sizes, _kernel_sizes(node), attrs["strides"], attrs["dilations"], attrs["pads"])
 
 
@@ -45,7 +45,7 @@ def conv(out: Emitter, node: Node) -> None:
 def pad_before_conv(b: Builder, node: Node) -> list[Value] | None:
     if _padding(node) is not None:
         return None
-    x, pads = node.inputs[0], _pads(node)
+    x, pads = node.input(0), _pads(node)
     padded = b.pad(x, [0, 0, *pads[: x.rank - 2], 0, 0, *pads[x.rank - 2 :]])
     return reapply(b, node, padded, *node.inputs[1:], pads=[0] * len(pads))
 
@@ -100,7 +100,7 @@ def _pool_padding(node: Node) -> dict[str, Any] | None:
 def _ceiling_pads(node: Node) -> list[int]:
     """The pads with which rounding down gives the windows of ceil_mode."""
     attrs, pads = node.attrs, list(node.attrs["pads"])
-    for axis, (size, count) in enumerate(zip(node.inputs[0].shape[2:], node.output.shape[2:], strict=True)):
+    for axis, (size, count) in enumerate(zip(node.input(0).shape[2:], node.output.shape[2:], strict=True)):
         span, stride = window_span(attrs["kernel"][axis], attrs["dilations"][axis]), attrs["strides"][axis]
         end = len(pads) // 2 + axis
         most = min(pads[end] + stride - 1, span - 1)

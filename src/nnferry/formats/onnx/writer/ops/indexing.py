@@ -27,7 +27,7 @@ def gather(out: Emitter, node: Node) -> None:
     out.result(node, op_type, x, _indices(out, indices), axis=node.attrs["axis"])
 
 
-@kernel("gather_nd", when=lambda node: node.inputs[1].shape[-1] != 0)
+@kernel("gather_nd", when=lambda node: node.input(1).shape[-1] != 0)
 def gather_nd(out: Emitter, node: Node) -> None:
     x, indices = node.inputs
     out.result(node, "GatherND", x, out.cast(indices), batch_dims=node.attrs["batch_dims"] or None)

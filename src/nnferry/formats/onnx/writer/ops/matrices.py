@@ -26,7 +26,7 @@ def linear(out: Emitter, node: Node) -> None:
 
 def _parameter_shape(node: Node) -> Shape | None:
     """The shape with which a native norm's scale and bias broadcast, if the node's axes allow for one."""
-    x, axes = node.inputs[0], sorted(node.attrs["axes"])
+    x, axes = node.input(0), sorted(node.attrs["axes"])
     if not axes or axes != list(range(axes[0], x.rank)) or node.output.shape != x.shape:
         return None
     options = [x.shape[axes[0] :]]

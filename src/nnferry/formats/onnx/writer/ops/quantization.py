@@ -44,7 +44,7 @@ def _layout(params: Quantization) -> dict[str, Any]:
 def quantizes_natively(node: Node) -> bool:
     dtype = node.output.dtype
     fills_type = node.attrs["params"].bits in (None, 8 * dtype.itemsize)
-    return node.inputs[0].dtype == FLOAT32 and dtype in _STORAGE and fills_type
+    return node.input(0).dtype == FLOAT32 and dtype in _STORAGE and fills_type
 
 
 @TARGET.emits("quantize", when=quantizes_natively)
@@ -54,13 +54,13 @@ def quantize(out: Emitter, node: Node) -> None:
     out.result(node, "QuantizeLinear", *node.inputs, scale, zero, **_layout(params))
 
 
-@TARGET.emits("dequantize", when=lambda node: node.inputs[0].dtype == FLOAT16)
+@TARGET.emits("dequantize", when=lambda node: node.input(0).dtype == FLOAT16)
 def widen(out: Emitter, node: Node) -> None:
     out.result(node, "Cast", *node.inputs, to=DATA_TYPES["FLOAT"])
 
 
 def _dequantizes_natively(node: Node) -> bool:
-    dtype = node.inputs[0].dtype
+    dtype = node.input(0).dtype
     return dtype in _STORAGE or (dtype == INT32 and not node.attrs["params"].zero_point.any())
 
 

@@ -16,7 +16,7 @@ _ACTIVATIONS = ("sigmoid", "tanh", "relu")
 
 def _may_find_nothing(node: Node) -> bool:
     """The runtime's kernels abort on empty data, which is an everyday result of a search."""
-    sizes, graph = node.inputs[0].shape[:2], node.graph
+    sizes, graph = node.input(0).shape[:2], node.graph
     symbols = set().union(*map(dims.symbols_in, sizes))
     while graph is not None and symbols:
         if any(other.op in ("nonzero", "nms") and other.output.shape[0] in symbols for other in graph):

@@ -14,7 +14,7 @@ plain("arg_min", "ArgMin", _ORDERED, axis="axis")
 
 
 def _is_global_pool(node: Node) -> bool:
-    return node.output.rank == 4 and sorted(node.attrs["axes"]) == [2, 3] and 0 not in node.inputs[0].shape
+    return node.output.rank == 4 and sorted(node.attrs["axes"]) == [2, 3] and 0 not in node.input(0).shape
 
 
 # As a pool it stays in the runtime's blocked layout.
@@ -33,9 +33,9 @@ def reduce(out: Emitter, node: Node) -> None:
 @TARGET.rewrites("reduce_sum", "reduce_prod")
 def exact_integer_totals(b: Builder, node: Node) -> Value | None:
     """The runtime totals integers in float64 and saturates, but its running totals are exact and wrap around."""
-    x: Value = node.inputs[0]
+    x: Value = node.input(0)
     is_sum = node.op == "reduce_sum"
-    source = widening.inputs[0] if (widening := x.made_by("cast")) else x
+    source = widening.input(0) if (widening := x.made_by("cast")) else x
     if x.dtype not in (INT32, INT64) or x.tracked is not None or (is_sum and source.dtype.itemsize < x.dtype.itemsize):
         return None
     for axis in node.attrs["axes"]:

@@ -50,7 +50,7 @@ def _has_native_mapping(node: Node) -> bool:
 
 def _follows_transpose(node: Node, perms: Collection[tuple[int, ...]]) -> bool:
     """Whether such a transpose is upstream, behind nothing but ops that it could be moved across."""
-    pending, seen = [node.inputs[0]], set()
+    pending, seen = [node.input(0)], set()
     while pending:
         producer = pending.pop().producer
         if producer is None or producer in seen:
@@ -111,7 +111,7 @@ def resize(out: Emitter, node: Node) -> None:
         options["nearest_mode"] = attrs["rounding"]
     elif attrs["mode"] == "cubic":
         options |= {"cubic_coeff_a": float(attrs["cubic_a"]), "exclude_outside": attrs["exclude_outside"]}
-    out.result(node, "Resize", node.inputs[0], None, *extent, **options)
+    out.result(node, "Resize", node.input(0), None, *extent, **options)
 
 
 def _all_sizes(out: Emitter, node: Node) -> Input:
@@ -126,7 +126,7 @@ def _all_sizes(out: Emitter, node: Node) -> Input:
 
 @TARGET.rewrites("resize")
 def resize_as_image(b: Builder, node: Node) -> Value | list[Value] | None:
-    x, axes = node.inputs[0], node.attrs["axes"]
+    x, axes = node.input(0), node.attrs["axes"]
     if not _has_native_mapping(node) or _fits_image_kernels(node):
         return None
     if x.rank == 3 and axes == (2,):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nnferry.formats.tflite.reader.model import Model, SourceNode
+from nnferry.formats.tflite.reader.model import SourceModel, SourceNode
 from nnferry.formats.tflite.reader.table import NodeContext, reads
 from nnferry.formats.tflite.reader.values import Resource, SourceValue
 from nnferry.ir import Builder, TensorType, Value
@@ -48,7 +48,7 @@ def current_value(ctx: NodeContext, name: str, declared: TensorType) -> Value:
     return scope.resources[name]
 
 
-def _assigned_from(model: Model, entry: int) -> set[str | None]:
+def _assigned_from(model: SourceModel, entry: int) -> set[str | None]:
     """The variables that a subgraph and those that it calls may assign. None is one whose handle is passed in."""
     assigned: set[str | None] = set()
     pending, seen = [entry], {entry}

@@ -25,7 +25,7 @@ _RULES = Rules(BEFORE_LAYOUT)
 
 def _rank_limit(node: Node) -> int:
     """Casts between the two integer widths cancel, so they need no reshapes."""
-    is_transient = node.op == "cast" and {node.inputs[0].dtype, node.output.dtype} == {INT32, INT64}
+    is_transient = node.op == "cast" and {node.input(0).dtype, node.output.dtype} == {INT32, INT64}
     return MAX_RANK if is_transient else PORTABLE_RANK
 
 
@@ -74,7 +74,7 @@ def reduction_as_pool(b: Builder, node: Node) -> Value | None:
 
 @_RULES.on("neg", "square", "hard_swish", "split", "log_softmax", "reduce_min")
 def by_expansion(b: Builder, node: Node) -> Value | list[Value] | None:
-    results = expand(b, node) if node.inputs[0].is_float else None
+    results = expand(b, node) if node.input(0).is_float else None
     return results if results is None or isinstance(results, Value) else list(results)
 
 
@@ -87,7 +87,7 @@ def both_sides(b: Builder, node: Node) -> Value | None:
 
 @_RULES.on("clip")
 def by_bounds(b: Builder, node: Node) -> Value | None:
-    return b.minimum(b.maximum(node.inputs[0], -1), 1) if node.attrs == {"low": -1, "high": 1} else None
+    return b.minimum(b.maximum(node.input(0), -1), 1) if node.attrs == {"low": -1, "high": 1} else None
 
 
 @_RULES.on("leaky_relu")

@@ -43,13 +43,13 @@ def arithmetic(out: Emitter, node: Node) -> None:
 
 
 def _squares_a_difference(node: Node) -> bool:
-    difference = node.inputs[0].only_made_by("sub")
+    difference = node.input(0).only_made_by("sub")
     return node.output.dtype == FLOAT32 and difference is not None and ACTIVATION not in difference.attrs
 
 
 @KERNELS.emits("square", when=_squares_a_difference)
 def squared_difference(out: Emitter, node: Node) -> None:
-    out.op("SQUARED_DIFFERENCE", node.inputs[0].producer.inputs, node.outputs)
+    out.op("SQUARED_DIFFERENCE", node.input(0).producer.inputs, node.outputs)
 
 
 @KERNELS.emits("exp", when=is_float)
@@ -84,12 +84,12 @@ def xor_by_halves(out: Emitter, node: Node) -> None:
 
 def _is_of_a_norm(node: Node) -> bool:
     """XNNPACK's RSQRT of 0 is NaN, so it serves only a sum of squares and an epsilon."""
-    total = node.inputs[0].made_by("add")
-    if total is None or not (total.inputs[1].scalar() or 0) > 0:
+    total = node.input(0).made_by("add")
+    if total is None or not (total.input(1).scalar() or 0) > 0:
         return False
-    x = total.inputs[0]
+    x = total.input(0)
     while (step := x.made_by("reduce_mean", "reduce_sum", "average_pool", "reshape", "transpose")) is not None:
-        x = step.inputs[0]
+        x = step.input(0)
     product = x.made_by("square", "mul")
     return product is not None and len(set(product.inputs)) == 1
 
@@ -101,7 +101,7 @@ def _has_channel_slopes(node: Node) -> bool:
 
 
 def _has_equal_shapes(node: Node) -> bool:
-    return bool(is_float(node) and node.inputs[0].shape == node.inputs[1].shape)
+    return bool(is_float(node) and node.input(0).shape == node.input(1).shape)
 
 
 def _shifts_by_known_amounts(node: Node) -> bool:
@@ -147,14 +147,14 @@ def where(out: Emitter, node: Node) -> None:
     out.op("SELECT_V2", node.inputs, node.outputs)
 
 
-@KERNELS.emits("cast", when=lambda node: {node.inputs[0].dtype, node.output.dtype} == {INT64, UINT64})
+@KERNELS.emits("cast", when=lambda node: {node.input(0).dtype, node.output.dtype} == {INT64, UINT64})
 def reinterpret(out: Emitter, node: Node) -> None:
     out.op("BITCAST", node.inputs, node.outputs)
 
 
-@KERNELS.emits("cast", when=lambda node: UINT64 not in (node.inputs[0].dtype, node.output.dtype))
+@KERNELS.emits("cast", when=lambda node: UINT64 not in (node.input(0).dtype, node.output.dtype))
 def cast(out: Emitter, node: Node) -> None:
-    x: Value = node.inputs[0]
+    x: Value = node.input(0)
     if node.output.dtype == INT32 and (shape := x.made_by("shape")) is not None:
         # The runtime settles arithmetic on SHAPE while it allocates, but not through a CAST.
         out.op("SHAPE", shape.inputs, node.outputs, out_type="INT32")

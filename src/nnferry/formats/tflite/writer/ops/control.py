@@ -48,7 +48,7 @@ def _may_pass_for_static(node: Node) -> bool:
 @KERNELS.emits("while")
 def while_loop(out: Emitter, node: Node) -> None:
     """WHILE knows only variables, so the condition is one, and so is each captured value."""
-    flag, graph = node.inputs[0], node.attrs["body"]
+    flag, graph = node.input(0), node.attrs["body"]
     body = _subgraph(out, graph, _may_pass_for_static(node) or (not flag.is_constant and constrains_sizes(graph)))
     captured = body.inputs[len(node.outputs) :]
     body = Subgraph([Value(flag.type), *body.inputs], [*body.outputs, *captured], body.operators)

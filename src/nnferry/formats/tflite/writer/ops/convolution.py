@@ -21,12 +21,12 @@ def spatial_sizes(node: Node, value: Value) -> Sequence[Dim]:
 
 
 def kernel_sizes(node: Node) -> tuple[int, ...]:
-    return tuple(node.attrs["kernel"] if "kernel" in node.attrs else node.inputs[1].shape[2:])
+    return tuple(node.attrs["kernel"] if "kernel" in node.attrs else node.input(1).shape[2:])
 
 
 def window_pads(node: Node) -> list[Dim]:
     """The padding that the node's attributes ask for: starts, then ends."""
-    sizes, attrs = spatial_sizes(node, node.inputs[0]), node.attrs
+    sizes, attrs = spatial_sizes(node, node.input(0)), node.attrs
     return explicit_pads(sizes, kernel_sizes(node), attrs["strides"], attrs["dilations"], attrs["pads"])
 
 
@@ -34,7 +34,7 @@ def padding_mode(node: Node) -> str | None:
     """SAME or VALID, if one of them puts every window where the node has it."""
     attrs, kernel = node.attrs, kernel_sizes(node)
     strides, dilations, rank = attrs["strides"], attrs["dilations"], len(kernel)
-    sizes, counts = (list(spatial_sizes(node, value)) for value in (node.inputs[0], node.output))
+    sizes, counts = (list(spatial_sizes(node, value)) for value in (node.input(0), node.output))
     if node.op == "conv_transpose":  # it is placed as the convolution that goes the other way
         sizes, counts = counts, sizes
     starts = window_pads(node)[:rank]
@@ -66,11 +66,11 @@ def window_options(node: Node, dilated: bool = False) -> dict[str, Any]:
 def _bias(node: Node) -> Value:
     """The kernels need one."""
     bias: Value | None = node.inputs[2]
-    return bias or constant(np.zeros(node.inputs[1].shape[node.op == "conv_transpose"], np.float32))
+    return bias or constant(np.zeros(node.input(1).shape[node.op == "conv_transpose"], np.float32))
 
 
 def is_depthwise(node: Node) -> bool:
-    return bool(node.attrs["groups"] > 1 and node.inputs[1].shape[1] == 1)
+    return bool(node.attrs["groups"] > 1 and node.input(1).shape[1] == 1)
 
 
 @KERNELS.emits("conv", when=lambda node: _fits(node) and is_depthwise(node))
@@ -127,4 +127,4 @@ def bilinear_options(node: Node) -> dict[str, bool] | None:
 
 @KERNELS.emits("resize", when=lambda node: node.attrs["axes"] == (1, 2) and bilinear_options(node))
 def resize_bilinear(out: Emitter, node: Node) -> None:
-    out.op("RESIZE_BILINEAR", [node.inputs[0], out.int32(node.inputs[1])], node.outputs, **bilinear_options(node) or {})
+    out.op("RESIZE_BILINEAR", [node.input(0), out.int32(node.inputs[1])], node.outputs, **bilinear_options(node) or {})

@@ -26,10 +26,10 @@ def _indices(out: Emitter, indices: Value) -> Value:
 
 @KERNELS.emits("gather")
 def gather(out: Emitter, node: Node) -> None:
-    out.op("GATHER", [node.inputs[0], _indices(out, node.inputs[1])], node.outputs, axis=node.attrs["axis"])
+    out.op("GATHER", [node.input(0), _indices(out, node.inputs[1])], node.outputs, axis=node.attrs["axis"])
 
 
-@KERNELS.emits("nonzero", when=lambda node: node.inputs[0].dtype == BOOL)
+@KERNELS.emits("nonzero", when=lambda node: node.input(0).dtype == BOOL)
 def nonzero(out: Emitter, node: Node) -> None:
     out.op("WHERE", node.inputs, node.outputs)
 

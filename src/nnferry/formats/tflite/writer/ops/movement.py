@@ -18,7 +18,7 @@ def has_constant_form(shape: Shape) -> bool:
 
 
 def _drops_reduced_axes(node: Node) -> bool:
-    reduction = node.inputs[0].only_made_by(*REDUCERS)
+    reduction = node.input(0).only_made_by(*REDUCERS)
     if reduction is None:
         return False
     axes = reduction.attrs["axes"]
@@ -27,8 +27,8 @@ def _drops_reduced_axes(node: Node) -> bool:
 
 @KERNELS.emits("reshape", "squeeze", when=_drops_reduced_axes)
 def reduce_and_drop(out: Emitter, node: Node) -> None:
-    reduction = node.inputs[0].producer
-    operands = [reduction.inputs[0], ints(sorted(reduction.attrs["axes"]))]
+    reduction = node.input(0).producer
+    operands = [reduction.input(0), ints(sorted(reduction.attrs["axes"]))]
     out.op(REDUCERS[reduction.op], operands, node.outputs, keep_dims=False)
 
 
@@ -40,12 +40,12 @@ def shape(out: Emitter, node: Node) -> None:
 @KERNELS.emits("reshape", "squeeze", "unsqueeze", when=lambda node: has_constant_form(node.output.shape))
 def constant_reshape(out: Emitter, node: Node) -> None:
     """XNNPACK takes this form only."""
-    out.op("RESHAPE", [node.inputs[0], reshape_operand(node.output.shape)], node.outputs)
+    out.op("RESHAPE", [node.input(0), reshape_operand(node.output.shape)], node.outputs)
 
 
 @KERNELS.emits("reshape")
 def reshape(out: Emitter, node: Node) -> None:
-    out.op("RESHAPE", [node.inputs[0], out.int32(node.inputs[1])], node.outputs)
+    out.op("RESHAPE", [node.input(0), out.int32(node.inputs[1])], node.outputs)
 
 
 @KERNELS.emits("identity")
@@ -60,14 +60,14 @@ def identity(out: Emitter, node: Node) -> None:
         out.op("CAST", [x], node.outputs)
 
 
-@KERNELS.emits("squeeze", when=lambda node: node.inputs[0].rank <= _SQUEEZED_RANK)
+@KERNELS.emits("squeeze", when=lambda node: node.input(0).rank <= _SQUEEZED_RANK)
 def squeeze(out: Emitter, node: Node) -> None:
     out.op("SQUEEZE", node.inputs, node.outputs, squeeze_dims=node.attrs["axes"])
 
 
 @KERNELS.emits("unsqueeze")
 def unsqueeze(out: Emitter, node: Node) -> None:
-    x, (*axes, last) = node.inputs[0], sorted(node.attrs["axes"])
+    x, (*axes, last) = node.input(0), sorted(node.attrs["axes"])
     for axis in axes:
         x = out.step("EXPAND_DIMS", [x, ints(axis)], x.type.with_shape([*x.shape[:axis], 1, *x.shape[axis:]]))
     out.op("EXPAND_DIMS", [x, ints(last)], node.outputs)
@@ -75,7 +75,7 @@ def unsqueeze(out: Emitter, node: Node) -> None:
 
 @KERNELS.emits("transpose")
 def transpose(out: Emitter, node: Node) -> None:
-    out.op("TRANSPOSE", [node.inputs[0], ints(node.attrs["perm"])], node.outputs)
+    out.op("TRANSPOSE", [node.input(0), ints(node.attrs["perm"])], node.outputs)
 
 
 @KERNELS.emits("concat")
@@ -85,10 +85,10 @@ def concat(out: Emitter, node: Node) -> None:
 
 @KERNELS.emits("tile")
 def tile(out: Emitter, node: Node) -> None:
-    out.op("TILE", [node.inputs[0], out.int32(node.inputs[1])], node.outputs)
+    out.op("TILE", [node.input(0), out.int32(node.inputs[1])], node.outputs)
 
 
-@KERNELS.emits("broadcast_to", when=lambda node: node.inputs[0].size == 1)
+@KERNELS.emits("broadcast_to", when=lambda node: node.input(0).size == 1)
 def fill(out: Emitter, node: Node) -> None:
     x, sizes = node.inputs
     out.op("FILL", [out.int32(sizes), out.reshaped(x, []) if x.rank else x], node.outputs)
@@ -133,4 +133,4 @@ def random(out: Emitter, node: Node) -> None:
     """Two zero seeds ask for a different stream on each load."""
     seed = node.attrs["seed"]
     code = "RANDOM_UNIFORM" if node.op == "random_uniform" else "RANDOM_STANDARD_NORMAL"
-    out.op(code, [out.int32(node.inputs[0])], node.outputs, seed=(seed or 0) % 2**63, seed2=int(seed is not None))
+    out.op(code, [out.int32(node.input(0))], node.outputs, seed=(seed or 0) % 2**63, seed2=int(seed is not None))

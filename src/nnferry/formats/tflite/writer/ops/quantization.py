@@ -62,15 +62,13 @@ def dequantize(out: Emitter, node: Node) -> None:
 def _is_output(node: Node) -> bool:
     is_last = all(user.op == "return" for user in node.output.users) and node.graph and node.graph.owner is None
     return bool(
-        is_last
-        and node.inputs[0].dtype == FLOAT32
-        and per_tensor_qparams(node.attrs["params"], node.output.dtype, INT8)
+        is_last and node.input(0).dtype == FLOAT32 and per_tensor_qparams(node.attrs["params"], node.output.dtype, INT8)
     )
 
 
 @KERNELS.emits("quantize", when=_is_output)
 def quantize(out: Emitter, node: Node) -> None:
-    x = node.inputs[0]
+    x = node.input(0)
     edge, own = (
         x.made_by("requantize", "fake_quantize"),
         per_tensor_qparams(node.attrs["params"], node.output.dtype, INT8),
@@ -81,20 +79,20 @@ def quantize(out: Emitter, node: Node) -> None:
         and per_tensor_qparams(edge.attrs["qparams"], edge.attrs["qparams"].zero_point.dtype, INT8) != own
     ):
         edge = None
-    out.op("QUANTIZE", [edge.inputs[0] if edge else x], node.outputs)
+    out.op("QUANTIZE", [edge.input(0) if edge else x], node.outputs)
 
 
 @KERNELS.emits("fake_quantize")
 def rounding(out: Emitter, node: Node) -> None:
-    x = node.inputs[0]
+    x = node.input(0)
     out.op("DEQUANTIZE", [out.step("QUANTIZE", [x], TensorType(FLOAT32, x.shape, node.attrs["qparams"]))], node.outputs)
 
 
 @KERNELS.emits("requantize")
 def requantize(out: Emitter, node: Node) -> None:
-    x, qparams = node.inputs[0], node.attrs["qparams"]
+    x, qparams = node.input(0), node.attrs["qparams"]
     if (source := x.made_by("dequantize")) and _is_described_input(source):
-        x = source.inputs[0]
+        x = source.input(0)
     if qparams is not None and x.type.quant == qparams and x.dtype == qparams.zero_point.dtype:
         out.alias(node.output, x)
     else:
@@ -107,7 +105,7 @@ def moves(node: Node) -> bool:
 
 def computes(node: Node) -> bool:
     """The limits on ratios of scales are those beyond which XNNPACK or the plain kernels fail."""
-    x, qparams = node.inputs[0], node.output.type.quant
+    x, qparams = node.input(0), node.output.type.quant
     assert qparams is not None
     if node.op in ("conv", "conv_transpose", "linear"):
         return _multiplies(node, qparams)

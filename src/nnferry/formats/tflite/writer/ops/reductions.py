@@ -13,14 +13,14 @@ KERNELS: Kernels = Kernels("reductions")
 @KERNELS.emits("reduce_sum", "reduce_prod", "reduce_max", "reduce_min", "reduce_any", "reduce_all")
 @KERNELS.emits("reduce_mean", when=is_float)
 def reduce(out: Emitter, node: Node) -> None:
-    out.op(REDUCERS[node.op], [node.inputs[0], ints(sorted(node.attrs["axes"]))], node.outputs, keep_dims=True)
+    out.op(REDUCERS[node.op], [node.input(0), ints(sorted(node.attrs["axes"]))], node.outputs, keep_dims=True)
 
 
 @KERNELS.emits("arg_max", "arg_min", when=of_type(FLOAT32, INT32))
 def position(out: Emitter, node: Node) -> None:
     axis, shape = node.attrs["axis"], node.output.shape
     dropped = TensorType(INT32, shape[:axis] + shape[axis + 1 :])
-    found = out.step(node.op.upper(), [node.inputs[0], ints(axis)], dropped, output_type="INT32")
+    found = out.step(node.op.upper(), [node.input(0), ints(axis)], dropped, output_type="INT32")
     code, operand = ("RESHAPE", reshape_operand(shape)) if has_constant_form(shape) else ("EXPAND_DIMS", ints(axis))
     out.widen(out.step(code, [found, operand], dropped.with_shape(shape)), node.output)
 
@@ -28,7 +28,7 @@ def position(out: Emitter, node: Node) -> None:
 @KERNELS.emits("cumsum")
 def cumsum(out: Emitter, node: Node) -> None:
     options = {name: node.attrs[name] for name in ("exclusive", "reverse")}
-    out.op("CUMSUM", [node.inputs[0], ints(node.attrs["axis"])], node.outputs, **options)
+    out.op("CUMSUM", [node.input(0), ints(node.attrs["axis"])], node.outputs, **options)
 
 
 def on_last_axis(node: Node) -> bool:
@@ -49,5 +49,5 @@ def log_softmax(out: Emitter, node: Node) -> None:
 def top_k(out: Emitter, node: Node) -> None:
     values, positions = node.outputs
     narrow = Value(positions.type.with_dtype(INT32))
-    out.op("TOPK_V2", [node.inputs[0], out.int32(node.inputs[1])], [values, narrow])
+    out.op("TOPK_V2", [node.input(0), out.int32(node.inputs[1])], [values, narrow])
     out.widen(narrow, positions)

@@ -14,7 +14,7 @@ _DELEGATED_PARTS = 4
 
 
 def has_constant_bounds(node: Node) -> bool:
-    return bool(node.inputs[1].is_constant and node.inputs[2].is_constant)
+    return bool(node.input(1).is_constant and node.input(2).is_constant)
 
 
 def _bounds(node: Node) -> list[tuple[int, int, int]]:
@@ -32,7 +32,7 @@ def as_block(node: Node) -> list[tuple[int, int]] | None:
     if not has_constant_bounds(node):
         return None
     block = []
-    for size, (start, end, step) in zip(node.inputs[0].shape, _bounds(node), strict=True):
+    for size, (start, end, step) in zip(node.input(0).shape, _bounds(node), strict=True):
         first, count = slice_extent(size, start, end, step) or (None, None)
         if (start, end, step) == (0, END, 1) and not isinstance(size, int):
             block.append((0, -1))
@@ -46,7 +46,7 @@ def as_block(node: Node) -> list[tuple[int, int]] | None:
 @KERNELS.emits("slice", when=as_block)
 def block_slice(out: Emitter, node: Node) -> None:
     offsets, sizes = zip(*as_block(node) or (), strict=True)
-    out.op("SLICE", [node.inputs[0], ints(offsets), ints(sizes)], node.outputs)
+    out.op("SLICE", [node.input(0), ints(offsets), ints(sizes)], node.outputs)
 
 
 def _steps(steps: tuple[int, ...]) -> Value:
@@ -57,7 +57,7 @@ def _steps(steps: tuple[int, ...]) -> Value:
 def strided_slice(out: Emitter, node: Node) -> None:
     starts, ends, steps = zip(*_bounds(node), strict=True)
     open_ends = sum(1 << axis for axis, end in enumerate(ends) if end == END and steps[axis] > 0)
-    operands = [node.inputs[0], ints(starts), ints(ends), _steps(steps)]
+    operands = [node.input(0), ints(starts), ints(ends), _steps(steps)]
     out.op("STRIDED_SLICE", operands, node.outputs, end_mask=open_ends)
 
 
@@ -79,7 +79,7 @@ def _splits_evenly(node: Node) -> bool:
 
 @KERNELS.emits("split", when=_splits_evenly)
 def split(out: Emitter, node: Node) -> None:
-    out.op("SPLIT", [ints(node.attrs["axis"]), node.inputs[0]], node.outputs, num_splits=len(node.outputs))
+    out.op("SPLIT", [ints(node.attrs["axis"]), node.input(0)], node.outputs, num_splits=len(node.outputs))
 
 
 @KERNELS.emits("pad", when=lambda node: node.attrs["mode"] == "constant")

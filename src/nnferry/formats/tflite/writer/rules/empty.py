@@ -54,7 +54,7 @@ def empty_sums(b: Builder, node: Node) -> Value | None:
 
 @RULES.on("scatter_nd", "scatter_elements")
 def no_updates(b: Builder, node: Node) -> Value | None:
-    return node.inputs[0] if _is_empty(node.inputs[2]) else None
+    return node.input(0) if _is_empty(node.inputs[2]) else None
 
 
 @RULES.on("pad")

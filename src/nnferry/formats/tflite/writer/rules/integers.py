@@ -62,7 +62,7 @@ def unsigned_order(b: Builder, node: Node) -> list[Value] | None:
 @RULES.on("cast")
 def unsigned_cast(b: Builder, node: Node) -> Value | None:
     """CAST lacks uint64; only its bits can be had, as int64."""
-    x, dtype = node.inputs[0], node.output.dtype
+    x, dtype = node.input(0), node.output.dtype
     if UINT64 not in (x.dtype, dtype) or INT64 in (x.dtype, dtype):
         return None
     if x.is_float:

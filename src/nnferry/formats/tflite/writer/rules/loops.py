@@ -49,4 +49,4 @@ def _in_blocks(b: Builder, node: Node, stacks: set[int]) -> list[Value]:
             results[position] = b.concat(carried[position], slice_axis(b, results[position], 0, 1), axis=0)
         return proceed, results
 
-    return loop(b, node.inputs[0], initial, block)
+    return loop(b, node.input(0), initial, block)

@@ -26,7 +26,7 @@ def axis_last(b: Builder, node: Node) -> list[Value] | None:
 def largest_first(b: Builder, node: Node) -> list[Value] | None:
     if node.attrs["largest"]:
         return None
-    values, positions = reapply(b, node, reverse_order(b, node.inputs[0]), node.inputs[1], largest=True)
+    values, positions = reapply(b, node, reverse_order(b, node.input(0)), node.inputs[1], largest=True)
     return [reverse_order(b, values), positions]
 
 

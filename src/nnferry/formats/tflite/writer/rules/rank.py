@@ -118,7 +118,7 @@ def _along_one_axis(b: Builder, node: Node, limit: int, must: bool) -> Results:
     runs = _around([node.attrs["axis"]], node.output.rank)
     operands = [_merged(b, x, runs) for x in node.inputs]
     return _restored(
-        b, reapply(b, node, *operands, axis=_position(runs, node.attrs["axis"])), runs, node.inputs[0].shape
+        b, reapply(b, node, *operands, axis=_position(runs, node.attrs["axis"])), runs, node.input(0).shape
     )
 
 

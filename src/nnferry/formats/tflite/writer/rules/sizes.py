@@ -39,7 +39,7 @@ def _holds_sizes(value: Value) -> bool:
 
 
 def is_widened(value: Value) -> bool:
-    return value.producer is not None and value.producer.op == "cast" and value.producer.inputs[0].dtype == INT32
+    return value.producer is not None and value.producer.op == "cast" and value.producer.input(0).dtype == INT32
 
 
 def fits_int32(value: Value) -> bool:
@@ -51,7 +51,7 @@ def fits_int32(value: Value) -> bool:
 
 
 def narrowed(b: Builder, value: Value) -> Value:
-    return value.producer.inputs[0] if value.producer and is_widened(value) else b.cast(value, dtype=INT32)
+    return value.producer.input(0) if value.producer and is_widened(value) else b.cast(value, dtype=INT32)
 
 
 @RULES.on("cast")
@@ -66,13 +66,13 @@ def cast_of_widened(b: Builder, node: Node) -> Value | None:
 def in_int32(b: Builder, node: Node) -> Value | None:
     if data_type(node) != INT64 or (node.op in _ARITHMETIC and not _holds_sizes(node.output)):
         return None
-    if max(node.output.rank, node.inputs[0].rank) > PORTABLE_RANK:
+    if max(node.output.rank, node.input(0).rank) > PORTABLE_RANK:
         return None  # the casts would need reshapes in their turn
     data = [position for position in range(len(node.inputs)) if position not in OPS[node.op].index_operands]
     computed = [node.inputs[position] for position in data if not node.inputs[position].is_constant]
     if not computed or not all(map(fits_int32, [*computed, *(node.inputs[position] for position in data)])):
         return None
-    if node.op in ("div", "floor_div") and node.inputs[1].scalar() in (None, -1) and not _holds_sizes(node.inputs[0]):
+    if node.op in ("div", "floor_div") and node.input(1).scalar() in (None, -1) and not _holds_sizes(node.input(0)):
         return None
     operands = [narrowed(b, value) if position in data else value for position, value in enumerate(node.inputs)]
     return b.cast(reapply(b, node, *operands)[0], dtype=node.output.dtype)

@@ -28,7 +28,7 @@ def few_parts_at_once(b: Builder, node: Node) -> Value | None:
 
 @RULES.on("tile")
 def few_copies(b: Builder, node: Node) -> Value | None:
-    x: Value = node.inputs[0]
+    x: Value = node.input(0)
     repeats = node.inputs[1]
     if not x.is_float or x.is_constant or not repeats.is_constant:
         return None
@@ -42,7 +42,7 @@ def few_copies(b: Builder, node: Node) -> Value | None:
 @RULES.on("pad")
 def borders_joined_on(b: Builder, node: Node) -> Value | None:
     """MIRROR_PAD is some 25 times slower than this, or than the gathers that serve dynamic sizes."""
-    x: Value = node.inputs[0]
+    x: Value = node.input(0)
     pads, mode = node.inputs[1], node.attrs["mode"]
     if mode == "constant" or not pads.is_constant:
         return None
@@ -93,4 +93,4 @@ def single_slope(b: Builder, node: Node) -> Value | None:
 @RULES.on("elu")
 def scaled_elu(b: Builder, node: Node) -> Value | None:
     """ELU has no alpha, but its result is negative just where alpha applies."""
-    return None if node.attrs["alpha"] == 1 else b.leaky_relu(b.elu(node.inputs[0]), slope=node.attrs["alpha"])
+    return None if node.attrs["alpha"] == 1 else b.leaky_relu(b.elu(node.input(0)), slope=node.attrs["alpha"])

@@ -22,12 +22,12 @@ _ALONG_AXES = ("slice", "split", "pad", "softmax", "reduce_sum", "reduce_mean", 
 def _unsqueezed_source(x: Value) -> Value | None:
     squeeze = x.made_by("squeeze")
     is_lifted = squeeze is not None and x.rank == 3 and squeeze.attrs["axes"] == (_HEIGHT,)
-    return squeeze.inputs[0] if squeeze and is_lifted and not has_constant_form(x.shape) else None
+    return squeeze.input(0) if squeeze and is_lifted and not has_constant_form(x.shape) else None
 
 
 @RULES.on("unsqueeze")
 def cancel(b: Builder, node: Node) -> Value | None:
-    return _unsqueezed_source(node.inputs[0]) if node.attrs["axes"] == (_HEIGHT,) else None
+    return _unsqueezed_source(node.input(0)) if node.attrs["axes"] == (_HEIGHT,) else None
 
 
 @RULES.on()

@@ -52,7 +52,7 @@ def fitted_windows(b: Builder, node: Node) -> Value | Sequence[Value] | None:
         return channels_last(b, node)
     if node.op in ("conv", "conv_transpose"):
         return convolution_steps.without_pads(b, Conv.of(node))
-    x, pool = node.inputs[0], Pool.of(node)
+    x, pool = node.input(0), Pool.of(node)
     return (_max_without_pads(b, x, pool) if pool.is_max else None) or pool_steps.without_pads(b, x, pool)
 
 
@@ -73,7 +73,7 @@ def _max_without_pads(b: Builder, x: Value, pool: Pool) -> Value | None:
 
 def _is_never_negative(x: Value) -> bool:
     while (producer := x.made_by("transpose", "max_pool")) is not None:
-        x = producer.inputs[0]
+        x = producer.input(0)
     if (rounding := x.made_by("fake_quantize")) is not None:
         return bool(rounding.attrs["qparams"].zero_point == np.iinfo(rounding.attrs["qparams"].zero_point.dtype).min)
     clip = x.made_by("clip")
@@ -99,7 +99,7 @@ def block_swaps(b: Builder, node: Node) -> Value | None:
     if not node.attrs["depth_first"]:
         return channels_last(b, node)
     move = x.only_made_by("transpose")
-    conv = move.inputs[0].only_made_by("conv") if move and move.attrs["perm"] == (0, 3, 1, 2) else None
+    conv = move.input(0).only_made_by("conv") if move and move.attrs["perm"] == (0, 3, 1, 2) else None
     if node.op == "space_to_depth" or conv is None or conv.attrs["groups"] != 1 or CHANNELS_LAST not in conv.attrs:
         return None
     # A pixel shuffle: the convolution before it can give its channels in the kernel's order.
@@ -113,7 +113,7 @@ def block_swaps(b: Builder, node: Node) -> Value | None:
 @BEFORE_LAYOUT.on("resize")
 def repeated_pixels(b: Builder, node: Node) -> Value | None:
     """XNNPACK has no nearest resize, but repeating each pixel and then each row is two concatenations."""
-    x, axes = node.inputs[0], sorted(node.attrs["axes"])
+    x, axes = node.input(0), sorted(node.attrs["axes"])
     if x.rank != 4 or len(axes) != 2 or not x.is_float or not has_constant_form(x.shape):
         return None
     down, across = (dims.exact_quotient(node.output.shape[axis], x.shape[axis]) for axis in axes)

@@ -24,6 +24,7 @@ from nnferry.formats.torch.reader.interface import State, input_names
 from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.tensors import BFLOAT16, WIDENED_NOTE, StoredTensor, dtype_of
 from nnferry.formats.torch.reader.values import Number, Poison, Tensor, leaves
+from nnferry.frontend.cut import declared_input
 from nnferry.ir import INT64, Dim, Shape, Sym, TensorType, dims
 from nnferry.ir.types import format_shape
 from nnferry.wire.zip import Archive
@@ -114,7 +115,7 @@ class ExportedProgram:
         code = type_code(meta.get("dtype"))
         if code == BFLOAT16:
             interpreter.b.note(WIDENED_NOTE)
-        type = interpreter.options.input_type(name, dtype_of(code), declared)
+        type = declared_input(interpreter.options, name, dtype_of(code), declared)
         _check_pins(name, declared, type.shape, pins)
         tensor = interpreter.heap.tensor(interpreter.graph.add_input(type, name))
         state.watch_argument(name, tensor)

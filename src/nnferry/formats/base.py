@@ -1,0 +1,110 @@
+"""What a format says of itself. Shared code asks these records, and never compares a format's name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+
+from nnferry.support.lazy import load_module
+from nnferry.support.staging import Destination
+
+if TYPE_CHECKING:
+    from nnferry.backend.legalize import Target
+    from nnferry.backend.quant_support import QuantSupport
+    from nnferry.formats.info import ModelInfo
+    from nnferry.ir import Graph, Model
+    from nnferry.options import ReadOptions, WriteOptions
+
+    class Reader(Protocol):
+        def read(self, path: Path, options: ReadOptions) -> Model:
+            """The model, with named inputs and outputs."""
+
+        def operators(self) -> list[str]:
+            """The source operators that can be read."""
+
+    class Writer(Protocol):
+        TARGET: Target[Any]
+        QUANTIZATION: QuantSupport
+
+        def lower(self, graph: Graph, options: WriteOptions) -> None:
+            """Rewrite the graph into nodes that the runtime computes correctly, or refuse."""
+
+        def write(self, model: Model, path: Path, options: WriteOptions) -> int:
+            """Write a lowered model and count its operators. Its companions go beside `path`."""
+
+
+class Runtime(NamedTuple):
+    """What verification runs the format's files on, and how far that can be trusted."""
+
+    title: str
+    module: str  # importable if the runtime is installed
+    extra: str  # of nnferry, which installs it
+    defines_format: bool = True  # False: a specification does, so the runtime can be wrong
+    has_coarse_kernels: bool = False  # fast ones that round coarsely, which a request can turn off
+    quantizes_activations: bool = False  # of its own accord, where they meet integer weights
+
+    @property
+    def is_installed(self) -> bool:
+        import importlib.util
+
+        return importlib.util.find_spec(self.module) is not None
+
+    @property
+    def install_command(self) -> str:
+        return f'pip install "nnferry[{self.extra}]"'
+
+
+class Marks(NamedTuple):
+    """How a format's content is recognised. Any one mark is enough; `detect.py` tries them in this order."""
+
+    folder_files: Sequence[str] = ()  # the source is a folder that holds one of these
+    magic: bytes = b""  # a regular expression for the first bytes
+    zip_members: Sequence[str] = ()  # the source is a zip archive that holds one of these
+    structure: Callable[[memoryview], bool] | None = None  # for a format with no magic number
+    protobuf_roots: Sequence[str] = ()  # see protobuf_roots.py
+
+
+class Format(NamedTuple):
+    """A light record. The modules of its package load on first use: reader, writer, runtime and info."""
+
+    name: str
+    package: str
+    title: str
+    suffixes: Sequence[str]  # in lower case. The first selects the format as a target
+    runtime: Runtime
+    marks: Marks = Marks()
+    channels_last: bool = False  # its images usually are
+
+    # As a source
+    has_custom_operators: bool = False  # `nnferry.custom_operator` takes its name
+    declares_input_types: bool = True
+    live_package: str | None = None  # the framework whose objects its module `live` exports to a file
+
+    # As a target
+    companions: Callable[[Path], Sequence[Path]] = lambda path: ()  # the files that may belong beside a model
+    is_own_folder: Callable[[Path], bool] | None = None  # set if it writes a folder: may this one be replaced?
+    profiles: Sequence[str] = ()
+    approximates_gelu: bool = False  # unless the user forbids approximations
+    narrows_int64: bool = False  # to int32, at the interface too
+
+    @property
+    def suffix(self) -> str:
+        return self.suffixes[0]
+
+    @property
+    def reader(self) -> Reader:
+        return cast("Reader", self.load("reader"))
+
+    @property
+    def writer(self) -> Writer:
+        return cast("Writer", self.load("writer"))
+
+    def destination(self, path: Path) -> Destination:
+        return Destination(path, self.companions(path), self.is_own_folder)
+
+    def read_info(self, path: Path) -> ModelInfo:
+        return cast("ModelInfo", self.load("info").read_info(path))
+
+    def load(self, module: str) -> Any:
+        return load_module(f"{self.package}.{module}")
