@@ -106,7 +106,7 @@ def fuzz(corpus: Path, findings: Path, seconds: float, options: list[str]) -> No
     def convert(data: bytes) -> None:
         if data:
             rng = random.Random(data)
-            judge.run(Sample(*marshal.loads(data)), rng.choice(formats.TARGETS), rng.choice(COMPRESSIONS))
+            judge.run(Sample(*marshal.loads(data)), rng.choice(formats.TARGETS).name, rng.choice(COMPRESSIONS))
 
     def mutate(data: bytes, max_size: int, seed: int) -> bytes:
         changed = packed(mutated(Sample(*marshal.loads(data)), random.Random(seed)))

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import nnferry
+from nnferry import formats
 from nnferry.formats import format_named, runtime, target_format
 from nnferry.formats.base import Runtime
 from nnferry.formats.detect import detect_format
@@ -17,6 +18,7 @@ from nnferry.passes.optimize import optimize
 from nnferry.source import Source, parse_input, read_options
 
 TARGETS = ("mnn", "tflite", "onnx")
+ALL_TARGETS = tuple(format.name for format in formats.TARGETS)
 TOLERANCE = 1e-3
 
 

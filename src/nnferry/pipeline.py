@@ -163,7 +163,7 @@ class _Conversion:
             report = source.report(model)
             typical = self._quantizer.check(model.graph) if self._quantizer else None
 
-            self._bar.step("optimising")
+            self._bar.step(f"optimising for {', '.join(file.destination.path.name for file in files)}")
             optimize(model.graph)
             for file in files:
                 report.targets.append(self._write(model if file is files[-1] else clone(model), file, report))

@@ -8,7 +8,7 @@ from support import Onnx, noise
 
 import nnferry
 from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats import TARGETS
+from support import ALL_TARGETS
 from nnferry.formats.caffe.reader import interface
 from nnferry.frontend.composites.pooling import _regular_window
 from nnferry.ir.builder import evaluate_op
@@ -95,14 +95,14 @@ def nested_branches(m, depth):
 IMAGE, LONG = [1, 1, "H", "W"], 2**30 + 1
 BOX = (np.float32([[0, 0, 2, 2]]), [0])
 BEYOND_LIMITS = {
-    "rank at most 16": (declared("Relu", [1] * 17), TARGETS),
-    r"elements at most 2\^36": (declared("Tile", [2**20], [2**20]), TARGETS),
-    "a window spans": (declared("AveragePool", IMAGE, kernel_shape=[2**28, 1], pads=[3, 0, 1, 0]), TARGETS),
-    "must be written out in steps": (declared("LRN", [1, 2**20, 1, 1], size=2**20 + 1), TARGETS),
-    "folding patches": (declared("Col2Im", [1, 2**20, 1], [2**10] * 2, [2**10] * 2), TARGETS),
-    "a sampling ratio": (declared("RoiAlign", [1, 1, 4, 4], *BOX, sampling_ratio=2**16), TARGETS),
+    "rank at most 16": (declared("Relu", [1] * 17), ALL_TARGETS),
+    r"elements at most 2\^36": (declared("Tile", [2**20], [2**20]), ALL_TARGETS),
+    "a window spans": (declared("AveragePool", IMAGE, kernel_shape=[2**28, 1], pads=[3, 0, 1, 0]), ALL_TARGETS),
+    "must be written out in steps": (declared("LRN", [1, 2**20, 1, 1], size=2**20 + 1), ALL_TARGETS),
+    "folding patches": (declared("Col2Im", [1, 2**20, 1], [2**10] * 2, [2**10] * 2), ALL_TARGETS),
+    "a sampling ratio": (declared("RoiAlign", [1, 1, 4, 4], *BOX, sampling_ratio=2**16), ALL_TARGETS),
     "a bin needs": (declared("RoiAlign", [1, 1, 4, 4], BOX[0] * 2**15, [0]), ["tflite"]),
-    "an empty axis": (on_constants("ArgMin", noise(2, 0), axis=1), TARGETS),
+    "an empty axis": (on_constants("ArgMin", noise(2, 0), axis=1), ALL_TARGETS),
     r"an axis of 2\^31": (declared("Pad", [LONG], [LONG // 2] * 2, mode="wrap"), ["tflite", "circle"]),
     r"2\^31 elements or more": (declared("ArgMax", [1, 2**32], axis=1), ["tflite", "circle"]),
 }

@@ -7,7 +7,7 @@ from robustness.mutation import mutated
 from robustness.seeds import BUILDERS, seeds
 
 import nnferry
-from nnferry.formats import TARGETS
+from support import ALL_TARGETS
 
 EARLIER = b"an earlier output"
 RUNS = 80
@@ -18,7 +18,7 @@ RUNS = 80
 def test_a_changed_model_is_converted_or_refused(format, tmp_path):
     rng, converted = random.Random(0), 0
     for index in range(RUNS):
-        sample, folder, target = mutated(rng.choice(seeds(format)), rng), tmp_path / str(index), rng.choice(TARGETS)
+        sample, folder, target = mutated(rng.choice(seeds(format)), rng), tmp_path / str(index), rng.choice(ALL_TARGETS)
         folder.mkdir()
         (folder / f"out.{target}").write_bytes(EARLIER)
         try:
