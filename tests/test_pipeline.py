@@ -7,12 +7,14 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from support import TARGETS, Onnx, assert_close, build_graph, noise, op_names, run_file, single_op
+from support import ALL_TARGETS, TARGETS, Onnx, assert_close, build_graph, noise, op_names, run_file, single_op
 
 import nnferry
+from nnferry import pipeline
 from nnferry.formats import format_named
 from nnferry.passes.io_layout import ChannelsLast
 
@@ -215,3 +217,19 @@ unwanted = {{"nnferry.verification", "nnferry.formats.tflite.writer", "tqdm", "o
 assert not unwanted & set(sys.modules), unwanted & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("options", [{}, {"quantize": "w8"}, {"io_layout": "nhwc", "verify": True}])
+def test_several_targets_share_one_reading_and_get_the_bytes_of_separate_runs(source, tmp_path, monkeypatch, options):
+    together, apart = tmp_path / "together", tmp_path / "apart"
+    together.mkdir()
+    apart.mkdir()
+    for target in ALL_TARGETS:
+        nnferry.convert(source, apart / f"out.{target}", **options)
+
+    reader = format_named("onnx").reader
+    monkeypatch.setattr(reader, "read", Mock(wraps=reader.read))
+    monkeypatch.setattr(pipeline, "optimize", Mock(wraps=pipeline.optimize))
+    nnferry.convert(source, [together / f"out.{target}" for target in ALL_TARGETS], **options)
+    assert (reader.read.call_count, pipeline.optimize.call_count) == (1, 1)
+    assert contents(together) == contents(apart)

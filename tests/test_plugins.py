@@ -49,3 +49,16 @@ def test_the_command_finds_an_installed_plugin(tmp_path):
     assert done.returncode == 0, done.stderr
     assert "follows a custom definition" in done.stdout
     assert "evaluator" in done.stdout
+
+
+def test_a_second_definition_of_one_name_is_an_error():
+    def first(b, x):
+        return x
+
+    def second(b, x):
+        return b.neg(x)
+
+    nnferry.custom_operator("onnx", "com.example::Twice")(first)
+    nnferry.custom_operator("onnx", "com.example::Twice")(first)
+    with pytest.raises(nnferry.UsageError, match=r"Twice is defined twice: by .*first and by .*second"):
+        nnferry.custom_operator("onnx", "com.example::Twice")(second)

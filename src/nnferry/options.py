@@ -114,7 +114,9 @@ def _flag(name: str) -> str:
 
 
 def _check_quantize_options(options: QuantizeOptions) -> None:
-    block, limit, patterns = options.block_size, options.max_error, options.keep_float
+    block = options.block_size
+    limit = options.max_error
+    patterns = options.keep_float
     if options.mode == "int8" and options.calibration is None:
         raise UsageError("--quantize int8 needs typical inputs to measure ranges on; give them with --calibration PATH")
     if block is not None and not (type(block) is int and block >= 0 and block % _SMALLEST_BLOCK == 0):

@@ -175,7 +175,9 @@ class _Conversion:
         return report
 
     def _write(self, model: Model, file: StagedFile, report: Report) -> TargetReport:
-        format, destination, graph = target_format(file.path), file.destination.path, model.graph
+        format = target_format(file.path)
+        destination = file.destination.path
+        graph = model.graph
         self._bar.step(f"optimising for {destination.name}")
         compression = self._quantizer(graph, format) if self._quantizer else None
         format.writer.lower(graph, self._options)

@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from html.parser import HTMLParser
 
 import pytest
@@ -115,7 +116,10 @@ def test_convert_adds_an_error_column_for_each_target(tmp_path):
     assert sum(bool(re.fullmatch(r"\d\.\de[-+]\d+", text)) for text in texts) >= 4
 
 
-def test_two_thousand_nodes_are_drawn_apart(tmp_path):
+@pytest.mark.parametrize("has_layout_library", [True, False])
+def test_two_thousand_nodes_are_drawn_apart(tmp_path, monkeypatch, has_layout_library):
+    if not has_layout_library:
+        monkeypatch.setitem(sys.modules, "fast_sugiyama", None)
     m = Onnx()
     y = x = m.input("x", noise(4))
     for _ in range(500):

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from formats.caffe.reader.test_caffe import CONV, CONV_BLOBS, layer, save
 from robustness.seeds import seeds
-from support import Onnx, noise
+from support import ALL_TARGETS, Onnx, noise
 
 import nnferry
 from nnferry.errors import InvalidModelError, UnsupportedError
-from support import ALL_TARGETS
 from nnferry.formats.caffe.reader import interface
 from nnferry.frontend.composites.pooling import _regular_window
 from nnferry.ir.builder import evaluate_op

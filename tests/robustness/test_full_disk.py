@@ -4,9 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support import Onnx, noise
-
-from support import ALL_TARGETS
+from support import ALL_TARGETS, Onnx, noise
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot limit a file's size")
 

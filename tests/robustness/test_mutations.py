@@ -5,9 +5,9 @@ import random
 import pytest
 from robustness.mutation import mutated
 from robustness.seeds import BUILDERS, seeds
+from support import ALL_TARGETS
 
 import nnferry
-from support import ALL_TARGETS
 
 EARLIER = b"an earlier output"
 RUNS = 80

@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 from robustness.seeds import BUILDERS, seeds
-
 from support import ALL_TARGETS
 
 CONVERT = """

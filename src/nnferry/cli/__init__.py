@@ -19,7 +19,11 @@ from nnferry.errors import Error, UsageError, VerificationError
 
 COMMANDS = ("convert", "verify", "inspect", "ops", "mnnconvert")
 
-REFUSED, WRONG_USAGE, INTERNAL_FAULT, INTERRUPTED, PIPE_CLOSED = 1, 2, 70, 130, 141
+REFUSED = 1
+WRONG_USAGE = 2
+INTERNAL_FAULT = 70
+INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 _EXAMPLES = """examples:
   nnferry convert model.onnx -o model.mnn -o model.tflite

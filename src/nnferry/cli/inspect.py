@@ -20,7 +20,9 @@ _EXAMPLES = """
   nnferry inspect model.onnx
   nnferry inspect model.pt --input image:1x3x224x224 --html model.html"""
 
-_LISTED_TYPES, _LISTED_TENSORS, _WIDTH = 18, 3, 76
+_LISTED_TYPES = 18
+_LISTED_TENSORS = 3
+_WIDTH = 76
 
 
 def register(commands: Commands) -> None:

@@ -116,5 +116,5 @@ def run(arguments: argparse.Namespace) -> int:
         refused.append("--keepInputFormat=false is not honoured: inputs keep the source's layout, and are never NC4HW4")
     if refused:
         raise UsageError("\n".join(refused))
-    perform(given)
+    perform(given, FRAMEWORKS)
     return 0

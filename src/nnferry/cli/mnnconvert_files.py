@@ -40,7 +40,8 @@ class TestFolder:
     """input.json names the tensors. Each one's numbers are in NAME.txt, or for an output also in POSITION.txt."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._index = folder, folder / "input.json"
+        self._folder = folder
+        self._index = folder / "input.json"
         try:
             listed = json.loads(_text(self._index))
         except ValueError as error:

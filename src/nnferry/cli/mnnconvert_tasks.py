@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import nnferry
-from nnferry.cli.mnnconvert import FRAMEWORKS
 from nnferry.cli.mnnconvert_files import TestFolder, read_input_config
 from nnferry.cli.output import show
 from nnferry.cli.summary import print_report
 from nnferry.errors import Error, UsageError
 from nnferry.formats import mnn
+from nnferry.formats.base import Format
 from nnferry.formats.detect import detect_format
 from nnferry.formats.mnn import json_form
 from nnferry.formats.mnn.reader.interface import Interface
@@ -28,12 +28,12 @@ RUNTIME_VERSION = "3.6.1"
 _DEFAULT_THRESHOLD = 0.01
 
 
-def perform(flags: Flags) -> None:
+def perform(flags: Flags, frameworks: dict[str, Format]) -> None:
     if flags.pop("version"):
         show([RUNTIME_VERSION])
         return
     framework = _required(flags, "framework")
-    format = FRAMEWORKS[framework]
+    format = frameworks[framework]
     if flags.pop("OP", False):
         _check_spent(flags, "--OP")
         show(format.reader.operators())
@@ -80,8 +80,11 @@ def _describe(source: Path) -> None:
             sizes, dtype = ",".join(map(str, numbers(table.dims))), table.dtype.removeprefix("DT_").lower()
             lines.append(f"[ {name} ]: dimensionFormat: {table.dformat}, size: [ {sizes} ], type is {dtype}")
         lines += ["Model Outputs:", *(f"[ {name} ]" for name in interface.outputs)]
-        lines += [f"Model Version: {net.extraInfo.version}"] if net.extraInfo and net.extraInfo.version else []
-        show(lines + ([f"Model bizCode: {net.bizCode}"] if net.bizCode else []))
+        if net.extraInfo and net.extraInfo.version:
+            lines.append(f"Model Version: {net.extraInfo.version}")
+        if net.bizCode:
+            lines.append(f"Model bizCode: {net.bizCode}")
+        show(lines)
 
 
 def _transcribe(source: Path, target: Path, *, from_json: bool, to_json: bool, label: str | None = None) -> None:

@@ -52,17 +52,17 @@ def format_size(count: int) -> str:
 
 
 def _heading(path: str, format: str, ops: int | None, size: int) -> str:
-    count = "" if ops is None else f"{ops:,} op{'s' * (ops != 1)}, "
+    count = "" if ops is None else f"{ops:,} {'op' if ops == 1 else 'ops'}, "
     return f"{path} ({format_named(format).title}, {count}{format_size(size)})"
 
 
 def _cost(cost: Compression, share: float) -> Iterator[str]:
     counts = Counter(layer.bits for layer in cost.layers)
     widths = [f"{count} at {bits} bits" for bits, count in sorted(counts.items())]
-    widths += [f"{cost.integer_layers} on integer kernels"] if cost.mode == "int8" else []
-    yield f"  quantised to {cost.mode}: {share:.0%} of the source's size" + f"; layers: {', '.join(widths)}" * bool(
-        counts
-    )
+    if cost.mode == "int8":
+        widths.append(f"{cost.integer_layers} on integer kernels")
+    layers = f"; layers: {', '.join(widths)}" if counts else ""
+    yield f"  quantised to {cost.mode}: {share:.0%} of the source's size{layers}"
     if cost.errors:
         yield f"  output error against the float model, on {cost.measured_on} (relative L2):"
         yield from table(_abridged([(name, f"{error:.2g}") for name, error in cost.errors.items()]), indent=4)

@@ -34,7 +34,9 @@ def slot(type_name: str, sizes: Iterable[int] | None) -> Slot:
 
 
 def as_list(vector: Any) -> list[Any]:
-    return [] if vector is None else vector.tolist() if hasattr(vector, "tolist") else list(vector)
+    if vector is None:
+        return []
+    return vector.tolist() if hasattr(vector, "tolist") else list(vector)
 
 
 def picked(items: list[Any], indices: Any) -> list[Any]:
@@ -45,4 +47,8 @@ def coarsest(is_int8: bool, weight_types: Iterable[str]) -> str | None:
     kinds = set(weight_types)
     if kinds & {"INT4", "UINT4"}:
         return "w4"
-    return "int8" if is_int8 else "w8" if kinds & {"INT8", "UINT8"} else "fp16" if "FLOAT16" in kinds else None
+    if is_int8:
+        return "int8"
+    if kinds & {"INT8", "UINT8"}:
+        return "w8"
+    return "fp16" if "FLOAT16" in kinds else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -17,9 +18,8 @@ class CustomOperator(NamedTuple):
     name: str
     function: Callable[..., Any]
 
-    def __call__(self, b: Builder, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> list[Value]:
-        import inspect
-
+    def call(self, b: Builder, inputs: Sequence[Any], attributes: Mapping[str, Any], ctx: object = None) -> list[Value]:
+        """As `Operator.call`, but a user's definition never gets the context."""
         try:
             inspect.signature(self.function).bind(b, *inputs, **attributes)
         except TypeError as error:

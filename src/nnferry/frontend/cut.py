@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from nnferry.errors import Error, unknown_name
-from nnferry.ir import FLOAT32, DType, Shape, TensorType
+from nnferry.ir import FLOAT32, DType, Graph, Shape, TensorType, Value
 from nnferry.ir.types import format_shape
 from nnferry.options import ReadOptions
 
-SourceNode = TypeVar("SourceNode")
-Tensor = TypeVar("Tensor", bound=Hashable)
+if TYPE_CHECKING:
+
+    class Linked(Protocol):
+        """A source's node. Its tensors go by whatever the format uses: names or indices."""
+
+        @property
+        def inputs(self) -> Iterable[Hashable]: ...
+
+        @property
+        def outputs(self) -> Iterable[Hashable]: ...
+
+
+SourceNode = TypeVar("SourceNode", bound="Linked")
 
 
 def declared_input(options: ReadOptions, name: str, dtype: DType | None, shape: Shape | None) -> TensorType:
@@ -43,10 +54,8 @@ def check_names(options: ReadOptions, known: Iterable[str]) -> None:
 
 def needed_nodes(
     nodes: Sequence[SourceNode],
-    outputs: Iterable[Tensor],
-    given: Collection[Tensor],
-    inputs_of: Callable[[SourceNode], Iterable[Tensor]],
-    outputs_of: Callable[[SourceNode], Iterable[Tensor]],
+    outputs: Iterable[Hashable],
+    given: Collection[Hashable],
     has_effect: Callable[[SourceNode], bool] = lambda node: False,
 ) -> list[SourceNode]:
     """Of nodes in running order, those that lead from the given tensors to the outputs.
@@ -55,9 +64,18 @@ def needed_nodes(
     """
     wanted, found = set(outputs), []
     for node in reversed(nodes):
-        made = [tensor for tensor in outputs_of(node) if tensor in wanted and tensor not in given]
+        made = [tensor for tensor in node.outputs if tensor in wanted and tensor not in given]
         if made or has_effect(node):
             wanted.difference_update(made)
-            wanted.update(inputs_of(node))
+            wanted.update(node.inputs)
             found.append(node)
     return found[::-1]
+
+
+def prune(graph: Graph, keeps_input: Callable[[Value], bool] = lambda value: True) -> None:
+    """Remove the nodes that no output needs, and then the unread inputs that are not to be kept."""
+    for node in reversed(graph):
+        graph.remove_if_unused(node)
+    graph.inputs = [value for value in graph.inputs if value.uses or keeps_input(value)]
+    inputs = {value.name for value in graph.inputs}
+    graph.states = [state for state in graph.states if state.input in inputs and state.output in graph.output_names]

@@ -48,9 +48,12 @@ def measure(source: Source, model: Model) -> Inspection:
     remove_dead_nodes(graph)
     report, (layers, output_layers) = source.report(model), costs.layer_costs(graph)
     found = Inspection(report.source, report.format, report.bytes, report.ops, report.inputs, report.outputs)
-    found.layers, found.output_layers, found.notes = layers, output_layers, graph.notes
+    found.layers = layers
+    found.output_layers = output_layers
+    found.notes = graph.notes
     found.op_counts = dict(Counter(layer.type for layer in layers).most_common())
-    found.parameters, found.largest_tensors = costs.parameter_count(graph), costs.largest_tensors(graph)
+    found.parameters = costs.parameter_count(graph)
+    found.largest_tensors = costs.largest_tensors(graph)
     if any(layer.multiply_accumulates is None for layer in layers):
         found.notes.append("the arithmetic depends on dynamic sizes; pin them with --input to count it")
     else:

@@ -41,7 +41,9 @@ def _results(node: Node) -> list[Value]:
 
 class Planner:
     def __init__(self, graph: Graph, ranges: Mapping[Value, Range], integer_ops: Collection[str]) -> None:
-        self._graph, self._integer_ops, self._ranges = graph, integer_ops, dict(ranges)
+        self._graph = graph
+        self._integer_ops = integer_ops
+        self._ranges = dict(ranges)
         for node in graph:
             if node.op in _FIXED_RANGES and node.op in integer_ops and node.output in ranges:
                 self._ranges[node.output] = _FIXED_RANGES[node.op]
@@ -75,7 +77,9 @@ class Planner:
         )
 
     def _activations(self, node: Node) -> list[tuple[int, Value]]:
-        count = len(data_operands(node)) if node.op in MOVES else 2 if node.op in ("add", "sub", "mul") else 1
+        count = 2 if node.op in ("add", "sub", "mul") else 1
+        if node.op in MOVES:
+            count = len(data_operands(node))
         return [(position, value) for position, value in enumerate(node.inputs[:count]) if not _is_scalar(value)]
 
     def _with_links(self, layers: Collection[Node], kept: Collection[Node]) -> list[Node]:

@@ -66,7 +66,9 @@ class ErrorEstimator:
             data = f"{len(feeds)} calibration sample{'s' if len(feeds) > 1 else ''}"
         else:
             seeded, results = _seeded(graph)
-            feeds, answers, data = [seeded], [dict(zip(graph.output_names, results, strict=True))], "a random input"
+            feeds = [seeded]
+            answers = [dict(zip(graph.output_names, results, strict=True))]
+            data = "a random input"
         random = random_values(graph, feeds[0])
         return cls(graph, feeds, [{name: item[name] for name in item if name not in random} for item in answers], data)
 

@@ -96,7 +96,9 @@ class _Job:
             self._report.warnings.append(f"{options.mode} finds no weights that it would make smaller")
 
     def run(self) -> Compression:
-        graph, report, outputs = self._graph, self._report, list(self._graph.outputs)
+        graph = self._graph
+        report = self._report
+        outputs = list(self._graph.outputs)
         plan = self._measured(self._plan(()))
         report.warnings += plan.activations.warnings
         report.integer_layers = sum((node, 0) in plan.activations.operands for node in self._integer)
@@ -149,11 +151,14 @@ class _Job:
 
     def _measured(self, plan: Plan) -> Plan:
         """Fill in the report's errors, and give the plan that keeps to the largest allowed."""
-        report, limit, losses = self._report, self._options.max_error, weight_errors(plan)
+        report = self._report
+        limit = self._options.max_error
+        losses = weight_errors(plan)
         try:
             estimator = ErrorEstimator.on(self._graph, self._samples)
             losses = estimator.layer_errors(plan)
-            report.errors, report.measured_on = estimator.output_errors(plan), estimator.data
+            report.errors = estimator.output_errors(plan)
+            report.measured_on = estimator.data
             if limit is not None and report.error > limit:
                 plan = self._within(limit, estimator, sorted(losses, key=losses.__getitem__, reverse=True))
         except EvaluationError as error:

@@ -44,7 +44,10 @@ class Fit:
 def fit(weights: Array, scheme: Scheme, smallest_scale: Array | float = _SMALLEST_SCALE) -> Fit | None:
     """The scales that lose least, or None if the scheme cannot hold these weights."""
     floors = np.broadcast_to(smallest_scale, 1 if scheme.axis is None else weights.shape[scheme.axis])
-    scales, zeros, noise, signal = [], [], 0.0, 0.0
+    scales = []
+    zeros = []
+    noise = 0.0
+    signal = 0.0
     for rows, chunk in _chunks(weights, scheme):
         if not np.isfinite(chunk).all():
             return None
@@ -148,5 +151,5 @@ def _corrections(errors: Array) -> Array:
     side, count = np.sign(excess), errors.shape[-1]
     leaning = errors * side
     last_kept = (count - 1 - np.abs(excess)).clip(0).astype(np.intp)
-    corrections: Array = side * (leaning > np.take_along_axis(np.sort(leaning, axis=-1), last_kept, -1))
-    return corrections
+    is_corrected = leaning > np.take_along_axis(np.sort(leaning, axis=-1), last_kept, -1)
+    return np.where(is_corrected, side, 0)

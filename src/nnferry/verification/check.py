@@ -160,7 +160,8 @@ class Verifier:
             try:
                 rounds.append(self._checks(file, worker, sample, result))
             except RunError as error:
-                result.status, result.reason = "failed", f"{result.runtime} cannot run it{_at(shapes)}: {error}"
+                result.status = "failed"
+                result.reason = f"{result.runtime} cannot run it{_at(shapes)}: {error}"
                 return
         result.outputs = [judge.worst([checks[name] for checks in rounds]) for name in file.outputs]
         index = next((index for index, checks in enumerate(rounds) if _failed(checks)), 0)

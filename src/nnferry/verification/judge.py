@@ -81,8 +81,8 @@ def excuse_rounding(check: OutputCheck, value: Value, got: Array, want: Array, o
     allowed = _SENSITIVITY_MARGIN * spread.largest
     if not (own.largest <= allowed < np.inf and own.typical <= _SENSITIVITY_MARGIN * spread.typical):
         if spread.typical > _CHAOTIC and not check.remark:
-            doubt = f"rounding alone moves the source's own by {spread.largest:.2g}, so the file may yet be right"
-            return replace(check, remark=f"error {own.largest:.2g}, but {doubt}; try real inputs with --data")
+            caveat = f"rounding alone moves the source's own by {spread.largest:.2g}, so the file may yet be right"
+            return replace(check, remark=f"error {own.largest:.2g}, but {caveat}; try real inputs with --data")
         return check
     if spread.typical > _CHAOTIC:
         return OutputCheck(check.name, None, own.largest, remark="rounding alone changes it entirely")

@@ -36,7 +36,9 @@ class Evaluator:
         return self.inner(feeds, self._graph.output_names)
 
     def inner(self, feeds: Mapping[str, Array], names: Sequence[str]) -> Tensors:
-        graph, wanted, found = self._graph, set(names), {}
+        graph = self._graph
+        wanted = set(names)
+        found = {}
 
         def observe(value: Value, array: Array) -> None:
             if value.name in wanted:

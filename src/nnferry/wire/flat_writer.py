@@ -178,7 +178,9 @@ class _Encoder:
                 _check_number(field, value)
             raise
         for field, offset in layout.children:
-            value, kind, referrer = values[field.name], field.kind, position + offset
+            value = values[field.name]
+            kind = field.kind
+            referrer = position + offset
             if kind == "numbers":
                 self._add_numbers(field, value, referrer)
                 continue

@@ -50,9 +50,9 @@ class Document:
         """A bulk field as a flat, read-only array of uint8, float32 or float64. It may be unaligned."""
         dtype = _DTYPES[message.DESCRIPTOR.fields_by_name[field].type]
         value = getattr(message, field)
-        held = value if isinstance(value, bytes) else np.array(value, dtype).tobytes()
+        stored = value if isinstance(value, bytes) else np.array(value, dtype).tobytes()
         # A repeated field may come in several runs, of which only the large ones became references.
-        first, *referring = held.split(self._token)
+        first, *referring = stored.split(self._token)
         runs: list[bytes | memoryview] = [first]
         for rest in referring:
             runs += self._data[int(rest[:16], 16) : int(rest[16:32], 16)], rest[32:]

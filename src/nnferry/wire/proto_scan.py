@@ -11,7 +11,10 @@ from collections.abc import Iterator
 
 from nnferry.errors import InvalidModelError
 
-VARINT, FIXED64, LENGTH_DELIMITED, FIXED32 = 0, 1, 2, 5
+VARINT = 0
+FIXED64 = 1
+LENGTH_DELIMITED = 2
+FIXED32 = 5
 MAX_FIELD_NUMBER = 2**29 - 1
 
 

@@ -104,9 +104,11 @@ class Schema:
         if element in _SCALARS:
             field.type = _SCALARS[element]
         elif element in self._enums:
-            field.type, field.type_name = _Field.TYPE_ENUM, f".{self._package}.{element}.{element}"
+            field.type = _Field.TYPE_ENUM
+            field.type_name = f".{self._package}.{element}.{element}"
         else:
-            field.type, field.type_name = _Field.TYPE_MESSAGE, f".{self._package}.{element}"
+            field.type = _Field.TYPE_MESSAGE
+            field.type_name = f".{self._package}.{element}"
             self._children.setdefault(owner, {})[number] = element
         for option in options:
             if option.startswith("="):

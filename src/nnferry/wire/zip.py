@@ -19,7 +19,8 @@ class _ViewFile(io.RawIOBase):
     """A file over a memoryview, which BytesIO would copy."""
 
     def __init__(self, data: memoryview) -> None:
-        self._data, self._position = data, 0
+        self._data = data
+        self._position = 0
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         position = offset + (0, self._position, len(self._data))[whence]

@@ -49,15 +49,21 @@ def _text(item: Any, indent: str) -> Iterator[str]:
         yield "["
         for start in range(0, len(item), _CHUNK):
             words = item[start : start + _CHUNK].astype(str).tolist()  # the shortest that read back the same
-            yield ", " * (start > 0) + ", ".join(_NOT_FINITE.get(word, word.lower()) for word in words)
+            if start > 0:
+                yield ", "
+            yield ", ".join(_NOT_FINITE.get(word, word.lower()) for word in words)
         yield "]"
     elif isinstance(item, dict | list):
         is_table, inner = isinstance(item, dict), indent + "  "
         yield "{" if is_table else "["
         for position, key in enumerate(item):
-            yield "," * (position > 0) + f"\n{inner}" + (f'"{key}": ' if is_table else "")
+            if position > 0:
+                yield ","
+            yield f'\n{inner}"{key}": ' if is_table else f"\n{inner}"
             yield from _text(item[key] if is_table else key, inner)
-        yield f"\n{indent}" * bool(item) + ("}" if is_table else "]")
+        if item:
+            yield f"\n{indent}"
+        yield "}" if is_table else "]"
     elif isinstance(item, float):
         yield _NOT_FINITE.get(word := str(np.float32(item)), word)
     else:  # MNNConvert reads an enum only from a string, and takes any unknown one for -1

@@ -33,7 +33,7 @@ class _Module:
         import MNN
 
         expr = self._expr = MNN.expr
-        self._carriers = {expr.float: np.float32, expr.int: np.int32, expr.uint8: np.uint8}
+        self._storage_types = {expr.float: np.float32, expr.int: np.int32, expr.uint8: np.uint8}
         # The module does not keep its manager alive.
         self._manager = MNN.nn.create_runtime_manager(({"backend": 0, "precision": 1, "numThread": 1},))
         if request.plain_kernels:
@@ -57,13 +57,13 @@ class _Module:
 
     def _variable(self, name: str, array: Array) -> Any:
         expr, slot = self._expr, self._declared[name]
-        carrier = slot.dtype if slot.dtype in self._carriers else expr.int
+        stored_as = slot.dtype if slot.dtype in self._storage_types else expr.int
         if array.dtype == np.int64:
             array = array.clip(_INT32.min, _INT32.max)
-        data = np.ascontiguousarray(array, self._carriers[carrier])
+        data = np.ascontiguousarray(array, self._storage_types[stored_as])
         packed = slot.data_format == expr.NC4HW4
-        variable = expr.const(data, list(array.shape), expr.NCHW if packed else slot.data_format, carrier)
-        if carrier != slot.dtype:
+        variable = expr.const(data, list(array.shape), expr.NCHW if packed else slot.data_format, stored_as)
+        if stored_as != slot.dtype:
             variable = expr.cast(variable, slot.dtype)
         return expr.convert(variable, expr.NC4HW4) if packed else variable
 
@@ -71,8 +71,8 @@ class _Module:
         expr = self._expr
         if variable.data_format == expr.NC4HW4:
             variable = expr.convert(variable, self._unpacked)
-        if variable.dtype not in self._carriers:
+        if variable.dtype not in self._storage_types:
             variable = expr.cast(variable, expr.int)
         if 0 in variable.shape:
-            return np.zeros(variable.shape, self._carriers[variable.dtype])
+            return np.zeros(variable.shape, self._storage_types[variable.dtype])
         return np.array(variable.read()).reshape(variable.shape)  # a copy: read() only borrows the memory

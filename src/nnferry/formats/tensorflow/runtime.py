@@ -35,7 +35,7 @@ class _Names:
         self.read = self._variables(request.outputs or tuple(implied), STATE_OUTPUT)
         fed = [name for name in request.inputs if name not in self.assigned]
         wanted = [name for name in request.outputs if name not in self.read]
-        self.top_level = {step.name for step in source.program.top_level}
+        self.top_level = {node.name for node in source.program.top_level}
         interface = choose_interface(source, ReadOptions(dict.fromkeys(fed, InputSpec(())), wanted))
         self.feeds = {name: _full_name(find_tensor(source, name)) for name in fed}
         # A call waits for all its arguments, even those that the wanted results do not use.
@@ -45,9 +45,9 @@ class _Names:
         self.fetches = {name: _full_name(tensor) for name, tensor in results}
 
     def _variables(self, names: tuple[str, ...], suffix: str) -> dict[str, str]:
-        steps = self.source.program.steps
+        nodes = self.source.program.nodes
         stems = {name: name.removesuffix(suffix) for name in names if name.endswith(suffix)}
-        return {name: stem for name, stem in stems.items() if stem in steps and steps[stem].op in VARIABLES}
+        return {name: stem for name, stem in stems.items() if stem in nodes and nodes[stem].op in VARIABLES}
 
     @property
     def reaches_into_calls(self) -> bool:
@@ -61,7 +61,9 @@ def load(request: Request) -> Runner:
     names = _Names(request)
     session = _open(names.source, inline=names.reaches_into_calls or bool(names.unfed))
     fillers = {name: _filler(session.graph.get_tensor_by_name(name)) for name in names.unfed}
-    setters, values, getters = [], {}, {}
+    setters = []
+    values = {}
+    getters = {}
     with session.graph.as_default():
         for name, variable in (names.assigned | names.read).items():
             handle = session.graph.get_tensor_by_name(f"{variable}:0")
@@ -93,7 +95,7 @@ def tensor_names(request: Request) -> list[str]:
     readable = _unconditional(graph)
     operations = [op for op in graph.get_operations() if op.inputs and op.name in readable]
     tensors = [tensor for op in operations for tensor in op.outputs if tensor.dtype.is_numpy_compatible]
-    return [tensor.name.removesuffix(":0") for tensor in tensors if tensor.op.name in names.source.program.steps]
+    return [tensor.name.removesuffix(":0") for tensor in tensors if tensor.op.name in names.source.program.nodes]
 
 
 def _unconditional(graph: Any) -> set[str]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from nnferry.ir import Builder, Value
 from nnferry.ir.types import broadcast_shapes
@@ -69,3 +70,12 @@ def multiply(b: Builder, x: Complex, y: Complex) -> Complex:
 
 def exponential(b: Builder, x: Complex) -> Complex:
     return from_polar(b, b.exp(x.real), x.imag)
+
+
+def on_both_parts(linear: Callable[[Sequence[Any]], list[Any]], operands: Sequence[Any]) -> list[Any]:
+    """Apply a linear operator, which takes the real and the imaginary parts of complex operands separately."""
+    if not any(isinstance(operand, Complex) for operand in operands):
+        return linear(operands)
+    real = linear([operand.real if isinstance(operand, Complex) else operand for operand in operands])
+    imag = linear([operand.imag if isinstance(operand, Complex) else operand for operand in operands])
+    return list(map(Complex, real, imag))

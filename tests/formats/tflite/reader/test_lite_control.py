@@ -108,7 +108,10 @@ def test_a_resource_variable_becomes_explicit_state(is_conditional, target, tmp_
     with saved(m) as source:
         report = nnferry.convert(source, tmp_path / f"out.{target}")
     assert [x.name for x in report.inputs] == ["x", "total"]
-    assert "start it at 1.0" in read(m).notes[0]
+    graph = read(m)
+    assert "start it at 1.0" in graph.notes[0]
+    (state,) = graph.states
+    assert (state.input, state.output, state.start.load().tolist()) == ("total", "total_next", [[1] * 3] * 2)
     ours, theirs = load_file(tmp_path / f"out.{target}", ["x", "total"], ["y", "total_next"]), litert(m)
     total = np.ones((2, 3), np.float32)
     for x in (np.abs(X), -np.abs(X), np.abs(X) * 2):
@@ -186,7 +189,7 @@ def test_a_transposed_convolution_of_dynamic_size():
 def test_tflite_to_tflite_adds_no_transposes(build, inputs, tmp_path):
     with saved(build()) as source:
         nnferry.convert(source, tmp_path / "out.tflite", inputs=inputs)
-    codes = SourceModel(TFLITE, memoryview((tmp_path / "out.tflite").read_bytes())).codes
+    codes = SourceModel(TFLITE.schema, memoryview((tmp_path / "out.tflite").read_bytes())).codes
     assert "CONV_2D" in codes
     assert "TRANSPOSE" not in codes
 

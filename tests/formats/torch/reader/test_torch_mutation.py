@@ -3,10 +3,11 @@
 import pytest
 import torch
 from formats.torch.reader.models import check, randn, save
-from support import TARGETS, assert_close, check_file, run_file
+from support import TARGETS, assert_close, check_file, read_graph, run_file
 from torch import nn
 
 import nnferry
+from nnferry.source import read_options
 
 
 def writes_through_views(x):
@@ -110,3 +111,6 @@ def test_reassigned_attributes_become_state(tmp_path):
     expected = {"output_0": [1.0, 2.0], "next_state.last": [1.0, 2.0], "next_state.calls": 4}
     check_file(path, feed, expected, inputs={"x": (2,)})
     assert_close(run_file(path, feed), expected)
+    states = read_graph(path, read_options({"x": (2,)})).states
+    starts = {(state.input, state.output): state.start.load().tolist() for state in states}
+    assert starts == {("state.last", "next_state.last"): [0, 0], ("state.calls", "next_state.calls"): 0}

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import nnferry.formats.caffe.reader.ops  # noqa: F401
 from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats.caffe.reader import ops
 from nnferry.formats.caffe.reader.interface import Network
-from nnferry.formats.caffe.reader.model import Blobs, Files
+from nnferry.formats.caffe.reader.model import Files
+from nnferry.formats.caffe.reader.table import TABLE, objections, read_layer
+from nnferry.formats.caffe.reader.tensors import Blobs
 from nnferry.frontend.cut import check_names, declared_input
 from nnferry.ir import FLOAT32, Builder, Graph, Model
 from nnferry.options import ReadOptions
-from nnferry.support.refusals import Refusals
+from nnferry.support.refusals import refusal
 
 
 def operators() -> list[str]:
-    return sorted(["Input", *ops.READERS])
+    return sorted(["Input", *TABLE.names()])
 
 
 def read(path: Path, options: ReadOptions) -> Model:
@@ -28,11 +30,8 @@ def read(path: Path, options: ReadOptions) -> Model:
         raise InvalidModelError("it has no outputs; choose some with --output")
     needed, inputs = network.between(options.inputs, outputs)
 
-    refusals = Refusals()
-    for layer in needed:
-        for reason in ops.objections(layer):
-            refusals.add(reason, layer.title)
-    refusals.raise_if_any(f"{files.prototxt} has layers that cannot be converted")
+    if causes := [(reason, layer.title) for layer in needed for reason in objections(layer)]:
+        raise refusal(f"{files.prototxt} has layers that cannot be converted", causes)
 
     graph = Graph()
     values = {
@@ -42,14 +41,12 @@ def read(path: Path, options: ReadOptions) -> Model:
     for layer in needed:
         b.source = layer.title
         try:
-            results = ops.apply(b, layer, blobs, [values[name] for name in layer.message.bottom])
+            results = read_layer(b, layer, blobs, [values[name] for name in layer.inputs])
         except (InvalidModelError, UnsupportedError) as error:
-            raise type(error)(f"{layer.title}: {str(error).removeprefix(f'{layer.title}: ')}") from None
-        values |= {
-            top: result
-            for top, result in zip(layer.message.top, results, strict=True)
-            if not _is_cut(top, inputs, network)
-        }
+            raise error.at(layer.title) from None
+        for top, result in zip(layer.outputs, results, strict=True):
+            if not _is_cut(top, inputs, network):
+                values[top] = result
     for name, value in values.items():  # a name belongs to the last of its in-place values
         if value.producer is not None:
             value.name = value.name or name

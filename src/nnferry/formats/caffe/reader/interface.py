@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from nnferry.errors import InvalidModelError, UnsupportedError
+from nnferry.frontend.cut import needed_nodes
 from nnferry.ir import Shape
 from nnferry.wire.proto_read import unknown_fields
 from nnferry.wire.proto_schema import Message, enum_name
@@ -35,6 +36,14 @@ class Layer:
     @property
     def title(self) -> str:
         return f"{self.message.name} ({self.type})"
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(self.message.bottom)
+
+    @property
+    def outputs(self) -> list[str]:
+        return list(self.message.top)
 
     @property
     def is_source(self) -> bool:
@@ -79,15 +88,14 @@ class Network:
         In-place layers write one name several times; a given inner name stands for its last value.
         """
         cuts = set(given).difference(self.inputs)
-        needed, layers = set(outputs), []
-        for layer in reversed(self.layers):
-            if made := needed.intersection(layer.message.top) - cuts:
-                needed -= made
-                needed.update(layer.message.bottom)
-                layers.append(layer)
+        layers = needed_nodes(self.layers, outputs, cuts)
+        needed = set(outputs)
+        for layer in reversed(layers):
+            needed -= set(layer.outputs) - cuts
+            needed.update(layer.inputs)
         if dangling := sorted(needed.difference(self.inputs, cuts)):
             raise InvalidModelError(f"no layer makes the blob {dangling[0]} before it is read")
-        return layers[::-1], [name for name in dict.fromkeys([*self.inputs, *given]) if name in needed]
+        return layers, [name for name in dict.fromkeys([*self.inputs, *given]) if name in needed]
 
 
 def _is_active(layer: Message, state: Message) -> bool:

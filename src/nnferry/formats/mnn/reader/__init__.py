@@ -11,30 +11,22 @@ from nnferry.errors import Error, InvalidModelError
 from nnferry.formats.mnn import FORMAT
 from nnferry.formats.mnn.reader.interface import Interface
 from nnferry.formats.mnn.reader.model import NHWC, PACKED, SourceModel
-from nnferry.formats.mnn.reader.table import OPERATORS
+from nnferry.formats.mnn.reader.table import TABLE
 from nnferry.formats.mnn.reader.values import Tagged, as_value
-from nnferry.formats.mnn.reader.walk import RefusedStepsError, Scope
+from nnferry.formats.mnn.reader.walk import Walker
+from nnferry.frontend.context import reading
+from nnferry.frontend.cut import prune
 from nnferry.ir import Builder, Graph, Model
 from nnferry.options import ReadOptions
-from nnferry.support.refusals import Refusals
 
 
 def operators() -> list[str]:
-    return sorted([*OPERATORS, "Input"])
+    return sorted([*TABLE.names(), "Input"])
 
 
 def read(path: Path, options: ReadOptions) -> Model:
-    try:
+    with reading(path, FORMAT.title, options):
         return _read(SourceModel(path), options)
-    except RefusedStepsError as error:
-        refusals = Refusals()
-        for reason, step in error.refused:
-            refusals.add(reason, step)
-        refusals.raise_if_any(f"{path} has operators that cannot be converted")
-        raise
-    except InvalidModelError as error:
-        cause = "cannot take the given inputs" if options.inputs else "is not a valid MNN model"
-        raise InvalidModelError(f"{path} {cause}: {error}") from None
 
 
 def _read(model: SourceModel, options: ReadOptions) -> Model:
@@ -71,25 +63,21 @@ def _follows_batch(general: Graph, single: Graph) -> bool:
 def _build(model: SourceModel, interface: Interface, options: ReadOptions, *, open_batch: bool) -> Graph:
     inputs, outputs = interface.inputs | interface.cuts, list(interface.outputs.values())
     if interface.cuts or options.outputs:
-        needed = {slot for step in model.main.plan(outputs, inputs.values()) for slot in step.inputs}.union(outputs)
+        needed = {slot for node in model.main.plan(outputs, inputs.values()) for slot in node.inputs}.union(outputs)
         inputs = {name: slot for name, slot in inputs.items() if slot in needed or name in options.inputs}
 
     graph = Graph()
     b, given = Builder(graph), {}
     for name, slot in inputs.items():
         value = graph.add_input(interface.input_type(name, slot, open_batch), name)
-        held = b.cast(value, dtype=interface.held_type(name, slot, value.type).dtype)
-        given[slot] = Tagged(held, interface.layout(slot))
-    results = Scope(model, model.main).run(b, given, outputs)
+        stored = b.cast(value, dtype=interface.storage_type(name, slot, value.dtype))
+        given[slot] = Tagged(stored, interface.layout(slot))
+    results = Walker(model, model.main).run(b, given, outputs)
 
+    has_nhwc_input = any(tensor.layout == NHWC for tensor in given.values())
     for name, result in zip(interface.outputs, results, strict=True):
         graph.add_output(as_value(result.item, f"output {name}"), name)
-        if (
-            result.layout == PACKED
-            and graph.outputs[-1].rank > 2
-            and any(layout == NHWC for _, layout in given.values())
-        ):
+        if has_nhwc_input and result.layout == PACKED and graph.outputs[-1].rank > 2:
             graph.note(f"output {name} is NC4HW4 in the source, so it is channels-first, though an input is NHWC")
-    for node in reversed(graph):
-        graph.remove_if_unused(node)
+    prune(graph)
     return graph

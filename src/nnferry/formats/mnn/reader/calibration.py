@@ -1,4 +1,4 @@
-"""Full int8: ordinary operators whose tensors carry scales. The runtime chooses the steps that run on integers."""
+"""Full int8: ordinary operators whose tensors carry scales. The runtime chooses the nodes that run on integers."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _RESCALE = frozenset(["Softmax", "LayerNorm", "BinaryOp", "Eltwise", "Scale", "I
 _TAKE_SEVERAL = frozenset(["Concat", "Pack", "Raster", "BinaryOp", "Eltwise"])
 
 
-class Grid(NamedTuple):
+class QParams(NamedTuple):
     """real = (q - zero) * scale, for whole q from low to high."""
 
     scale: float
@@ -42,60 +42,65 @@ class Grid(NamedTuple):
             b.note("int8 activations that MNN saturates at -127 saturate at -128 instead")
         return b.quantize(x, params=self.params, dtype=INT8)
 
-    def snap(self, b: Builder, x: Value) -> Value:
+    def fake_quantize(self, b: Builder, x: Value) -> Value:
         if self.zero != round(self.zero) or not -128 <= self.zero <= 127:
-            steps = b.clip(b.round(b.add(b.div(x, self.scale), self.zero)), low=self.low, high=self.high)
-            return b.mul(b.sub(steps, self.zero), self.scale)
-        if (node := x.made_by("dequantize")) is not None and node.attrs["params"] == self.params:
+            levels = b.clip(b.round(b.add(b.div(x, self.scale), self.zero)), low=self.low, high=self.high)
+            return b.mul(b.sub(levels, self.zero), self.scale)
+        if (producer := x.made_by("dequantize")) is not None and producer.attrs["params"] == self.params:
             return x
         return b.dequantize(self.quantize(b, x), params=self.params)
 
 
 class Calibration:
-    def __init__(self, body: Body, steps: Sequence[SourceNode]) -> None:
-        self._grids: dict[Slot, Grid] = {}
+    def __init__(self, body: Body, nodes: Sequence[SourceNode]) -> None:
+        self._qparams: dict[Slot, QParams] = {}
         for slot in range(len(body.tensors)):
             info = entry.quantInfo if (entry := body.description(slot)) else None
             if info is not None and info.type == "DT_INT8" and info.scale != 0:
-                grid = self._grids[slot] = Grid(info.scale, info.zero, info.min, info.max)
-                require(all(map(math.isfinite, grid)) and grid.scale > 0, f"{body.name_of(slot)} has a damaged scale")
-        passing = [step for step in steps if step.kind in _PASS_SCALE] if self._grids else []
-        for step in passing:
-            self._pass_on(_data(step), step.outputs)
-        for step in reversed(passing):
-            self._pass_on(step.outputs, _data(step))
+                qparams = self._qparams[slot] = QParams(info.scale, info.zero, info.min, info.max)
+                require(
+                    all(map(math.isfinite, qparams)) and qparams.scale > 0, f"{body.name_of(slot)} has a damaged scale"
+                )
+        passing = [node for node in nodes if node.kind in _PASS_SCALE] if self._qparams else []
+        for node in passing:
+            self._pass_on(_data(node), node.outputs)
+        for node in reversed(passing):
+            self._pass_on(node.outputs, _data(node))
 
     def _pass_on(self, sources: Sequence[Slot], destinations: Sequence[Slot]) -> None:
-        if len(sources) == 1 and sources[0] in self._grids:
+        if len(sources) == 1 and sources[0] in self._qparams:
             for slot in destinations:
-                self._grids.setdefault(slot, self._grids[sources[0]])
+                self._qparams.setdefault(slot, self._qparams[sources[0]])
 
-    def _runs_on_integers(self, step: SourceNode) -> bool:
-        if not self._grids or not all(slot in self._grids for slot in (*_data(step), *step.outputs)):
+    def _runs_on_integers(self, node: SourceNode) -> bool:
+        if not self._qparams or not all(slot in self._qparams for slot in (*_data(node), *node.outputs)):
             return False
-        table, kind = step.table.main, step.table.main_type
+        table, kind = node.table.main, node.table.main_type
         if kind == "Convolution2D":
-            return step.kind.startswith("Convolution") and len(step.inputs) == 1 and table and table.weight is None
+            return node.kind.startswith("Convolution") and len(node.inputs) == 1 and table and table.weight is None
         if kind == "UnaryOp":
             return bool(table and (table.tableInt8 is not None or table.opType in ("NEG", "ABS", "SIGN")))
-        if step.kind in _KEEP_SCALE and not (kind == "Relu" and table and table.slope):
-            return len({self._grids[slot][:2] for slot in (*_data(step), *step.outputs)}) == 1
-        return step.kind in _RESCALE
+        if node.kind in _KEEP_SCALE and not (kind == "Relu" and table and table.slope):
+            return len({self._qparams[slot][:2] for slot in (*_data(node), *node.outputs)}) == 1
+        return node.kind in _RESCALE
 
-    def operands(self, b: Builder, step: SourceNode, inputs: list[Tagged]) -> list[Tagged]:
-        return self._snapped(b, _data(step), inputs) if self._runs_on_integers(step) else inputs
+    def operands(self, b: Builder, node: SourceNode, inputs: list[Tagged]) -> list[Tagged]:
+        return self._fake_quantized(b, _data(node), inputs) if self._runs_on_integers(node) else inputs
 
-    def results(self, b: Builder, step: SourceNode, results: list[Tagged]) -> list[Tagged]:
-        return self._snapped(b, step.outputs, results) if self._runs_on_integers(step) else results
+    def results(self, b: Builder, node: SourceNode, results: list[Tagged]) -> list[Tagged]:
+        return self._fake_quantized(b, node.outputs, results) if self._runs_on_integers(node) else results
 
-    def _snapped(self, b: Builder, slots: Sequence[Slot], tensors: list[Tagged]) -> list[Tagged]:
-        snapped = [
-            Tagged(self._grids[slot].snap(b, item) if isinstance(item, Value) and item.is_float else item, layout)
+    def _fake_quantized(self, b: Builder, slots: Sequence[Slot], tensors: list[Tagged]) -> list[Tagged]:
+        rounded = [
+            Tagged(
+                self._qparams[slot].fake_quantize(b, item) if isinstance(item, Value) and item.is_float else item,
+                layout,
+            )
             for slot, (item, layout) in zip(slots, tensors, strict=False)
         ]
-        return snapped + tensors[len(snapped) :]
+        return rounded + tensors[len(rounded) :]
 
 
-def _data(step: SourceNode) -> Sequence[Slot]:
+def _data(node: SourceNode) -> Sequence[Slot]:
     """The inputs that are not shapes, axes and the like."""
-    return step.inputs if step.kind in _TAKE_SEVERAL else step.inputs[:1]
+    return node.inputs if node.kind in _TAKE_SEVERAL else node.inputs[:1]

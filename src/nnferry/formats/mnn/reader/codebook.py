@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from nnferry.ir import INT8, UINT8, Array, Weights, require
+from nnferry.wire.bits import packed_size, unpack_high_first
 
 
 class Codebook:
@@ -22,7 +23,8 @@ class Codebook:
 
     def _take(self, size: int) -> Array:
         require(size <= self._rest.size, "its packed weights are cut short")
-        taken, self._rest = self._rest[:size], self._rest[size:]
+        taken = self._rest[:size]
+        self._rest = self._rest[size:]
         return taken
 
     def _table(self) -> tuple[Array, int]:
@@ -31,13 +33,13 @@ class Codebook:
         return table, max(1, (len(table) - 1).bit_length())
 
     def _fields(self, count: int, bits: int) -> Array:
-        return self._take(-(-count * bits // 8))
+        return self._take(packed_size(count, bits))
 
     def dense(self) -> Weights:
         table, bits = self._table()
         packed, count = self._fields(self.count, bits), self.count
         self.value_bits = max(2, max(int(table[-1]), ~int(table[0])).bit_length() + 1)
-        return Weights((count,), INT8, lambda: _looked_up(table, _unpacked(packed, count, bits)))
+        return Weights((count,), INT8, lambda: _looked_up(table, unpack_high_first(packed, bits, count)))
 
     def sparse(self, alpha: Array) -> Weights:
         """Only some weights are stored, each with its distance from the one before."""
@@ -45,34 +47,22 @@ class Codebook:
         require(1 <= gap_bits <= 8 and self.count > 0, f"its sparse weights have gaps of {gap_bits} bits")
         gaps = self._fields(stored, gap_bits)
         table, bits = self._table()
-        packed, count, rows = self._fields(stored, bits), self.count, self.shape[0]
+        packed = self._fields(stored, bits)
+        count = self.count
+        rows = self.shape[0]
 
         def load() -> Array:
-            positions = np.cumsum(_unpacked(gaps, stored, gap_bits), dtype=np.int64)
+            positions = np.cumsum(unpack_high_first(gaps, gap_bits, stored), dtype=np.int64)
             require(not stored or positions[-1] < count, "a sparse weight lies outside its tensor")
             dense = np.zeros((rows, count // rows), INT8)
             if alpha.size == 2 * rows:  # the others are the integer nearest to a real 0
                 lowest, scale = alpha[::2], alpha[1::2]
                 steps = np.where(scale > 1e-6, np.trunc(-lowest / scale + np.copysign(0.5, -lowest)), 0)
                 dense[:] = (steps.astype(np.int64) - 2 ** (bits - 1)).astype(INT8)[:, None]
-            dense.reshape(-1)[positions] = _looked_up(np.unique(table), _unpacked(packed, stored, bits))
+            dense.reshape(-1)[positions] = _looked_up(np.unique(table), unpack_high_first(packed, bits, stored))
             return dense.reshape(-1)
 
         return Weights((count,), INT8, load)
-
-
-def _unpacked(packed: Array, count: int, bits: int) -> Array:
-    """Fields of this width, most significant bit first. Eight of them fill a whole number of bytes."""
-    if bits == 8:
-        return packed
-    groups = np.zeros((-(-count // 8), bits + 1), UINT8)
-    groups[:, :bits] = np.pad(packed, (0, len(groups) * bits - packed.size)).reshape(-1, bits)
-    fields = np.empty((len(groups), 8), UINT8)
-    for field in range(8):
-        byte, skipped = divmod(field * bits, 8)
-        pair = groups[:, byte].astype(np.uint16) << 8 | groups[:, byte + 1]
-        fields[:, field] = pair >> (16 - skipped - bits) & (2**bits - 1)
-    return fields.reshape(-1)[:count]
 
 
 def _looked_up(table: Array, indices: Array) -> Array:

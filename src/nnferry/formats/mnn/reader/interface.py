@@ -6,7 +6,7 @@ from nnferry.errors import Error
 from nnferry.formats.mnn.reader.model import NCHW, UNWRITTEN, Slot, SourceModel, checked_layout, numbers
 from nnferry.formats.mnn.reader.values import carrier
 from nnferry.frontend.cut import check_names, declared_input
-from nnferry.ir import INT32, TensorType, dims, require
+from nnferry.ir import BOOL, INT32, INT64, DType, TensorType, dims, require
 from nnferry.options import ReadOptions
 from nnferry.wire.flat_reader import Table, require_known
 
@@ -14,9 +14,10 @@ from nnferry.wire.flat_reader import Table, require_known
 class Interface:
     def __init__(self, model: SourceModel, options: ReadOptions) -> None:
         self._body = body = model.main
-        self._model, self._options = model, options
+        self._model = model
+        self._options = options
         check_names(options, body.named)
-        own = [step.outputs[0] for step in body.steps if step.kind == "Input" and step.outputs]
+        own = [node.outputs[0] for node in body.nodes if node.kind == "Input" and node.outputs]
         self.inputs = {body.name_of(slot): slot for slot in own}
         require(len(self.inputs) == len(own) and all(self.inputs), "its inputs have no distinct names")
         self.cuts = {name: body.named[name] for name in options.inputs if name not in self.inputs}
@@ -30,8 +31,8 @@ class Interface:
     def _unread(self) -> list[str]:
         """Old files list no outputs."""
         body = self._body
-        read = {slot for step in body.steps for slot in step.inputs}
-        unread = [slot for step in body.steps if step.inputs for slot in step.outputs if slot not in read]
+        read = {slot for node in body.nodes for slot in node.inputs}
+        unread = [slot for node in body.nodes if node.inputs for slot in node.outputs if slot not in read]
         return [body.name_of(slot) for slot in unread]
 
     def without_sizes(self) -> list[str]:
@@ -52,8 +53,8 @@ class Interface:
         shapes = [numbers(self.declaration(slot).dims) for slot in self.inputs.values()]
         if not shapes or not all(len(shape) > 1 and shape[0] == 1 for shape in shapes):
             return False
-        reshapes = [step for step in body.steps if step.kind == "Reshape" and len(step.inputs) == 2]
-        targets = [body.writers[step.inputs[1]].table for step in reshapes]
+        reshapes = [node for node in body.nodes if node.kind == "Reshape" and len(node.inputs) == 2]
+        targets = [body.writers[node.inputs[1]].table for node in reshapes]
         blobs = [table.main for table in targets if table.main_type == "Blob" and table.main]
         return min(map(min, shapes)) < 0 or any(
             numbers(blob.int32s)[:1] == (-1,) for blob in blobs if blob.dims is not None and blob.dims.size == 1
@@ -74,16 +75,16 @@ class Interface:
         # No sizes at all is how MNNConvert writes an unknown rank, too.
         return declared_input(self._options, name, dtype, tuple(sizes) or None)
 
-    def held_type(self, name: str, slot: Slot, given: TensorType) -> TensorType:
+    def storage_type(self, name: str, slot: Slot, given: DType) -> DType:
         """The type in which the model computes with an input."""
         if name not in self.cuts:
-            return given.with_dtype(carrier(self.declaration(slot).dtype))
-        return given.with_dtype(INT32) if given.dtype.kind == "b" or given.dtype.name == "int64" else given
+            return carrier(self.declaration(slot).dtype)
+        return INT32 if given in (BOOL, INT64) else given
 
     def declaration(self, slot: Slot) -> Table:
-        step = self._body.writers[slot]
-        table: Table | None = step.table.main
-        require(step.table.main_type == "Input" and table is not None, f"{step.label} has no Input parameters")
+        node = self._body.writers[slot]
+        table: Table | None = node.table.main
+        require(node.table.main_type == "Input" and table is not None, f"{node.label} has no Input parameters")
         assert table is not None
         require_known(table)
         return table

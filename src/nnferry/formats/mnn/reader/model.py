@@ -12,11 +12,14 @@ import numpy as np
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.mnn.schema import SCHEMA
+from nnferry.frontend.cut import needed_nodes
 from nnferry.ir import UINT8, Array, DType, require
 from nnferry.wire.flat_reader import Table, read_root, require_known
 from nnferry.wire.mapped import map_file
 
-NCHW, NHWC, PACKED = "NCHW", "NHWC", "NC4HW4"
+NCHW = "NCHW"
+NHWC = "NHWC"
+PACKED = "NC4HW4"
 
 Slot = int  # one value of a tensor: in-place layers write a tensor several times
 UNWRITTEN: Slot = -1
@@ -52,7 +55,7 @@ class Body:
         if len(operators) > MAX_OPERATORS:
             raise UnsupportedError(f"{name} has more than {MAX_OPERATORS:,} operators")
         self.name = name
-        self.steps: list[SourceNode] = []
+        self.nodes: list[SourceNode] = []
         self.writers: list[SourceNode] = []  # by slot
         self.tensors: list[int] = []  # by slot
         self.inputs: list[Slot] = []
@@ -69,16 +72,16 @@ class Body:
         for tensor in writes:
             require(0 <= tensor < len(self._names), f"a {table.type} writes tensor {tensor}, which does not exist")
         label = f"{table.name or (self._names[writes[0]] if writes else 'an operator')} ({table.type})"
-        step = SourceNode(table, table.type, label, range(len(self.writers), len(self.writers) + len(writes)))
-        if step.kind == "Raster" and not reads and writes:  # older static models name the sources only in the regions
+        node = SourceNode(table, table.type, label, range(len(self.writers), len(self.writers) + len(writes)))
+        if node.kind == "Raster" and not reads and writes:  # older static models name the sources only in the regions
             entry = self._described.get(writes[0])
             reads = tuple(region.origin for region in (entry and entry.regions) or ())
-        if step.kind not in _SOURCES:
-            step.inputs = [self._latest.get(tensor, UNWRITTEN) for tensor in reads]
-        self._latest.update(zip(writes, step.outputs, strict=True))
-        self.writers += [step] * len(writes)
+        if node.kind not in _SOURCES:
+            node.inputs = [self._latest.get(tensor, UNWRITTEN) for tensor in reads]
+        self._latest.update(zip(writes, node.outputs, strict=True))
+        self.writers += [node] * len(writes)
         self.tensors += writes
-        self.steps.append(step)
+        self.nodes.append(node)
 
     def name_of(self, slot: Slot) -> str:
         return self._names[self.tensors[slot]]
@@ -100,17 +103,14 @@ class Body:
         return {self.name_of(slot): slot for slot in self._latest.values()}
 
     def plan(self, outputs: Iterable[Slot], given: Iterable[Slot]) -> list[SourceNode]:
-        """The steps that lead from the given values to the outputs, in order."""
-        needed, known, steps = set(outputs), set(given), []
-        for step in reversed(self.steps):
-            if any(slot in needed and slot not in known for slot in step.outputs):
-                require(
-                    UNWRITTEN not in step.inputs,
-                    f"{step.label} reads a tensor that no earlier operator writes: a dangling reference or a cycle",
-                )
-                needed.update(step.inputs)
-                steps.append(step)
-        return steps[::-1]
+        """The nodes that lead from the given values to the outputs, in order."""
+        nodes = needed_nodes(self.nodes, outputs, set(given))
+        for node in reversed(nodes):
+            require(
+                UNWRITTEN not in node.inputs,
+                f"{node.label} reads a tensor that no earlier operator writes: a dangling reference or a cycle",
+            )
+        return nodes
 
 
 class SourceModel:
@@ -123,7 +123,7 @@ class SourceModel:
         self.main = Body("the model", net.oplists, net.tensorName, net.extraTensorDescribe or ())
         self._tables = {table.name: table for table in net.subgraphs or ()}
         self._subgraphs: dict[str | None, Body] = {}
-        self._visits_left = _VISITS_PER_OPERATOR * (len(self.main.steps) + 500)
+        self._visits_left = _VISITS_PER_OPERATOR * (len(self.main.nodes) + 500)
 
     def subgraph(self, name: str | None) -> Body:
         if name not in self._subgraphs:
@@ -131,8 +131,9 @@ class SourceModel:
             table = self._tables[name]
             require_known(table)
             body = Body(f"subgraph {name}", table.nodes or (), table.tensors or (), table.extraTensorDescribe or ())
-            body.inputs, body.outputs = body.slots(table.inputs), body.slots(table.outputs)
-            self._visits_left += _VISITS_PER_OPERATOR * len(body.steps)
+            body.inputs = body.slots(table.inputs)
+            body.outputs = body.slots(table.outputs)
+            self._visits_left += _VISITS_PER_OPERATOR * len(body.nodes)
             self._subgraphs[name] = body
         return self._subgraphs[name]
 
@@ -144,7 +145,7 @@ class SourceModel:
     @property
     def operator_count(self) -> int:
         bodies = (self.main, *self._subgraphs.values())
-        return sum(step.kind not in _SOURCES for body in bodies for step in body.steps)
+        return sum(node.kind not in _SOURCES for body in bodies for node in body.nodes)
 
     @cached_property
     def _side_file(self) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 from nnferry.errors import UnsupportedError
-from nnferry.ir import BOOL, INT32, Array, Builder, Dim, Value, constant, require
+from nnferry.ir import BOOL, INT32, Array, Builder, Dim, OpName, Value, constant, require
 from nnferry.ops.movement import along_axis, reshape_to
 
 Ints: TypeAlias = "tuple[int, ...]"
@@ -39,12 +39,11 @@ def first(b: Builder, x: Value) -> Value:
     return reshape_to(b, x, []) if x.size == 1 else b.gather(b.flatten(x), 0, axis=0)
 
 
-def as_flags(b: Builder, x: Value, comparison: str = "not_equal") -> Value:
+def as_flags(b: Builder, x: Value, comparison: OpName = "not_equal") -> Value:
     """MNN holds truth values as int32. Those that come straight from a comparison need no second one."""
     node = x.made_by("cast")
-    if node is not None and node.inputs[0].dtype == BOOL:
-        flags: Value = node.inputs[0]
-        return flags
+    if node is not None and node.input(0).dtype == BOOL:
+        return node.input(0)
     return b.apply(comparison, x, 0)[0]
 
 

@@ -1,43 +1,46 @@
-"""The table of operators. A reader's positional parameters are the inputs, and its keywords the parameters' fields.
+"""The table of MNN's operators. A reader's keywords are the fields of its operator's parameters, in snake case.
 
-    @reads("ReLU", table="Relu")
-    def relu(b: Builder, x: Value, *, slope: float = 0) -> Value: ...
-
-A keyword is its field's name in snake case; its default serves when the table is absent. Vectors arrive as tuples,
-or as views of the file where annotated `Array`. The keyword `ctx` gives the context. A result has the first input's
-layout tag, unless the reader gives it as `Tagged`.
+A keyword's default serves when the table is absent. Vectors arrive as tuples, or as views of the file where annotated
+`Array`. A result has the first input's layout tag, unless the reader gives it as `Tagged`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from inspect import CO_VARARGS
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
 from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats.mnn.reader.model import NCHW, NHWC, SourceModel, SourceNode, numbers
-from nnferry.formats.mnn.reader.values import SourceValue, Tagged
+from nnferry.formats.mnn.reader.model import NCHW, NHWC, Body, Slot, SourceModel, SourceNode, numbers
+from nnferry.formats.mnn.reader.values import Tagged, TensorArray
 from nnferry.formats.mnn.schema import SCHEMA
+from nnferry.frontend.table import Function, Operator, OpTable, Parameter
 from nnferry.ir import Builder, Value, require
 from nnferry.ops.movement import move_axis
 from nnferry.wire.flat_reader import Table, present_fields, require_known, type_name
 from nnferry.wire.flat_schema import UnknownEnum
 
 if TYPE_CHECKING:
-    from nnferry.formats.mnn.reader.walk import Scope
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+    class Scope(Protocol):
+        """The graph being read, as an operator's reader sees it."""
+
+        model: SourceModel
+        body: Body
+
+        def call(self, b: Builder, body: Body, given: Mapping[Slot, Tagged]) -> list[Tagged]: ...
 
 
-@dataclass(frozen=True)
-class NodeContext:
+class NodeContext(NamedTuple):
     scope: Scope
-    step: SourceNode
+    node: SourceNode
     inputs: Sequence[Tagged]
+
+    @property
+    def step(self) -> SourceNode:
+        return self.node
 
     @property
     def model(self) -> SourceModel:
@@ -45,95 +48,83 @@ class NodeContext:
 
     @property
     def output_count(self) -> int:
-        return len(self.step.outputs)
+        return len(self.node.outputs)
 
     def layout(self, position: int = 0) -> str:
         return self.inputs[position].layout
 
     def stored_result(self) -> Table | None:
         """The Blob in which a static model gives the first result's shape and layout."""
-        entry = self.scope.body.description(self.step.outputs[0]) if self.model.is_static else None
+        entry = self.scope.body.description(self.node.outputs[0]) if self.model.is_static else None
         return None if entry is None else entry.blob
 
 
-@dataclass(frozen=True)
-class Operator:
-    function: Callable[..., Any]
-    tables: tuple[str, ...]
-    ignores: tuple[str, ...]
-    on_images: bool
+class MnnOperator(Operator):
+    KINDS: ClassVar[Mapping[str, type | tuple[type, ...]]] = {
+        "Value": Value,
+        "TensorArray": TensorArray,
+        "SourceValue": object,
+    }
+
+    def __init__(
+        self, function: Callable[..., Any], tables: Sequence[str], ignores: Sequence[str], on_images: bool
+    ) -> None:
+        super().__init__(function)
+        self.tables = tables
+        self.ignores = ignores
+        self.on_images = on_images
 
     @cached_property
-    def _inputs(self) -> list[str]:
-        """The annotation of each positional parameter, the starred one last."""
-        code = self.function.__code__
-        names = list(code.co_varnames[1 : code.co_argcount])
-        names += [code.co_varnames[code.co_argcount + code.co_kwonlyargcount]] if self._is_variadic else []
-        return [self.function.__annotations__[name] for name in names]
+    def _by_spelling(self) -> dict[str, Parameter]:
+        return {_plain_spelling(name): parameter for name, parameter in self.signature.attributes.items()}
 
-    @property
-    def _is_variadic(self) -> bool:
-        return bool(self.function.__code__.co_flags & CO_VARARGS)
-
-    @cached_property
-    def _keywords(self) -> dict[str, str]:
-        """By their spelling without case and underscores."""
-        code = self.function.__code__
-        names = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
-        return {name.replace("_", ""): name for name in names}
-
-    def settings(self, step: SourceNode) -> dict[str, Any]:
+    def settings(self, node: SourceNode) -> dict[str, Any]:
         """Every field that the reader acts on. Any other that is set is a refusal."""
-        table, settings = step.table.main, dict(self.function.__kwdefaults__ or {})
-        if table is not None:
-            require_known(table)
-            kind, present = type_name(table), present_fields(table)
-            for name, field in SCHEMA.table(kind).fields.items():
-                keyword = self._keywords.get(name.replace("_", "").lower()) if kind in self.tables else None
-                if keyword is not None:
-                    settings[keyword] = self._setting(keyword, name, getattr(table, name))
-                elif name in present and name not in self.ignores and field.type != "DataType":
-                    value = getattr(table, name)  # a type only repeats what the operands say
-                    if not _is_default(value, field.default):
-                        raise UnsupportedError(f"the parameter {kind}.{name}")
-        missing = set(self._keywords.values()) - {"ctx", *settings}
-        require(not missing, f"it has no {' or '.join(self.tables)} parameters")
+        settings = {} if node.table.main is None else self._fields(node.table.main)
+        is_complete = all(name in settings or each.has_default for name, each in self.signature.attributes.items())
+        require(is_complete, f"it has no {' or '.join(self.tables)} parameters")
         return settings
 
-    def _setting(self, keyword: str, name: str, value: Any) -> Any:
-        annotation = self.function.__annotations__[keyword]
-        if isinstance(value, UnknownEnum) and "UnknownEnum" not in annotation:
-            raise InvalidModelError(f"its {name} is {value}, which does not exist")
-        if isinstance(value, Table):
-            require_known(value)
-        if annotation.startswith(("Ints", "Floats")) and (value is not None or "None" not in annotation):
-            return numbers(value)
-        require(value is not None or "None" in annotation, f"its {name} is missing")
-        return value
+    def _fields(self, table: Table) -> dict[str, Any]:
+        require_known(table)
+        kind, present = type_name(table), present_fields(table)
+        settings = {}
+        for name, field in SCHEMA.table(kind).fields.items():
+            parameter = self._by_spelling.get(_plain_spelling(name)) if kind in self.tables else None
+            is_ignored = name in self.ignores or field.type == "DataType"  # a type only repeats what the operands say
+            if parameter is not None:
+                settings[parameter.name] = _setting(parameter, name, getattr(table, name))
+            elif name in present and not is_ignored and not _is_default(getattr(table, name), field.default):
+                raise UnsupportedError(f"the parameter {kind}.{name}")
+        return settings
 
-    def __call__(self, b: Builder, ctx: NodeContext, settings: dict[str, Any]) -> list[Tagged]:
-        inputs = self._checked([tagged.item for tagged in ctx.inputs])
+    def read(self, b: Builder, ctx: NodeContext, settings: dict[str, Any]) -> list[Tagged]:
+        inputs = [tagged.item for tagged in ctx.inputs]
         layout = ctx.layout() if ctx.inputs else NCHW
-        turned = self.on_images and layout == NHWC
-        if turned:
+        is_turned = self.on_images and layout == NHWC
+        if is_turned and isinstance(inputs[0], Value):
             inputs[0] = channels_first(b, inputs[0])
-        given = self.function(b, *inputs, **settings, **({"ctx": ctx} if "ctx" in self._keywords else {}))
-        results = given if isinstance(given, list) else [given]
-        if turned:
+        results = self.call(b, inputs, settings, ctx)
+        if is_turned:
             results = [channels_last(b, result) for result in results]
         return [result if isinstance(result, Tagged) else Tagged(result, layout) for result in results]
 
-    def _checked(self, given: Sequence[SourceValue]) -> list[Any]:
-        fixed = len(self._inputs) - self._is_variadic
-        require(self._is_variadic or len(given) <= fixed, f"it takes at most {fixed} inputs, but has {len(given)}")
-        inputs = [*given, *[None] * (fixed - len(given))]
-        for position, item in enumerate(inputs):
-            accepted = self._inputs[min(position, fixed)]
-            if item is None:
-                require("None" in accepted, f"its input {position} is missing")
-            elif "SourceValue" not in accepted and type(item).__name__ not in accepted:
-                raise InvalidModelError(f"its input {position} must be a {accepted.split()[0]}")
-        return inputs
+
+def _plain_spelling(name: str) -> str:
+    return name.replace("_", "").lower()
+
+
+def _setting(parameter: Parameter, field: str, value: Any) -> Any:
+    if isinstance(value, UnknownEnum) and "UnknownEnum" not in parameter.kinds:
+        raise InvalidModelError(f"its {field} is {value}, which does not exist")
+    if isinstance(value, Table):
+        require_known(value)
+    if value is None and parameter.takes_none:
+        return None
+    if parameter.kinds[0] in ("Ints", "Floats"):
+        return numbers(value)
+    require(value is not None, f"its {field} is missing")
+    return value
 
 
 def _is_default(value: Any, default: Any) -> bool:
@@ -150,7 +141,7 @@ def channels_last(b: Builder, x: Value) -> Value:
     return x if x.rank < 3 else move_axis(b, x, 1, x.rank - 1)
 
 
-OPERATORS: dict[str, Operator] = {}
+TABLE: OpTable[MnnOperator] = OpTable()
 
 
 def reads(
@@ -160,7 +151,7 @@ def reads(
 
     def register(function: Function) -> Function:
         for kind in kinds:
-            OPERATORS[kind] = Operator(function, tuple((table or kind).split()), tuple(ignores.split()), on_images)
+            TABLE.add(kind, MnnOperator(function, (table or kind).split(), ignores.split(), on_images))
         return function
 
     return register

@@ -73,8 +73,10 @@ def read_blob(b: Builder, model: SourceModel, blob: Table) -> Value:
 
 def _unpacked(data: Array, shape: Sequence[int]) -> Array:
     """Stored as [channels / 4, batch, area, 4]."""
-    batch, channels, area = shape[0], shape[1], math.prod(shape[2:])
-    groups = -(-channels // 4)
+    batch = shape[0]
+    channels = shape[1]
+    area = math.prod(shape[2:])
+    groups = (channels + 3) // 4
     require(data.size == batch * groups * area * 4, f"its data: {data.size} values do not fill packed {list(shape)}")
     return data.reshape(groups, batch, area, 4).transpose(1, 0, 3, 2).reshape(batch, -1, area)[:, :channels]
 
@@ -96,7 +98,9 @@ class Filter:
             return
         require_known(quan)
         halves = quan.scaleStorage == "FP16"
-        buffer, alpha, index = quan.buffer, quan.alphaFp16 if halves else quan.alpha, quan.index
+        buffer = quan.buffer
+        alpha = quan.alphaFp16 if halves else quan.alpha
+        index = quan.index
         if buffer is None and place:
             dtypes = UINT8, FLOAT16 if halves else FLOAT32, FLOAT32, np.dtype("<u4")
             buffer, alpha, stored_bias, stored_index = model.external([*place, 0, 0][:5], *dtypes)
@@ -146,8 +150,9 @@ class Filter:
         assert quan is not None
         is_old = quan.type == _BYTES and quan.aMin == 0 and abs(quan.quantScale) < 1e-6
         is_asymmetric = quan.readType != 0 or is_old
-        blocks = alpha.size // (1 + is_asymmetric)
-        fits = blocks > 0 and self.size % blocks == 0 and alpha.size % (1 + is_asymmetric) == 0
+        numbers_per_block = 2 if is_asymmetric else 1  # a scale, perhaps after an offset
+        blocks = alpha.size // numbers_per_block
+        fits = blocks > 0 and self.size % blocks == 0 and alpha.size % numbers_per_block == 0
         require(fits, f"its {alpha.size} scales do not divide its {self.size} weights")
         factor = np.float32(1 if quan.has_scaleInt or is_old else quan.quantScale)
         if not is_asymmetric:

@@ -94,7 +94,9 @@ class Canvas:
 
     def __init__(self, shape: tuple[int, ...], dtype: DType) -> None:
         TensorType(dtype, shape).check_limits()
-        self._shape, self._dtype, self._size = shape, dtype, math.prod(shape)
+        self._shape = shape
+        self._dtype = dtype
+        self._size = math.prod(shape)
         self._flat: Value | None = None
         self._rows: list[tuple[int, int, Value]] = []  # the first column, the one past the last, and [rows, columns]
 

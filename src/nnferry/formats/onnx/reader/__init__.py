@@ -7,45 +7,40 @@ from pathlib import Path
 
 import nnferry.formats.onnx.reader.ops
 import nnferry.ops  # noqa: F401
-from nnferry.errors import Error, InvalidModelError
+from nnferry.errors import Error, InvalidModelError, LimitError
+from nnferry.formats.onnx import FORMAT
 from nnferry.formats.onnx.reader.interface import declarations, declared_type, output_tensor, tensor_names
 from nnferry.formats.onnx.reader.model import SourceModel
 from nnferry.formats.onnx.reader.plan import Plan, initializers_of
-from nnferry.formats.onnx.reader.table import OPERATORS
-from nnferry.formats.onnx.reader.walk import RefusedNodesError, Scope
+from nnferry.formats.onnx.reader.table import TABLE
+from nnferry.formats.onnx.reader.walk import Scope
 from nnferry.formats.onnx.schema import SCHEMA
-from nnferry.frontend.cut import check_names, declared_input
+from nnferry.frontend.context import reading
+from nnferry.frontend.cut import check_names, declared_input, prune
 from nnferry.ir import Builder, DType, Graph, Model, TensorType, require
 from nnferry.options import ReadOptions
-from nnferry.support.refusals import Refusals
 from nnferry.wire.mapped import map_file
 from nnferry.wire.proto_read import parse_binary
 from nnferry.wire.proto_schema import Message
 
 
 def operators() -> list[str]:
-    return sorted(f"{domain}.{op_type}" if domain else op_type for domain, op_type in OPERATORS)
+    return sorted(name.replace("::", ".") for name in TABLE.names())
 
 
 def read(path: Path, options: ReadOptions) -> Model:
     document = parse_binary(SCHEMA, "ModelProto", map_file(path), str(path))
     source = document.root.graph
-    try:
+    with reading(path, FORMAT.title, options, nodes="nodes"):
         require(source.output or options.outputs, "it has no graph with outputs")
         if options.inputs or options.outputs:
             check_names(options, tensor_names(source))
         outputs = options.outputs or [info.name for info in source.output]
         model = SourceModel(document, path.parent)
-        graph = _Reader(model, source, options).read(list(dict.fromkeys(outputs)))
-    except RefusedNodesError as error:
-        refusals = Refusals()
-        for reason, node in error.refused:
-            refusals.add(reason, node)
-        refusals.raise_if_any(f"{path} has nodes that cannot be converted")
-        raise
-    except InvalidModelError as error:
-        cause = "cannot take the given inputs" if options.inputs else "is not a valid ONNX model"
-        raise InvalidModelError(f"{path} {cause}: {error}") from None
+        try:
+            graph = _Reader(model, source, options).read(list(dict.fromkeys(outputs)))
+        except LimitError as error:  # in practice, functions that recurse or multiply without end
+            raise InvalidModelError(str(error)) from None
     return Model([graph], _count_nodes(source), [path.parent / name for name in model.tensors.side_files])
 
 
@@ -76,8 +71,7 @@ class _Reader:
         results = Scope(self._model, plan, self._model.opsets).read(Builder(graph), arguments)
         for name, item in zip(outputs, results, strict=True):
             graph.add_output(output_tensor(name, item), name)
-        for node in reversed(graph):
-            graph.remove_if_unused(node)
+        prune(graph)
         return graph
 
     def _input_type(self, name: str) -> TensorType:
@@ -104,7 +98,7 @@ class _Reader:
 
 def _dangling(plan: Plan) -> str:
     name = plan.outer_names[0]
-    user = next((step.label for step in plan.steps if name in step.dependencies), "the graph's output list")
+    user = next((node.label for node in plan.nodes if name in node.dependencies), "the graph's output list")
     return f"{user} uses the tensor {name}, which nothing defines"
 
 

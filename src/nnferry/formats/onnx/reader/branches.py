@@ -13,9 +13,9 @@ import operator
 from collections.abc import Callable, Collection, Iterator
 from typing import TypeAlias
 
-from nnferry.errors import Error, UnsupportedError
+from nnferry.errors import Error, LimitError, UnsupportedError
 from nnferry.formats.onnx.reader.body import Body
-from nnferry.formats.onnx.reader.model import LimitError, SourceModel
+from nnferry.formats.onnx.reader.model import SourceModel
 from nnferry.formats.onnx.reader.values import RankError, SourceValue, structure_of, tensors_in, with_tensors
 from nnferry.ir import Builder, Dim, Graph, Sym, Value, dims
 from nnferry.ir.dims import Atom
@@ -106,7 +106,7 @@ def only_side_that_runs(model: SourceModel, b: Builder, condition: Value, sides:
 def fork(model: SourceModel, b: Builder, condition: Value, sides: tuple[Side, Side]) -> list[SourceValue]:
     count = model.forks = model.forks + 1
     if count > MAX_FORKS:
-        raise UnsupportedError(f"{b.source}: too many ranks depend on the path taken; pin the shapes with --input")
+        raise UnsupportedError("too many ranks depend on the path taken; pin the shapes with --input").at(b.source)
     source = b.source
     try:
         return choose(b, condition, sides)
@@ -117,14 +117,14 @@ def fork(model: SourceModel, b: Builder, condition: Value, sides: tuple[Side, Si
 def _holds_unless_empty(b: Builder, condition: Value) -> bool:
     """Is this a test such as "x[:, :1] has size 1", which only an empty input of the model can fail?"""
     while node := condition.made_by("cast", "reshape", "squeeze", "unsqueeze"):
-        condition = node.inputs[0]
+        condition = node.input(0)
     test = condition.made_by("equal")
     if test is None or condition.size != 1:
         return False
     while b.parent is not None:
         b = b.parent
     given = {size for value in b.graph.inputs for size in value.shape}
-    left, right = (value.elements()[0] for value in test.inputs)
+    left, right = test.input(0).elements()[0], test.input(1).elements()[0]
     return isinstance(left, Sym) and isinstance(right, int) and _one_larger(left, given) == right
 
 
@@ -134,12 +134,14 @@ def _one_larger(size: Dim, symbols: Collection[Dim]) -> Dim:
     def factor(atom: Atom) -> Dim:
         whole = dims.from_atom(atom)
         if atom.kind not in _COMBINED:
-            return whole + 1 if whole in symbols else whole if atom.kind == "symbol" else dims.fresh()
+            if whole in symbols:
+                return whole + 1
+            return whole if atom.kind == "symbol" else dims.fresh()
         return functools.reduce(_COMBINED[atom.kind], [_one_larger(argument, symbols) for argument in atom.args])
 
     return sum(dims.product([weight, *map(factor, atoms)]) for atoms, weight in dims.terms_of(size).items())
 
 
 def _note_dropped(b: Builder, source: str, error: RankError) -> None:
-    failing = str(error).partition(": ")[0]
+    failing = error.node or source
     b.note(f"one path from {source} is left out: the source fails whenever it is taken, on a rank at {failing}")

@@ -40,7 +40,7 @@ class NarrowType:
         if not self.mantissa:
             return np.append(np.ldexp(1.0, codes[:-1] - self.bias), np.nan).astype(FLOAT32)
         exponent, fraction = np.divmod(codes[:half], 1 << self.mantissa)
-        significand = fraction + (exponent > 0) * (1 << self.mantissa)
+        significand = fraction + np.where(exponent > 0, 1 << self.mantissa, 0)  # subnormals have no leading 1
         sizes = np.ldexp(significand.astype(float), np.maximum(exponent, 1) - self.bias - self.mantissa)
         if self.nan == "ieee":
             sizes[exponent == exponent[-1]] = np.nan
@@ -95,14 +95,3 @@ def plain_type(code: int) -> DType:
     if isinstance(found, NarrowType):
         raise UnsupportedError(f"{found.name} is supported only in constants and between casts")
     return found
-
-
-def unpack_bits(data: Array, bits: int, count: int) -> Array:
-    """Codes of `bits` bits each, packed from the low end of each byte."""
-    if bits % 8 == 0:
-        return data.view(f"<u{bits // 8}")
-    if 8 % bits == 0:
-        codes: Array = (data[:, None] >> np.arange(0, 8, bits, dtype=UINT8)) & ((1 << bits) - 1)
-        return codes.ravel()[:count]
-    stream = np.unpackbits(data, count=count * bits, bitorder="little")
-    return np.packbits(stream.reshape(count, bits), axis=1, bitorder="little").ravel()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from nnferry.errors import InvalidModelError, UnsupportedError
+from nnferry.errors import InvalidModelError, LimitError, UnsupportedError
 from nnferry.formats.onnx.reader.plan import Plan
 from nnferry.formats.onnx.reader.table import NEWEST_OPSET
 from nnferry.formats.onnx.reader.tensors import TensorStore
@@ -38,10 +38,6 @@ _FIELDS = {
 _VALUE_FIELDS = frozenset(_FIELDS.values())
 
 
-class LimitError(InvalidModelError):
-    """The model is beyond the reader's stated limits."""
-
-
 class SourceModel:
     def __init__(self, document: Document, folder: Path) -> None:
         self.tensors = TensorStore(document, folder)
@@ -71,13 +67,14 @@ class SourceModel:
         """Counted ahead, since a few functions that each call the next twice would take for ever to read."""
         check_depth(depth)
         if plan not in self._sizes:
-            inner = [subplan for step in plan.steps for subplan in step.subplans.values()]
-            inner += [self.plan_of(function) for step in plan.steps if (function := self.function_for(step.node))]
-            self._sizes[plan] = len(plan.steps) + sum(self._expanded_size(item, depth + 1) for item in inner)
+            inner = [subplan for node in plan.nodes for subplan in node.subplans.values()]
+            inner += [self.plan_of(function) for node in plan.nodes if (function := self.function_for(node.message))]
+            self._sizes[plan] = len(plan.nodes) + sum(self._expanded_size(item, depth + 1) for item in inner)
         return self._sizes[plan]
 
     def count_nodes(self, plan: Plan) -> None:
-        ahead, self._nodes_read = self._nodes_read + self._expanded_size(plan), self._nodes_read + len(plan.steps) + 1
+        ahead = self._nodes_read + self._expanded_size(plan)
+        self._nodes_read += len(plan.nodes) + 1
         if ahead > MAX_NODES:
             raise LimitError(f"the model has more than {MAX_NODES} nodes once its functions and loops are expanded")
 

@@ -12,7 +12,7 @@ from nnferry.wire.proto_schema import Message
 
 @dataclass(slots=True)
 class SourceNode:
-    node: Message
+    message: Message
     label: str
     inputs: list[str]
     outputs: list[str]
@@ -30,7 +30,11 @@ class Plan:
     """A graph or function, walked back from `outputs` and no further than `inputs`."""
 
     def __init__(
-        self, nodes: Sequence[Message], inputs: Sequence[str], outputs: Sequence[str], initializers: dict[str, Message]
+        self,
+        messages: Sequence[Message],
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        initializers: dict[str, Message],
     ) -> None:
         self.inputs = inputs
         self.outputs = outputs
@@ -39,7 +43,7 @@ class Plan:
         self.vector_inputs: list[int] = []
         self.needed: dict[str, None] = {}
         self.outer_names: list[str] = []  # needed, but defined nowhere in this graph
-        self.steps = self._order(list(nodes), set(inputs))
+        self.nodes = self._order(list(messages), set(inputs))
 
     @classmethod
     def of_subgraph(cls, graph: Message) -> Plan:
@@ -51,12 +55,12 @@ class Plan:
         plan.vector_inputs = [i for i, info in enumerate(graph.input) if len(info.type.tensor_type.shape.dim) == 1]
         return plan
 
-    def _order(self, nodes: list[Message], given: Collection[str]) -> list[SourceNode]:
-        producers = self._producers(nodes)
-        steps: dict[int, SourceNode] = {}
+    def _order(self, messages: list[Message], given: Collection[str]) -> list[SourceNode]:
+        producers = self._producers(messages)
+        nodes: dict[int, SourceNode] = {}
         finished: dict[int, None] = {}
         in_file_order = True
-        stack: list[tuple[int, Iterator[str]]] = [(len(nodes), iter(self.outputs))]
+        stack: list[tuple[int, Iterator[str]]] = [(len(messages), iter(self.outputs))]
         while stack:
             user, names = stack[-1]
             for name in names:
@@ -68,32 +72,32 @@ class Plan:
                         self.outer_names.append(name)
                     continue
                 in_file_order &= index < user
-                if index not in steps:
-                    steps[index] = _step(nodes[index], index)
-                    stack.append((index, iter(steps[index].dependencies)))
+                if index not in nodes:
+                    nodes[index] = _source_node(messages[index], index)
+                    stack.append((index, iter(nodes[index].dependencies)))
                     break
                 if index not in finished:
-                    raise InvalidModelError(f"the graph has a cycle through {name}, made by {steps[index].label}")
+                    raise InvalidModelError(f"the graph has a cycle through {name}, made by {nodes[index].label}")
             else:
                 finished[stack.pop()[0]] = None
-        del finished[len(nodes)]
-        return [steps[index] for index in (sorted(finished) if in_file_order else finished)]
+        del finished[len(messages)]
+        return [nodes[index] for index in (sorted(finished) if in_file_order else finished)]
 
-    def _producers(self, nodes: list[Message]) -> dict[str, int]:
+    def _producers(self, messages: list[Message]) -> dict[str, int]:
         producers: dict[str, int] = {}
-        for index, node in enumerate(nodes):
-            for name in filter(None, node.output):
+        for index, message in enumerate(messages):
+            for name in filter(None, message.output):
                 if name in producers or name in self.initializers:
                     raise InvalidModelError(f"the tensor {name} is defined twice")
                 producers[name] = index
         return producers
 
 
-def _step(node: Message, index: int) -> SourceNode:
-    outputs = list(node.output)
-    name = node.name or next(filter(None, outputs), f"#{index}")
-    subplans = {item.name: Plan.of_subgraph(item.g) for item in node.attribute if item.HasField("g")}
-    return SourceNode(node, f"{name} ({node.op_type})", list(node.input), outputs, subplans)
+def _source_node(message: Message, index: int) -> SourceNode:
+    outputs = list(message.output)
+    name = message.name or next(filter(None, outputs), f"#{index}")
+    subplans = {item.name: Plan.of_subgraph(item.g) for item in message.attribute if item.HasField("g")}
+    return SourceNode(message, f"{name} ({message.op_type})", list(message.input), outputs, subplans)
 
 
 def initializers_of(graph: Message) -> dict[str, Message]:

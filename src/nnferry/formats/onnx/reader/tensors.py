@@ -8,9 +8,10 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats.onnx.reader.elements import NarrowType, element_type, unpack_bits
+from nnferry.formats.onnx.reader.elements import NarrowType, element_type
 from nnferry.formats.onnx.reader.values import Narrow, Tensor, carrier_of, type_of, typed_as
 from nnferry.ir import BOOL, FLOAT32, FLOAT64, UINT8, Array, DType, TensorType, Weights, constant, require
+from nnferry.wire.bits import unpack_low_first
 from nnferry.wire.mapped import map_file
 from nnferry.wire.proto_read import Document
 from nnferry.wire.proto_schema import Message
@@ -52,7 +53,7 @@ class TensorStore:
             raise InvalidModelError(f"{element.name}{list(shape)} needs {needed} bytes, but {len(data)} are stored")
         if isinstance(element, NarrowType):
             weights = Weights(
-                shape, element.carrier, lambda: element.values[unpack_bits(data, bits, count)].reshape(shape)
+                shape, element.carrier, lambda: element.values[unpack_low_first(data, bits, count)].reshape(shape)
             )
             return Narrow(constant(weights), element)
         return constant((data != 0 if element == BOOL else data.view(element.newbyteorder("<"))).reshape(shape))

@@ -8,32 +8,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from nnferry.errors import InvalidModelError, UnsupportedError
+from nnferry.errors import InvalidModelError
 from nnferry.formats.onnx.reader.body import Body, Continuation, give_results
 from nnferry.formats.onnx.reader.branches import ForkError, Side, fork, only_side_that_runs
-from nnferry.formats.onnx.reader.model import LimitError, SourceModel, check_depth, domain_name, opsets_of
+from nnferry.formats.onnx.reader.model import SourceModel, check_depth, domain_name, opsets_of
 from nnferry.formats.onnx.reader.plan import Plan, SourceNode
 from nnferry.formats.onnx.reader.table import NodeContext, find_operator, why_unsupported
 from nnferry.formats.onnx.reader.values import Absent, Narrow, RankError, SourceValue
-from nnferry.frontend.custom import CustomOperator, find_custom
-from nnferry.ir import Builder, ShapeError, Value, require
+from nnferry.frontend.context import InvalidNodeError, RefusedNodesError, Walk
+from nnferry.ir import Builder, Value, require
 from nnferry.ops.control import RankMismatchError
+from nnferry.support.refusals import Cause
 from nnferry.wire.proto_schema import Message
 
 
-class RefusedNodesError(UnsupportedError):
-    """Everything in one graph that cannot be read, as (reason, node) pairs."""
-
-    def __init__(self, refused: list[tuple[str, str]]) -> None:
-        super().__init__("; ".join(f"{reason}: at {node}" for reason, node in refused[:3]))
-        self.refused = refused
-
-
-class _NodeError(ShapeError):
-    """An error whose message already names its node."""
-
-
-class _NodeRankError(_NodeError, RankError):
+class _NodeRankError(InvalidNodeError, RankError):
     pass
 
 
@@ -60,50 +49,49 @@ class Scope:
         return self._read_from(b, 0, then)
 
     def _read_from(self, b: Builder, start: int, then: Continuation) -> list[SourceValue]:
-        refused: list[tuple[str, str]] = []
-        unknown: set[str] = set()
-        caller = b.source
-        for index in range(start, len(self.plan.steps)):
-            step = self.plan.steps[index]
-            source = b.source = self.prefix + step.label
-            if unknown and not unknown.isdisjoint(step.dependencies):
-                refused += self._unknown_operators(step)
-                unknown.update(step.outputs)
-                continue
-            try:
-                self._store(step, self._read_step(b, step))
-            except UnsupportedError as error:
-                if refused or not isinstance(error, ForkError):
-                    reason = f"{step.node.op_type}: {str(error).removeprefix(source + ': ')}"
-                    refused += error.refused if isinstance(error, RefusedNodesError) else [(reason, source)]
-                    unknown.update(step.outputs)
-                elif (results := self._read_paths_apart(b, index, error, then)) is not None:
-                    return results
-            except _NodeRankError as error:
-                if step.subplans and step.node.op_type != "If":  # a loop's body may never run
-                    raise _NodeError(*error.args) from None
-                raise
-            except (_NodeError, LimitError):
-                raise
-            except InvalidModelError as error:
-                kind = _NodeRankError if isinstance(error, RankError) else _NodeError
-                raise kind(f"{source}: {str(error).removeprefix(source + ': ')}") from None
-        if refused:
-            raise RefusedNodesError(refused)
+        walk, caller = Walk(), b.source
+        for index in range(start, len(self.plan.nodes)):
+            node = self.plan.nodes[index]
+            paths = None
+            with walk.at(b, self.prefix + node.label, node.message.op_type, node.outputs):
+                if walk.unknown and not walk.unknown.isdisjoint(node.dependencies):
+                    raise RefusedNodesError(list(self._unknown_operators(node)))
+                paths = self._read_unless_forked(b, node, may_fork=not walk.causes)
+            if paths is not None and (results := self._read_paths_apart(b, index, paths, then)) is not None:
+                return results
+        walk.finish()
         b.source = caller
         return then(b, [self._look_up(name) or Absent() for name in self.plan.outputs])
+
+    def _read_unless_forked(self, b: Builder, node: SourceNode, may_fork: bool) -> ForkError | None:
+        label = b.source
+        try:
+            self._store(node, self._read_node(b, node))
+        except ForkError as paths:
+            if not may_fork:
+                raise
+            return paths
+        except _NodeRankError as error:
+            if node.subplans and node.message.op_type != "If":  # a loop's body may never run
+                raise InvalidNodeError(error.reason).at(error.node) from None
+            raise
+        except RankError as error:
+            raise _NodeRankError(error.reason_at(label)).at(label) from None
+        return None
 
     def _read_paths_apart(
         self, b: Builder, index: int, paths: ForkError, then: Continuation
     ) -> list[SourceValue] | None:
         """For a node whose results have no one type: the final results, or None if just that node has been read."""
-        step, condition, bodies = self.plan.steps[index], paths.condition, paths.bodies
-        b.source = self.prefix + step.label
+        node = self.plan.nodes[index]
+        condition = paths.condition
+        bodies = paths.bodies
+        b.source = self.prefix + node.label
 
         def finish(b: Builder, results: list[SourceValue]) -> list[SourceValue]:
             rest = copy.copy(self)
             rest.items = dict(self.items)
-            rest._store(step, results)
+            rest._store(node, results)
             return rest._read_from(b, index + 1, then)
 
         def side(body: Body) -> Side:
@@ -114,51 +102,47 @@ class Scope:
         if taken is None:
             return fork(self.model, b, condition, sides)
         try:
-            self._store(step, bodies[taken](b))
+            self._store(node, bodies[taken](b))
         except RankMismatchError:
             return sides[taken](b)
         return None
 
-    def _read_step(self, b: Builder, step: SourceNode) -> list[SourceValue]:
-        node = step.node
-        domain, op_type = domain_name(node.domain), node.op_type
-        if function := self.model.function_for(node):
-            return self._call(b, step, function)
+    def _read_node(self, b: Builder, node: SourceNode) -> list[SourceValue]:
+        domain, op_type = domain_name(node.message.domain), node.message.op_type
+        if function := self.model.function_for(node.message):
+            return self._call(b, node, function)
         if domain not in self.opsets and not domain:
             raise InvalidModelError("the model names no opset for it")
         opset = self.opsets.get(domain, 1)
         operator = find_operator(domain, op_type, opset)
-        custom = None if operator else _custom(domain, op_type)
-        if operator is None and custom is None:
-            raise RefusedNodesError(list(self._unknown_operators(step)))
-        inputs = [self._look_up(name) if name else None for name in step.inputs]
         if operator is None:
-            assert custom is not None
-            return [*custom(b, inputs, self._attributes(step))]
-        return operator(b, NodeContext(op_type, opset, step.outputs, self.plan.needed), inputs, self._attributes(step))
+            raise RefusedNodesError(list(self._unknown_operators(node)))
+        inputs = [self._look_up(name) if name else None for name in node.inputs]
+        ctx = NodeContext(op_type, opset, node.outputs, self.plan.needed)
+        return [*operator.call(b, inputs, self._attributes(node), ctx)]
 
-    def _call(self, b: Builder, step: SourceNode, function: Message) -> list[SourceValue]:
+    def _call(self, b: Builder, node: SourceNode, function: Message) -> list[SourceValue]:
         plan = self.model.plan_of(function)
         attributes = {item.name: self.model.attribute_value(item) for item in function.attribute_proto}
-        given = self._attributes(step)
+        given = self._attributes(node)
         if undeclared := sorted(given.keys() - attributes.keys() - set(function.attribute)):
             raise InvalidModelError(f"the function has no attribute {undeclared[0]}")
-        inputs = [self._look_up(name) if name else None for name in step.inputs]
-        prefix = f"{self.prefix}{step.node.name or step.outputs[0]}/"
+        inputs = [self._look_up(name) if name else None for name in node.inputs]
+        prefix = f"{self.prefix}{node.message.name or node.outputs[0]}/"
         opsets = self.opsets | opsets_of(function)
         scope = Scope(self.model, plan, opsets, None, attributes | given, prefix, self.depth + 1)
         return scope.read(b, [*inputs, *[None] * (len(plan.inputs) - len(inputs))])
 
-    def _attributes(self, step: SourceNode) -> dict[str, Any]:
+    def _attributes(self, node: SourceNode) -> dict[str, Any]:
         found: dict[str, Any] = {}
-        for attribute in step.node.attribute:
+        for attribute in node.message.attribute:
             name = attribute.name
             require(name not in found, f"it has two attributes named {name}")
             if attribute.ref_attr_name:
                 if attribute.ref_attr_name in self.attributes:
                     found[name] = self.attributes[attribute.ref_attr_name]
-            elif name in step.subplans:
-                plan = step.subplans[name]
+            elif name in node.subplans:
+                plan = node.subplans[name]
                 found[name] = Body(functools.partial(self._read_subgraph, plan), len(plan.outputs), plan.vector_inputs)
             else:
                 found[name] = self.model.attribute_value(attribute)
@@ -186,26 +170,20 @@ class Scope:
             (tensor.value if isinstance(tensor, Narrow) else tensor).name = name
         return self.plan.constants[name]
 
-    def _store(self, step: SourceNode, results: Sequence[SourceValue]) -> None:
-        for position, name in enumerate(step.outputs):
+    def _store(self, node: SourceNode, results: Sequence[SourceValue]) -> None:
+        for position, name in enumerate(node.outputs):
             if name in self.plan.needed and name not in self.items:
-                require(position < len(results), f"it has {len(step.outputs)} outputs, but gives {len(results)}")
+                require(position < len(results), f"it has {len(node.outputs)} outputs, but gives {len(results)}")
                 item = self.items[name] = results[position]
                 # What a subgraph or function gives is named by the node that it belongs to.
                 if isinstance(item, Value) and item.name is None and not (self.depth and name in self.plan.outputs):
                     item.name = self.prefix + name
 
-    def _unknown_operators(self, step: SourceNode) -> Iterator[tuple[str, str]]:
-        domain, op_type = domain_name(step.node.domain), step.node.op_type
+    def _unknown_operators(self, node: SourceNode) -> Iterator[Cause]:
+        domain, op_type = domain_name(node.message.domain), node.message.op_type
         opset = self.opsets.get(domain, 1)
-        if not (
-            self.model.function_for(step.node) or find_operator(domain, op_type, opset) or _custom(domain, op_type)
-        ):
-            yield why_unsupported(domain, op_type, opset), self.prefix + step.label
-        for plan in step.subplans.values():
-            for inner in plan.steps:
+        if not self.model.function_for(node.message) and find_operator(domain, op_type, opset) is None:
+            yield why_unsupported(domain, op_type, opset), self.prefix + node.label
+        for plan in node.subplans.values():
+            for inner in plan.nodes:
                 yield from self._unknown_operators(inner)
-
-
-def _custom(domain: str, op_type: str) -> CustomOperator | None:
-    return find_custom("onnx", f"{domain}::{op_type}" if domain else op_type)

@@ -43,22 +43,22 @@ _LISTS |= {"Bools": "bool", "PartialShapes": "PartialShape", "Functions": "Funct
 
 def decode(name: str, value: Message, kind: str) -> Any:
     field, convert, description = _SINGLE[_LISTS.get(kind, kind)]
-    held = value.WhichOneof("value")
+    present = value.WhichOneof("value")
     if kind not in _LISTS:
-        if held != field:
+        if present != field:
             raise InvalidModelError(f"its attribute {name} must be {description}")
         return convert(getattr(value, field))
-    if held not in ("list", None) or any(listed.name != field for listed, _ in value.list.ListFields()):
+    if present not in ("list", None) or any(listed.name != field for listed, _ in value.list.ListFields()):
         raise InvalidModelError(f"its attribute {name} must be a list in which each entry is {description}")
     return tuple(map(convert, getattr(value.list, field)))
 
 
-def plain_attributes(step: SourceNode) -> dict[str, Any]:
+def plain_attributes(node: SourceNode) -> dict[str, Any]:
     """Each attribute by its own kind, for a custom operator. Private ones, and types named T..., are left out."""
     kinds = {field: kind for kind, (field, _, _) in _SINGLE.items() if kind != "DType"}
     list_kinds = {kind: name for name, kind in _LISTS.items()}
     attrs = {}
-    for name, value in sorted(step.attrs.items()):
+    for name, value in sorted(node.attrs.items()):
         is_list = (field := value.WhichOneof("value")) in ("list", None)
         field = next((listed.name for listed, _ in value.list.ListFields()), "i") if is_list else field
         if name.startswith("_") or (field == "type" and name.startswith("T")):
@@ -69,13 +69,13 @@ def plain_attributes(step: SourceNode) -> dict[str, Any]:
     return attrs
 
 
-def attribute(step: SourceNode, name: str, kind: str, default: Any = REQUIRED) -> Any:
-    """For the steps that the reader handles itself; operators get theirs as keyword arguments."""
+def attribute(node: SourceNode, name: str, kind: str, default: Any = REQUIRED) -> Any:
+    """For the nodes that the reader handles itself; operators get theirs as keyword arguments."""
     try:
-        if name in step.attrs:
-            return decode(name, step.attrs[name], kind)
+        if name in node.attrs:
+            return decode(name, node.attrs[name], kind)
     except InvalidModelError as error:
-        raise InvalidModelError(f"{step}: {error}") from None
+        raise error.at(repr(node)) from None
     if default is REQUIRED:
-        raise InvalidModelError(f"{step}: it lacks the attribute {name}")
+        raise InvalidModelError(f"it lacks the attribute {name}").at(repr(node))
     return default

@@ -20,7 +20,7 @@ _NO_OUTPUT = re.compile(
 
 
 class Interface(NamedTuple):
-    """`routine` takes `inputs` and gives `outputs`, in order. It may not need every input."""
+    """`function` takes `inputs` and gives `outputs`, in order. It may not need every input."""
 
     function: Function
     inputs: dict[str, Tensor]
@@ -33,11 +33,11 @@ def choose_interface(source: Source, options: ReadOptions) -> Interface:
     declared = {key: endpoint.tensor for key, endpoint in source.outputs.items()}
     if not declared and not options.outputs:
         declared = _ends(source)
-    program.expand([step for step, _ in declared.values()] if source.signature else program.top_level)
+    program.expand([node for node, _ in declared.values()] if source.signature else program.top_level)
     outputs = {
         short_name(name): declared.get(name) or find_tensor(source, name) for name in options.outputs
     } or declared
-    program.expand(step for step, _ in outputs.values())
+    program.expand(node for node, _ in outputs.values())
 
     signature = {key: endpoint.tensor for key, endpoint in source.inputs.items()}
     named = {short_name(name): find_tensor(source, name) for name in options.inputs}
@@ -46,15 +46,15 @@ def choose_interface(source: Source, options: ReadOptions) -> Interface:
     taken = set(inputs.values())
     if len(taken) < len(inputs):
         raise Error(f"two of the inputs {', '.join(inputs)} are the same tensor")
-    placeholders = [step for step in program.top_level if step.op in PLACEHOLDERS and (step, 0) not in taken]
-    inputs |= {step.name: (step, 0) for step in placeholders if step.name not in inputs}
+    placeholders = [node for node in program.top_level if node.op in PLACEHOLDERS and (node, 0) not in taken]
+    inputs |= {node.name: (node, 0) for node in placeholders if node.name not in inputs}
     if not source.signature:
-        places = {step: place for place, step in enumerate(program.steps.values())}
+        places = {node: place for place, node in enumerate(program.nodes.values())}
         inputs = dict(sorted(inputs.items(), key=lambda item: (places[item[1][0]], item[1][1])))
 
-    fed = {step for step, _ in inputs.values()}
+    fed = {node for node, _ in inputs.values()}
     parameters = {tensor: position for position, tensor in enumerate(inputs.values())}
-    function = Function(parameters, list(outputs.values()), includes=lambda step: step not in fed)
+    function = Function(parameters, list(outputs.values()), includes=lambda node: node not in fed)
     structure_control_flow(function)
     is_whole = not cuts and outputs == declared
     return Interface(function, inputs, list(outputs), frozenset([*named, *(signature if is_whole else ())]))
@@ -71,36 +71,38 @@ def find_tensor(source: Source, name: str) -> Tensor:
     program = source.program
     if (tensor := program.tensor(name)) is not None:
         return tensor
-    node, colon, position = name.partition(":")
+    ending, colon, position = name.partition(":")
     top_level = set(program.top_level)
-    matches = [full for full, step in program.steps.items() if full.endswith(f"/{node}") and step not in top_level]
+    matches = [full for full, node in program.nodes.items() if full.endswith(f"/{ending}") and node not in top_level]
     if len(matches) == 1 and (tensor := program.tensor(matches[0] + colon + position)) is not None:
         return tensor
     if len(matches) > 1:
         raise Error(f"{name} could be any of {', '.join(matches[:5])}; give the whole name")
-    raise unknown_name(name, [*source.inputs, *source.outputs, *program.steps])
+    raise unknown_name(name, [*source.inputs, *source.outputs, *program.nodes])
 
 
 def _ends(source: Source) -> dict[str, Tensor]:
     """A frozen graph names no outputs, so they are the results that depend on an input and that nothing reads."""
-    steps = source.program.top_level
-    readers: dict[SourceNode, list[SourceNode]] = {step: [] for step in steps}
-    for step in steps:
-        for other, _ in step.inputs:
-            readers[other].append(step)
-    awaited = {other for step in steps for other in step.after}
+    nodes = source.program.top_level
+    readers: dict[SourceNode, list[SourceNode]] = {node: [] for node in nodes}
+    for node in nodes:
+        for other, _ in node.inputs:
+            readers[other].append(node)
+    awaited = {other for node in nodes for other in node.after}
     _check_complete(source, readers)
-    starts = [step for step in steps if step.op.startswith("Placeholder")] or [s for s in steps if not s.inputs]
+    starts = [node for node in nodes if node.op.startswith("Placeholder")] or [
+        node for node in nodes if not node.inputs
+    ]
     fed = set(reachable(starts, readers.__getitem__))
-    ends = [step for step in steps if step in fed and not readers[step] and step not in awaited and _is_output(step)]
-    ends = [step for step in ends if not _is_spare(step)] or ends[-1:]
+    ends = [node for node in nodes if node in fed and not readers[node] and node not in awaited and _is_output(node)]
+    ends = [node for node in ends if not _is_spare(node)] or ends[-1:]
     # TensorFlow 2 marks a function's results like this.
-    marked = [step for step in steps if re.fullmatch(r"Identity(_\d+)?", step.name) and not readers[step]]
-    if source.graph_def.versions.producer > 100 and any(step in marked for step in ends):
+    marked = [node for node in nodes if re.fullmatch(r"Identity(_\d+)?", node.name) and not readers[node]]
+    if source.graph_def.versions.producer > 100 and any(node in marked for node in ends):
         ends = marked
     if not ends:
         raise Error(f"{source.path} has no evident output: it is truncated, or its outputs need naming with --output")
-    tensors = [(step, position) for step in ends for position in range(_result_count(step))]
+    tensors = [(node, position) for node in ends for position in range(_result_count(node))]
     return {tensor_name(tensor): tensor for tensor in tensors}
 
 
@@ -115,22 +117,22 @@ def _check_complete(source: Source, readers: dict[SourceNode, list[SourceNode]])
         )
 
 
-def _is_output(step: SourceNode) -> bool:
-    return not (_NO_OUTPUT.match(step.op) or step.assigns or origin((step, 0))[0].op in ("Switch", "RefSwitch"))
+def _is_output(node: SourceNode) -> bool:
+    return not (_NO_OUTPUT.match(node.op) or node.assigns or origin((node, 0))[0].op in ("Switch", "RefSwitch"))
 
 
-def _is_spare(step: SourceNode) -> bool:
+def _is_spare(node: SourceNode) -> bool:
     """TensorFlow gives every variable of a loop a way out, whether or not anything reads it."""
-    source = origin((step, 0))[0]
-    return step.op in ("Exit", "RefExit") or (step.op == "Identity" and step.name.startswith(f"{source.name}/Identity"))
+    source = origin((node, 0))[0]
+    return node.op in ("Exit", "RefExit") or (node.op == "Identity" and node.name.startswith(f"{source.name}/Identity"))
 
 
-def _result_count(step: SourceNode) -> int:
-    if step.op in ("TopK", "TopKV2", "Unique", "UniqueV2"):
+def _result_count(node: SourceNode) -> int:
+    if node.op in ("TopK", "TopKV2", "Unique", "UniqueV2"):
         return 2
-    if step.op == "CombinedNonMaxSuppression":
+    if node.op == "CombinedNonMaxSuppression":
         return 4
     for name in ("num_split", "num", "Tout", "T"):
-        if name in step.attrs and (count := step.attrs[name].i or len(step.attrs[name].list.type)) > 0:
+        if name in node.attrs and (count := node.attrs[name].i or len(node.attrs[name].list.type)) > 0:
             return int(min(count, 1024))
     return 1

@@ -1,4 +1,4 @@
-"""From a GraphDef's nodes to steps: references are resolved, calls inlined, and control flow given its routines."""
+"""Link a GraphDef's nodes: references are resolved, calls inlined, and control flow given its functions."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from nnferry.formats.tensorflow.reader.nodes import (
     Tensor,
     reachable,
 )
-from nnferry.formats.tensorflow.reader.ops import OPERATORS
+from nnferry.formats.tensorflow.reader.table import TABLE
 from nnferry.wire.proto_schema import Message
 
 CALLS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -31,7 +31,7 @@ _RESULT_NAMES = {"Switch": ("output_false", "output_true"), "Merge": ("output", 
 
 
 class Program:
-    """A GraphDef. `steps` holds its nodes by name, and after `expand` those of inlined calls too, as call/node."""
+    """A GraphDef. `nodes` holds its own by name, and after `expand` those of inlined calls too, as call/node."""
 
     def __init__(self, graph_def: Message, definitions: Iterable[Message] = ()) -> None:
         """`definitions` are the operators' own, which only a SavedModel carries."""
@@ -42,54 +42,54 @@ class Program:
         }
         self._functions = {function.signature.name: function for function in graph_def.library.function}
         self._inlined = 0
-        self.steps = _steps_of(graph_def.node, "", {})
-        self.top_level = list(self.steps.values())
-        for node, step in zip(graph_def.node, self.top_level, strict=True):
-            for reference in node.input:
+        self.nodes = _nodes_of(graph_def.node, "", {})
+        self.top_level = list(self.nodes.values())
+        for message, node in zip(graph_def.node, self.top_level, strict=True):
+            for reference in message.input:
                 source = self.tensor(reference.removeprefix("^"))
                 if source is None:
-                    raise InvalidModelError(f"{step} reads {reference}, which the graph lacks: is the file truncated?")
+                    raise InvalidModelError(f"{node} reads {reference}, which the graph lacks: is the file truncated?")
                 if reference.startswith("^"):
-                    step.after.append(source[0])
+                    node.after.append(source[0])
                 else:
-                    step.inputs.append(source)
+                    node.inputs.append(source)
 
     def tensor(self, name: str) -> Tensor | None:
-        node, colon, position = name.rpartition(":")
+        owner, colon, position = name.rpartition(":")
         if not colon or not _is_position(position):
-            node, position = name, "0"
-        return (self.steps[node], int(position)) if node in self.steps else None
+            owner, position = name, "0"
+        return (self.nodes[owner], int(position)) if owner in self.nodes else None
 
     def expand(self, roots: Iterable[SourceNode]) -> None:
-        """Read the functions that these steps depend on."""
-        for step in reachable(roots):
-            self._expand(step, (), self.steps)
+        """Read the functions that these nodes depend on."""
+        for node in reachable(roots):
+            self._expand(node, (), self.nodes)
 
-    def _expand(self, step: SourceNode, callers: tuple[str, ...], named: dict[str, SourceNode]) -> None:
-        if step.op == "IdentityN":
-            step.become_forward(step.inputs, step.after)
-        elif step.op in CALLS:
-            callee = attribute(step, "f", "Function")
-            self._inline(step, callee.name, callee.attr, callers, named)
-        elif step.op in self._functions:
-            self._inline(step, step.op, step.attrs, callers, named)
-        elif step.op in LOOPS:
-            condition, body = (attribute(step, name, "Function") for name in ("cond", "body"))
-            step.functions = [self._function(step, callee, len(step.inputs), callers) for callee in (condition, body)]
-            if [len(function.results) for function in step.functions] != [1, len(step.inputs)]:
-                raise InvalidModelError(f"{step}: its condition or its body gives the wrong number of results")
-            step.op = LOOP
-        elif step.op in CONDITIONALS + CASES:
-            if step.op in CASES:
-                branches = attribute(step, "branches", "Functions")
+    def _expand(self, node: SourceNode, callers: tuple[str, ...], named: dict[str, SourceNode]) -> None:
+        if node.op == "IdentityN":
+            node.become_forward(node.inputs, node.after)
+        elif node.op in CALLS:
+            callee = attribute(node, "f", "Function")
+            self._inline(node, callee.name, callee.attr, callers, named)
+        elif node.op in self._functions:
+            self._inline(node, node.op, node.attrs, callers, named)
+        elif node.op in LOOPS:
+            condition, body = (attribute(node, name, "Function") for name in ("cond", "body"))
+            node.functions = [self._function(node, callee, len(node.inputs), callers) for callee in (condition, body)]
+            if [len(function.results) for function in node.functions] != [1, len(node.inputs)]:
+                raise InvalidModelError(f"{node}: its condition or its body gives the wrong number of results")
+            node.op = LOOP
+        elif node.op in CONDITIONALS + CASES:
+            if node.op in CASES:
+                branches = attribute(node, "branches", "Functions")
             else:
-                branches = [attribute(step, name, "Function") for name in ("else_branch", "then_branch")]
-            if not branches or not step.inputs:
-                raise InvalidModelError(f"{step}: it has no branches, or nothing to choose by")
-            if step.op in CONDITIONALS:
-                step.inputs[0] = SourceNode(f"{step.name}/chosen", "ToBool", inputs=step.inputs[:1]), 0
-            step.functions = [self._function(step, callee, len(step.inputs) - 1, callers) for callee in branches]
-            step.op = BRANCH
+                branches = [attribute(node, name, "Function") for name in ("else_branch", "then_branch")]
+            if not branches or not node.inputs:
+                raise InvalidModelError(f"{node}: it has no branches, or nothing to choose by")
+            if node.op in CONDITIONALS:
+                node.inputs[0] = SourceNode(f"{node.name}/chosen", "ToBool", inputs=node.inputs[:1]), 0
+            node.functions = [self._function(node, callee, len(node.inputs) - 1, callers) for callee in branches]
+            node.op = BRANCH
 
     def _inline(
         self,
@@ -121,32 +121,32 @@ class Program:
         callers: tuple[str, ...],
         named: dict[str, SourceNode],
     ) -> tuple[list[Tensor], list[SourceNode]]:
-        """A copy of a function's nodes: its results, and the steps that must run besides."""
+        """A copy of a function's nodes: its results, and the nodes that must run besides."""
         definition = self._linked_definition(call, name, callers)
         signature = definition.signature
         if len(given) != len(signature.input_arg):
             raise InvalidModelError(f"{call} gives {len(given)} arguments to {name}, not {len(signature.input_arg)}")
-        steps = _steps_of(definition.node_def, f"{call.name}/", attrs)
+        nodes = _nodes_of(definition.node_def, f"{call.name}/", attrs)
         arguments = {arg.name: tensor for arg, tensor in zip(signature.input_arg, given, strict=True)}
 
         def resolve(reference: str) -> Tensor:
             """An argument's name, or node:result:position."""
-            node, *rest = reference.split(":")
-            if node in arguments and len(rest) < 2:
-                return arguments[node]
-            if node not in steps or (len(rest) == 2 and not _is_position(rest[1])) or len(rest) > 2:
+            owner, *rest = reference.split(":")
+            if owner in arguments and len(rest) < 2:
+                return arguments[owner]
+            if owner not in nodes or (len(rest) == 2 and not _is_position(rest[1])) or len(rest) > 2:
                 raise InvalidModelError(f"the function {name} reads {reference or 'a result'}, which it lacks")
-            first = self._first_position(steps[node], rest[0]) if rest else 0
-            return steps[node], first + (int(rest[1]) if len(rest) == 2 else 0)
+            first = self._first_position(nodes[owner], rest[0]) if rest else 0
+            return nodes[owner], first + (int(rest[1]) if len(rest) == 2 else 0)
 
-        for node, step in zip(definition.node_def, steps.values(), strict=True):
-            step.inputs = [resolve(reference) for reference in node.input if not reference.startswith("^")]
-            step.after = [resolve(reference[1:])[0] for reference in node.input if reference.startswith("^")]
+        for message, node in zip(definition.node_def, nodes.values(), strict=True):
+            node.inputs = [resolve(reference) for reference in message.input if not reference.startswith("^")]
+            node.after = [resolve(reference[1:])[0] for reference in message.input if reference.startswith("^")]
         results = [resolve(definition.ret.get(arg.name, "")) for arg in signature.output_arg]
         effects = [resolve(definition.control_ret[key])[0] for key in sorted(definition.control_ret)]
-        for step in steps.values():
-            named.setdefault(step.name, step)
-            self._expand(step, (*callers, name), named)
+        for node in nodes.values():
+            named.setdefault(node.name, node)
+            self._expand(node, (*callers, name), named)
         return results, effects
 
     def _linked_definition(self, call: SourceNode, name: str, callers: tuple[str, ...]) -> Message:
@@ -159,18 +159,18 @@ class Program:
             raise UnsupportedError(f"the graph has over {_MAX_INLINED_NODES} nodes once its calls are inlined")
         return self._functions[name]
 
-    def _first_position(self, step: SourceNode, result: str) -> int:
+    def _first_position(self, node: SourceNode, result: str) -> int:
         """Inside a function, a result goes by its name. An operator without listed names has one, perhaps a list."""
-        names: Sequence[str] = _RESULT_NAMES.get(step.op, ())
-        if step.op in self._functions:
-            names = [arg.name for arg in self._functions[step.op].signature.output_arg]
-        elif step.op in OPERATORS:
-            names = OPERATORS[step.op].results
+        names: Sequence[str] = _RESULT_NAMES.get(node.op, ())
+        if node.op in self._functions:
+            names = [arg.name for arg in self._functions[node.op].signature.output_arg]
+        elif node.op in TABLE:
+            names = TABLE[node.op].results
         elif not names:
-            names = self._defined_results.get(step.op, ())
-            step.has_unplaced_results = not names
+            names = self._defined_results.get(node.op, ())
+            node.has_unplaced_results = not names
         if names and result not in names:
-            raise InvalidModelError(f"{step} has no result named {result}")
+            raise InvalidModelError(f"{node} has no result named {result}")
         return names.index(result) if names else 0
 
 
@@ -178,16 +178,16 @@ def _is_position(text: str) -> bool:
     return text.isascii() and text.isdigit() and len(text) < 8
 
 
-def _steps_of(nodes: Iterable[Message], prefix: str, given: Mapping[str, Message]) -> dict[str, SourceNode]:
+def _nodes_of(messages: Iterable[Message], prefix: str, given: Mapping[str, Message]) -> dict[str, SourceNode]:
     """`given` holds the values of a generic function's own attributes."""
-    steps: dict[str, SourceNode] = {}
-    for node in nodes:
-        if not node.name or not node.op or node.op.startswith("<"):
-            raise InvalidModelError(f"a node lacks its name or its operator, after {next(reversed(steps), 'none')}")
-        if node.name in steps:
-            raise InvalidModelError(f"two nodes are named {node.name}")
-        attrs = node.attr
+    nodes: dict[str, SourceNode] = {}
+    for message in messages:
+        if not message.name or not message.op or message.op.startswith("<"):
+            raise InvalidModelError(f"a node lacks its name or its operator, after {next(reversed(nodes), 'none')}")
+        if message.name in nodes:
+            raise InvalidModelError(f"two nodes are named {message.name}")
+        attrs = message.attr
         if given:
             attrs = {key: given.get(value.placeholder, value) for key, value in attrs.items()}
-        steps[node.name] = SourceNode(prefix + node.name, node.op, attrs)
-    return steps
+        nodes[message.name] = SourceNode(prefix + message.name, message.op, attrs)
+    return nodes

@@ -43,7 +43,8 @@ class Source:
         definitions = () if self.meta_graph is None else self.meta_graph.meta_info_def.stripped_op_list.op
         self.program = Program(self.graph_def, definitions)
         self.signature = self._choose_signature(signature)
-        self.inputs, self.outputs = self._endpoints("inputs"), self._endpoints("outputs")
+        self.inputs = self._endpoints("inputs")
+        self.outputs = self._endpoints("outputs")
 
     def _choose_signature(self, wanted: str | None) -> str | None:
         if self.meta_graph is None:
@@ -94,8 +95,8 @@ class Source:
         if not root:
             return {}
         self.program.expand([root[0]])
-        assignments = (step for step in reachable([root[0]]) if step.op in ("Assign", "AssignVariableOp"))
-        pairs = (map(origin, step.inputs) for step in assignments if len(step.inputs) == 2)
+        assignments = (node for node in reachable([root[0]]) if node.op in ("Assign", "AssignVariableOp"))
+        pairs = (map(origin, node.inputs) for node in assignments if len(node.inputs) == 2)
         return {variable[0]: value for variable, value in pairs if value[0].op == "RestoreV2"}
 
 
@@ -123,10 +124,10 @@ def _serving_graph(saved_model: Message, path: Path) -> Message:
     return min(serving or graphs, key=lambda graph: len(graph.meta_info_def.tags))
 
 
-def _strings(step: SourceNode, position: int) -> list[bytes]:
-    if position >= len(step.inputs):
-        raise InvalidModelError(f"{step} has too few inputs")
-    tensor = attribute(origin(step.inputs[position])[0], "value", "TensorProto")
+def _strings(node: SourceNode, position: int) -> list[bytes]:
+    if position >= len(node.inputs):
+        raise InvalidModelError(f"{node} has too few inputs")
+    tensor = attribute(origin(node.inputs[position])[0], "value", "TensorProto")
     count = min(tensor.tensor_shape.dim[0].size if tensor.tensor_shape.dim else 1, 1 << 20)
     listed = list(tensor.string_val) or [b""]
     return listed + listed[-1:] * (count - len(listed))

@@ -11,10 +11,13 @@ from typing import NamedTuple, TypeAlias
 from nnferry.errors import InvalidModelError
 from nnferry.wire.proto_schema import Message
 
-Tensor: TypeAlias = "tuple[SourceNode, int]"  # a step and the position of one of its results
+Tensor: TypeAlias = "tuple[SourceNode, int]"  # a node and the position of one of its results
 
-# Steps that the reader makes. No TensorFlow operator can have these names.
-ARGUMENT, FORWARD, LOOP, BRANCH = "<argument>", "<forward>", "<loop>", "<branch>"
+# Nodes that the reader makes. No TensorFlow operator can have these names.
+ARGUMENT = "<argument>"
+FORWARD = "<forward>"
+LOOP = "<loop>"
+BRANCH = "<branch>"
 POSITION = "<position>"  # its result i is the number i, which tells the input that a Merge took
 
 _ASSIGNS = re.compile(
@@ -28,7 +31,7 @@ class SourceNode:
     """A node.
 
     FORWARD passes each input to the result in the same position. LOOP has a condition and a body, which take all its
-    inputs. BRANCH has a routine for each value of its first input, which takes the other inputs.
+    inputs. BRANCH has a function for each value of its first input, which takes the other inputs.
     """
 
     name: str
@@ -47,7 +50,10 @@ class SourceNode:
         return any(function.assigns for function in self.functions) or _ASSIGNS.match(self.op) is not None
 
     def become_forward(self, inputs: list[Tensor], after: list[SourceNode]) -> None:
-        self.op, self.inputs, self.after, self.attrs = FORWARD, inputs, after, {}
+        self.op = FORWARD
+        self.inputs = inputs
+        self.after = after
+        self.attrs = {}
 
     def needed_inputs(self, wanted: frozenset[int]) -> Iterable[int]:
         """The positions of the inputs that these results, and any assignments, depend on."""
@@ -72,8 +78,8 @@ class SourceNode:
 
 
 def tensor_name(tensor: Tensor) -> str:
-    step, position = tensor
-    return f"{step.name}:{position}" if position else step.name
+    node, position = tensor
+    return f"{node.name}:{position}" if position else node.name
 
 
 def origin(tensor: Tensor, given: Container[Tensor] = ()) -> Tensor:
@@ -81,15 +87,15 @@ def origin(tensor: Tensor, given: Container[Tensor] = ()) -> Tensor:
     seen = set()
     while tensor not in seen and tensor not in given:
         seen.add(tensor)
-        step, position = tensor
-        if step.op in (FORWARD, "Identity") and position < len(step.inputs):
-            tensor = step.inputs[position]
+        node, position = tensor
+        if node.op in (FORWARD, "Identity") and position < len(node.inputs):
+            tensor = node.inputs[position]
     return tensor
 
 
-def predecessors(step: SourceNode) -> Iterator[SourceNode]:
-    yield from (source for source, _ in step.inputs)
-    yield from step.after
+def predecessors(node: SourceNode) -> Iterator[SourceNode]:
+    yield from (source for source, _ in node.inputs)
+    yield from node.after
 
 
 def reachable(
@@ -97,8 +103,8 @@ def reachable(
 ) -> list[SourceNode]:
     found = list(dict.fromkeys(roots))
     seen = set(found)
-    for step in found:
-        for other in edges(step):
+    for node in found:
+        for other in edges(node):
             if other not in seen:
                 seen.add(other)
                 found.append(other)
@@ -111,36 +117,36 @@ def in_order(roots: Iterable[SourceNode], edges: Callable[[SourceNode], Iterable
     path: dict[SourceNode | None, Iterator[SourceNode]] = {None: iter(roots)}
     while path:
         current = next(reversed(path))
-        step = next(path[current], None)
-        if step is None:
+        node = next(path[current], None)
+        if node is None:
             path.popitem()
             if current is not None:
                 done[current] = None
-        elif step in path:
-            raise InvalidModelError(f"the graph has a cycle through {step}")
-        elif step not in done:
-            path[step] = iter(edges(step))
+        elif node in path:
+            raise InvalidModelError(f"the graph has a cycle through {node}")
+        elif node not in done:
+            path[node] = iter(edges(node))
     return list(done)
 
 
 class Plan(NamedTuple):
-    steps: list[tuple[SourceNode, frozenset[int]]]  # each with the positions of its results that are used
+    nodes: list[tuple[SourceNode, frozenset[int]]]  # each with the positions of its results that are used
     arguments: frozenset[int]
 
 
 @dataclass(eq=False)
 class Function:
-    """The steps between some tensors and others: a whole model, a loop's body or a branch."""
+    """The nodes between some tensors and others: a whole model, a loop's body or a branch."""
 
     parameters: dict[Tensor, int]  # each tensor that is given, with the position of the argument that gives it
     results: list[Tensor]
     effects: Sequence[SourceNode] = ()  # these run even if no result needs them
-    includes: Callable[[SourceNode], bool] = lambda step: True  # which control dependencies are its own
+    includes: Callable[[SourceNode], bool] = lambda node: True  # which control dependencies are its own
     _plans: dict[frozenset[int], Plan] = field(default_factory=dict)
 
-    def edges(self, step: SourceNode) -> Iterator[SourceNode]:
-        yield from (tensor[0] for tensor in step.inputs if tensor not in self.parameters)
-        yield from filter(self.includes, step.after)
+    def edges(self, node: SourceNode) -> Iterator[SourceNode]:
+        yield from (tensor[0] for tensor in node.inputs if tensor not in self.parameters)
+        yield from filter(self.includes, node.after)
 
     @property
     def roots(self) -> list[SourceNode]:
@@ -152,10 +158,10 @@ class Function:
 
     @cached_property
     def assigns(self) -> bool:
-        return any(step.assigns for step in self.order)
+        return any(node.assigns for node in self.order)
 
     def plan(self, wanted: frozenset[int]) -> Plan:
-        """Control dependencies only order the steps and bring in assignments; all else runs if its data is used."""
+        """Control dependencies only order the nodes and bring in assignments; all else runs if its data is used."""
         if wanted not in self._plans:
             used: dict[SourceNode, set[int]] = {}
             arguments: set[int] = set()
@@ -168,13 +174,13 @@ class Function:
                         used.setdefault(tensor[0], set()).add(tensor[1])
 
             use(self.results[position] for position in wanted)
-            steps = []
-            for step in reversed(self.order):
-                if step in used or (self.assigns and step.assigns):
-                    results = frozenset(used.get(step, ()))
-                    steps.append((step, results))
-                    use(step.inputs[position] for position in step.needed_inputs(results))
-            self._plans[wanted] = Plan(steps[::-1], frozenset(arguments))
+            nodes = []
+            for node in reversed(self.order):
+                if node in used or (self.assigns and node.assigns):
+                    results = frozenset(used.get(node, ()))
+                    nodes.append((node, results))
+                    use(node.inputs[position] for position in node.needed_inputs(results))
+            self._plans[wanted] = Plan(nodes[::-1], frozenset(arguments))
         return self._plans[wanted]
 
     def passes_through(self, position: int) -> bool:

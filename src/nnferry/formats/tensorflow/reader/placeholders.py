@@ -50,14 +50,16 @@ _RESULT_TYPES = {
 
 class InputTyper:
     def __init__(self, source: Source, function: Function, options: ReadOptions, graph: Graph) -> None:
-        self._source, self._function, self._graph = source, function, graph
+        self._source = source
+        self._function = function
+        self._graph = graph
         self._options = ReadOptions({short_name(name): spec for name, spec in options.inputs.items()})
 
     def type_of(self, name: str, tensor: Tensor) -> TensorType:
-        step, pinned = tensor[0], self._options.inputs.get(name)
+        node, pinned = tensor[0], self._options.inputs.get(name)
         declared, shape = self._declared(name, tensor)
         version = self._source.graph_def.versions.producer
-        is_vague = shape == () and step.op == "Placeholder" and version <= _LAST_VERSION_WITHOUT_SCALARS
+        is_vague = shape == () and node.op == "Placeholder" and version <= _LAST_VERSION_WITHOUT_SCALARS
         if pinned is not None:
             guessed = declared or (None if pinned.dtype else self._undeclared_type(tensor))
             dtype = real_type(guessed) if guessed else None
@@ -73,36 +75,38 @@ class InputTyper:
         return declared_input(self._options, name, dtype, symbolic_shape(shape))
 
     def _declared(self, name: str, tensor: Tensor) -> tuple[TypeName | None, PartialShape]:
-        step, position = tensor
+        node, position = tensor
         declared, shape = None, None
-        if step.op.startswith("Placeholder"):
-            declared, shape = attribute(step, "dtype", "TypeName"), attribute(step, "shape", "PartialShape", None)
+        if node.op.startswith("Placeholder"):
+            declared, shape = attribute(node, "dtype", "TypeName"), attribute(node, "shape", "PartialShape", None)
         elif name in self._source.inputs:
             info = self._source.inputs[name].info
             declared, shape = type_name(info.dtype), partial_shape(info.tensor_shape)
-        recorded = attribute(step, "_output_shapes", "PartialShapes", ())
-        return declared, recorded[position] if not shape and position < len(recorded) and recorded[position] else shape
+        recorded = attribute(node, "_output_shapes", "PartialShapes", ())
+        if not shape and position < len(recorded) and recorded[position]:
+            shape = recorded[position]
+        return declared, shape
 
     def _undeclared_type(self, tensor: Tensor) -> TypeName | None:
         """An inner tensor's type shows in the attributes of a reader, or else of its producer."""
         for reader, position in self._readers.get(tensor, ()):
-            name = "SrcT" if reader.op == "Cast" else "Tindices" if "Gather" in reader.op and position == 1 else "T"
+            name = _type_attribute(reader.op, position)
             is_data = position == 0 and not reader.op.startswith(("Select", "Fill", "Split", "OneHot", "Conv2DBack"))
             if (is_data or name != "T") and name in reader.attrs and reader.attrs[name].type:
                 return type_name(reader.attrs[name].type)
-        step, position = origin(tensor)
+        node, position = origin(tensor)
         for name in ("dtype", "DstT", "out_type", "output_type", "Tout", "output_types", "component_types"):
-            if name in step.attrs and (codes := step.attrs[name].list.type[position:] or [step.attrs[name].type])[0]:
+            if name in node.attrs and (codes := node.attrs[name].list.type[position:] or [node.attrs[name].type])[0]:
                 return type_name(codes[0])
-        shared = next((step.attrs[name].type for name in ("T", "Tparams") if name in step.attrs), 0)
-        return _RESULT_TYPES.get(step.op) or (type_name(shared) if shared else None)
+        shared = next((node.attrs[name].type for name in ("T", "Tparams") if name in node.attrs), 0)
+        return _RESULT_TYPES.get(node.op) or (type_name(shared) if shared else None)
 
     @cached_property
     def _readers(self) -> dict[Tensor, list[tuple[SourceNode, int]]]:
         readers: dict[Tensor, list[tuple[SourceNode, int]]] = {}
-        for step in self._function.order:
-            for position, tensor in enumerate(step.inputs):
-                readers.setdefault(tensor, []).append((step, position))
+        for node in self._function.order:
+            for position, tensor in enumerate(node.inputs):
+                readers.setdefault(tensor, []).append((node, position))
         return readers
 
     def _completed(self, name: str, tensor: Tensor, declared: PartialShape) -> PartialShape:
@@ -119,40 +123,49 @@ class InputTyper:
         """The shapes required by the first operators that care, looking past those that keep the shape."""
         pending, seen = [start], {start}
         while pending:
-            for step, position in self._readers.get(pending.pop(), ()):
-                others = [_constant_shape(other) for index, other in enumerate(step.inputs) if index != position]
-                is_uniform = step.op in _BROADCAST and all(shape is not None and len(shape) <= 1 for shape in others)
-                result = step, position if step.op == FORWARD else 0
-                if step.op == FORWARD or is_uniform or (step.op in _KEEP_SHAPE and position == 0):
+            for node, position in self._readers.get(pending.pop(), ()):
+                others = [_constant_shape(other) for index, other in enumerate(node.inputs) if index != position]
+                is_uniform = node.op in _BROADCAST and all(shape is not None and len(shape) <= 1 for shape in others)
+                result = node, position if node.op == FORWARD else 0
+                if node.op == FORWARD or is_uniform or (node.op in _KEEP_SHAPE and position == 0):
                     if result not in seen:
                         seen.add(result)
                         pending.append(result)
                 elif position == 0:
-                    yield _required_shape(step, others[0] if others else None)
+                    yield _required_shape(node, others[0] if others else None)
+
+
+def _type_attribute(op: str, position: int) -> str:
+    """The attribute that gives the type of an operator's input."""
+    if op == "Cast":
+        return "SrcT"
+    return "Tindices" if "Gather" in op and position == 1 else "T"
 
 
 def _constant_shape(tensor: Tensor) -> PartialShape:
-    step = origin(tensor)[0]
-    if step.op in ("ReadVariableOp", "FakeQuantWithMinMaxVars", "Dequantize") and step.inputs:
-        step = origin(step.inputs[0])[0]
-    if step.op == "Const":
-        return partial_shape(attribute(step, "value", "TensorProto").tensor_shape)
-    shape: PartialShape = attribute(step, "shape", "PartialShape", None) if step.op.startswith("Var") else None
+    node = origin(tensor)[0]
+    if node.op in ("ReadVariableOp", "FakeQuantWithMinMaxVars", "Dequantize") and node.inputs:
+        node = origin(node.inputs[0])[0]
+    if node.op == "Const":
+        return partial_shape(attribute(node, "value", "TensorProto").tensor_shape)
+    shape: PartialShape = attribute(node, "shape", "PartialShape", None) if node.op.startswith("Var") else None
     return shape
 
 
-def _required_shape(step: SourceNode, other: PartialShape) -> PartialShape:
-    """Of the step's first input, given the shape of its second if that is constant."""
-    if step.op in (BRANCH, "ToBool"):
+def _required_shape(node: SourceNode, other: PartialShape) -> PartialShape:
+    """Of the node's first input, given the shape of its second if that is constant."""
+    if node.op in (BRANCH, "ToBool"):
         return ()
-    if step.op == "MatMul":
-        inner = other[attribute(step, "transpose_b", "bool", False)] if other and len(other) == 2 else None
-        return (inner, None) if attribute(step, "transpose_a", "bool", False) else (None, inner)
-    if step.op in ("Transpose", "Pad", "PadV2", "MirrorPad", "Tile") and other and other[0] and other[0] < 16:
+    if node.op == "MatMul":
+        inner = None
+        if other and len(other) == 2:
+            inner = other[1] if attribute(node, "transpose_b", "bool", False) else other[0]
+        return (inner, None) if attribute(node, "transpose_a", "bool", False) else (None, inner)
+    if node.op in ("Transpose", "Pad", "PadV2", "MirrorPad", "Tile") and other and other[0] and other[0] < 16:
         return (None,) * other[0]
-    if step.op not in _RANKS:
+    if node.op not in _RANKS:
         return None
-    shape: list[int | None] = [None] * _RANKS[step.op]
-    if "Conv" in step.op and other and len(other) == len(shape):
-        shape[1 if attribute(step, "data_format", "str", "").startswith("NC") else -1] = other[-2]
+    shape: list[int | None] = [None] * _RANKS[node.op]
+    if "Conv" in node.op and other and len(other) == len(shape):
+        shape[1 if attribute(node, "data_format", "str", "").startswith("NC") else -1] = other[-2]
     return tuple(shape)

@@ -1,27 +1,24 @@
-"""The table of operators. A function's signature is its operator's inputs and attributes:
+"""The table of TensorFlow's operators.
 
-@reads("LeakyRelu")
-def leaky_relu(b: Builder, x: Value, *, alpha: float = 0.2) -> Value: ...
-
-The annotations say what kind each must be (see `attributes`), and the defaults are TensorFlow's, which strips
-attributes that have them. An attribute that the function does not take is refused.
+The annotations say what kind each attribute must be (see `attributes`). The defaults are TensorFlow's, which strips
+attributes that have them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeVar
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, ClassVar
 
-from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats.tensorflow.reader.attributes import decode
+from nnferry.errors import Error, InvalidModelError, UnsupportedError
+from nnferry.formats.tensorflow import FORMAT
+from nnferry.formats.tensorflow.reader.attributes import decode, plain_attributes
 from nnferry.formats.tensorflow.reader.nodes import SourceNode
 from nnferry.formats.tensorflow.reader.values import SourceValue, TensorList, Variable
-from nnferry.frontend.composites.complex_numbers import Complex
+from nnferry.frontend.composites.complex_numbers import Complex, on_both_parts
+from nnferry.frontend.custom import CustomOperator
+from nnferry.frontend.table import Function, Operator, OpTable, Parameter
 from nnferry.ir import Builder, Value
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # These only repeat the types and the number of the inputs.
 _IMPLIED = {
@@ -29,75 +26,73 @@ _IMPLIED = {
     *("Tperm", "Tdim", "Tlen", "Tpaddings", "Tcrops", "Tblock_shape", "Tmultiples", "Tshift", "Tnumsegments"),
     *("Tsegmentids", "Tlabels", "T_threshold", "Tseed", "TArgs"),
 }
-_KINDS: dict[str, type | tuple[type, ...]] = {
-    "Value": Value,
-    "Value | Complex": (Value, Complex),
-    "TensorList": TensorList,
-    "Variable": Variable,
-    "SourceValue": object,
-}
-_HAS_VARIADIC = 0x04
+_NOT_TENSORS = {Complex: "complex numbers", TensorList: "a tensor list", Variable: "a variable's handle"}
 
 
-@dataclass(frozen=True)
-class Operator:
-    function: Callable[..., Any]
-    results: tuple[str, ...]
-    ignores: frozenset[str]
-    is_linear: bool
+class TensorFlowOperator(Operator):
+    KINDS: ClassVar[Mapping[str, type | tuple[type, ...]]] = {
+        "Value": Value,
+        "Complex": Complex,
+        "TensorList": TensorList,
+        "Variable": Variable,
+        "SourceValue": object,
+    }
+    TOO_MANY_INPUTS = MISSING_INPUT = "it cannot take {count} input(s)"
 
-    @cached_property
-    def _parameters(self) -> tuple[list[str], str | None, dict[str, str]]:
-        """The kinds of the fixed inputs, of any further ones, and of the attributes by name."""
-        code, notes = self.function.__code__, self.function.__annotations__
-        kinds = [notes[name].removesuffix(" | None") for name in code.co_varnames[: len(notes) - 1]]
-        end = code.co_argcount + code.co_kwonlyargcount
-        attributes = dict(zip(code.co_varnames[code.co_argcount : end], kinds[code.co_argcount : end], strict=True))
-        return kinds[1 : code.co_argcount], kinds[end] if code.co_flags & _HAS_VARIADIC else None, attributes
+    def __init__(
+        self, function: Callable[..., Any], results: Sequence[str], ignores: Collection[str], is_linear: bool
+    ) -> None:
+        super().__init__(function)
+        self.results = results
+        self.ignores = ignores
+        self.is_linear = is_linear
 
-    def apply(self, b: Builder, step: SourceNode, operands: Sequence[SourceValue]) -> Sequence[SourceValue]:
-        attrs = self._attributes(step)
-        if self.is_linear and any(isinstance(operand, Complex) for operand in operands):
-            real, imag = (
-                self._call(b, [getattr(x, part) if isinstance(x, Complex) else x for x in operands], attrs)
-                for part in ("real", "imag")
-            )
-            return list(map(Complex, real, imag))
-        return self._call(b, operands, attrs)
+    def read(self, b: Builder, node: SourceNode, operands: Sequence[SourceValue]) -> list[SourceValue]:
+        call = functools.partial(self.call, b, attributes=self._attributes(node))
+        inputs = [x if self._takes_variable(position) else _dereferenced(x) for position, x in enumerate(operands)]
+        return on_both_parts(call, inputs) if self.is_linear else call(inputs)
 
-    def _call(self, b: Builder, operands: Sequence[SourceValue], attrs: dict[str, Any]) -> Sequence[Any]:
-        fixed, further, _ = self._parameters
-        fewest = len(fixed) - len(self.function.__defaults__ or ())
-        if len(operands) < fewest or (further is None and len(operands) > len(fixed)):
-            raise InvalidModelError(f"it cannot take {len(operands)} input(s)")
-        kinds = [*fixed, *[further or ""] * len(operands)]
-        results = self.function(b, *map(checked_operand, operands, kinds), **attrs)
-        return results if isinstance(results, list | tuple) else [results]
+    def _takes_variable(self, position: int) -> bool:
+        parameter = self.signature.input_at(position)
+        return parameter is not None and parameter.kinds == ("Variable",)
 
-    def _attributes(self, step: SourceNode) -> dict[str, Any]:
-        kinds, attrs = self._parameters[2], {}
-        for name in sorted(step.attrs):
-            if name in kinds:
-                attrs[name] = decode(name, step.attrs[name], kinds[name])
+    def _attributes(self, node: SourceNode) -> dict[str, Any]:
+        declared, attributes = self.signature.attributes, {}
+        for name in sorted(node.attrs):
+            if name in declared:
+                attributes[name] = decode(name, node.attrs[name], declared[name].kinds[0])
             elif not (name.startswith("_") or name in _IMPLIED or name in self.ignores):
-                raise UnsupportedError(f"{step.op} with the attribute {name}")
-        if missing := kinds.keys() - attrs.keys() - (self.function.__kwdefaults__ or {}).keys():
+                raise UnsupportedError(f"{node.op} with the attribute {name}")
+        if missing := [name for name, each in declared.items() if name not in attributes and not each.has_default]:
             raise InvalidModelError(f"it lacks the attribute {min(missing)}")
-        return attrs
+        return attributes
+
+    def wrong_input(self, item: Any, parameter: Parameter, position: int) -> Error:
+        return _wrong_operand(item, " | ".join(parameter.kinds))
 
 
-def checked_operand(operand: SourceValue, kind: str) -> SourceValue:
-    if isinstance(operand, Variable) and operand.is_reference and kind != "Variable":
-        operand = operand.value
-    if not isinstance(operand, _KINDS[kind]):
-        what = {Complex: "complex numbers", TensorList: "a tensor list", Variable: "a variable's handle"}
-        if type(operand) not in what:
-            raise InvalidModelError(f"it is given a tensor where it needs a {kind}")
-        raise UnsupportedError(f"this operator on {what[type(operand)]}")
-    return operand
+def read_custom(b: Builder, custom: CustomOperator, node: SourceNode, operands: Sequence[SourceValue]) -> list[Value]:
+    inputs = list(map(_dereferenced, operands))
+    for item in inputs:
+        if not isinstance(item, Value):
+            raise _wrong_operand(item, "Value")
+    results = custom.call(b, inputs, plain_attributes(node))
+    if len(results) > 1 and node.has_unplaced_results:
+        raise UnsupportedError("a custom operator with several results inside a function (convert a SavedModel)")
+    return results
 
 
-OPERATORS: dict[str, Operator] = {}
+def _dereferenced(operand: SourceValue) -> SourceValue:
+    return operand.value if isinstance(operand, Variable) and operand.is_reference else operand
+
+
+def _wrong_operand(operand: SourceValue, wanted: str) -> Error:
+    if type(operand) in _NOT_TENSORS:
+        return UnsupportedError(f"this operator on {_NOT_TENSORS[type(operand)]}")
+    return InvalidModelError(f"it is given a tensor where it needs a {wanted}")
+
+
+TABLE: OpTable[TensorFlowOperator] = OpTable(plugins=FORMAT.name)
 
 
 def reads(*names: str, results: str = "", ignores: str = "", linear: bool = False) -> Callable[[Function], Function]:
@@ -106,11 +101,6 @@ def reads(*names: str, results: str = "", ignores: str = "", linear: bool = Fals
     `results` names them where there are several. `ignores` lists attributes that cannot change a result. `linear`
     says that complex inputs may be taken part by part.
     """
-
-    def register(function: Function) -> Function:
-        for name in names:
-            assert name not in OPERATORS, f"{name} is read twice"
-            OPERATORS[name] = Operator(function, tuple(results.split()), frozenset(ignores.split()), linear)
-        return function
-
-    return register
+    return TABLE.registers(
+        names, lambda function: TensorFlowOperator(function, results.split(), ignores.split(), linear)
+    )

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
+from nnferry.formats.tensorflow.reader.nodes import SourceNode
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, Dim, DType, Value, dims
-
-if TYPE_CHECKING:
-    from nnferry.formats.tensorflow.reader.nodes import SourceNode
 
 SourceValue: TypeAlias = "Value | Complex | TensorList | Variable | Poison"
 
@@ -67,9 +65,9 @@ class Poison:
 
     causes: tuple[Poison, ...] = ()
     reason: str | None = None  # None where the operator itself is fine
-    step: SourceNode | None = None
+    node: SourceNode | None = None
 
 
 def poisons_in(data: Iterable[SourceValue | None]) -> tuple[Poison, ...]:
-    held = (datum.value if isinstance(datum, Variable) else datum for datum in data)
-    return tuple(datum for datum in held if isinstance(datum, Poison))
+    contents = (item.value if isinstance(item, Variable) else item for item in data)
+    return tuple(item for item in contents if isinstance(item, Poison))

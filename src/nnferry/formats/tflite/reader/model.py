@@ -5,21 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from nnferry.errors import UnsupportedError
+from nnferry.errors import LimitError, UnsupportedError
 from nnferry.formats.tflite.reader.tensors import Buffers, Tensor
 from nnferry.ir import Array, require
 from nnferry.wire.flat_reader import Table, read_root, require_known
 from nnferry.wire.flat_schema import Schema
 
-if TYPE_CHECKING:
-    from nnferry.formats.tflite.reader.table import Operators
-
 ABSENT = -1  # an optional input that is left out
 CUSTOM = "custom operator "
 _VERSIONS = (0, 3)  # Circle's tools write 0
-_MAX_STEPS_READ = 1_000_000
+_MAX_NODES_READ = 1_000_000
 _MAX_REPEATS = 256  # a subgraph is read again for each caller, and a loop's until its sizes settle
 _SUBGRAPH_FIELDS = {
     "IfOptions": ("then_subgraph_index", "else_subgraph_index"),
@@ -27,17 +23,6 @@ _SUBGRAPH_FIELDS = {
     "CallOnceOptions": ("init_subgraph_index",),
     "StableHLOCompositeOptions": ("decomposition_subgraph_index",),
 }
-
-
-class LimitError(UnsupportedError):
-    """It ends the whole reading, not just one operator's."""
-
-
-@dataclass(frozen=True)
-class Dialect:
-    name: str
-    schema: Schema
-    operators: Operators
 
 
 @dataclass(slots=True, eq=False)
@@ -83,10 +68,10 @@ class Subgraph:
         return [self.tensor(index).name for index in range(len(self._tables))]
 
     @cached_property
-    def steps(self) -> list[SourceNode]:
-        return [self._step(position, table) for position, table in enumerate(self.table.operators or ())]
+    def nodes(self) -> list[SourceNode]:
+        return [self._node(position, table) for position, table in enumerate(self.table.operators or ())]
 
-    def _step(self, position: int, table: Table) -> SourceNode:
+    def _node(self, position: int, table: Table) -> SourceNode:
         codes, what = self._model.codes, f"operator {position}"
         require(table.opcode_index < len(codes), f"{what} has code {table.opcode_index}, of {len(codes)} codes")
         inputs, outputs = self._indices(table.inputs, what, ABSENT), self._indices(table.outputs, what)
@@ -103,9 +88,9 @@ class Subgraph:
 
 
 class SourceModel:
-    def __init__(self, dialect: Dialect, data: memoryview) -> None:
-        self.dialect = dialect
-        self.root = read_root(dialect.schema, data)
+    def __init__(self, schema: Schema, data: memoryview) -> None:
+        self.schema = schema
+        self.root = read_root(schema, data)
         if self.root.version not in _VERSIONS:
             raise UnsupportedError(f"the file is in version {self.root.version} of its format; nnferry reads version 3")
         self.buffers = Buffers(self.root.buffers or (), data)
@@ -114,11 +99,11 @@ class SourceModel:
         self._subgraphs: dict[int, Subgraph] = {}
         self._references_left = len(data)  # vectors may be shared, so a small file can list a great many
         self.operator_count = sum(len(table.operators or ()) for table in self._tables)
-        self._steps_left = min(_MAX_STEPS_READ, _MAX_REPEATS * (self.operator_count + len(self._tables)))
+        self._nodes_left = min(_MAX_NODES_READ, _MAX_REPEATS * (self.operator_count + len(self._tables)))
 
     def _code(self, table: Table) -> str:
         """Old files set only the one-byte code, and new ones put 127 there when the number does not fit."""
-        enum = self.dialect.schema.enum("BuiltinOperator")
+        enum = self.schema.enum("BuiltinOperator")
         wide = getattr(table.builtin_code, "number", None) or enum.numbers[table.builtin_code]
         code = enum.name_of(wide if wide < 0 or not table.deprecated_builtin_code else _larger(table, wide))
         return f"{CUSTOM}{table.custom_code}" if code == "CUSTOM" else code
@@ -134,23 +119,23 @@ class SourceModel:
             self._subgraphs[index] = Subgraph(self, index, table)
         return self._subgraphs[index]
 
-    def steps_within(self, step: SourceNode) -> list[SourceNode]:
-        """The step, and those of every subgraph that it can reach."""
-        steps, seen = [step], set()
-        for current in steps:
+    def nodes_within(self, node: SourceNode) -> list[SourceNode]:
+        """The node, and those of every subgraph that it can reach."""
+        nodes, seen = [node], set()
+        for current in nodes:
             for index in current.callees:
                 if index not in seen:
                     seen.add(index)
-                    steps += self.subgraph(index).steps
-        return steps
+                    nodes += self.subgraph(index).nodes
+        return nodes
 
     def spend_references(self, count: int) -> None:
         self._references_left -= count
         require(self._references_left >= 0, "its operators list far more tensors than the file could hold")
 
-    def spend_steps(self, count: int) -> None:
-        self._steps_left -= count
-        if self._steps_left < 0:
+    def spend_nodes(self, count: int) -> None:
+        self._nodes_left -= count
+        if self._nodes_left < 0:
             raise LimitError("the model has too many operators once its subgraphs are expanded")
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from nnferry.ir import Graph, TensorType, Value
+from nnferry.ir import Graph, State, TensorType, Value
 
 NEXT = "_next"
 
 
 @dataclass
-class State:
+class Variables:
     """One for a whole model."""
 
     graph: Graph
@@ -29,15 +29,17 @@ class State:
     def close(self, final: dict[object, Value]) -> None:
         for key, value in self.inputs.items():
             self.graph.add_output(final.get(key, value), f"{value.name}{NEXT}")
+            start = self.initial.get(key) if isinstance(key, str) else None
+            self.graph.states.append(State(f"{value.name}", f"{value.name}{NEXT}", start.weights if start else None))
             self.graph.note(
-                f"the state {value.name} is now an input: start it at {self._start(key, value)}, "
+                f"the state {value.name} is now an input: start it at {_described(start, value)}, "
                 f"and then feed it each run's {value.name}{NEXT}"
             )
 
-    def _start(self, key: object, value: Value) -> str:
-        start = self.initial.get(key) if isinstance(key, str) else None
-        if start is None or not start.is_constant or start.size == 0:
-            quant = value.type.quant
-            return "0" if quant is None or quant.axis is not None else str(quant.zero_point.item())
-        data = start.array()
-        return str(data.flat[0].item()) if (data == data.flat[0]).all() else f"the source's constant {start.name}"
+
+def _described(start: Value | None, state: Value) -> str:
+    if start is None or not start.is_constant or start.size == 0:
+        quant = state.type.quant
+        return "0" if quant is None or quant.axis is not None else str(quant.zero_point.item())
+    data = start.array()
+    return str(data.flat[0].item()) if (data == data.flat[0]).all() else f"the source's constant {start.name}"

@@ -13,6 +13,7 @@ from nnferry.formats.tflite.reader.sparse import SparseLayout
 from nnferry.ir import FLOAT32, Array, DType, Quantization, Shape, TensorType, Value, Weights, dims, require
 from nnferry.ir.types import MAX_RANK, format_shape
 from nnferry.ops.quantization import integer_range
+from nnferry.wire.bits import packed_size, unpack_low_first_as
 from nnferry.wire.flat_reader import Table, require_known
 from nnferry.wire.flat_schema import UnknownEnum
 
@@ -59,7 +60,7 @@ class Tensor:
 
     @cached_property
     def dtype(self) -> DType:
-        """Narrow integers are held one to a byte."""
+        """Narrow integers are stored one to a byte."""
         kind = _PACKED[self.kind][0] if self.kind in _PACKED else self.kind
         if kind not in _DTYPES:
             raise UnsupportedError(f"tensors of type {kind}")
@@ -165,9 +166,11 @@ class Tensor:
         return Weights(shape, dtype, lambda: layout.densify(decode()))
 
     def _elements(self, count: int) -> tuple[DType, Callable[[], Array]]:
-        kind, bits, data = self.kind, self.bits, self._buffers[self.table.buffer]
+        kind = self.kind
+        bits = self.bits
+        data = self._buffers[self.table.buffer]
         dtype = np.dtype(np.uint16) if kind == "BFLOAT16" else self.dtype
-        needed = -(-count * (bits or 8 * dtype.itemsize) // 8)
+        needed = packed_size(count, bits or 8 * dtype.itemsize)
         require(
             needed <= len(data) <= needed + -needed % _ALIGNMENT,
             f"tensor {self.name} is {kind.lower()}{format_shape(self.stored_shape)}, which takes {needed} bytes, "
@@ -175,13 +178,7 @@ class Tensor:
         )
         data = data[:needed]
         if bits is not None:
-            return dtype, lambda: _unpack(data, bits, dtype)[:count]
+            return dtype, lambda: unpack_low_first_as(dtype, data, bits, count)
         if kind == "BFLOAT16":
             return FLOAT32, lambda: (data.view(dtype).astype(np.uint32) << 16).view(FLOAT32)
         return dtype, lambda: data != 0 if kind == "BOOL" else data.view(dtype)
-
-
-def _unpack(data: Array, bits: int, dtype: DType) -> Array:
-    """The lowest bits come first. Shifting a field to the top and back extends its sign."""
-    at_the_top = data[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-    return np.asarray(at_the_top.view(dtype) >> (8 - bits)).reshape(-1)

@@ -5,37 +5,35 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from nnferry.errors import InvalidModelError, UnsupportedError
+from nnferry.errors import LimitError, UnsupportedError
 from nnferry.formats.tflite.reader import quantization
-from nnferry.formats.tflite.reader.model import ABSENT, LimitError, SourceModel, SourceNode, Subgraph
+from nnferry.formats.tflite.reader.model import ABSENT, SourceModel, SourceNode, Subgraph
 from nnferry.formats.tflite.reader.ops.activations import fused
 from nnferry.formats.tflite.reader.plan import Plan
-from nnferry.formats.tflite.reader.state import State
-from nnferry.formats.tflite.reader.table import ACTIVATION, NodeContext, Operator, as_value, why_unsupported
+from nnferry.formats.tflite.reader.state import Variables
+from nnferry.formats.tflite.reader.table import (
+    ACTIVATION,
+    Dialect,
+    NodeContext,
+    TfliteOperator,
+    as_value,
+    why_unsupported,
+)
 from nnferry.formats.tflite.reader.values import SourceValue
 from nnferry.frontend.composites.complex_numbers import Complex
-from nnferry.ir import Builder, ShapeError, TensorType, Value, require
+from nnferry.frontend.context import RefusedNodesError, Walk
+from nnferry.ir import Builder, TensorType, Value, require
 from nnferry.ops.control import MAX_NESTING
+from nnferry.support.refusals import Cause
 from nnferry.wire.flat_reader import require_known
 
 
-class RefusedStepsError(UnsupportedError):
-    """Everything in one subgraph that cannot be read, as (reason, operator) pairs."""
-
-    def __init__(self, refused: list[tuple[str, str]]) -> None:
-        super().__init__("; ".join(f"{reason}: at {step}" for reason, step in refused[:3]))
-        self.refused = refused
-
-
-class _StepError(ShapeError):
-    """An error whose message already names its operator."""
-
-
 @dataclass
-class Scope:
+class Walker:
+    dialect: Dialect
     model: SourceModel
     subgraph: Subgraph
-    state: State
+    state: Variables
     resources: dict[str, Value] = field(default_factory=dict)  # each resource variable's present value
     callers: tuple[int, ...] = ()
     items: dict[int, SourceValue] = field(default_factory=dict)
@@ -51,38 +49,27 @@ class Scope:
         callee = self.model.subgraph(index)
         count = len(callee.inputs)
         require(len(arguments) == count, f"subgraph {index} takes {count} inputs, but is given {len(arguments)}")
-        scope = Scope(self.model, callee, self.state, resources, callers)
-        scope.items.update(zip(callee.inputs, arguments, strict=True))
-        scope.run(b, Plan(self.model, callee, callee.inputs, callee.outputs, with_effects=True))
-        return [scope.look_up(output) for output in callee.outputs]
+        walker = Walker(self.dialect, self.model, callee, self.state, resources, callers)
+        walker.items.update(zip(callee.inputs, arguments, strict=True))
+        walker.run(b, Plan(self.model, callee, callee.inputs, callee.outputs, with_effects=True))
+        return [walker.look_up(output) for output in callee.outputs]
 
     def run(self, b: Builder, plan: Plan) -> None:
-        self.model.spend_steps(len(self.subgraph.steps) + 1)
-        refused: list[tuple[str, str]] = []
-        unknown: set[int] = set()
+        self.model.spend_nodes(len(self.subgraph.nodes) + 1)
         given, caller = set(self.items), b.source
-        for step in plan.steps:
-            b.source = step.label
-            try:
-                operator = self.model.dialect.operators.find(step.code)
-                if operator is None or not unknown.isdisjoint(step.inputs):
-                    raise RefusedStepsError(list(self._unknown_operators(step)))
-                if refused and step.code.endswith("_VARIABLE"):  # its value may come from what was refused
-                    raise RefusedStepsError([])
-                results = self._read_step(b, step, operator)
-                for index, item in zip(step.outputs, results, strict=True):
+        walk = Walk()
+        for node in plan.nodes:
+            with walk.at(b, node.label, node.code, node.outputs):
+                operator = self.dialect.find(node.code)
+                if operator is None or not walk.unknown.isdisjoint(node.inputs):
+                    raise RefusedNodesError(list(self._unknown_operators(node)))
+                if walk.causes and node.code.endswith("_VARIABLE"):  # its value may come from what was refused
+                    raise RefusedNodesError([])
+                results = self._read_node(b, node, operator)
+                for index, item in zip(node.outputs, results, strict=True):
                     if index not in given:
                         self._store(b, index, item)
-            except (_StepError, LimitError):
-                raise
-            except UnsupportedError as error:
-                reason = f"{step.code}: {str(error).removeprefix(step.label + ': ')}"
-                refused += error.refused if isinstance(error, RefusedStepsError) else [(reason, step.label)]
-                unknown.update(step.outputs)
-            except InvalidModelError as error:
-                raise _StepError(f"{step.label}: {str(error).removeprefix(step.label + ': ')}") from None
-        if refused:
-            raise RefusedStepsError(refused)
+        walk.finish()
         b.source = caller
 
     def look_up(self, index: int) -> SourceValue:
@@ -92,26 +79,27 @@ class Scope:
             self.items[index] = tensor.constant()
         return self.items[index]
 
-    def _read_step(self, b: Builder, step: SourceNode, operator: Operator) -> list[SourceValue]:
-        require_known(step.table)
-        settings = operator.settings(self.model.dialect.schema, step)
-        results = operator(b, NodeContext(self, step), self._operands(b, step, operator), settings)
-        if ACTIVATION in settings and ACTIVATION not in operator.keywords:
-            results = [fused(b, as_value(results[0], "its result"), settings[ACTIVATION], step.code)]
+    def _read_node(self, b: Builder, node: SourceNode, operator: TfliteOperator) -> list[SourceValue]:
+        require_known(node.table)
+        settings = operator.settings(self.dialect.schema, node)
+        activation = None if ACTIVATION in operator.signature.attributes else settings.pop(ACTIVATION, None)
+        results = operator.call(b, self._operands(b, node, operator), settings, NodeContext(self, node))
+        if activation is not None:
+            results = [fused(b, as_value(results[0], "its result"), activation, node.code)]
         count = len(results) - len(operator.state)
-        require(len(step.outputs) == count, f"it has {len(step.outputs)} outputs, but gives {count}")
+        require(len(node.outputs) == count, f"it has {len(node.outputs)} outputs, but gives {count}")
         for position, item in zip(operator.state, results[count:], strict=True):
-            index = step.inputs[position] if position < len(step.inputs) else ABSENT
+            index = node.inputs[position] if position < len(node.inputs) else ABSENT
             if index != ABSENT and self.subgraph.tensor(index).table.is_variable:
                 self.items[index] = quantization.stored(b, as_value(item, "its state"), self.subgraph.tensor(index))
         return results[:count]
 
-    def _operands(self, b: Builder, step: SourceNode, operator: Operator) -> list[SourceValue | None]:
-        items = [self._operand(b, index, position, operator) for position, index in enumerate(step.inputs)]
-        if operator.numbers == "raw" or not step.outputs:
+    def _operands(self, b: Builder, node: SourceNode, operator: TfliteOperator) -> list[SourceValue | None]:
+        items = [self._operand(b, index, position, operator) for position, index in enumerate(node.inputs)]
+        if operator.numbers == "raw" or not node.outputs:
             return items
-        result = self.subgraph.tensor(step.outputs[0])
-        for position, (index, item) in enumerate(zip(step.inputs, items, strict=True)):
+        result = self.subgraph.tensor(node.outputs[0])
+        for position, (index, item) in enumerate(zip(node.inputs, items, strict=True)):
             if not isinstance(item, Value) or (tensor := self.subgraph.tensor(index)).quant is None:
                 continue
             require(not item.is_float, f"the tensor {tensor.name} is declared as {tensor.kind}, but is {item.type}")
@@ -123,7 +111,7 @@ class Scope:
                 items[position] = quantization.real(b, item, tensor)
         return items
 
-    def _operand(self, b: Builder, index: int, position: int, operator: Operator) -> SourceValue | None:
+    def _operand(self, b: Builder, index: int, position: int, operator: TfliteOperator) -> SourceValue | None:
         if index == ABSENT:
             return None
         tensor = self.subgraph.tensor(index)
@@ -152,7 +140,7 @@ class Scope:
             require(tensor.kind.startswith("COMPLEX"), f"its complex result is declared as {tensor.kind}")
         self.items[index] = item
 
-    def _unknown_operators(self, step: SourceNode) -> Iterator[tuple[str, str]]:
-        for inner in self.model.steps_within(step):
-            if self.model.dialect.operators.find(inner.code) is None:
+    def _unknown_operators(self, node: SourceNode) -> Iterator[Cause]:
+        for inner in self.model.nodes_within(node):
+            if self.dialect.find(inner.code) is None:
                 yield why_unsupported(inner.code), inner.label

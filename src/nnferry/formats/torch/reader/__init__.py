@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nnferry.errors import InvalidModelError, UnsupportedError, unknown_name
-from nnferry.formats.torch.reader.interface import STATE, State, finish
+from nnferry.formats.torch.reader.interface import STATE, ModuleState, finish
 from nnferry.formats.torch.reader.interpreter import Interpreter, qualified
 from nnferry.formats.torch.reader.ops import aten
 from nnferry.ir import Model
@@ -26,7 +26,7 @@ or convert it directly: nnferry.convert(model, "model.mnn", example_inputs=(exam
 
 
 def operators() -> list[str]:
-    return sorted(map(qualified, aten.overloads))
+    return sorted(map(qualified, aten.names()))
 
 
 def open_program(path: Path) -> ExportedProgram | ScriptModule:
@@ -62,7 +62,7 @@ def _read(program: ExportedProgram | ScriptModule, options: ReadOptions) -> Mode
     changing: set[str] = set()
     while True:  # a run that finds new state is repeated with that state as an input
         interpreter = Interpreter(options, cuts)
-        state = State(interpreter, changing)
+        state = ModuleState(interpreter, changing)
         result = program.run(interpreter, state, given)
         if changing.issuperset(changed := state.changed()):
             break
@@ -71,4 +71,4 @@ def _read(program: ExportedProgram | ScriptModule, options: ReadOptions) -> Mode
     for name in options.inputs:
         if name.startswith(STATE) and name not in states:
             raise unknown_name(name, states or given, "input")
-    return finish(interpreter, result, state, unrefused=bool(cuts or options.outputs))
+    return finish(interpreter, result, state, is_cut=bool(cuts or options.outputs))

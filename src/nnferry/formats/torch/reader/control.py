@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from nnferry.errors import Error
+from nnferry.errors import Error, LimitError
 from nnferry.formats.torch.reader.heap import Cell
 from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.joining import Joiner
-from nnferry.formats.torch.reader.values import LimitError, Number
+from nnferry.formats.torch.reader.values import Number
 from nnferry.ir import BOOL, Builder, Value
 from nnferry.ops.control import branch, loop
 
@@ -34,7 +34,8 @@ class _WidenedError(Exception):
 
 @contextmanager
 def _inside(interpreter: Interpreter, b: Builder) -> Iterator[dict[Cell, Any]]:
-    outer, interpreter.b = interpreter.b, b
+    outer = interpreter.b
+    interpreter.b = b
     try:
         with interpreter.heap.trial() as changed:
             yield changed

@@ -145,7 +145,8 @@ class Heap:
         view.copies_if = None
         if copied is False:
             return False
-        view.parent, view.ordered = None, copied or view.ordered
+        view.parent = None
+        view.ordered = copied or view.ordered
         if copied is None:
             self.may_alias(view, root)
             if stale:

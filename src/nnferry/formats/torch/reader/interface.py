@@ -11,8 +11,8 @@ from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.promotion import as_type, result_type
 from nnferry.formats.torch.reader.values import SCALARS, DynamicList, Number, Poison, Tensor, leaves, poison_in
 from nnferry.frontend.composites.complex_numbers import Complex
-from nnferry.frontend.cut import declared_input
-from nnferry.ir import Model, TensorType, Value
+from nnferry.frontend.cut import declared_input, prune
+from nnferry.ir import Model, State, TensorType, Value, Weights, constant
 
 STATE, NEXT_STATE = "state.", "next_state."
 
@@ -37,11 +37,12 @@ class _Watched:
     current: Callable[[], Any]
 
 
-class State:
+class ModuleState:
     """What the module keeps between calls. All is constant until a run shows that `forward` changes it."""
 
     def __init__(self, interpreter: Interpreter, changing: Collection[str]) -> None:
-        self._interpreter, self._changing = interpreter, changing
+        self._interpreter = interpreter
+        self._changing = changing
         self._watched: dict[str, _Watched] = {}
         self._inputs: dict[str, Value] = {}
         self._arguments: dict[str, _Watched] = {}
@@ -51,9 +52,10 @@ class State:
         content = self._interpreter.read(item)
         if name in self._changing:
             if isinstance(content, Value) and content.is_constant:
-                item.place.content = self._add_input(name, content.type)
+                item.place.content = self._add_input(name, content.type, content.weights)
             elif isinstance(content, bool | int | float):
-                item = Number(self._add_input(name, TensorType(result_type(content), ())))
+                start = constant(content, result_type(content))
+                item = Number(self._add_input(name, start.type, start.weights))
             elif not isinstance(content, Value):
                 item = Poison.because("forward changes this attribute, which is no tensor or number", name)
         self._watched[name] = _Watched(self._snapshot(item), current)
@@ -62,8 +64,9 @@ class State:
     def watch_argument(self, name: str, tensor: Tensor) -> None:
         self._arguments[name] = _Watched(self._snapshot(tensor), lambda: tensor)
 
-    def _add_input(self, name: str, type: TensorType) -> Value:
+    def _add_input(self, name: str, type: TensorType, start: Weights | None) -> Value:
         interpreter = self._interpreter
+        interpreter.graph.states.append(State(STATE + name, NEXT_STATE + name, start))
         type = declared_input(interpreter.options, STATE + name, type.dtype, type.shape)
         self._inputs[name] = interpreter.graph.add_input(type, STATE + name)
         return self._inputs[name]
@@ -89,8 +92,8 @@ class State:
         return {NEXT_STATE + name: self._watched[name].current() for name in self._inputs}
 
 
-def finish(interpreter: Interpreter, result: Any, state: State, unrefused: bool) -> Model:
-    """The graph with its outputs. With `unrefused`, unknown operators that no output needs are let pass."""
+def finish(interpreter: Interpreter, result: Any, state: ModuleState, is_cut: bool) -> Model:
+    """The graph with its outputs. In a graph that is cut, unknown operators that no output needs are let pass."""
     graph, options = interpreter.graph, interpreter.options
     results = (leaf for leaf in leaves(result) if leaf is not None)
     own = {f"output_{index}": leaf for index, leaf in enumerate(results)} | state.outputs()
@@ -101,7 +104,7 @@ def finish(interpreter: Interpreter, result: Any, state: State, unrefused: bool)
             interpreter.known(poisoned_result)
             raise unknown_name(name, list(available))
     wanted = {name: interpreter.read(available[name]) for name in options.outputs or own}
-    refused = poison_in([wanted, Poison(frozenset(() if unrefused else interpreter.unknown))])
+    refused = poison_in([wanted, Poison(frozenset(() if is_cut else interpreter.unknown))])
     if refused is not None and refused.causes:
         raise refused.refusal()
     if not wanted:
@@ -109,11 +112,8 @@ def finish(interpreter: Interpreter, result: Any, state: State, unrefused: bool)
     interpreter.b.source = "the result"
     for name, item in wanted.items():
         graph.add_output(_output(interpreter, name, item), name)
-    for node in reversed(graph):
-        graph.remove_if_unused(node)
     order = {name: position for position, name in enumerate(options.inputs)}
-    if unrefused:
-        graph.inputs = [value for value in graph.inputs if value.uses or value.name in order]
+    prune(graph, keeps_input=lambda value: not is_cut or value.name in order)
     if all(value.name in order or str(value.name).startswith(STATE) for value in graph.inputs):
         graph.inputs.sort(key=lambda value: order.get(str(value.name), len(order)))
     return Model([graph], interpreter.operator_count)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from nnferry.errors import UnsupportedError
+from nnferry.errors import LimitError, UnsupportedError
 from nnferry.formats.torch.reader.heap import Heap
 from nnferry.formats.torch.reader.ops import aten
 from nnferry.formats.torch.reader.overloads import Overload, no_overload
@@ -15,9 +15,7 @@ from nnferry.formats.torch.reader.scalars import SCALAR_OPS, apply_scalar
 from nnferry.formats.torch.reader.tensors import BFLOAT16, WIDENED_NOTE, StoredTensor
 from nnferry.formats.torch.reader.values import (
     SCALARS,
-    Cause,
     DynamicList,
-    LimitError,
     Number,
     Poison,
     Storage,
@@ -26,10 +24,10 @@ from nnferry.formats.torch.reader.values import (
     poison_in,
 )
 from nnferry.frontend.composites.complex_numbers import Complex
-from nnferry.frontend.custom import find_custom
 from nnferry.frontend.cut import declared_input
 from nnferry.ir import Builder, Graph, Value, require
 from nnferry.options import ReadOptions
+from nnferry.support.refusals import Cause
 
 MAX_STEPS = 200_000  # beyond one for each statement in the file
 _PLACEMENT = ("device", "layout", "pin_memory", "non_blocking", "memory_format", "requires_grad", "generator")
@@ -58,8 +56,8 @@ class Interpreter:
     def step(self) -> None:
         self.steps_left -= 1
         if self.steps_left < 0:
-            raise LimitError(
-                f"{self.b.source}: unrolling the model's loops and calls passes the limit of {MAX_STEPS} statements"
+            raise LimitError(f"unrolling the model's loops and calls passes the limit of {MAX_STEPS} statements").at(
+                self.b.source
             )
 
     def load(self, record: StoredTensor) -> Tensor:
@@ -110,7 +108,7 @@ class Interpreter:
         return item
 
     def call(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None = None) -> Any:
-        """The operator's result, which is opaque if the operator is not supported."""
+        """The operator's result, which is poison if the operator is not supported."""
         kwargs = dict(kwargs or {})
         if name.startswith(_RETURN_NOTHING):
             return None
@@ -131,14 +129,14 @@ class Interpreter:
         return poison_in([refused, self.read(args)])
 
     def _apply_custom(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        custom = find_custom("torch", qualified(name))
+        custom = aten.find_custom(qualified(name))
         if custom is None:
             advice = next((text for start, text in _ADVICE.items() if name.startswith(start)), "")
             raise UnsupportedError(f"this operator is not supported{advice}")
         contents, named = self.read(args), {key: self.read(item) for key, item in kwargs.items()}
         if (poison := poison_in([contents, named])) is not None:
             return poison
-        results = custom(self.b, [item.value if isinstance(item, Number) else item for item in contents], named)
+        results = custom.call(self.b, [item.value if isinstance(item, Number) else item for item in contents], named)
         self.operator_count += 1
         return self._wrap(results[0] if len(results) == 1 else tuple(results), ordered=False)
 
@@ -155,7 +153,7 @@ class Interpreter:
         contents, named = self.read(args), {key: self.read(item) for key, item in kwargs.items()}
         if (poison := poison_in([contents, named])) is not None:
             return poison
-        found = aten.find(name, contents, named)
+        found = aten.match(name, contents, named)
         overload, compute = self._select(name, contents, named) if found is None else (found[0], _bound(*found))
         if name == "as_strided" and (args[0].place.parent is not None or not args[0].place.ordered):
             raise UnsupportedError("it is supported only on a tensor that owns contiguous memory")
@@ -176,7 +174,7 @@ class Interpreter:
     def _select(self, name: str, contents: list[Any], named: dict[str, Any]) -> tuple[Overload, Callable[..., Any]]:
         """A view of a complex tensor is the same view of its two parts."""
         if contents and isinstance(contents[0], Complex):
-            found = aten.find(name, [contents[0].real, *contents[1:]], named)
+            found = aten.match(name, [contents[0].real, *contents[1:]], named)
             if found is not None and (found[0].memory in _VIEWS or name in ("clone", "index", "index_select", "flip")):
                 return found[0], partial(_on_both_parts, _bound(*found))
         raise no_overload(contents, named)
@@ -207,9 +205,9 @@ class Interpreter:
         """Finish an in-place operator, whose result goes into its first argument."""
         if not isinstance(target, Tensor) or result is target:
             return result
-        if isinstance(result, Tensor) and not resizes and aten.overloads[name][-1].memory in _VIEWS:
+        if isinstance(result, Tensor) and not resizes and aten.versions(name)[-1].memory in _VIEWS:
             if name != "detach" and not self.heap.is_new(target):
-                raise LimitError(f"{self.b.source}: a tensor's shape cannot change in place under run-time control")
+                raise LimitError("a tensor's shape cannot change in place under run-time control").at(self.b.source)
             target.place = target.place if name == "detach" else result.place
             return target
         old, new = self.read(target), self.read(result)
@@ -225,8 +223,9 @@ class Interpreter:
 
 def _bound(overload: Overload, arguments: dict[str, Any]) -> Callable[..., Any]:
     """The call as a function of its first argument, so that a view can be taken again after a write."""
-    if overload.parameters and isinstance(arguments.get(overload.parameters[0]), Value | Complex):
-        return lambda b, first: overload.function(b, **{**arguments, overload.parameters[0]: first})
+    name = next(iter(overload.parameters), None)
+    if name is not None and isinstance(arguments.get(name), Value | Complex):
+        return lambda b, first: overload.function(b, **{**arguments, name: first})
     return lambda b, first: overload.function(b, **arguments)
 
 

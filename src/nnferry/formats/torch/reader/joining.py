@@ -27,7 +27,7 @@ _DIFFERS = "a variable's kind, rank or type depends on the path taken at run tim
 
 @dataclass(eq=False)
 class _Leaf:
-    """A tensor, a place's content or a pile, as it was at the end of a path."""
+    """A tensor, a storage's content or a dynamic list, as it was at the end of a path."""
 
     kind: type
     value: Value
@@ -46,7 +46,7 @@ class _Group:
 @dataclass(eq=False)
 class _Slot:
     kind: type  # Tensor, Value, DynamicList or Number
-    type: TensorType  # of one row, for a pile
+    type: TensorType  # of one row, for a dynamic list
     origins: list[Tensor] = field(default_factory=list)
 
 
@@ -67,7 +67,7 @@ def _slot_for(item: Any) -> _Slot | None:
 
 
 def _rows(item: Any) -> list[TensorType] | None:
-    """The types of the rows, if this can be held as a pile."""
+    """The types of the rows, if this can be a dynamic list."""
     slot = _slot_for(item)
     if slot is not None:
         return [slot.type] if slot.kind is DynamicList else None
@@ -141,7 +141,8 @@ class Joiner:
 
     def _slot_value(self, b: Builder, slot: _Slot, item: Any) -> Value:
         if isinstance(item, _Leaf):
-            slot.origins += [item.origin] * (item.kind is Tensor)
+            if item.kind is Tensor:
+                slot.origins.append(item.origin)
             return item.value
         if isinstance(item, SCALARS):
             return as_type(b, item, slot.type.dtype)
@@ -171,13 +172,9 @@ class Joiner:
             for origin in template.origins:
                 heap.may_alias(tensor.place, origin.place)
             return tensor
-        return (
-            value
-            if template.kind is Value
-            else heap.new([DynamicList(value)])
-            if template.kind is DynamicList
-            else number(value)
-        )
+        if template.kind is DynamicList:
+            return heap.new([DynamicList(value)])
+        return value if template.kind is Value else number(value)
 
 
 def _alike(one: _Group, other: _Group) -> bool:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
-from typing import Any, TypeAlias, TypeVar
+from functools import cache, cached_property
+from typing import Any, TypeAlias
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.reader.tensors import dtype_of
@@ -20,6 +19,7 @@ from nnferry.formats.torch.reader.values import (
     leaves,
 )
 from nnferry.frontend.composites.complex_numbers import Complex
+from nnferry.frontend.table import Function, Operator, OpTable, Parameter
 from nnferry.ir import Sym, Value
 
 Scalar: TypeAlias = "bool | int | float | Sym | Number"
@@ -31,7 +31,6 @@ Floats: TypeAlias = "Sequence[float]"
 Tensors: TypeAlias = "Sequence[Value]"
 Indices: TypeAlias = "Sequence[Value | None]"
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _Converter = Callable[[Any], Any]
 _NO = object()
 
@@ -46,11 +45,15 @@ def _size(item: Any) -> Any:
     return item if type(item) in (int, Sym) else _NO
 
 
-def _list_of(annotation: str, or_one: bool = False) -> _Converter:
+def _is_dynamic_list(item: Any) -> bool:
+    return isinstance(item, list) and len(item) > 0 and isinstance(item[0], DynamicList)
+
+
+def _list_of(kind: str, or_one: bool = False, takes_none: bool = False) -> _Converter:
     def convert(items: Any) -> Any:
         if not isinstance(items, list | tuple):
             items = [items if or_one else _NO]
-        converted = list(map(_converter(annotation), items))
+        converted = list(map(_converter((kind,), takes_none), items))
         return _NO if any(item is _NO for item in converted) else converted
 
     return convert
@@ -58,7 +61,6 @@ def _list_of(annotation: str, or_one: bool = False) -> _Converter:
 
 _CONVERTERS: dict[str, _Converter] = {
     "Any": lambda item: item,
-    "None": _instance(type(None)),
     "bool": _instance(bool),
     "int": lambda item: item if type(item) is int else _NO,
     "float": lambda item: float(item) if isinstance(item, int | float) else _NO,
@@ -71,11 +73,9 @@ _CONVERTERS: dict[str, _Converter] = {
     "Ints": _list_of("int", or_one=True),
     "Floats": _list_of("float"),
     "Tensors": _list_of("Value"),
-    "Indices": _list_of("Value | None"),
-    "DynamicList": lambda item: (
-        item[0] if isinstance(item, list) and len(item) == 1 and isinstance(item[0], DynamicList) else _NO
-    ),
-    "Items": lambda item: item if isinstance(item, list) and not (item and isinstance(item[0], DynamicList)) else _NO,
+    "Indices": _list_of("Value", takes_none=True),
+    "DynamicList": lambda item: item[0] if _is_dynamic_list(item) and len(item) == 1 else _NO,
+    "Items": lambda item: item if isinstance(item, list) and not _is_dynamic_list(item) else _NO,
     "List": _instance(list),
     "Entries": _instance(dict),
     "tuple[Any, ...]": _instance(tuple),
@@ -84,8 +84,10 @@ _CONVERTERS: dict[str, _Converter] = {
 
 
 @cache
-def _converter(annotation: str) -> _Converter:
-    choices = [_CONVERTERS[part] for part in annotation.split(" | ")]
+def _converter(kinds: tuple[str, ...], takes_none: bool = False) -> _Converter:
+    choices = [_CONVERTERS[kind] for kind in kinds]
+    if takes_none:
+        choices.append(_instance(type(None)))
 
     def convert(item: Any) -> Any:
         for choice in choices:
@@ -96,41 +98,37 @@ def _converter(annotation: str) -> _Converter:
     return choices[0] if len(choices) == 1 else convert
 
 
-@dataclass(frozen=True)
-class Overload:
-    function: Callable[..., Any]
-    memory: str | None  # how results share the first argument's memory; see `Table.__call__`
+class Overload(Operator):
+    def __init__(self, function: Callable[..., Any], memory: str | None) -> None:
+        super().__init__(function)
+        self.memory = memory  # how results share the first argument's memory; see `Table.__call__`
 
-    @property
-    def parameters(self) -> tuple[str, ...]:
-        code = self.function.__code__
-        return code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+    def can_share_name_with(self, other: Overload) -> bool:
+        """The first overload that fits is taken, and only within a module is their order certain."""
+        return (self.function is not other.function and self.function.__module__ == other.function.__module__) or True
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """PyTorch may give any argument by name."""
+        return {parameter.name: parameter for parameter in self.signature.inputs} | self.signature.attributes
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any] | None:
         """Every argument by name, or None if one is missing, left over or of the wrong kind."""
-        function, names = self.function, self.parameters
-        positional = function.__code__.co_argcount - 1
-        if len(args) > positional or any(name not in names[len(args) :] for name in kwargs):
+        parameters = self.parameters
+        bound = dict(zip(parameters, args, strict=False))
+        if len(args) > len(self.signature.inputs) or any(name in bound or name not in parameters for name in kwargs):
             return None
-        bound = dict(zip(names, args, strict=False)) | dict(kwargs)
-        if any(name not in bound for name in names[: positional - len(function.__defaults__ or ())]):
-            return None
-        if any(name not in bound and name not in (function.__kwdefaults__ or ()) for name in names[positional:]):
+        bound |= kwargs
+        if any(name not in bound and not parameter.has_default for name, parameter in parameters.items()):
             return None
         for name, item in bound.items():
-            bound[name] = _converter(function.__annotations__[name])(item)
+            bound[name] = _converter(parameters[name].kinds, parameters[name].takes_none)(item)
             if bound[name] is _NO:
                 return None
         return bound
 
 
-class Table:
-    def __init__(self) -> None:
-        self.overloads: dict[str, list[Overload]] = {}
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.overloads
-
+class Table(OpTable[Overload]):
     def __call__(self, *names: str, memory: str | None = None) -> Callable[[Function], Function]:
         """Register an overload. `memory` describes results that are not new tensors laid out like the operands.
 
@@ -139,16 +137,13 @@ class Table:
         "same" is the first argument itself whenever the function returns that. "dense" is new and contiguous.
         "shared" results may each share the memory of the operand in the same position.
         """
+        return self.registers(names, lambda function: Overload(function, memory))
 
-        def register(function: Function) -> Function:
-            for name in names:
-                self.overloads.setdefault(name, []).append(Overload(function, memory))
-            return function
-
-        return register
-
-    def find(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Overload, dict[str, Any]] | None:
-        for overload in self.overloads.get(name, ()):
+    def match(
+        self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[Overload, dict[str, Any]] | None:
+        """The first overload that takes these arguments, and the arguments by name."""
+        for overload in self.versions(name):
             if (bound := overload.bind(args, kwargs)) is not None:
                 return overload, bound
         return None

@@ -63,7 +63,8 @@ def unpickle(archive: Archive, name: str) -> Any:
 
 class _Unpickler:
     def __init__(self, archive: Archive, name: str) -> None:
-        self._archive, self._name = archive, name
+        self._archive = archive
+        self._name = name
         self._stack: list[Any] = []
         self._marks: list[int] = []
         self._memo: dict[int, Any] = {}
@@ -88,7 +89,9 @@ class _Unpickler:
 
     def _take(self, count: int | None = None) -> list[Any]:
         """The top items, or all since the last mark."""
-        start = (self._marks.pop() if self._marks else -1) if count is None else len(self._stack) - count
+        if count is None and not self._marks:
+            raise self._damaged("takes more than its stack holds")
+        start = self._marks.pop() if count is None else len(self._stack) - count
         if not 0 <= start <= len(self._stack):
             raise self._damaged("takes more than its stack holds")
         taken, self._stack[start:] = self._stack[start:], []

@@ -33,7 +33,9 @@ def _priority_and_type(term: Term) -> tuple[int, DType]:
         return (0 if term.rank else 1), term.dtype
     if isinstance(term, Number):
         return 2, _DEFAULTS[_CATEGORY[term.value.dtype.kind]]
-    return 2, BOOL if isinstance(term, bool) else FLOAT32 if isinstance(term, float) else INT64
+    if isinstance(term, bool):
+        return 2, BOOL
+    return 2, FLOAT32 if isinstance(term, float) else INT64
 
 
 def result_type(*terms: Term) -> DType:

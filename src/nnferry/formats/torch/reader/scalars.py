@@ -54,9 +54,10 @@ def apply_scalar(b: Builder, name: str, args: Sequence[Any]) -> Any:
         return functools.reduce(lambda total, _: apply_scalar(b, "mul", [total, base]), range(exponent), 1)
     if not any(isinstance(item, Sym | Number) for item in args):
         return _apply_now(b, name, args)
-    if name in _SYMBOLIC and len(args) == 2 - (name == "neg") and all(type(item) in (int, Sym) for item in args):
+    arity = 1 if name == "neg" else 2
+    if name in _SYMBOLIC and len(args) == arity and all(type(item) in (int, Sym) for item in args):
         if name in ("floordiv", "remainder") and args[1] == 0:
-            raise InvalidModelError(f"{b.source}: division by zero")
+            raise InvalidModelError("division by zero").at(b.source)
         result = _SYMBOLIC[name](*args)
         if not dims.is_unwieldy(result):
             return result
@@ -64,10 +65,11 @@ def apply_scalar(b: Builder, name: str, args: Sequence[Any]) -> Any:
         return number(as_type(b, args[0], _CASTS[name]))
     dtype = FLOAT32 if name == "pow" else result_type(*args)
     operands = [as_type(b, item, dtype) for item in args]
-    found = aten.find(_TENSOR_NAMES.get(name, name), operands, {})
+    found = aten.match(_TENSOR_NAMES.get(name, name), operands, {})
     if found is None:
         raise no_overload(args, {})
-    value = found[0].function(b, **found[1])
+    overload, arguments = found
+    value = overload.function(b, **arguments)
     return number(b.cast(value, dtype=INT64) if name in _TO_INT else value)
 
 
@@ -75,7 +77,7 @@ def _apply_now(b: Builder, name: str, args: Sequence[Any]) -> Any:
     try:
         result = SCALAR_OPS[name](*args)
     except (ArithmeticError, ValueError, TypeError) as error:
-        raise InvalidModelError(f"{b.source}: cannot compute {name}{tuple(args)}: {error}") from error
+        raise InvalidModelError(f"cannot compute {name}{tuple(args)}: {error}").at(b.source) from error
     if type(result) is int and not -(2**63) <= result < 2**63:
         raise UnsupportedError("the result does not fit in 64 bits")
     return float(result) if name in ("min", "max") and float in map(type, args) else result

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from nnferry.errors import UnsupportedError
+from nnferry.formats.torch import FORMAT
 from nnferry.formats.torch.reader.overloads import Ints, Size, Sizes, Table
 from nnferry.formats.torch.reader.values import Poison, number
 from nnferry.ir import INT64, Builder, Dim, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import reshape_to
 
-aten = Table()
+aten = Table(plugins=FORMAT.name)
 FOR_TRAINING = Poison.because("a result that serves only the backward pass is used", "a fused operator")
 
 
@@ -38,12 +39,12 @@ def per_axis(values: Sequence[Any], count: int) -> list[Any]:
 
 def batched(b: Builder, x: Value, spatial: int) -> Value:
     require(x.rank - spatial in (1, 2), f"needs {spatial + 1} or {spatial + 2} axes, not {x.type}")
-    return b.unsqueeze(x, axes=[0] * (x.rank == spatial + 1))
+    return b.unsqueeze(x, axes=[0]) if x.rank == spatial + 1 else x
 
 
 def like_batch(b: Builder, y: Value, x: Value, spatial: int) -> Value:
     """Undo `batched(x)` on a result."""
-    return b.squeeze(y, axes=[0] * (x.rank == spatial + 1))
+    return b.squeeze(y, axes=[0]) if x.rank == spatial + 1 else y
 
 
 def static(size: Any, what: str) -> int:

@@ -9,17 +9,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from nnferry.errors import UnsupportedError
+from nnferry.errors import LimitError, UnsupportedError
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, Sym, Value
-from nnferry.support.refusals import Refusals
+from nnferry.support.refusals import Cause, refusal
 
 MAX_ITEMS = 1_000_000
-Cause = tuple[str, str]  # a reason, and the node that it concerns
-
-
-class LimitError(UnsupportedError):
-    """Reading cannot go on, so this is never put off as other refusals are."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +40,7 @@ class Poison:
         return cls(frozenset([(reason, node)]))
 
     def refusal(self) -> UnsupportedError:
-        refusals = Refusals()
-        for reason, node in sorted(self.causes):
-            refusals.add(reason, node)
-        try:
-            refusals.raise_if_any("cannot read this PyTorch model")
-        except UnsupportedError as error:
-            return error
-        raise AssertionError("an opaque value has no cause")
+        return refusal("cannot read this PyTorch model", sorted(self.causes))
 
 
 @dataclass(frozen=True)

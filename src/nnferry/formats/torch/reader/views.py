@@ -56,7 +56,9 @@ def write_through(b: Builder, x: Value, derive: Derive, new: Value) -> Value:
 
 
 def _undo(b: Builder, step: _Step, old: Value, new: Value) -> Value:
-    op, attrs, operands = step.node.op, step.node.attrs, step.node.inputs[1:]
+    op = step.node.op
+    attrs = step.node.attrs
+    operands = step.node.inputs[1:]
     if op in _RESHAPES or (op == "broadcast_to" and old.size == new.size):
         return reshape_to(b, new, old.shape)
     if op == "transpose":
@@ -64,7 +66,8 @@ def _undo(b: Builder, step: _Step, old: Value, new: Value) -> Value:
     if op == "split":
         return _splice(b, old, attrs["axis"], sum(attrs["sizes"][: step.result]), new)
     if op == "slice" and len(attrs["axes"]) == 1:
-        (axis,), (stride,), size = attrs["axes"], attrs["steps"], old.shape[attrs["axes"][0]]
+        axis, stride = attrs["axes"][0], attrs["steps"][0]
+        size = old.shape[axis]
         extent = slice_extent(size, operands[0].elements()[0], operands[1].elements()[0], stride)
         if stride == 1 and extent is not None and isinstance(size, int) and all(type(n) is int for n in extent):
             return _splice(b, old, axis, extent[0], new)

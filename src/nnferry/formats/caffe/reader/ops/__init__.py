@@ -1,6 +1,3 @@
 """Caffe's layer types, one file per family."""
 
 from nnferry.formats.caffe.reader.ops import activations, convolution, detection, movement, norms  # noqa: F401
-from nnferry.formats.caffe.reader.table import READERS, apply, objections
-
-__all__ = ["READERS", "apply", "objections"]

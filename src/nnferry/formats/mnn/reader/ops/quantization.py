@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.mnn.reader.calibration import Grid
+from nnferry.formats.mnn.reader.calibration import QParams
 from nnferry.formats.mnn.reader.operands import Ints, as_image, per_channel, with_own_rank
 from nnferry.formats.mnn.reader.ops.convolution import Window
 from nnferry.formats.mnn.reader.table import NodeContext, reads
@@ -19,7 +19,7 @@ from nnferry.formats.mnn.reader.tensors import Filter, dequantized, shaped
 from nnferry.ir import FLOAT32, INT8, INT32, UINT8, Array, Builder, Value, Weights, require
 from nnferry.wire.flat_reader import Table
 
-_UNIT = Grid(1.0)
+_UNIT = QParams(1.0)
 _UNUSED = "weight bias scale method nbits outputZeroPoint winogradAttr"
 
 
@@ -53,7 +53,7 @@ def to_int8(
 ) -> Value:
     zero = float(floatzeros[0]) if floatzeros is not None and floatzeros.size else zero_point
     scaled = _scaled(b, x, tensor_scale)
-    return Grid(1.0, 0, clamp_min, clamp_max).quantize(b, b.add(scaled, zero) if zero else scaled)
+    return QParams(1.0, 0, clamp_min, clamp_max).quantize(b, b.add(scaled, zero) if zero else scaled)
 
 
 @reads("Int8ToFloat", table="QuantizedFloatParam", ignores=f"{_UNUSED} clampMin clampMax", on_images=True)
@@ -72,7 +72,7 @@ def add_int8(
     if type != "SUM":
         raise UnsupportedError(f"the operation {type}")
     total = b.add(_scaled(b, _real(b, x), input_quan0.tensorScale), _scaled(b, _real(b, y), input_quan1.tensorScale))
-    return Grid(1.0, 0, -127).quantize(b, _scaled(b, total, output_quan.tensorScale))
+    return QParams(1.0, 0, -127).quantize(b, _scaled(b, total, output_quan.tensorScale))
 
 
 @reads("ConvInt8", "DepthwiseConvInt8", table="Convolution2D", ignores="sparseParameter", on_images=True)
@@ -88,7 +88,7 @@ def convolution_int8(
     ctx: NodeContext,
 ) -> Value:
     image, quan = as_image(b, x), symmetric_quan
-    window = Window(common, is_depthwise=ctx.step.kind != "ConvInt8", channels=image.shape[1])
+    window = Window(common, is_depthwise=ctx.node.kind != "ConvInt8", channels=image.shape[1])
     if quan.weight is not None and quan.bias is not None and quan.scale is not None:
         if quan_parameter is not None and quan_parameter.scaleIn != quan_parameter.scaleOut:
             raise UnsupportedError("an integer bias beside scales for its input and output")
@@ -106,7 +106,7 @@ def convolution_int8(
     low = quan.outputZeroPoint if common.relu or common.relu6 else quan.clampMin
     if low == 0 and quan.clampMax == 127:
         result, low = b.relu(result), -128
-    return with_own_rank(b, Grid(1.0, 0, low, quan.clampMax).quantize(b, result), x.rank)
+    return with_own_rank(b, QParams(1.0, 0, low, quan.clampMax).quantize(b, result), x.rank)
 
 
 def _with_integer_bias(b: Builder, window: Window, quan: Table) -> tuple[Value, Value]:

@@ -16,6 +16,3 @@ from nnferry.formats.tensorflow.reader.ops import (  # noqa: F401
     signal,
     variables,
 )
-from nnferry.formats.tensorflow.reader.table import OPERATORS
-
-__all__ = ["OPERATORS"]

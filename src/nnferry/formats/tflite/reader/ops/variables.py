@@ -54,7 +54,7 @@ def _assigned_from(model: SourceModel, entry: int) -> set[str | None]:
     pending, seen = [entry], {entry}
     while pending:
         handles: dict[int, str] = {}
-        for step in model.subgraph(pending.pop()).steps:
+        for step in model.subgraph(pending.pop()).nodes:
             if step.code == "VAR_HANDLE":
                 handles |= dict.fromkeys(step.outputs, _handle_name(step))
             elif step.code == "ASSIGN_VARIABLE":

@@ -143,7 +143,7 @@ def _positional_count(name: str, inputs: list[Any]) -> int:
     if all(item.get("kind") for item in inputs):
         return sum(item["kind"] != _KEYWORD for item in inputs)
     # Before PyTorch 2.6, arguments had only their names.
-    known = {each for overload in aten.overloads.get(name.rstrip("_"), ()) for each in overload.parameters[1:]}
+    known = {each for overload in aten.versions(name.rstrip("_")) for each in list(overload.parameters)[1:]}
     known |= {"device", "layout", "pin_memory", "non_blocking", "memory_format"}
     return max((index + 1 for index, item in enumerate(inputs) if get(item, "name", str) not in known), default=0)
 

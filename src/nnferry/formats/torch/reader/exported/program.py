@@ -20,7 +20,7 @@ from nnferry.formats.torch.reader.exported.document import (
     variant,
 )
 from nnferry.formats.torch.reader.exported.nodes import Frame, names_in
-from nnferry.formats.torch.reader.interface import State, input_names
+from nnferry.formats.torch.reader.interface import ModuleState, input_names
 from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.tensors import BFLOAT16, WIDENED_NOTE, StoredTensor, dtype_of
 from nnferry.formats.torch.reader.values import Number, Poison, Tensor, leaves
@@ -67,7 +67,7 @@ class ExportedProgram:
         """The converted model's names for the caller's tensors, in the program's order."""
         return input_names(self._own, given, len(self._own))
 
-    def run(self, interpreter: Interpreter, state: State, given: Sequence[str]) -> Any:
+    def run(self, interpreter: Interpreter, state: ModuleState, given: Sequence[str]) -> Any:
         interpreter.steps_left += len(get(self._graph, "nodes", list))
         pins: dict[Dim, Dim] = {}
         names = dict(zip(self._own, self.input_names(given), strict=True))
@@ -105,7 +105,9 @@ class ExportedProgram:
             interpreter.heap.put(target.place, None, content)
         return outputs
 
-    def _user_input(self, interpreter: Interpreter, state: State, own: str, name: str, pins: dict[Dim, Dim]) -> Any:
+    def _user_input(
+        self, interpreter: Interpreter, state: ModuleState, own: str, name: str, pins: dict[Dim, Dim]
+    ) -> Any:
         meta = get(self._graph, "tensor_values", dict).get(own)
         if meta is None:
             if own not in get(self._graph, "sym_int_values", dict):

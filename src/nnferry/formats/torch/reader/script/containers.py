@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from nnferry.errors import UnsupportedError
+from nnferry.errors import LimitError, UnsupportedError
 from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.overloads import Size
 from nnferry.formats.torch.reader.promotion import promote
 from nnferry.formats.torch.reader.script.table import Entries, Items, List, builtin, check_length, raised
-from nnferry.formats.torch.reader.values import SCALARS, DynamicList, LimitError, Storage, Tensor, number, poison_in
+from nnferry.formats.torch.reader.values import SCALARS, DynamicList, Storage, Tensor, number, poison_in
 from nnferry.ir import INT64, Builder, Value
 from nnferry.ops.indexing import wrap_indices
 from nnferry.ops.movement import stack

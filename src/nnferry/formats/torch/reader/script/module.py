@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from nnferry.errors import Error, UnsupportedError
-from nnferry.formats.torch.reader.interface import State
+from nnferry.formats.torch.reader.interface import ModuleState
 from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.pickles import unpickle
 from nnferry.formats.torch.reader.script.arguments import DEFAULT, Slot, fill, plan_arguments
@@ -47,7 +47,7 @@ class ScriptModule:
         """`forward`'s arguments, as trees of slots that bear the converted model's input names."""
         return plan_arguments(self._code, self._class.methods["forward"], given)
 
-    def run(self, interpreter: Interpreter, state: State, given: Sequence[str]) -> Any:
+    def run(self, interpreter: Interpreter, state: ModuleState, given: Sequence[str]) -> Any:
         arguments = {name: tree for name, tree in self.arguments(given).items() if tree is not DEFAULT}
         slots = [slot for slot in leaves(arguments) if slot is not None]
         traced = dict(zip(slots, self._traced_inputs(len(slots)), strict=False))
@@ -85,7 +85,7 @@ class ScriptModule:
         found = list(leaves(unpickle(self._archive, "traced_inputs")))
         return found if len(found) == count and all(isinstance(each, StoredTensor) for each in found) else []
 
-    def _input(self, interpreter: Interpreter, state: State, traced: dict[Slot, StoredTensor], slot: Slot) -> Any:
+    def _input(self, interpreter: Interpreter, state: ModuleState, traced: dict[Slot, StoredTensor], slot: Slot) -> Any:
         spec = interpreter.options.inputs.get(slot.name)
         if slot.kind != "Tensor":
             if spec is not None and spec.shape not in ((), (1,)):
@@ -122,7 +122,7 @@ class ScriptModule:
 class _Loader:
     """Turns unpickled records into live values, afresh for each run."""
 
-    def __init__(self, interpreter: Interpreter, state: State, code: Code, evaluator: Evaluator) -> None:
+    def __init__(self, interpreter: Interpreter, state: ModuleState, code: Code, evaluator: Evaluator) -> None:
         self._interpreter, self._state, self._code, self._evaluator = interpreter, state, code, evaluator
         self._loaded: dict[int, Any] = {}
 

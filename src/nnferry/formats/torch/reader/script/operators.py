@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from nnferry.errors import UnsupportedError
+from nnferry.errors import LimitError, UnsupportedError
 from nnferry.formats.torch.reader.interpreter import Interpreter, qualified
 from nnferry.formats.torch.reader.overloads import no_overload
 from nnferry.formats.torch.reader.script import comparisons, containers, primitives  # noqa: F401  (they fill the table)
@@ -13,7 +13,7 @@ from nnferry.formats.torch.reader.script.code import type_parts
 from nnferry.formats.torch.reader.script.strings import formatted
 from nnferry.formats.torch.reader.script.table import builtin
 from nnferry.formats.torch.reader.tensors import TYPE_NAMES
-from nnferry.formats.torch.reader.values import DynamicList, EnumMember, Instance, LimitError, Number, Poison, Tensor
+from nnferry.formats.torch.reader.values import DynamicList, EnumMember, Instance, Number, Poison, Tensor
 from nnferry.ir import Sym, Value
 
 # What an inference run on the CPU answers.
@@ -38,7 +38,7 @@ def apply_operator(m: Interpreter, name: str, args: list[Any], kwargs: dict[str,
             if name in _CHANGING and isinstance(args[0], list):
                 m.heap.put(args[0], None, poison)
             return poison
-        if (found := builtin.find(name, args, kwargs)) is not None:
+        if (found := builtin.match(name, args, kwargs)) is not None:
             return _apply_builtin(m, name, found[0].function, found[1])
     if name in _CHANGING and args and isinstance(args[0], list | dict):
         m.known(m.refuse(f"{qualified(name)}: {no_overload(args, kwargs)}"))

@@ -7,7 +7,6 @@ from collections.abc import Callable
 import numpy as np
 
 from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats.onnx.reader.elements import unpack_bits
 from nnferry.formats.onnx.reader.operands import expect_floats, expect_rank_from
 from nnferry.formats.onnx.reader.ops import activations
 from nnferry.formats.onnx.reader.ops.matrices import gemm, matmul
@@ -25,6 +24,7 @@ from nnferry.formats.onnx.reader.table import MICROSOFT, Ints, NodeContext, read
 from nnferry.formats.onnx.reader.values import Tensor
 from nnferry.ir import FLOAT32, UINT8, Array, Builder, Quantization, Value, Weights, constant, dims, require
 from nnferry.ops.movement import move_axis
+from nnferry.wire.bits import unpack_low_first
 
 
 def _requantized(b: Builder, real: Value, scale: Value, zero: Value | None, like: Value) -> Tensor:
@@ -257,7 +257,7 @@ def matmul_n_bits(
         require(
             codes.dtype == UINT8 and codes.size == n * row_bytes, f"{codes.type} is not {n} rows of {row_bytes} bytes"
         )
-        return lambda: unpack_bits(codes.array().ravel(), bits, n * row_bytes * 8 // bits).reshape(n, -1)[:, :kept]
+        return lambda: unpack_low_first(codes.array().ravel(), bits, n * row_bytes * 8 // bits).reshape(n, -1)[:, :kept]
 
     middle = np.full((n, blocks), 1 << (bits - 1), UINT8)
     steps = scales.array().astype(FLOAT32).reshape(n, blocks)
