@@ -1,4 +1,4 @@
-"""Layers that only move data."""
+"""Layers that only move data. The few that slice, index or generate a tensor are here too."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from nnferry.formats.caffe.reader.table import NodeContext, reads
 from nnferry.ir import INT32, Builder, Value, dims, require
 from nnferry.ir.types import normalize_axis
+from nnferry.ops import norms
 from nnferry.ops.movement import move_axis, reshape_to
 from nnferry.ops.slicing import slice_axis
 from nnferry.wire.proto_schema import Message
@@ -92,3 +93,14 @@ def shuffle_channel(b: Builder, x: Value, *, group: int) -> Value:
     require(x.rank >= 2 and group > 0, f"it cannot shuffle {x.type} in {group} groups")
     groups = reshape_to(b, x, [x.shape[0], group, x.shape[1] // group, dims.product(x.shape[2:])])
     return reshape_to(b, move_axis(b, groups, 1, 2), x.shape)
+
+
+@reads("Embed", param="embed_param")
+def embed(b: Builder, ids: Value, *, ctx: NodeContext, num_output: int, input_dim: int, bias_term: bool) -> Value:
+    table, bias = ctx.blobs([input_dim, num_output], [num_output] if bias_term else None)
+    return norms.scale_and_shift(b, b.gather(table, b.cast(ids, dtype=INT32), axis=0), None, bias)
+
+
+@reads("Parameter", param="parameter_param")
+def parameter(b: Builder, *, ctx: NodeContext, shape: Message) -> list[Value]:
+    return ctx.blobs(list(shape.dim))

@@ -1,20 +1,26 @@
-"""Importing this registers every operator."""
+"""MNN's operators, one file per family. Importing this package registers them all."""
 
 from nnferry.formats.mnn.reader.ops import (  # noqa: F401
     activations,
     arithmetic,
+    casts,
     control,
     convolution,
     detection,
+    generators,
     indexing,
     lists,
     matrices,
     movement,
+    norms,
     pooling,
     quantization,
     raster,
     recurrent,
     reductions,
     resize,
+    sampling,
     slicing,
+    sorting,
+    unary,
 )

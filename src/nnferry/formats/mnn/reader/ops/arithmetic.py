@@ -1,14 +1,15 @@
-"""Elementwise operators of two or more operands, and casts."""
+"""Elementwise operators of two or more operands: arithmetic, comparison, logic and selection."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
 
-from nnferry.formats.mnn.reader.operands import Floats, as_flags, as_int32
+from nnferry.formats.mnn.reader.operands import Floats, Ints, as_flags, as_int32, per_channel
 from nnferry.formats.mnn.reader.table import NodeContext, reads
-from nnferry.formats.mnn.reader.values import Tagged, carrier
-from nnferry.ir import BOOL, FLOAT32, Builder, Value, require
+from nnferry.formats.mnn.reader.values import Tagged
+from nnferry.ir import BOOL, FLOAT32, Array, Builder, Value, require
+from nnferry.ops.norms import scale_and_shift
 
 _DIRECT = {
     "ADD": "add", "SUB": "sub", "MUL": "mul", "DIV": "div", "REALDIV": "div", "FLOORDIV": "floor_div", "POW": "pow",
@@ -60,22 +61,17 @@ def select(b: Builder, condition: Value, x: Value, y: Value, *, ctx: NodeContext
     return Tagged(b.where(as_flags(b, condition), x, y), ctx.layout(1))
 
 
-@reads("Cast", table="CastParam")
-def cast(b: Builder, x: Value, *, dst_t: str) -> Value:
-    return b.cast(as_flags(b, x) if dst_t == "DT_BOOL" else x, dtype=carrier(dst_t))
-
-
-@reads("CastLike")
-def cast_like(b: Builder, x: Value, like: Value) -> Value:
-    return b.cast(x, dtype=like.dtype)
-
-
-@reads("Threshold", table="ELU")
-def threshold(b: Builder, x: Value, *, alpha: float) -> Value:
-    return b.cast(b.greater(b.cast(x, dtype=FLOAT32), alpha), dtype=FLOAT32)
-
-
 @reads("SpatialProduct", on_images=True)
 def spatial_product(b: Builder, x: Value, plane: Value) -> Value:
     require(x.rank == 4, f"{x.type} is not an image")
     return b.mul(x, b.reshape(plane, [-1, 1, *x.shape[2:]]))
+
+
+@reads("Scale", ignores="channels", on_images=True)
+def scale(
+    b: Builder, x: Value, *, scale_data: Array | None, bias_data: Array | None, external: Ints, ctx: NodeContext
+) -> Value:
+    if scale_data is None and external:
+        scale_data, bias_data = ctx.model.external(external, FLOAT32, FLOAT32)
+    shift = per_channel(b, bias_data, x, "biases") if bias_data is not None and bias_data.size else None
+    return scale_and_shift(b, x, per_channel(b, scale_data, x, "scales"), shift)

@@ -1,4 +1,4 @@
-"""Reading and writing by index."""
+"""Reading elements by index or by mask, and one-hot encoding. The two scattering operators are here too."""
 
 from __future__ import annotations
 
@@ -7,10 +7,8 @@ from nnferry.formats.mnn.reader.operands import as_flags, as_int32, first, known
 from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.values import Tagged
 from nnferry.frontend.composites.tensorflow import indexing
-from nnferry.frontend.composites.tensorflow.indexing import positions
-from nnferry.ir import Builder, Value, dims, require
+from nnferry.ir import INT32, Builder, Value, dims, require
 from nnferry.ir.types import normalize_axis
-from nnferry.ops import sorting
 from nnferry.ops.indexing import index_depth
 from nnferry.ops.movement import reshape_to
 from nnferry.wire.flat_schema import UnknownEnum
@@ -93,23 +91,6 @@ def where(b: Builder, x: Value) -> Value:
     return as_int32(b, b.nonzero(as_flags(b, x, "greater")))
 
 
-@reads("Unique")
-def unique(b: Builder, x: Value, *, ctx: NodeContext) -> list[Value]:
-    """Always sorted, with TensorFlow's two results or ONNX's four."""
-    values, firsts, members, counts = sorting.unique(b, x)
-    return [
-        values,
-        *(as_int32(b, part) for part in ([members] if ctx.output_count <= 2 else [firsts, members, counts])),
-    ]
-
-
-@reads("SetDiff1D")
-def set_difference(b: Builder, x: Value, removed: Value) -> Value:
-    x = b.flatten(x)
-    is_kept = b.reduce_all(b.not_equal(b.unsqueeze(x, axes=[1]), b.flatten(removed)), axes=[1])
-    return b.gather(x, b.flatten(b.nonzero(b.flatten(is_kept))), axis=0)
-
-
 @reads("UnravelIndex")
 def unravel_index(b: Builder, indices: Value, shape: Value) -> Value:
     sizes = b.reshape(shape, [-1, 1])
@@ -117,12 +98,6 @@ def unravel_index(b: Builder, indices: Value, shape: Value) -> Value:
     return b.mod(b.div(b.flatten(indices), strides), sizes)
 
 
-@reads("MatrixBandPart")
-def band_part(b: Builder, x: Value, below: Value, above: Value) -> Value:
-    require(x.rank >= 2, f"{x.type} is not a matrix")
-    offsets = b.sub(positions(b, x.shape[-1]), b.unsqueeze(positions(b, x.shape[-2]), axes=[1]))
-    within = [
-        b.logical_or(b.less(first(b, limit), 0), b.less_equal(distance, first(b, limit)))
-        for limit, distance in ((below, b.neg(offsets)), (above, offsets))
-    ]
-    return b.where(b.logical_and(*within), x, 0)
+@reads("ReverseSequence", table="ReverseSequenceParam")
+def reverse_sequence(b: Builder, x: Value, lengths: Value, *, batch_dim: int, seq_dim: int) -> Value:
+    return indexing.reverse_sequence(b, x, b.cast(lengths, dtype=INT32), seq_dim, batch_dim)

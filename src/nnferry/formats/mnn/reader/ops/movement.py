@@ -1,24 +1,18 @@
-"""Constants, shapes, and operators that rearrange whole tensors."""
+"""Shapes, and the operators that pass on, reshape, transpose, broadcast, join or repeat whole tensors."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from nnferry.errors import InvalidModelError, UnsupportedError
+from nnferry.errors import InvalidModelError
 from nnferry.formats.mnn.reader.model import NCHW, NHWC, PACKED, checked_layout, numbers
-from nnferry.formats.mnn.reader.operands import Ints, as_image, first, known_int, known_ints
+from nnferry.formats.mnn.reader.operands import Ints, as_image, known_int, known_ints
 from nnferry.formats.mnn.reader.table import NodeContext, channels_first, channels_last, reads
-from nnferry.formats.mnn.reader.tensors import read_blob
-from nnferry.formats.mnn.reader.values import SourceValue, Tagged, carrier
+from nnferry.formats.mnn.reader.values import SourceValue, Tagged
 from nnferry.frontend.composites.tensorflow import space_batch
-from nnferry.ir import FLOAT32, INT32, Builder, Dim, Value, dims, require
+from nnferry.ir import INT32, Builder, Dim, Value, dims, require
 from nnferry.ops.movement import expand, reshape_to, size_entries, stack
 from nnferry.wire.flat_reader import Table
-
-
-@reads("Const", "TrainableParam", table="Blob", ignores="dims uint8s int8s int32s int64s float32s strings external")
-def const(b: Builder, *, data_format: str, ctx: NodeContext) -> Tagged:
-    return Tagged(read_blob(b, ctx.model, ctx.step.table.main), checked_layout(data_format))
 
 
 @reads("Identity")
@@ -156,42 +150,6 @@ def broadcast_to(b: Builder, x: Value, shape: Value, *, axis: int = 0) -> Value:
     if axis:
         x = b.unsqueeze(x, axes=range(x.rank, len(size_entries(shape, "the shape"))))
     return expand(b, x, shape)
-
-
-@reads("Fill")
-def fill(b: Builder, shape: Value, filler: Value, *, ctx: NodeContext) -> Tagged:
-    return Tagged(b.broadcast_to(first(b, filler), b.flatten(shape)), ctx.layout(1))
-
-
-@reads("ZerosLike")
-def zeros_like(b: Builder, x: Value) -> Value:
-    return b.broadcast_to(b.value(0, x.dtype), x.shape)
-
-
-@reads("Range")
-def value_range(b: Builder, start: Value, limit: Value, step: Value) -> Value:
-    return b.range(first(b, start), first(b, limit), first(b, step))
-
-
-@reads("LinSpace")
-def linspace(b: Builder, start: Value, stop: Value, count: Value) -> Value:
-    start, stop, count = (first(b, value) for value in (start, stop, count))
-    step = b.div(b.sub(stop, start), b.cast(b.maximum(b.sub(count, 1), 1), dtype=FLOAT32))
-    return b.add(start, b.mul(b.cast(b.range(0, count, 1), dtype=FLOAT32), step))
-
-
-@reads("RandomUniform", "RandomNormal", table="RandomUniform")
-def draw(
-    b: Builder, shape: Value, *, seed: int, seed2: int, type: str, low: float, high: float, ctx: NodeContext
-) -> Value:
-    """For the normal distribution, `low` is the mean and `high` the deviation."""
-    if carrier(type) != FLOAT32:
-        raise UnsupportedError(f"random numbers of type {type}")
-    is_uniform = ctx.step.kind == "RandomUniform"
-    (drawn,) = b.apply(
-        "random_uniform" if is_uniform else "random_normal", b.flatten(shape), seed=seed or seed2 or None
-    )
-    return b.add(b.mul(drawn, high - low if is_uniform else high), low)
 
 
 @reads("DepthToSpace", "SpaceToDepth", table="DepthSpaceParam", on_images=True)

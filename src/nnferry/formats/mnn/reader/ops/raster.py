@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.model import NCHW, NHWC, PACKED, checked_layout, numbers
 from nnferry.formats.mnn.reader.operands import Ints
-from nnferry.formats.mnn.reader.ops.activations import unary
 from nnferry.formats.mnn.reader.ops.arithmetic import combine
+from nnferry.formats.mnn.reader.ops.unary import unary
 from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.values import Tagged, carrier
 from nnferry.formats.mnn.reader.views import Canvas, View

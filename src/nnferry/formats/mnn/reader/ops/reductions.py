@@ -1,10 +1,10 @@
-"""Reductions, running sums and selection by order."""
+"""Reductions and running sums."""
 
 from __future__ import annotations
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.model import PACKED
-from nnferry.formats.mnn.reader.operands import Ints, as_flags, as_int32, first, known_int, known_ints
+from nnferry.formats.mnn.reader.operands import Ints, as_flags, as_int32, known_int, known_ints
 from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.ir import FLOAT32, Builder, Value, dims, require
 from nnferry.ir.types import normalize_axis
@@ -54,13 +54,6 @@ def position_of_extreme(
     elif axis == 0:  # the oldest form takes the last axis that is longer than 1
         axis = max([1, *(position for position, size in enumerate(x.shape) if size != 1)])
     return b.cast(b.emit("top_k", x, top_k, axis=axis)[1], dtype=FLOAT32)
-
-
-@reads("TopKV2", ignores="sorted")
-def top_k(b: Builder, x: Value, k: Value, axis: Value | None, *, largest: bool = True) -> list[Value]:
-    position = -1 if axis is None else known_int(axis, "an axis")
-    values, indices = b.emit("top_k", x, first(b, k), axis=position, largest=largest)
-    return [values, as_int32(b, indices)]
 
 
 @reads("CumSum")

@@ -1,4 +1,4 @@
-"""Resampling images."""
+"""Resizing by interpolation."""
 
 from __future__ import annotations
 
@@ -176,12 +176,3 @@ def _picked(old: int, new: int, scale: float | None, kind: int, coordinates: str
     places = np.arange(new, dtype=single) * step + offset + single(0.499 if kind == _ROUND else 0)
     pixels: Array = np.floor(places).clip(0, old - 1).astype(INT32)
     return pixels
-
-
-@reads("GridSample", on_images=True)
-def grid_sample(b: Builder, x: Value, grid: Value, *, mode: str, padding_mode: str, align_corners: bool) -> Value:
-    if padding_mode == "CUBE":
-        raise UnsupportedError("a cube map")
-    padding = {"ZEROS": "zeros", "CLAMP": "border", "REFLECTION": "reflection"}[padding_mode]
-    method = "linear" if mode == "BILINEAR" else "nearest"
-    return b.grid_sample(x, grid, mode=method, padding=padding, align_corners=align_corners)

@@ -1,4 +1,4 @@
-"""Taking parts of a tensor, and padding it."""
+"""Slicing, splitting, reversing and padding."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from nnferry.formats.mnn.reader.operands import Ints, first, known_int, known_in
 from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.frontend.composites.tensorflow import indexing
 from nnferry.frontend.composites.tensorflow.indexing import SliceMasks
-from nnferry.ir import INT32, Builder, Dim, Value, dims, require
+from nnferry.ir import Builder, Dim, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import reshape_to, size_entries
 from nnferry.ops.slicing import flip, pad_or_crop, slice_axis
@@ -132,8 +132,3 @@ def pad(b: Builder, x: Value, amounts: Value, fill: Value | None, *, mode: str =
 @reads("Reverse")
 def reverse(b: Builder, x: Value, axis: Value) -> Value:
     return flip(b, x, [normalize_axis(known_int(axis, "an axis"), x.rank)])
-
-
-@reads("ReverseSequence", table="ReverseSequenceParam")
-def reverse_sequence(b: Builder, x: Value, lengths: Value, *, batch_dim: int, seq_dim: int) -> Value:
-    return indexing.reverse_sequence(b, x, b.cast(lengths, dtype=INT32), seq_dim, batch_dim)

@@ -1,4 +1,4 @@
-"""Activation functions that have attributes or no op of their own."""
+"""Activation functions, clipping, softmax and dropout."""
 
 from __future__ import annotations
 

@@ -1,22 +1,13 @@
-"""Elementwise arithmetic, comparison and logic."""
+"""Elementwise operators of two or more operands: arithmetic, comparison, logic and selection."""
 
 from __future__ import annotations
 
 import functools
-import math
 
-from nnferry.formats.onnx.reader.operands import axis_in, expect_floats, one_of
+from nnferry.formats.onnx.reader.operands import axis_in, one_of
 from nnferry.formats.onnx.reader.table import NodeContext, reads
 from nnferry.ir import FLOAT32, FLOAT64, Builder, Value, require
 
-_SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor Log Log1p Neg Reciprocal Relu Round
-    Sigmoid Sign Sin Sinh Softplus Sqrt Tan Tanh"""
-_UNARY = {name: name.lower() for name in _SAME_NAME.split()} | {
-    "BitwiseNot": "bit_not",
-    "HardSwish": "hard_swish",
-    "IsNaN": "is_nan",
-    "Not": "logical_not",
-}
 _BINARY = {
     "Add": "add",
     "And": "logical_and",
@@ -36,11 +27,6 @@ _BINARY = {
     "Xor": "logical_xor",
 }
 _VARIADIC = {"Max": "maximum", "Min": "minimum", "Sum": "add", "Mean": "add"}
-
-
-@reads(*_UNARY)
-def unary(b: Builder, x: Value, *, ctx: NodeContext) -> list[Value]:
-    return b.apply(_UNARY[ctx.op_type], x)
 
 
 @reads(*_BINARY, since=7)
@@ -73,11 +59,6 @@ def variadic(b: Builder, first: Value, *others: Value, ctx: NodeContext) -> Valu
     return b.div(total, 1 + len(others)) if ctx.op_type == "Mean" and others else total
 
 
-@reads("Erf")
-def erf(b: Builder, x: Value) -> Value:
-    return b.erf(x) if x.is_float else b.cast(b.erf(b.cast(x, dtype=FLOAT32)), dtype=x.dtype)
-
-
 @reads("Mod")
 def mod(b: Builder, x: Value, y: Value, *, fmod: int = 0) -> Value:
     require(fmod in (0, 1), f"fmod must be 0 or 1, not {fmod}")
@@ -88,16 +69,6 @@ def mod(b: Builder, x: Value, y: Value, *, fmod: int = 0) -> Value:
 def bit_shift(b: Builder, x: Value, y: Value, *, direction: str) -> Value:
     is_left = one_of(direction, ("LEFT", "RIGHT"), "the direction") == "LEFT"
     return b.shift_left(x, y) if is_left else b.shift_right(x, y)
-
-
-@reads("IsInf")
-def is_inf(b: Builder, x: Value, *, detect_negative: int = 1, detect_positive: int = 1) -> Value:
-    expect_floats(x)
-    if detect_negative and detect_positive:
-        return b.is_inf(x)
-    if detect_negative or detect_positive:
-        return b.logical_and(b.is_inf(x), b.greater(x, 0) if detect_positive else b.less(x, 0))
-    return b.greater(x, math.inf)
 
 
 @reads("Where")

@@ -1,4 +1,4 @@
-"""Scaled dot-product attention and rotary position embedding."""
+"""Scaled dot-product attention, linear attention and rotary position embedding."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ import math
 
 import numpy as np
 
-from nnferry.formats.onnx.reader.operands import expect_floats, expect_integers, expect_rank, static_size
+from nnferry.formats.onnx.reader.operands import expect_floats, expect_integers, expect_rank, one_of, static_size
 from nnferry.formats.onnx.reader.ops.norms import stashed
 from nnferry.formats.onnx.reader.table import NodeContext, reads
-from nnferry.ir import BOOL, INT64, Builder, Dim, Value, dims, require
+from nnferry.ir import BOOL, FLOAT32, INT64, Builder, Dim, Value, dims, require
 from nnferry.ir.types import same_size
-from nnferry.ops.movement import along_axis, reshape_to, stack
+from nnferry.ops import loops
+from nnferry.ops.movement import along_axis, move_axis, reshape_to, stack
 from nnferry.ops.slicing import slice_axis
 
 # Finite, since runtimes turn a row of infinities into NaN. A forbidden key stays below any that is only discouraged.
@@ -187,3 +188,55 @@ def rotary_embedding(
         parts = [reshape_to(b, stack(b, parts, 4), [*x.shape[:3], turned])]
     y = b.concat(*parts, *[slice_axis(b, x, 3, turned)] * (turned < depth), axis=3)
     return pack_heads(b, y) if is_packed else y
+
+
+@reads("LinearAttention")
+def linear_attention(
+    b: Builder,
+    query: Value,
+    key: Value,
+    value: Value,
+    past_state: Value | None,
+    decay: Value | None,
+    beta: Value | None,
+    *,
+    ctx: NodeContext,
+    q_num_heads: int,
+    kv_num_heads: int,
+    v_num_heads: int = 0,
+    chunk_size: int = 64,
+    scale: float = 0.0,
+    update_rule: str = "gated_delta",
+) -> list[Value]:
+    """`chunk_size` is only a hint for kernels."""
+    expect_floats(query, key, value, past_state, decay, beta)
+    one_of(update_rule, ("linear", "gated", "delta", "gated_delta"), "the update rule")
+    given = (decay is not None, beta is not None)
+    require(given == ("gated" in update_rule, "delta" in update_rule), f"decay and beta do not fit {update_rule}")
+    heads = v_num_heads or kv_num_heads
+
+    def by_head(x: Value, count: int) -> Value:
+        return unpack_heads(b, b.cast(x, dtype=FLOAT32), count)
+
+    q = repeat_heads(b, by_head(query, q_num_heads), v_num_heads or q_num_heads, axis=2)
+    k, v = repeat_heads(b, by_head(key, kv_num_heads), heads, axis=2), by_head(value, heads)
+    q = b.mul(q, scale or default_scale(q))
+    gates = decay and b.exp(by_head(decay, heads))
+    rates = beta and by_head(beta, static_size(beta.shape[-1] if beta.rank else 1, "the width of beta"))
+
+    def step(b: Builder, time: Value, carried: list[Value]) -> tuple[None, list[Value], list[Value]]:
+        def now(x: Value, new_axis: int) -> Value:
+            return b.unsqueeze(b.gather(x, time, axis=1), axes=[new_axis])
+
+        state, update = carried[0] if gates is None else b.mul(carried[0], now(gates, 3)), now(v, 2)
+        if rates is not None:
+            update = b.mul(b.sub(update, b.matmul(now(k, 2), state)), now(rates, 3))
+        state = b.add(state, b.mul(now(k, 3), update))
+        read = b.squeeze(b.matmul(now(q, 2), repeat_heads(b, state, q.shape[2])), axes=[2])
+        return None, [state], [read, state][: 1 + ctx.wants(2)]
+
+    start = past_state or b.broadcast_to(b.value(0, query.dtype), [k.shape[0], heads, k.shape[3], v.shape[3]])
+    expect_rank(start, 4, "the state")
+    (last,), stacked = loops.scan(b, q.shape[1], [b.cast(start, dtype=FLOAT32)], step)
+    y, *states = (move_axis(b, x, 0, 1) for x in stacked)
+    return [b.cast(pack_heads(b, y), dtype=query.dtype), *(b.cast(x, dtype=start.dtype) for x in (last, *states))]

@@ -1,27 +1,15 @@
-"""Operators on the bits of a tensor's elements."""
+"""Packing small codes into the bits of words, and unpacking them."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reader.elements import CODES, plain_type
 from nnferry.formats.onnx.reader.operands import axis_in, constant_int
 from nnferry.formats.onnx.reader.table import reads
 from nnferry.ir import INT32, INT64, UINT8, Builder, Dim, DType, Value, constant, dims, require
 from nnferry.ops.movement import move_axis, reshape_to
 from nnferry.ops.slicing import slice_axis
-
-
-@reads("BitCast")
-def bit_cast(b: Builder, x: Value, *, to: int) -> Value:
-    dtype = plain_type(to)
-    require(dtype.itemsize == x.dtype.itemsize, f"{x.dtype.name} and {dtype.name} differ in width")
-    if x.is_constant and dtype.kind != "b":
-        return constant(x.array().view(dtype))
-    if x.is_float != (dtype.kind == "f"):
-        raise UnsupportedError("no target can take the bits of a float for an integer, or the reverse")
-    return b.cast(x, dtype=dtype)
 
 
 def _grouping(bits: int | None, radix: int | None, group_size: int | None) -> tuple[int, int, int]:

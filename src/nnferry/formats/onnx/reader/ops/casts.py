@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.onnx.reader.elements import BFLOAT16, CODES, NarrowType, element_type
+from nnferry.formats.onnx.reader.elements import BFLOAT16, CODES, NarrowType, element_type, plain_type
 from nnferry.formats.onnx.reader.table import reads
 from nnferry.formats.onnx.reader.values import Narrow, Tensor, carrier_of, type_of
-from nnferry.ir import FLOAT16, FLOAT32, INT32, Builder, DType, Value
+from nnferry.ir import FLOAT16, FLOAT32, INT32, Builder, DType, Value, constant, require
 
 _WEIGHT_ELEMENTS = 1024  # smaller half-precision constants are widened, so that they still fold
 
@@ -71,3 +71,14 @@ def _rounded(b: Builder, x: Value, to: NarrowType, saturate: bool) -> Value:
     if saturate or not to.nan or to is BFLOAT16:
         return nearest
     return b.where(b.greater(b.abs(nearest), to.largest), b.mul(x, math.inf) if to.nan == "ieee" else math.nan, nearest)
+
+
+@reads("BitCast")
+def bit_cast(b: Builder, x: Value, *, to: int) -> Value:
+    dtype = plain_type(to)
+    require(dtype.itemsize == x.dtype.itemsize, f"{x.dtype.name} and {dtype.name} differ in width")
+    if x.is_constant and dtype.kind != "b":
+        return constant(x.array().view(dtype))
+    if x.is_float != (dtype.kind == "f"):
+        raise UnsupportedError("no target can take the bits of a float for an integer, or the reverse")
+    return b.cast(x, dtype=dtype)

@@ -1,14 +1,29 @@
-"""Convolutions, and the window attributes that they share with pools."""
+"""Convolutions, folding patches, and the window attributes that they share with pools."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.onnx.reader.operands import expect_rank, expect_rank_from, one_of, static_size
+from nnferry.formats.onnx.reader.operands import (
+    constant_ints,
+    expect_rank,
+    expect_rank_from,
+    one_of,
+    size_operands,
+    static_size,
+)
 from nnferry.formats.onnx.reader.table import Ints, reads
+from nnferry.frontend.composites.patches import fold_patches
 from nnferry.ir import Builder, Value, require
-from nnferry.ops.windows import SAME_LOWER, SAME_UPPER, check_window, window_span
+from nnferry.ir.types import same_size
+from nnferry.ops.slicing import slice_axis
+from nnferry.ops.windows import (
+    SAME_LOWER,
+    SAME_UPPER,
+    check_window,
+    window_span,
+)
 
 _AUTO_PADS = {"NOTSET": None, "": None, "VALID": None, "SAME_UPPER": SAME_UPPER, "SAME_LOWER": SAME_LOWER}
 
@@ -105,3 +120,49 @@ def deform_conv(
 ) -> Value:
     geometry = window(kernel_of(x, weight, kernel_shape), strides, dilations, pads)
     return b.deform_conv(x, weight, offset, bias, mask, groups=group, offset_groups=offset_group, **geometry)
+
+
+@reads("CausalConvWithState")
+def causal_conv(
+    b: Builder,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    state: Value | None,
+    *,
+    activation: str = "none",
+    dilation: int = 1,
+) -> list[Value]:
+    expect_rank(x, 3)
+    kernel = kernel_of(x, weight, ())
+    history = (kernel[0] - 1) * dilation
+    if state is None or history == 0:
+        padded = b.pad(x, [0, 0, history, 0, 0, 0])
+    else:
+        expect_rank(state, 3, "the state")
+        same_size(state.shape[2], history, "the length of the state and the kernel's reach")
+        padded = b.concat(state, x, axis=2)
+    geometry = window(kernel, (), (dilation,), ())
+    y = x if x.shape[2] == 0 else b.conv(padded, weight, bias, groups=weight.shape[0], **geometry)
+    is_plain = one_of(activation, ("none", "silu", "swish"), "the activation") == "none"
+    return [y if is_plain else b.silu(y), slice_axis(b, padded, 2, x.shape[2])]
+
+
+@reads("Col2Im")
+def col2im(
+    b: Builder,
+    columns: Value,
+    image_shape: Value,
+    block_shape: Value,
+    *,
+    dilations: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    expect_rank(columns, 3)
+    kernel = tuple(constant_ints(block_shape, "the block shape"))
+    require(kernel, "the block shape is empty")
+    sizes = size_operands(b, image_shape, "the image shape", len(kernel))
+    if any(isinstance(size, Value) for size in sizes):
+        raise UnsupportedError("the image shape must follow from the shapes of tensors, not from their data")
+    return fold_patches(b, columns, sizes, kernel=kernel, **window(kernel, strides, dilations, pads))

@@ -1,12 +1,19 @@
-"""Matrix products and determinants."""
+"""Matrix products, triangles and determinants."""
 
 from __future__ import annotations
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.onnx.reader.operands import expect_floats, expect_rank, expect_rank_from, in_type, static_size
+from nnferry.formats.onnx.reader.operands import (
+    expect_floats,
+    expect_rank,
+    expect_rank_from,
+    in_type,
+    scalar,
+    static_size,
+)
 from nnferry.formats.onnx.reader.table import NodeContext, reads
 from nnferry.frontend.composites.einsum import einsum
-from nnferry.ir import Builder, Value
+from nnferry.ir import INT64, Builder, Value
 from nnferry.ir.types import same_size
 from nnferry.ops.matrices import numpy_matmul
 from nnferry.ops.slicing import slice_axis
@@ -86,3 +93,15 @@ def determinant(b: Builder, x: Value) -> Value:
         factors = b.div(slice_axis(b, others, -1, 0, 1), b.where(b.equal(pivot, 0), 1, pivot))
         x = b.sub(slice_axis(b, others, -1, 1), b.mul(factors, slice_axis(b, pivot_row, -1, 1)))
     return b.squeeze(b.mul(total, x), axes=[-2, -1])
+
+
+def diagonal_offsets(b: Builder, x: Value) -> Value:
+    """Column minus row, for each element of x's last two axes."""
+    return b.sub(b.range(0, x.shape[-1], 1), b.unsqueeze(b.range(0, x.shape[-2], 1), axes=[1]))
+
+
+@reads("Trilu")
+def trilu(b: Builder, x: Value, k: Value | None, *, upper: int = 1) -> Value:
+    expect_rank_from(x, 2)
+    offsets, edge = diagonal_offsets(b, x), 0 if k is None else scalar(b, k, INT64)
+    return b.where(b.greater_equal(offsets, edge) if upper else b.less_equal(offsets, edge), x, 0)

@@ -6,7 +6,6 @@ import math
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reader.operands import (
-    constant_ints,
     expect_floats,
     expect_integers,
     expect_rank,
@@ -15,7 +14,6 @@ from nnferry.formats.onnx.reader.operands import (
 )
 from nnferry.formats.onnx.reader.ops.convolution import window
 from nnferry.formats.onnx.reader.table import Ints, NodeContext, reads
-from nnferry.frontend.composites.patches import fold_patches
 from nnferry.frontend.composites.pooling import max_pool_indices
 from nnferry.ir import Builder, Value, dims, require
 from nnferry.ops.movement import reshape_to
@@ -151,23 +149,3 @@ def max_unpool(
     zeros = b.broadcast_to(b.value(0, x.dtype), shape)
     filled = b.scatter_elements(b.flatten(zeros), b.flatten(indices), b.flatten(x), axis=0)
     return reshape_to(b, filled, zeros.shape)
-
-
-@reads("Col2Im")
-def col2im(
-    b: Builder,
-    columns: Value,
-    image_shape: Value,
-    block_shape: Value,
-    *,
-    dilations: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
-) -> Value:
-    expect_rank(columns, 3)
-    kernel = tuple(constant_ints(block_shape, "the block shape"))
-    require(kernel, "the block shape is empty")
-    sizes = size_operands(b, image_shape, "the image shape", len(kernel))
-    if any(isinstance(size, Value) for size in sizes):
-        raise UnsupportedError("the image shape must follow from the shapes of tensors, not from their data")
-    return fold_patches(b, columns, sizes, kernel=kernel, **window(kernel, strides, dilations, pads))

@@ -1,4 +1,4 @@
-"""Sampling images at positions that are data, and choosing among boxes."""
+"""Sampling images on grids and in boxes. The one detection operator, NonMaxSuppression, is here too."""
 
 from __future__ import annotations
 

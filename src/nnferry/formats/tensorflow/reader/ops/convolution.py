@@ -1,4 +1,4 @@
-"""Convolutions and pools. The IR is channels-first, so each is wrapped in transposes that a later pass cancels."""
+"""Convolutions and patches. The IR is channels-first, so each is wrapped in transposes that a later pass cancels."""
 
 from __future__ import annotations
 
@@ -10,28 +10,28 @@ from typing import NamedTuple
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.tensorflow.reader.attributes import Ints
+from nnferry.formats.tensorflow.reader.attributes import Ints, Strings
 from nnferry.formats.tensorflow.reader.operands import channel_axis
-from nnferry.formats.tensorflow.reader.ops.movement import mirror_pad
+from nnferry.formats.tensorflow.reader.ops.activations import after_fusion
+from nnferry.formats.tensorflow.reader.ops.slicing import mirror_pad
 from nnferry.formats.tensorflow.reader.table import reads
 from nnferry.frontend.composites.patches import extract_patches
-from nnferry.frontend.composites.pooling import max_pool_indices
-from nnferry.frontend.composites.tensorflow.indexing import entries, positions, resize_images
-from nnferry.frontend.operands import check_choice, check_rank, integers
-from nnferry.ir import INT64, Builder, DType, Value, dims, require
-from nnferry.ops.movement import along_axis, move_axis, reshape_to
+from nnferry.frontend.composites.tensorflow.indexing import entries, resize_images
+from nnferry.frontend.operands import check_choice, check_rank
+from nnferry.ir import INT64, Builder, Value, dims, require
+from nnferry.ops.movement import move_axis, reshape_to
 from nnferry.ops.slicing import pad_or_crop
 from nnferry.ops.windows import SAME_UPPER, Pads, explicit_pads, window_counts, window_span
 
 
-class _Layout(NamedTuple):
+class Layout(NamedTuple):
     """Picks the spatial entries out of attributes that have one for every axis."""
 
     rank: int
     channels: int
 
     @classmethod
-    def of(cls, x: Value, data_format: str | None, rank: int) -> _Layout:
+    def of(cls, x: Value, data_format: str | None, rank: int) -> Layout:
         check_rank(x, rank)
         return cls(rank, rank - 1 if data_format is None else channel_axis(data_format, rank))
 
@@ -81,7 +81,7 @@ def _convolution(rank: int, depthwise: bool = False) -> Callable[..., Value]:
         data_format: str | None = None,
         dilations: Ints = (),
     ) -> Value:
-        layout = _Layout.of(x, data_format, rank)
+        layout = Layout.of(x, data_format, rank)
         x, kernels = layout.enter(b, x), _filter(b, weight, rank, depthwise)
         groups = weight.shape[-2] if depthwise else x.shape[1] // kernels.shape[1] if isinstance(x.shape[1], int) else 1
         y = b.conv(
@@ -141,7 +141,7 @@ def _transposed_convolution(rank: int, depthwise: bool = False) -> Callable[...,
         data_format: str | None = None,
         dilations: Ints = (),
     ) -> Value:
-        layout = _Layout.of(x, data_format, rank)
+        layout = Layout.of(x, data_format, rank)
         x, kernels = layout.enter(b, x), _filter(b, weight, rank, depthwise)
         wanted, channels = entries(b, sizes, "the result's shape"), weight.shape[-2]
         if len(wanted) == rank:
@@ -169,73 +169,9 @@ reads("DepthwiseConv2dNativeBackpropInput")(_transposed_convolution(4, depthwise
 reads("Conv3DBackpropInputV2")(_transposed_convolution(5))
 
 
-def _pool(op: str, rank: int) -> Callable[..., Value]:
-    def read(
-        b: Builder,
-        x: Value,
-        *,
-        ksize: Ints,
-        strides: Ints,
-        padding: str,
-        explicit_paddings: Ints = (),
-        data_format: str | None = None,
-    ) -> Value:
-        layout = _Layout.of(x, data_format, rank)
-        if op == "max_pool" and (depth := _depth_window(layout, ksize, strides)):
-            groups = reshape_to(b, x, [*x.shape[:-1], x.shape[-1] // depth, depth])
-            return b.squeeze(b.reduce_max(groups, axes=[-1]), axes=[-1])
-        window = {"kernel": layout.spatial(ksize, "windows"), "strides": layout.spatial(strides, "strides")}
-        pads = layout.pads(padding, explicit_paddings)
-        return layout.leave(b, b.apply(op, layout.enter(b, x), **window, dilations=layout.dilations(()), pads=pads)[0])
-
-    return read
-
-
-def _depth_window(layout: _Layout, ksize: Ints, strides: Ints) -> int | None:
-    """Maxout networks pool over the channels alone."""
-    is_depthwise = layout.channels > 1 and ksize == strides and ksize[:-1] == (1,) * (layout.rank - 1)
-    return ksize[-1] if is_depthwise and ksize[-1] > 1 else None
-
-
-max_pool = reads("MaxPool")(_pool("max_pool", 4))
-reads("MaxPool3D")(_pool("max_pool", 5))
-reads("AvgPool")(_pool("average_pool", 4))
-reads("AvgPool3D")(_pool("average_pool", 5))
-
-
-@reads("MaxPoolV2")
-def max_pool_v2(
-    b: Builder, x: Value, ksize: Value, strides: Value, *, padding: str, data_format: str = "NHWC"
-) -> Value:
-    window, steps = (tuple(integers(value, "a pool's window")) for value in (ksize, strides))
-    return max_pool(b, x, ksize=window, strides=steps, padding=padding, data_format=data_format)
-
-
-@reads("MaxPoolWithArgmax", results="output argmax")
-def max_pool_with_argmax(
-    b: Builder,
-    x: Value,
-    *,
-    ksize: Ints,
-    strides: Ints,
-    padding: str,
-    Targmax: DType = INT64,
-    include_batch_in_index: bool = False,
-) -> list[Value]:
-    layout = _Layout.of(x, None, 4)
-    window = {"kernel": layout.spatial(ksize, "windows"), "strides": layout.spatial(strides, "strides")}
-    pixels = max_pool_indices(b, layout.enter(b, x), **window, dilations=(1, 1), pads=layout.pads(padding))
-    pixels = b.cast(layout.leave(b, pixels), dtype=Targmax)
-    places = b.add(b.mul(pixels, x.shape[3]), b.cast(positions(b, x.shape[3]), dtype=Targmax))
-    if include_batch_in_index:
-        images = b.mul(b.cast(positions(b, x.shape[0]), dtype=Targmax), dims.product(x.shape[1:]))
-        places = b.add(places, along_axis(b, images, 0, 4))
-    return [max_pool(b, x, ksize=ksize, strides=strides, padding=padding), places]
-
-
 @reads("ExtractImagePatches")
 def image_patches(b: Builder, x: Value, *, ksizes: Ints, strides: Ints, rates: Ints, padding: str) -> Value:
-    layout = _Layout.of(x, None, 4)
+    layout = Layout.of(x, None, 4)
     kernel, steps, gaps = layout.spatial(ksizes, "windows"), layout.spatial(strides, "strides"), layout.dilations(rates)
     (batch, height, width, channels), (rows, columns) = x.shape, kernel
     is_tiling = kernel == steps and rows == columns > 0 and gaps == (1, 1)
@@ -251,7 +187,7 @@ def image_patches(b: Builder, x: Value, *, ksizes: Ints, strides: Ints, rates: I
 
 @reads("Dilation2D")
 def morphological_dilation(b: Builder, x: Value, weight: Value, *, strides: Ints, rates: Ints, padding: str) -> Value:
-    layout = _Layout.of(x, None, 4)
+    layout = Layout.of(x, None, 4)
     require(x.is_float and weight.rank == 3 and weight.type.is_static, f"cannot dilate {x.type} by {weight.type}")
     kernel, steps, gaps = weight.type.static_shape[:2], layout.spatial(strides, "strides"), layout.dilations(rates)
     window = x.shape[1:3], kernel, steps, gaps, layout.pads(padding)
@@ -266,13 +202,27 @@ def morphological_dilation(b: Builder, x: Value, weight: Value, *, strides: Ints
     return functools.reduce(b.maximum, sums)
 
 
-def _block_move(op: str) -> Callable[..., Value]:
-    def read(b: Builder, x: Value, *, block_size: int, data_format: str = "NHWC") -> Value:
-        layout = _Layout.of(x, data_format, 4)
-        return layout.leave(b, b.apply(op, layout.enter(b, x), block=block_size)[0])
+def _fused_convolution(name: str, convolve: Callable[..., Value]) -> None:
+    @reads(name, ignores="num_args num_host_args epsilon use_cudnn_on_gpu")
+    def read(
+        b: Builder,
+        x: Value,
+        weight: Value,
+        *extras: Value,
+        strides: Ints,
+        padding: str,
+        explicit_paddings: Ints = (),
+        data_format: str = "NHWC",
+        filter_format: str = "HWIO",
+        dilations: Ints = (),
+        fused_ops: Strings = (),
+        leakyrelu_alpha: float = 0.2,
+    ) -> Value:
+        check_choice("filter_format", filter_format, ["HWIO"])
+        window = {"strides": strides, "dilations": dilations, "explicit_paddings": explicit_paddings}
+        y = convolve(b, x, weight, padding=padding, data_format=data_format, **window)
+        return after_fusion(b, y, fused_ops, extras, leakyrelu_alpha, data_format)
 
-    return read
 
-
-reads("DepthToSpace")(_block_move("depth_to_space"))
-reads("SpaceToDepth")(_block_move("space_to_depth"))
+_fused_convolution("_FusedConv2D", conv_2d)
+_fused_convolution("_FusedDepthwiseConv2dNative", depthwise_conv_2d)

@@ -1,23 +1,18 @@
-"""Matrix products, biases, normalisation and softmax."""
+"""Matrix products and diagonals."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from nnferry.errors import UnsupportedError
-from nnferry.formats.tensorflow.reader.attributes import Ints, Strings
-from nnferry.formats.tensorflow.reader.operands import channel_axis
-from nnferry.formats.tensorflow.reader.ops.convolution import conv_2d, depthwise_conv_2d
+from nnferry.formats.tensorflow.reader.attributes import Strings
+from nnferry.formats.tensorflow.reader.ops.activations import after_fusion
 from nnferry.formats.tensorflow.reader.table import reads
+from nnferry.frontend.composites.diagonals import diagonal_numbers, set_diagonal
 from nnferry.frontend.composites.einsum import einsum
-from nnferry.frontend.composites.pooling import local_response_norm
-from nnferry.frontend.composites.tensorflow.indexing import batched_gather
-from nnferry.frontend.operands import check_choice, check_rank
-from nnferry.ir import Builder, DType, Value, dims, require
-from nnferry.ir.types import same_size
-from nnferry.ops.elementwise import FLOATS, check_operands
-from nnferry.ops.movement import along_axis, move_axis
-from nnferry.ops.norms import batch_norm
+from nnferry.frontend.composites.tensorflow.indexing import positions
+from nnferry.frontend.composites.tensorflow.reductions import reduce_segments
+from nnferry.frontend.operands import integers, size_of
+from nnferry.ir import INT32, Builder, DType, Value, dims, require
+from nnferry.ops.movement import reshape_to
 
 
 @reads("MatMul", "SparseMatMul", ignores="grad_a grad_b a_is_sparse b_is_sparse")
@@ -45,125 +40,6 @@ def cross(b: Builder, x: Value, y: Value) -> Value:
     return b.sub(b.mul(x1, y2), b.mul(x2, y1))
 
 
-@reads("BiasAdd", "BiasAddV1")
-def bias_add(b: Builder, x: Value, bias: Value, *, data_format: str = "NHWC") -> Value:
-    require(x.rank >= 2 and bias.rank == 1, f"cannot add the bias {bias.type} to {x.type}")
-    axis = channel_axis(data_format, x.rank)
-    same_size(x.shape[axis], bias.shape[0], "the channels of the data and of the bias")
-    return b.add(x, along_axis(b, bias, axis, x.rank))
-
-
-@reads(
-    "FusedBatchNorm",
-    "FusedBatchNormV2",
-    "FusedBatchNormV3",
-    results="y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3",
-)
-def fused_batch_norm(
-    b: Builder,
-    x: Value,
-    scale: Value,
-    offset: Value,
-    mean: Value,
-    variance: Value,
-    *,
-    epsilon: float = 1e-4,
-    exponential_avg_factor: float = 1.0,
-    data_format: str = "NHWC",
-    is_training: bool = True,
-) -> list[Value]:
-    require(x.rank in (4, 5), f"cannot normalise {x.type}")
-    check_operands(FLOATS, scale, offset, mean, variance)
-    axis, dtype, x = channel_axis(data_format, x.rank), x.dtype, b.cast(x, dtype=scale.dtype)
-    if not is_training:
-        return [b.cast(batch_norm(b, x, scale, offset, mean, variance, epsilon, axis), dtype=dtype), mean, variance]
-    # Keras computes layer normalisation this way too.
-    axes = [other for other in range(x.rank) if other != axis]
-    y = b.layer_norm(
-        x, *(along_axis(b, vector, axis, x.rank) for vector in (scale, offset)), axes=axes, epsilon=epsilon
-    )
-    center, count = b.reduce_mean(x, axes=axes), dims.product(x.shape[other] for other in axes)
-    spread = b.div(b.reduce_sum(b.square(b.sub(x, center)), axes=axes), dims.maximum(count - 1, 1))
-    moments = [b.flatten(center), b.flatten(spread)]
-    if (rate := exponential_avg_factor) != 1:
-        moments = [
-            b.add(b.mul(old, 1 - rate), b.mul(new, rate)) for old, new in zip((mean, variance), moments, strict=True)
-        ]
-    return [b.cast(y, dtype=dtype), *moments]
-
-
-@reads("BatchNormWithGlobalNormalization")
-def global_batch_norm(
-    b: Builder,
-    x: Value,
-    mean: Value,
-    variance: Value,
-    offset: Value,
-    scale: Value,
-    *,
-    variance_epsilon: float,
-    scale_after_normalization: bool,
-) -> Value:
-    check_rank(x, 4)
-    check_operands(FLOATS, x, variance)
-    return batch_norm(b, x, scale if scale_after_normalization else None, offset, mean, variance, variance_epsilon, 3)
-
-
-@reads("LRN")
-def lrn(
-    b: Builder, x: Value, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
-) -> Value:
-    check_rank(x, 4)
-    check_operands(FLOATS, x)
-    return move_axis(
-        b, local_response_norm(b, move_axis(b, x, -1, 1), depth_radius, depth_radius, alpha, beta, bias), 1, -1
-    )
-
-
-@reads("Softmax")
-def softmax(b: Builder, x: Value) -> Value:
-    return b.softmax(x, axis=-1)
-
-
-@reads("LogSoftmax")
-def log_softmax(b: Builder, x: Value) -> Value:
-    return b.log_softmax(x, axis=-1)
-
-
-@reads("SoftmaxCrossEntropyWithLogits", results="loss backprop")
-def cross_entropy(b: Builder, logits: Value, labels: Value) -> list[Value]:
-    loss = b.neg(b.reduce_sum(b.mul(labels, b.log_softmax(logits, axis=-1)), axes=[-1]))
-    return [b.squeeze(loss, axes=[-1]), b.sub(b.softmax(logits, axis=-1), labels)]
-
-
-@reads("SparseSoftmaxCrossEntropyWithLogits", results="loss backprop")
-def sparse_cross_entropy(b: Builder, logits: Value, labels: Value) -> Value:
-    return b.neg(batched_gather(b, b.log_softmax(logits, axis=-1), labels, 1, 1))
-
-
-def _after_fusion(b: Builder, x: Value, names: Strings, extras: tuple[Value, ...], slope: float, layout: str) -> Value:
-    """The operators that TensorFlow's optimiser fuses into a convolution or a product."""
-    remaining = list(extras)
-    for name in names:
-        if name in ("BiasAdd", "Add"):
-            require(remaining, f"the fused {name} has no operand")
-            x = (
-                bias_add(b, x, remaining.pop(0), data_format=layout)
-                if name == "BiasAdd"
-                else b.add(x, remaining.pop(0))
-            )
-        elif name in ("Relu", "Elu", "Tanh", "Sigmoid"):
-            x = b.apply(name.lower(), x)[0]
-        elif name in ("Relu6", "LeakyRelu"):
-            x = b.clip(x, low=0.0, high=6.0) if name == "Relu6" else b.leaky_relu(x, slope=slope)
-        elif name in ("GeluExact", "GeluApproximate"):
-            x = b.gelu(x, approximate=name == "GeluApproximate")
-        else:
-            raise UnsupportedError(f"a fused {name}")
-    require(not remaining, "it has more operands than its fused operators take")
-    return x
-
-
 @reads("_FusedMatMul", ignores="num_args epsilon")
 def fused_matmul(
     b: Builder,
@@ -176,30 +52,78 @@ def fused_matmul(
     leakyrelu_alpha: float = 0.2,
 ) -> Value:
     product = matmul(b, x, y, transpose_a=transpose_a, transpose_b=transpose_b)
-    return _after_fusion(b, product, fused_ops, extras, leakyrelu_alpha, "NHWC")
+    return after_fusion(b, product, fused_ops, extras, leakyrelu_alpha, "NHWC")
 
 
-def _fused_convolution(name: str, convolve: Callable[..., Value]) -> None:
-    @reads(name, ignores="num_args num_host_args epsilon use_cudnn_on_gpu")
-    def read(
-        b: Builder,
-        x: Value,
-        weight: Value,
-        *extras: Value,
-        strides: Ints,
-        padding: str,
-        explicit_paddings: Ints = (),
-        data_format: str = "NHWC",
-        filter_format: str = "HWIO",
-        dilations: Ints = (),
-        fused_ops: Strings = (),
-        leakyrelu_alpha: float = 0.2,
-    ) -> Value:
-        check_choice("filter_format", filter_format, ["HWIO"])
-        window = {"strides": strides, "dilations": dilations, "explicit_paddings": explicit_paddings}
-        y = convolve(b, x, weight, padding=padding, data_format=data_format, **window)
-        return _after_fusion(b, y, fused_ops, extras, leakyrelu_alpha, data_format)
+@reads("SparseTensorDenseMatMul")
+def sparse_product(
+    b: Builder,
+    indices: Value,
+    values: Value,
+    shape: Value,
+    y: Value,
+    *,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+) -> Value:
+    require(indices.rank == y.rank == 2 and values.rank == 1, f"cannot multiply {values.type} by {y.type}")
+    rows, columns = (b.gather(indices, int(side), axis=1) for side in (adjoint_a, not adjoint_a))
+    terms = b.mul(
+        b.gather(b.transpose(y, perm=(1, 0)) if adjoint_b else y, columns, axis=0), b.unsqueeze(values, axes=[1])
+    )
+    return reduce_segments(b, terms, rows, b.gather(shape, int(adjoint_a), axis=0), "add")
 
 
-_fused_convolution("_FusedConv2D", conv_2d)
-_fused_convolution("_FusedDepthwiseConv2dNative", depthwise_conv_2d)
+@reads("MatrixBandPart", ignores="Tindex")
+def matrix_band_part(b: Builder, x: Value, lower: Value, upper: Value) -> Value:
+    require(x.rank >= 2, f"{x.type} holds no matrices")
+    above = diagonal_numbers(b, *x.shape[-2:])
+    lower, upper = (b.cast(limit, dtype=INT32) for limit in (lower, upper))
+    within = [b.logical_or(b.less(n, 0), b.less_equal(d, n)) for d, n in ((b.neg(above), lower), (above, upper))]
+    return b.where(b.logical_and(*within), x, 0)
+
+
+def _check_main_diagonal(k: Value | None) -> None:
+    if k is not None and set(integers(k, "a diagonal's number")) != {0}:
+        raise UnsupportedError("a diagonal other than the main one")
+
+
+@reads("MatrixSetDiag", "MatrixSetDiagV2", "MatrixSetDiagV3", ignores="align")
+def matrix_set_diag(b: Builder, x: Value, diagonal: Value, k: Value | None = None) -> Value:
+    _check_main_diagonal(k)
+    return set_diagonal(b, x, diagonal)
+
+
+@reads("MatrixDiag", "MatrixDiagV2", "MatrixDiagV3", ignores="align")
+def matrix_diag(
+    b: Builder,
+    diagonal: Value,
+    k: Value | None = None,
+    rows: Value | None = None,
+    columns: Value | None = None,
+    fill: Value | None = None,
+) -> Value:
+    require(diagonal.rank > 0, "a diagonal cannot be a scalar")
+    given = [-1 if size is None else size_of(b, size) for size in (rows, columns)]
+    shape = [*diagonal.shape[:-1], *(diagonal.shape[-1] if size == -1 else size for size in given)]
+    return matrix_set_diag(b, b.broadcast_to(fill or b.value(0, diagonal.dtype), shape), diagonal, k)
+
+
+@reads("MatrixDiagPart", "MatrixDiagPartV2", "MatrixDiagPartV3", ignores="align")
+def matrix_diag_part(b: Builder, x: Value, k: Value | None = None, fill: Value | None = None) -> Value:
+    _check_main_diagonal(k)
+    require(x.rank >= 2, f"{x.type} holds no matrices")
+    rows, columns = x.shape[-2:]
+    places = b.mul(positions(b, dims.minimum(rows, columns)), columns + 1)
+    return b.gather(reshape_to(b, x, [*x.shape[:-2], rows * columns]), places, axis=-1)
+
+
+@reads("Diag")
+def diag(b: Builder, x: Value) -> Value:
+    return reshape_to(b, matrix_diag(b, b.flatten(x)), x.shape * 2)
+
+
+@reads("DiagPart")
+def diag_part(b: Builder, x: Value) -> Value:
+    half = x.shape[: x.rank // 2]
+    return reshape_to(b, matrix_diag_part(b, reshape_to(b, x, [dims.product(half)] * 2)), half)

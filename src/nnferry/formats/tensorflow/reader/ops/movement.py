@@ -1,23 +1,22 @@
-"""Shapes, and the operators that make, join, split, pad or rearrange tensors."""
+"""Shapes, and the operators that pass on, reshape, transpose, broadcast, join or repeat whole tensors."""
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Callable
 
 from nnferry.formats.tensorflow.reader.attributes import Ints
 from nnferry.formats.tensorflow.reader.operands import shape_of
+from nnferry.formats.tensorflow.reader.ops.convolution import Layout
 from nnferry.formats.tensorflow.reader.table import reads
 from nnferry.formats.tensorflow.reader.tensors import PartialShape
+from nnferry.formats.tensorflow.reader.values import SourceValue
 from nnferry.frontend.composites.complex_numbers import Complex, real_part
 from nnferry.frontend.composites.tensorflow import movement, space_batch
-from nnferry.frontend.composites.tensorflow.indexing import pad_pairs, positions
-from nnferry.frontend.operands import axis_of, check_choice, integer, integers
+from nnferry.frontend.composites.tensorflow.indexing import positions
+from nnferry.frontend.operands import axis_of, integer, integers
 from nnferry.ir import INT32, Builder, DType, Value, dims, require
 from nnferry.ir.types import format_shape, normalize_axis
 from nnferry.ops.movement import reshape_to, stack
-from nnferry.ops.slicing import flip, slice_axis
-
-_MAX_RESULTS = 1 << 16
 
 
 @reads("Shape")
@@ -101,23 +100,6 @@ def pack(b: Builder, first: Value, *others: Value, axis: int = 0) -> Value:
     return stack(b, [first, *others], axis)
 
 
-@reads("Unpack", linear=True)
-def unpack(b: Builder, x: Value, *, num: int, axis: int = 0) -> list[Value]:
-    require(0 < num <= _MAX_RESULTS, f"cannot unpack into {num} tensors")
-    return movement.unpack(b, x, axis, num)
-
-
-@reads("Split", linear=True)
-def split(b: Builder, axis: Value, x: Value, *, num_split: int) -> list[Value]:
-    require(0 < num_split <= _MAX_RESULTS, f"cannot split into {num_split} tensors")
-    return movement.split_evenly(b, x, axis, num_split)
-
-
-@reads("SplitV", linear=True)
-def split_v(b: Builder, x: Value, sizes: Value, axis: Value, *, num_split: int) -> list[Value]:
-    return movement.split_by_sizes(b, x, sizes, axis, num_split)
-
-
 @reads("Tile", linear=True)
 def tile(b: Builder, x: Value, multiples: Value) -> Value:
     return b.tile(x, multiples)
@@ -126,70 +108,6 @@ def tile(b: Builder, x: Value, multiples: Value) -> Value:
 @reads("BroadcastTo", linear=True)
 def broadcast_to(b: Builder, x: Value, shape: Value) -> Value:
     return b.broadcast_to(x, shape_of(b, shape))
-
-
-@reads("Fill", ignores="index_type", linear=True)
-def fill(b: Builder, shape: Value, value: Value) -> Value:
-    return b.broadcast_to(b.reshape(value, []), shape_of(b, shape))
-
-
-@reads("Empty", ignores="init")
-def empty(b: Builder, shape: Value, *, dtype: DType) -> Value:
-    return fill(b, shape, b.value(0, dtype))
-
-
-@reads("ZerosLike", linear=True)
-def zeros_like(b: Builder, x: Value) -> Value:
-    return b.broadcast_to(b.value(0, x.dtype), list(x.shape))
-
-
-@reads("OnesLike")
-def ones_like(b: Builder, x: Value) -> Value:
-    return b.broadcast_to(b.value(1, x.dtype), list(x.shape))
-
-
-@reads("Range")
-def value_range(b: Builder, start: Value, limit: Value, step: Value) -> Value:
-    return b.range(*(b.reshape(value, []) for value in (start, limit, step)))
-
-
-@reads("LinSpace")
-def lin_space(b: Builder, start: Value, stop: Value, count: Value) -> Value:
-    step = b.div(b.sub(stop, start), b.cast(b.maximum(b.sub(count, 1), 1), dtype=start.dtype))
-    return b.add(b.mul(b.cast(positions(b, count), dtype=start.dtype), step), start)
-
-
-@reads("Pad", "PadV2", linear=True)
-def pad(b: Builder, x: Value, paddings: Value, fill: Value | None = None) -> Value:
-    return b.pad(x, pad_pairs(b, paddings, x.rank), None if fill is None else b.reshape(fill, []))
-
-
-@reads("MirrorPad", linear=True)
-def mirror_pad(b: Builder, x: Value, paddings: Value, *, mode: str) -> Value:
-    check_choice("mode", mode, ("REFLECT", "SYMMETRIC"))
-    return b.pad(x, pad_pairs(b, paddings, x.rank), mode=mode.lower())
-
-
-@reads("ReverseV2", linear=True)
-def reverse_v2(b: Builder, x: Value, axes: Value) -> Value:
-    listed = integers(axes, "axes")
-    return flip(b, x, listed) if listed else x
-
-
-@reads("Reverse", linear=True)
-def reverse(b: Builder, x: Value, flags: Value) -> Value:
-    return reverse_v2(b, x, b.value(np.flatnonzero(integers(b.cast(flags, dtype=INT32), "axes"))))
-
-
-@reads("Roll", linear=True)
-def roll(b: Builder, x: Value, shifts: Value, axes: Value) -> Value:
-    listed = [normalize_axis(axis, x.rank) for axis in integers(axes, "axes")]
-    for index, axis in enumerate(listed):
-        if x.shape[axis] != 0:
-            cut = b.mod(b.neg(b.gather(b.flatten(shifts), index, axis=0)), x.shape[axis])
-            if cut.scalar() != 0:
-                x = b.concat(slice_axis(b, x, axis, cut), slice_axis(b, x, axis, None, cut), axis=axis)
-    return x
 
 
 @reads("SpaceToBatchND")
@@ -210,3 +128,33 @@ def space_to_batch(b: Builder, x: Value, paddings: Value, *, block_size: int) ->
 @reads("BatchToSpace")
 def batch_to_space(b: Builder, x: Value, crops: Value, *, block_size: int) -> Value:
     return space_batch.batch_to_space(b, x, [block_size] * 2, crops)
+
+
+@reads("Identity", "RefIdentity", "Snapshot", "StopGradient", "DeepCopy", "GuaranteeConst", "DebugGradientIdentity")
+@reads("PreventGradient", "CheckNumerics", "CheckNumericsV2", ignores="message")
+def identity(b: Builder, x: SourceValue) -> SourceValue:
+    return x
+
+
+@reads("Print", ignores="message first_n summarize")
+def printed(b: Builder, x: SourceValue, *shown: SourceValue) -> SourceValue:
+    return x
+
+
+@reads("PlaceholderWithDefault", ignores="dtype shape")
+def default(b: Builder, x: Value) -> Value:
+    if x.is_constant:
+        b.note(f"{b.source} keeps its default value; name it with --input to feed it")
+    return x
+
+
+def _block_move(op: str) -> Callable[..., Value]:
+    def read(b: Builder, x: Value, *, block_size: int, data_format: str = "NHWC") -> Value:
+        layout = Layout.of(x, data_format, 4)
+        return layout.leave(b, b.apply(op, layout.enter(b, x), block=block_size)[0])
+
+    return read
+
+
+reads("DepthToSpace")(_block_move("depth_to_space"))
+reads("SpaceToDepth")(_block_move("space_to_depth"))

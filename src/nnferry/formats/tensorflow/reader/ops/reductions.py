@@ -1,4 +1,4 @@
-"""Reductions, running totals, segments and selection by order."""
+"""Reductions, running totals, segments and losses."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from nnferry.formats.tensorflow.reader.table import reads
 from nnferry.frontend.composites.tensorflow.indexing import batched_gather, positions
 from nnferry.frontend.composites.tensorflow.reductions import position_of_extreme, reduce, reduce_segments
 from nnferry.frontend.operands import axes_of, axis_of, check_rank
-from nnferry.ir import INT32, INT64, Builder, DType, Value, dims, require
+from nnferry.ir import INT64, Builder, DType, Value, dims, require
 from nnferry.ops.movement import along_axis
 
 
@@ -51,35 +51,6 @@ reads("ArgMax")(_position("arg_max"))
 reads("ArgMin")(_position("arg_min"))
 reads("Cumsum")(_running("cumsum"))
 reads("Cumprod")(_running("cumprod"))
-
-
-@reads("TopKV2", results="values indices", ignores="sorted")
-def top_k_v2(b: Builder, x: Value, k: Value, *, index_type: DType = INT32) -> list[Value]:
-    values, indices = b.emit("top_k", x, b.reshape(k, []), axis=-1)
-    return [values, b.cast(indices, dtype=index_type)]
-
-
-@reads("TopK", results="values indices", ignores="sorted")
-def top_k(b: Builder, x: Value, *, k: int) -> list[Value]:
-    return top_k_v2(b, x, b.value(k))
-
-
-@reads("NthElement")
-def nth_element(b: Builder, x: Value, n: Value, *, reverse: bool = False) -> Value:
-    return b.gather(b.top_k(x, b.add(n, 1), axis=-1, largest=reverse), n, axis=-1)
-
-
-@reads("InTopKV2")
-def in_top_k_v2(b: Builder, scores: Value, targets: Value, k: Value) -> Value:
-    check_rank(scores, 2, "the predictions")
-    own = batched_gather(b, scores, b.unsqueeze(targets, axes=[1]), 1, 1)
-    ahead = b.reduce_sum(b.cast(b.greater(scores, own), dtype=INT32), axes=[1])
-    return b.less(b.squeeze(ahead, axes=[1]), b.cast(k, dtype=INT32))
-
-
-@reads("InTopK")
-def in_top_k(b: Builder, scores: Value, targets: Value, *, k: int) -> Value:
-    return in_top_k_v2(b, scores, targets, b.value(k))
 
 
 def _unsorted(reduction: str) -> Callable[..., Value]:
@@ -129,25 +100,6 @@ def bincount(b: Builder, x: Value, size: Value, weights: Value, *, binary_output
     return b.reshape(b.minimum(counts, 1) if binary_output else counts, [*rows, size])
 
 
-@reads("SparseTensorDenseMatMul")
-def sparse_product(
-    b: Builder,
-    indices: Value,
-    values: Value,
-    shape: Value,
-    y: Value,
-    *,
-    adjoint_a: bool = False,
-    adjoint_b: bool = False,
-) -> Value:
-    require(indices.rank == y.rank == 2 and values.rank == 1, f"cannot multiply {values.type} by {y.type}")
-    rows, columns = (b.gather(indices, int(side), axis=1) for side in (adjoint_a, not adjoint_a))
-    terms = b.mul(
-        b.gather(b.transpose(y, perm=(1, 0)) if adjoint_b else y, columns, axis=0), b.unsqueeze(values, axes=[1])
-    )
-    return reduce_segments(b, terms, rows, b.gather(shape, int(adjoint_a), axis=0), "add")
-
-
 _REDUCTIONS = {"Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}
 for _name, _reduction_name in _REDUCTIONS.items():
     reads(f"UnsortedSegment{_name}")(_unsorted(_reduction_name))
@@ -155,3 +107,14 @@ for _name in (*_REDUCTIONS, "Mean"):
     reads(f"Segment{_name}")(_sorted(_name))
 for _name in ("Sum", "Mean", "SqrtN"):
     reads(f"SparseSegment{_name}", f"SparseSegment{_name}WithNumSegments", ignores="sparse_gradient")(_sparse(_name))
+
+
+@reads("SoftmaxCrossEntropyWithLogits", results="loss backprop")
+def cross_entropy(b: Builder, logits: Value, labels: Value) -> list[Value]:
+    loss = b.neg(b.reduce_sum(b.mul(labels, b.log_softmax(logits, axis=-1)), axes=[-1]))
+    return [b.squeeze(loss, axes=[-1]), b.sub(b.softmax(logits, axis=-1), labels)]
+
+
+@reads("SparseSoftmaxCrossEntropyWithLogits", results="loss backprop")
+def sparse_cross_entropy(b: Builder, logits: Value, labels: Value) -> Value:
+    return b.neg(batched_gather(b, b.log_softmax(logits, axis=-1), labels, 1, 1))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from nnferry.formats.tensorflow.reader.ops.indexing import check_policy, replace_slice
+from nnferry.formats.tensorflow.reader.ops.indexing import check_policy
+from nnferry.formats.tensorflow.reader.ops.scattering import replace_slice
 from nnferry.formats.tensorflow.reader.table import reads
 from nnferry.formats.tensorflow.reader.values import Variable
 from nnferry.frontend.composites.tensorflow.indexing import SliceMasks, batched_gather

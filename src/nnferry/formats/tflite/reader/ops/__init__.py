@@ -1,17 +1,26 @@
-"""Register every operator."""
+"""TFLite's operators, one file per family. Importing this package registers them all."""
 
 from nnferry.formats.tflite.reader.ops import (  # noqa: F401
     activations,
     arithmetic,
+    casts,
     control,
     convolution,
     detection,
+    generators,
     indexing,
     matrices,
     mediapipe,
     movement,
+    pooling,
+    quantization,
+    random,
     recurrent,
     reductions,
+    scattering,
     signal,
+    slicing,
+    sorting,
+    unary,
     variables,
 )

@@ -1,4 +1,4 @@
-"""Activations, alone and fused, and normalisations."""
+"""Activation functions, alone and fused, and softmax. The two norms are here too."""
 
 from __future__ import annotations
 

@@ -1,16 +1,15 @@
-"""Convolutions, pools and resizing. The IR is channels-first, so each is wrapped in transposes that later cancel."""
+"""Convolutions. The IR is channels-first, so each is wrapped in transposes that a later pass cancels."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from nnferry.formats.tflite.reader.operands import static_shape
 from nnferry.formats.tflite.reader.quantization import real_bias
 from nnferry.formats.tflite.reader.table import NodeContext, reads
-from nnferry.frontend.composites.tensorflow import space_batch
-from nnferry.frontend.composites.tensorflow.indexing import entries, resize_images
-from nnferry.frontend.operands import check_rank, integers
+from nnferry.frontend.composites.tensorflow.indexing import entries
+from nnferry.frontend.operands import check_rank
 from nnferry.ir import INT64, Builder, Dim, Value, require
 from nnferry.ops.movement import move_axis
 from nnferry.ops.slicing import pad_or_crop
@@ -170,50 +169,3 @@ def conv_3d_transpose(
     bias, sizes = real_bias(b, bias, x, weight), entries(b, shape, "the result's shape", 5)[1:-1]
     strides, dilations = (stride_d, stride_h, stride_w), (dilation_d_factor, dilation_h_factor, dilation_w_factor)
     return transposed_conv(b, x, b.transpose(weight, perm=(4, 3, 0, 1, 2)), bias, sizes, padding, strides, dilations)
-
-
-def _pool(pool: Callable[..., Value]) -> Callable[..., Value]:
-    def read(
-        b: Builder, x: Value, *, padding: str, stride_h: int, stride_w: int, filter_height: int, filter_width: int
-    ) -> Value:
-        window = {"kernel": (filter_height, filter_width), "strides": (stride_h, stride_w), "dilations": (1, 1)}
-        return channels_last(b, pool(b, channels_first(b, x), **window, pads=pads_of(padding)))
-
-    return read
-
-
-reads("MAX_POOL_2D", options="Pool2D")(_pool(lambda b, x, **window: b.max_pool(x, **window)))
-reads("AVERAGE_POOL_2D", options="Pool2D")(_pool(lambda b, x, **window: b.average_pool(x, **window)))
-reads("L2_POOL_2D", options="Pool2D")(_pool(lambda b, x, **window: b.sqrt(b.average_pool(b.square(x), **window))))
-
-
-def _resize(mode: str) -> Callable[..., Value]:
-    def read(b: Builder, x: Value, size: Value, *, align_corners: bool, half_pixel_centers: bool) -> Value:
-        return resize_images(b, x, size, mode, align_corners=align_corners, half_pixel_centers=half_pixel_centers)
-
-    return read
-
-
-reads("RESIZE_BILINEAR")(_resize("linear"))
-reads("RESIZE_NEAREST_NEIGHBOR", numbers="copies")(_resize("nearest"))
-
-
-def _block_move(op: str) -> Callable[..., Value]:
-    def read(b: Builder, x: Value, *, block_size: int) -> Value:
-        return channels_last(b, b.apply(op, channels_first(b, x), block=block_size)[0])
-
-    return read
-
-
-reads("DEPTH_TO_SPACE", numbers="copies")(_block_move("depth_to_space"))
-reads("SPACE_TO_DEPTH", numbers="copies")(_block_move("space_to_depth"))
-
-
-@reads("SPACE_TO_BATCH_ND")
-def space_to_batch(b: Builder, x: Value, block: Value, paddings: Value) -> Value:
-    return space_batch.space_to_batch(b, x, integers(block, "a block shape"), paddings)
-
-
-@reads("BATCH_TO_SPACE_ND", numbers="copies")
-def batch_to_space(b: Builder, x: Value, block: Value, crops: Value) -> Value:
-    return space_batch.batch_to_space(b, x, integers(block, "a block shape"), crops)

@@ -1,9 +1,10 @@
-"""Matrix products."""
+"""Matrix products and diagonals."""
 
 from __future__ import annotations
 
 from nnferry.formats.tflite.reader.quantization import real_bias
 from nnferry.formats.tflite.reader.table import reads
+from nnferry.frontend.composites.diagonals import set_diagonal
 from nnferry.frontend.operands import check_choice, check_rank
 from nnferry.ir import Builder, Value, dims, require
 from nnferry.ops.movement import reshape_to
@@ -27,3 +28,15 @@ def fully_connected(
 @reads("BATCH_MATMUL", numbers="weights")
 def batch_matmul(b: Builder, x: Value, y: Value, *, adj_x: bool, adj_y: bool) -> Value:
     return b.matmul(x, y, transpose_x=adj_x, transpose_y=adj_y)
+
+
+@reads("MATRIX_SET_DIAG")
+def matrix_set_diag(b: Builder, x: Value, diagonal: Value) -> Value:
+    return set_diagonal(b, x, diagonal)
+
+
+@reads("MATRIX_DIAG")
+def matrix_diag(b: Builder, diagonal: Value) -> Value:
+    require(diagonal.rank > 0, "a diagonal cannot be a scalar")
+    zeros = b.broadcast_to(b.value(0, diagonal.dtype), [*diagonal.shape, diagonal.shape[-1]])
+    return matrix_set_diag(b, zeros, diagonal)

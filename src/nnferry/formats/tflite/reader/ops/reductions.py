@@ -1,4 +1,4 @@
-"""Reductions, running totals, segments and selection by order."""
+"""Reductions, running totals and segments."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from nnferry.formats.tflite.reader.table import NodeContext, reads
 from nnferry.frontend.composites.tensorflow.reductions import position_of_extreme, reduce, reduce_segments
-from nnferry.frontend.operands import axes_of, axis_of, check_rank, scalar
+from nnferry.frontend.operands import axes_of, axis_of, check_rank
 from nnferry.ir import Builder, Value
 
 
@@ -35,12 +35,6 @@ reads("ARG_MIN", ignores="output_type")(_position("arg_min"))
 @reads("CUMSUM")
 def cumsum(b: Builder, x: Value, axis: Value, *, exclusive: bool, reverse: bool) -> Value:
     return b.cumsum(x, axis=axis_of(axis, x.rank), exclusive=exclusive, reverse=reverse)
-
-
-@reads("TOPK_V2", numbers="copies")
-def top_k(b: Builder, x: Value, k: Value, *, ctx: NodeContext) -> list[Value]:
-    values, indices = b.emit("top_k", x, scalar(b, k), axis=-1)
-    return [values, b.cast(indices, dtype=ctx.dtype(1))]
 
 
 def _segments(reduction: str) -> Callable[..., Value]:

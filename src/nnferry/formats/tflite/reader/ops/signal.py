@@ -1,4 +1,4 @@
-"""The Fourier transform, and the ways from its complex result back to real numbers."""
+"""The Fourier transform. The operators on complex numbers, which only take its result apart, are here too."""
 
 from __future__ import annotations
 

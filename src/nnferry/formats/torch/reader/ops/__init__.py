@@ -1,32 +1,33 @@
 """PyTorch's operators in terms of the IR's, one file per family. Both file formats use this one table.
 
-Overloads are told apart by their arguments. In-place forms (`add_`) come from the functional ones: see `Interpreter`.
+Overloads are told apart by their arguments. The first that fits wins, so all overloads of a name are in one file.
+In-place forms (`add_`) come from the functional ones: see `Interpreter`.
 """
 
-# The order of these imports is the order of registration.
-# isort: off
 from nnferry.formats.torch.reader.ops import (  # noqa: F401
     activations,
     arithmetic,
     attention,
+    casts,
     complex_numbers,
     convolution,
     generators,
-    unary,
     indexing,
-    joining,
     matrices,
+    movement,
     norms,
-    sorting,
     pooling,
-    casts,
     quantization,
+    random,
     recurrent,
     reductions,
     resize,
+    sampling,
     scattering,
-    movement,
     signal,
+    slicing,
+    sorting,
+    unary,
 )
 from nnferry.formats.torch.reader.table import aten
 

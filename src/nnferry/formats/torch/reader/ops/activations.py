@@ -1,12 +1,19 @@
-"""Activation functions, softmax and dropout."""
+"""Activation functions, clipping, softmax and dropout."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
 
-from nnferry.formats.torch.reader.overloads import Scalar
-from nnferry.formats.torch.reader.promotion import as_type, filled, floating, scaled
+from nnferry.formats.torch.reader.ops.arithmetic import combine
+from nnferry.formats.torch.reader.overloads import Scalar, Term
+from nnferry.formats.torch.reader.promotion import (
+    as_type,
+    filled,
+    floating,
+    result_type,
+    scaled,
+)
 from nnferry.formats.torch.reader.table import at_least_1d, aten, no_training
 from nnferry.ir import BOOL, FLOAT32, Builder, DType, Value, require
 from nnferry.ir.types import normalize_axis
@@ -142,3 +149,18 @@ _plain("hardsigmoid", lambda b, x: b.hard_sigmoid(x, alpha=1 / 6, beta=0.5))
 _plain("mish", lambda b, x: b.mul(x, b.tanh(b.softplus(x))))
 _plain("log_sigmoid", lambda b, x: b.neg(b.softplus(b.neg(x))))
 _plain("selu", lambda b, x: elu(b, x, _SELU_ALPHA, _SELU_SCALE))
+
+
+@aten("clamp", "clip", "clamp_min")
+def clamp(b: Builder, x: Value, min: Term | None = None, max: Term | None = None) -> Value:
+    x = b.cast(x, dtype=result_type(x, *(bound for bound in (min, max) if bound is not None)))
+    low, high = -math.inf if min is None else min, math.inf if max is None else max
+    if x.is_float and isinstance(low, int | float) and isinstance(high, int | float):
+        return b.clip(x, low=float(low), high=float(high))
+    x = x if min is None else combine(b, "maximum", x, as_type(b, min, x.dtype))
+    return x if max is None else combine(b, "minimum", x, as_type(b, max, x.dtype))
+
+
+@aten("clamp_max")
+def clamp_max(b: Builder, x: Value, max: Term) -> Value:
+    return clamp(b, x, None, max)

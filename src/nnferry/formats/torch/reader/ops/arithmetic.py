@@ -1,4 +1,4 @@
-"""Operators of two or three broadcast operands: arithmetic, comparison, logic and selection."""
+"""Elementwise operators of two or more operands: arithmetic, comparison, logic and selection."""
 
 from __future__ import annotations
 
@@ -6,14 +6,21 @@ import math
 from typing import Any
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.reader.overloads import Scalar, Term
-from nnferry.formats.torch.reader.promotion import as_type, countable, floats, promote, result_type, scaled
-from nnferry.formats.torch.reader.table import aten
+from nnferry.formats.torch.reader.ops.unary import truncate
+from nnferry.formats.torch.reader.overloads import Scalar, Size, Sizes, Term
+from nnferry.formats.torch.reader.promotion import (
+    as_type,
+    countable,
+    floats,
+    promote,
+    scaled,
+)
+from nnferry.formats.torch.reader.table import add_sizes, aten
 from nnferry.formats.torch.reader.values import number
 from nnferry.ir import BOOL, FLOAT64, Builder, Value, dims, require
 
 
-def _combine(b: Builder, op: str, x: Term, other: Term, alpha: Scalar = 1) -> Value:
+def combine(b: Builder, op: str, x: Term, other: Term, alpha: Scalar = 1) -> Value:
     left, right = promote(b, x, other)
     result = b.apply(op, countable(b, left), scaled(b, countable(b, right), alpha))[0]
     return b.cast(result, dtype=left.dtype)
@@ -21,7 +28,7 @@ def _combine(b: Builder, op: str, x: Term, other: Term, alpha: Scalar = 1) -> Va
 
 @aten("add")
 def add(b: Builder, x: Term, other: Term, alpha: Scalar = 1) -> Value:
-    return _combine(b, "add", x, other, alpha)
+    return combine(b, "add", x, other, alpha)
 
 
 @aten("_add_relu")
@@ -31,12 +38,12 @@ def add_relu(b: Builder, x: Value, other: Term, alpha: Scalar = 1) -> Value:
 
 @aten("sub", "subtract")
 def sub(b: Builder, x: Term, other: Term, alpha: Scalar = 1) -> Value:
-    return _combine(b, "sub", x, other, alpha)
+    return combine(b, "sub", x, other, alpha)
 
 
 @aten("rsub")
 def rsub(b: Builder, x: Value, other: Term, alpha: Scalar = 1) -> Value:
-    return _combine(b, "sub", other, x, alpha)
+    return combine(b, "sub", other, x, alpha)
 
 
 @aten("div", "divide", "true_divide")
@@ -44,13 +51,8 @@ def div(b: Builder, x: Term, other: Term, *, rounding_mode: str | None = None) -
     if rounding_mode is None:
         return b.div(*floats(b, x, other))
     require(rounding_mode in ("floor", "trunc"), f"unknown rounding mode {rounding_mode!r}")
-    quotient = _combine(b, "floor_div" if rounding_mode == "floor" else "div", x, other)
+    quotient = combine(b, "floor_div" if rounding_mode == "floor" else "div", x, other)
     return quotient if rounding_mode == "floor" else truncate(b, quotient)
-
-
-@aten("trunc", "fix")
-def truncate(b: Builder, x: Value) -> Value:
-    return b.mul(b.sign(x), b.floor(b.abs(x))) if x.is_float else x
 
 
 @aten("pow")
@@ -60,7 +62,7 @@ def power(b: Builder, x: Term, exponent: Term) -> Value:
     if known in (1, 2, 3) and base.dtype != BOOL:
         return base if known == 1 else b.square(base) if known == 2 else b.mul(b.square(base), base)
     roots = {0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
-    return b.apply(roots[known], base)[0] if known in roots and base.is_float else _combine(b, "pow", base, wanted)
+    return b.apply(roots[known], base)[0] if known in roots and base.is_float else combine(b, "pow", base, wanted)
 
 
 @aten("float_power")
@@ -71,7 +73,7 @@ def float_power(b: Builder, x: Term, exponent: Term) -> Value:
 def _binary(op: str, *names: str) -> None:
     @aten(*names)
     def binary(b: Builder, x: Term, other: Term) -> Value:
-        return _combine(b, op, x, other)
+        return combine(b, op, x, other)
 
 
 def _comparison(op: str, *names: str) -> None:
@@ -109,19 +111,9 @@ for _word in ("and", "or", "xor"):
     _logic(_word)
 
 
-@aten("max")
-def larger(b: Builder, x: Value, other: Value) -> Value:
-    return _combine(b, "maximum", x, other)
-
-
-@aten("min")
-def smaller(b: Builder, x: Value, other: Value) -> Value:
-    return _combine(b, "minimum", x, other)
-
-
 def _ignoring_nan(b: Builder, op: str, x: Value, other: Value) -> Value:
     x, other = promote(b, x, other)
-    result = _combine(b, op, x, other)
+    result = combine(b, op, x, other)
     return b.where(b.is_nan(x), other, b.where(b.is_nan(other), x, result)) if x.is_float else result
 
 
@@ -133,21 +125,6 @@ def fmax(b: Builder, x: Value, other: Value) -> Value:
 @aten("fmin")
 def fmin(b: Builder, x: Value, other: Value) -> Value:
     return _ignoring_nan(b, "minimum", x, other)
-
-
-@aten("clamp", "clip", "clamp_min")
-def clamp(b: Builder, x: Value, min: Term | None = None, max: Term | None = None) -> Value:
-    x = b.cast(x, dtype=result_type(x, *(bound for bound in (min, max) if bound is not None)))
-    low, high = -math.inf if min is None else min, math.inf if max is None else max
-    if x.is_float and isinstance(low, int | float) and isinstance(high, int | float):
-        return b.clip(x, low=float(low), high=float(high))
-    x = x if min is None else _combine(b, "maximum", x, as_type(b, min, x.dtype))
-    return x if max is None else _combine(b, "minimum", x, as_type(b, max, x.dtype))
-
-
-@aten("clamp_max")
-def clamp_max(b: Builder, x: Value, max: Term) -> Value:
-    return clamp(b, x, None, max)
 
 
 @aten("where")
@@ -202,7 +179,7 @@ def lerp(b: Builder, x: Value, end: Value, weight: Term) -> Value:
 
 @aten("addcmul")
 def addcmul(b: Builder, x: Value, first: Value, second: Value, value: Scalar = 1) -> Value:
-    return add(b, x, _combine(b, "mul", first, second), value)
+    return add(b, x, combine(b, "mul", first, second), value)
 
 
 @aten("addcdiv")
@@ -244,3 +221,21 @@ def isin(b: Builder, x: Term, among: Term, *, assume_unique: bool = False, inver
     x, among = promote(b, x, among)
     found = b.squeeze(b.reduce_any(b.equal(b.unsqueeze(x, axes=[-1]), b.flatten(among)), axes=[-1]), axes=[-1])
     return b.logical_not(found) if invert else found
+
+
+@aten("sym_ite")
+def choose_number(b: Builder, condition: Scalar, x: Scalar, other: Scalar) -> Any:
+    return number(b.where(as_type(b, condition, BOOL), *promote(b, x, other)))
+
+
+@aten("sym_sum")
+def sum_of_sizes(b: Builder, sizes: Sizes) -> Any:
+    total: Size = 0
+    for size in sizes:
+        total = add_sizes(b, total, size)
+    return number(total) if isinstance(total, Value) else total
+
+
+@aten("sym_pos")
+def positive_number(b: Builder, x: Scalar) -> Scalar:
+    return x

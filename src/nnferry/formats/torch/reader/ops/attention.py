@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnferry.formats.torch.reader.ops.joining import repeat_interleave
+from nnferry.formats.torch.reader.ops.movement import repeat_interleave
 from nnferry.formats.torch.reader.overloads import Scalar
 from nnferry.formats.torch.reader.promotion import as_type, scaled
 from nnferry.formats.torch.reader.table import FOR_TRAINING, aten, no_training

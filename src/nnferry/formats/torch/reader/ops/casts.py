@@ -1,45 +1,19 @@
-"""What a tensor is, and conversions between tensors, numbers and types."""
+"""A tensor's type, copies, and conversions between tensors, numbers and types."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.reader.overloads import Scalar, Size, Sizes, Term
-from nnferry.formats.torch.reader.promotion import Copy, as_type, assignable, promote
-from nnferry.formats.torch.reader.table import add_sizes, aten, static
+from nnferry.formats.torch.reader.overloads import Scalar, Term
+from nnferry.formats.torch.reader.promotion import Copy, as_type, assignable
+from nnferry.formats.torch.reader.table import aten, static
 from nnferry.formats.torch.reader.tensors import COMPLEX, TYPE_NAMES
 from nnferry.formats.torch.reader.values import Device, number
 from nnferry.frontend.composites.complex_numbers import Complex
-from nnferry.ir import BOOL, FLOAT32, FLOAT64, INT64, Builder, Dim, DType, Value
-from nnferry.ir.types import normalize_axis
+from nnferry.ir import BOOL, FLOAT32, FLOAT64, INT64, Builder, DType, Value
 
 _LONGEST_LIST = 10_000
-
-
-@aten("size", "sym_size", "shape")
-def size(b: Builder, x: Value | Complex, dim: int | None = None) -> Any:
-    shape = _real(x).shape
-    return list(shape) if dim is None else shape[normalize_axis(dim, len(shape))]
-
-
-def _real(x: Value | Complex) -> Value:
-    return x.real if isinstance(x, Complex) else x
-
-
-@aten("len")
-def length(b: Builder, x: Value) -> Any:
-    return size(b, x, 0)
-
-
-@aten("dim", "ndim")
-def rank(b: Builder, x: Value | Complex) -> int:
-    return _real(x).rank
-
-
-@aten("numel", "sym_numel")
-def numel(b: Builder, x: Value | Complex) -> Dim:
-    return _real(x).size
 
 
 @aten("dtype")
@@ -87,29 +61,6 @@ def tolist(b: Builder, x: Value) -> Any:
 @aten("NumToTensor")
 def number_to_tensor(b: Builder, x: Scalar) -> Value:
     return as_type(b, x, FLOAT64 if isinstance(x, float) else None)
-
-
-@aten("_shape_as_tensor")
-def shape_as_tensor(b: Builder, x: Value) -> Value:
-    return b.shape(x)
-
-
-@aten("sym_ite")
-def choose_number(b: Builder, condition: Scalar, x: Scalar, other: Scalar) -> Any:
-    return number(b.where(as_type(b, condition, BOOL), *promote(b, x, other)))
-
-
-@aten("sym_sum")
-def sum_of_sizes(b: Builder, sizes: Sizes) -> Any:
-    total: Size = 0
-    for size in sizes:
-        total = add_sizes(b, total, size)
-    return number(total) if isinstance(total, Value) else total
-
-
-@aten("sym_pos")
-def positive_number(b: Builder, x: Scalar) -> Scalar:
-    return x
 
 
 @aten("to", memory="same")

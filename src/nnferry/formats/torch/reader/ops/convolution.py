@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
-from nnferry.formats.torch.reader.ops.arithmetic import clamp
-from nnferry.formats.torch.reader.ops.matrices import linear
+from nnferry.formats.torch.reader.ops.matrices import prepacked
 from nnferry.formats.torch.reader.overloads import Ints, Sizes
 from nnferry.formats.torch.reader.table import as_dims, aten, batched, like_batch, per_axis
-from nnferry.formats.torch.reader.values import Instance, Tensor
 from nnferry.frontend.composites.patches import extract_patches, fold_patches
 from nnferry.ir import Builder, Value, dims, require
 from nnferry.ops.movement import reshape_to
@@ -124,22 +121,5 @@ def col2im(
     )
 
 
-def _prepacked(name: str, layer: Callable[..., Value], *kinds: type) -> None:
-    """optimize_for_mobile packs a layer's weights, its attributes and a clamp into one object."""
-
-    @aten(f"prepacked::{name}_clamp_run")
-    def run(b: Builder, x: Value, packed: Instance) -> Value:
-        state = packed.state if isinstance(packed.state, tuple) else ()
-        state = tuple(item.place.content if isinstance(item, Tensor) else item for item in state)
-        bound = int | float | None
-        expected: tuple[Any, ...] = (Value, Value | None, *kinds, bound, bound)
-        require(
-            len(state) == len(expected) and all(map(isinstance, state, expected)), "its packed weights are malformed"
-        )
-        *arguments, low, high = state
-        return clamp(b, layer(b, x, *arguments), low, high)
-
-
-_prepacked("linear", linear)
-_prepacked("conv2d", conv, list, list, list, int)
-_prepacked("conv2d_transpose", lambda b, *a: conv_transpose(b, *a[:6], *a[:5:-1]), *[list] * 4, int)
+prepacked("conv2d", conv, list, list, list, int)
+prepacked("conv2d_transpose", lambda b, *a: conv_transpose(b, *a[:6], *a[:5:-1]), *[list] * 4, int)

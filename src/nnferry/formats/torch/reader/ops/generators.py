@@ -1,10 +1,8 @@
-"""Operators that make new tensors."""
+"""Operators that make a tensor from little or nothing: constants, ranges and identity matrices."""
 
 from __future__ import annotations
 
 from typing import Any
-
-import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.reader.overloads import Scalar, Size, Sizes, Term
@@ -12,9 +10,8 @@ from nnferry.formats.torch.reader.promotion import as_type, filled, result_type
 from nnferry.formats.torch.reader.table import aten
 from nnferry.formats.torch.reader.values import SCALARS, leaves
 from nnferry.frontend.composites.diagonals import diagonal_numbers
-from nnferry.ir import FLOAT32, FLOAT64, INT32, INT64, Builder, DType, Value, constant, require
+from nnferry.ir import FLOAT32, FLOAT64, INT64, Builder, DType, Value
 from nnferry.ops.movement import stack
-from nnferry.ops.slicing import END
 
 
 def _constant_family(name: str, value: int) -> None:
@@ -108,51 +105,3 @@ def linspace(b: Builder, start: Term, end: Term, steps: Size, *, dtype: DType | 
 @aten("eye")
 def eye(b: Builder, n: Size, m: Size | None = None, *, dtype: DType | None = None) -> Value:
     return b.cast(b.equal(diagonal_numbers(b, n, n if m is None else m), 0), dtype=dtype or FLOAT32)
-
-
-def _triangle(name: str, keeps: str) -> None:
-    @aten(name, memory="dense")
-    def triangle(b: Builder, x: Value, diagonal: Size = 0) -> Value:
-        require(x.rank >= 2, f"{name} needs a matrix, not {x.type}")
-        limit = max(-END, min(diagonal, END)) if isinstance(diagonal, int) else diagonal
-        kept = b.apply(keeps, diagonal_numbers(b, *x.shape[-2:]), as_type(b, limit, INT32))[0]
-        return b.where(kept, x, as_type(b, 0, x.dtype))
-
-
-_triangle("tril", "less_equal")
-_triangle("triu", "greater_equal")
-
-
-@aten("one_hot")
-def one_hot(b: Builder, x: Value, num_classes: Size = -1) -> Value:
-    if num_classes == -1:
-        num_classes = b.add(b.reshape(b.reduce_max(x, axes=range(x.rank)), []), 1)
-    return b.cast(b.equal(b.unsqueeze(x, axes=[-1]), b.range(0, b.value(num_classes, INT64), 1)), dtype=INT64)
-
-
-def _window(name: str, *coefficients: float) -> None:
-    @aten(name)
-    def window(b: Builder, length: int, periodic: bool = True, *, dtype: DType | None = None) -> Value:
-        require(0 <= length < 1 << 24, f"a window cannot have {length} points")
-        phase = np.arange(length) * 2 * np.pi / max(length - (not periodic), 1)
-        shape = sum(weight * np.cos(order * phase) for order, weight in enumerate(coefficients))
-        return constant(np.asarray(1.0 if length == 1 else shape, dtype or FLOAT32).reshape(length))
-
-
-_window("hann_window", 0.5, -0.5)
-_window("hamming_window", 0.54, -0.46)
-_window("blackman_window", 0.42, -0.5, 0.08)
-
-
-def _random(name: str, op: str) -> None:
-    @aten(name, memory="dense")
-    def draw(b: Builder, size: Sizes, *, dtype: DType | None = None) -> Value:
-        return b.cast(b.apply(op, b.value(list(size), INT64))[0], dtype=dtype or FLOAT32)
-
-    @aten(f"{name}_like")
-    def like(b: Builder, x: Value, *, dtype: DType | None = None) -> Value:
-        return draw(b, x.shape, dtype=dtype or x.dtype)
-
-
-_random("rand", "random_uniform")
-_random("randn", "random_normal")

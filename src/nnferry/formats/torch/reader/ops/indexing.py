@@ -1,56 +1,18 @@
-"""Reading parts of a tensor: slices, indices and masks."""
+"""Reading elements by index, by mask or by strides, and one-hot encoding."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.reader.overloads import Indices, Scalar, Size
+from nnferry.formats.torch.reader.overloads import Indices, Scalar, Size, Sizes
 from nnferry.formats.torch.reader.promotion import as_type
-from nnferry.formats.torch.reader.table import add_sizes, as_size, at_least_1d, aten
-from nnferry.ir import BOOL, INT64, Builder, Dim, Sym, Value, dims, require
+from nnferry.formats.torch.reader.table import at_least_1d, aten, axis_of
+from nnferry.ir import BOOL, INT64, Builder, Value, dims, require
 from nnferry.ir.types import broadcast_shapes, normalize_axis
 from nnferry.ops.indexing import wrap_indices
-from nnferry.ops.movement import reshape_to
-from nnferry.ops.slicing import END, slice_axis
-
-
-def _bound(bound: Size | None) -> Size | None:
-    return max(-END, min(bound, END)) if isinstance(bound, int) else bound
-
-
-@aten("slice", memory="view")
-@aten("slice_copy")
-def slice_tensor(
-    b: Builder, x: Value, dim: int = 0, start: Size | None = None, end: Size | None = None, step: int = 1
-) -> Value:
-    require(step > 0, f"{b.source}: a slice's step must be positive")
-    return slice_axis(b, x, normalize_axis(dim, x.rank), _bound(start), _bound(end), min(step, END))
-
-
-def position(b: Builder, index: Size, size: Dim) -> Size:
-    """An index that may count from the end, as one that does not."""
-    if isinstance(index, int):
-        return index if index >= 0 else index + size
-    return index if isinstance(index, Sym) and dims.surely_le(0, index) else wrap_indices(b, b.value(index), size)
-
-
-@aten("narrow", memory="view")
-@aten("narrow_copy")
-def narrow(b: Builder, x: Value, dim: int, start: Size | Value, length: Size) -> Value:
-    axis = normalize_axis(dim, x.rank)
-    first = position(b, as_size(b, start) if isinstance(start, Value) else start, x.shape[axis])
-    part = slice_tensor(b, x, axis, first, add_sizes(b, first, length))
-    if isinstance(length, Value) or part.shape[axis] == length:
-        return part
-    return b.reshape(part, [*x.shape[:axis], length, *x.shape[axis + 1 :]])  # the length is known, if the start is not
-
-
-@aten("select", memory="view")
-@aten("select_copy")
-def select(b: Builder, x: Value, dim: int, index: Size) -> Value:
-    axis = normalize_axis(dim, x.rank)
-    return b.gather(x, b.value(position(b, index, x.shape[axis]), INT64), axis=axis)
+from nnferry.ops.movement import move_axis, reshape_to
+from nnferry.ops.slicing import slice_axis
 
 
 @aten("index_select")
@@ -163,3 +125,36 @@ def masked_index(b: Builder, x: Value, mask: Value, indices: Indices, fill: Scal
     pairs = zip(indices, x.shape, strict=False)
     clamped = [each and b.minimum(b.maximum(each, -size), size - 1) for each, size in pairs]
     return b.where(mask, index(b, x, clamped), as_type(b, fill, x.dtype))
+
+
+@aten("unfold", memory="permuted")
+@aten("unfold_copy", memory="dense")
+def unfold(b: Builder, x: Value, dimension: int, size: int, step: int) -> Value:
+    require(size > 0 and step > 0 and x.rank, "needs an axis, and a positive size and step")
+    axis = axis_of(x, dimension)
+    count = (x.shape[axis] - size) // step + 1
+    if size == step:
+        whole = slice_axis(b, x, axis, 0, count * size)
+        windows = reshape_to(b, whole, [*x.shape[:axis], count, size, *x.shape[axis + 1 :]])
+    else:
+        starts = b.unsqueeze(b.mul(b.range(0, count, 1), step), axes=[1])
+        windows = b.gather(x, b.add(starts, b.range(0, size, 1)), axis=axis)
+    return move_axis(b, windows, axis + 1, -1)
+
+
+@aten("as_strided", memory="permuted")
+def as_strided(b: Builder, x: Value, size: Sizes, stride: Sizes, storage_offset: Size | None = None) -> Value:
+    require(len(size) == len(stride), "needs one stride for each size")
+    positions = b.value(storage_offset if storage_offset is not None else 0, INT64)
+    for count, step in zip(size, stride, strict=True):
+        positions = b.add(b.unsqueeze(positions, axes=[-1]), b.mul(b.range(0, b.value(count, INT64), 1), step))
+    if positions.is_constant and positions.size == x.size and (np.diff(positions.array().ravel()) == 1).all():
+        return reshape_to(b, x, positions.shape)
+    return b.gather(b.flatten(x), positions, axis=0)
+
+
+@aten("one_hot")
+def one_hot(b: Builder, x: Value, num_classes: Size = -1) -> Value:
+    if num_classes == -1:
+        num_classes = b.add(b.reshape(b.reduce_max(x, axes=range(x.rank)), []), 1)
+    return b.cast(b.equal(b.unsqueeze(x, axes=[-1]), b.range(0, b.value(num_classes, INT64), 1)), dtype=INT64)

@@ -1,15 +1,33 @@
-"""Matrix products."""
+"""Matrix products, diagonals and triangles."""
 
 from __future__ import annotations
 
-from nnferry.formats.torch.reader.overloads import Ints, Scalar, Tensors
-from nnferry.formats.torch.reader.promotion import accumulator, promote, scaled
-from nnferry.formats.torch.reader.table import aten
+from collections.abc import Callable
+from typing import Any
+
+from nnferry.errors import UnsupportedError
+from nnferry.formats.torch.reader.ops.activations import clamp
+from nnferry.formats.torch.reader.ops.movement import movedim
+from nnferry.formats.torch.reader.overloads import Ints, Scalar, Size, Tensors
+from nnferry.formats.torch.reader.promotion import (
+    accumulator,
+    as_type,
+    filled,
+    promote,
+    scaled,
+)
+from nnferry.formats.torch.reader.table import (
+    aten,
+)
+from nnferry.formats.torch.reader.values import Instance, Tensor
+from nnferry.formats.torch.reader.views import write_through
+from nnferry.frontend.composites.diagonals import diagonal_numbers
 from nnferry.frontend.composites.einsum import einsum
-from nnferry.ir import Builder, Value, dims, require
+from nnferry.ir import INT32, Builder, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.matrices import numpy_matmul
 from nnferry.ops.movement import reshape_to, with_rank
+from nnferry.ops.slicing import END
 
 
 @aten("matmul", "mm", "bmm", "mv", "dot", "vdot", "linalg_matmul", memory="dense")
@@ -99,3 +117,70 @@ def trace(b: Builder, x: Value) -> Value:
     require(x.rank == 2, f"needs a matrix, not {x.type}")
     side = dims.minimum(*x.shape)
     return einsum(b, "ii->", [b.slice(accumulator(b, x, None), [0, 0], [side, side], axes=[0, 1], steps=[1, 1])])
+
+
+@aten("diagonal", memory="permuted")
+@aten("diagonal_copy", memory="dense")
+def diagonal(b: Builder, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Value:
+    x = movedim(b, x, [dim1, dim2], [-2, -1])
+    *outer, rows, columns = x.shape
+    count = dims.maximum(dims.minimum(rows + min(offset, 0), columns - max(offset, 0)), 0)
+    positions = b.add(b.mul(b.range(0, count, 1), columns + 1), offset if offset >= 0 else -offset * columns)
+    return b.gather(reshape_to(b, x, [*outer, rows * columns]), positions, axis=-1)
+
+
+@aten("diagonal_scatter")
+def diagonal_scatter(b: Builder, x: Value, source: Value, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Value:
+    return write_through(b, x, lambda b, x: diagonal(b, x, offset, dim1, dim2), source)
+
+
+@aten("diag_embed")
+def diag_embed(b: Builder, x: Value, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Value:
+    require(x.rank, "needs at least one axis")
+    side = x.shape[-1] + abs(offset)
+    square = diagonal_scatter(b, filled(b, [*x.shape[:-1], side, side], 0, x.dtype), x, offset, -2, -1)
+    return movedim(b, square, [-2, -1], [dim1, dim2])
+
+
+@aten("diag")
+def diag(b: Builder, x: Value, offset: int = 0) -> Value:
+    return diag_embed(b, x, offset) if x.rank == 1 else diagonal(b, x, offset)
+
+
+@aten("fill_diagonal")
+def fill_diagonal(b: Builder, x: Value, fill_value: Scalar, wrap: bool = False) -> Value:
+    if wrap or x.rank != 2:
+        raise UnsupportedError("only the main diagonal of a matrix can be filled")
+    return diagonal_scatter(b, x, filled(b, [dims.minimum(*x.shape)], fill_value, x.dtype))
+
+
+def _triangle(name: str, keeps: str) -> None:
+    @aten(name, memory="dense")
+    def triangle(b: Builder, x: Value, diagonal: Size = 0) -> Value:
+        require(x.rank >= 2, f"{name} needs a matrix, not {x.type}")
+        limit = max(-END, min(diagonal, END)) if isinstance(diagonal, int) else diagonal
+        kept = b.apply(keeps, diagonal_numbers(b, *x.shape[-2:]), as_type(b, limit, INT32))[0]
+        return b.where(kept, x, as_type(b, 0, x.dtype))
+
+
+_triangle("tril", "less_equal")
+_triangle("triu", "greater_equal")
+
+
+def prepacked(name: str, layer: Callable[..., Value], *kinds: type) -> None:
+    """optimize_for_mobile packs a layer's weights, its attributes and a clamp into one object."""
+
+    @aten(f"prepacked::{name}_clamp_run")
+    def run(b: Builder, x: Value, packed: Instance) -> Value:
+        state = packed.state if isinstance(packed.state, tuple) else ()
+        state = tuple(item.place.content if isinstance(item, Tensor) else item for item in state)
+        bound = int | float | None
+        expected: tuple[Any, ...] = (Value, Value | None, *kinds, bound, bound)
+        require(
+            len(state) == len(expected) and all(map(isinstance, state, expected)), "its packed weights are malformed"
+        )
+        *arguments, low, high = state
+        return clamp(b, layer(b, x, *arguments), low, high)
+
+
+prepacked("linear", linear)

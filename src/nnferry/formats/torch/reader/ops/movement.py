@@ -1,4 +1,4 @@
-"""Views that rearrange a tensor's axes."""
+"""Shapes, and the operators that reshape, transpose, broadcast, join or repeat whole tensors."""
 
 from __future__ import annotations
 
@@ -7,13 +7,20 @@ from typing import Any
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.reader.overloads import Ints, Scalar, Size, Sizes, Tensors
-from nnferry.formats.torch.reader.promotion import filled
-from nnferry.formats.torch.reader.table import at_least_1d, aten, axes_of, axis_of, reshape
-from nnferry.formats.torch.reader.values import Number
-from nnferry.formats.torch.reader.views import write_through
-from nnferry.ir import INT64, Builder, Sym, Value, dims, require
-from nnferry.ir.types import broadcast_shapes
+from nnferry.formats.torch.reader.overloads import Ints, Size, Sizes, Tensors
+from nnferry.formats.torch.reader.promotion import promote
+from nnferry.formats.torch.reader.table import (
+    as_size,
+    at_least_1d,
+    aten,
+    axes_of,
+    axis_of,
+    reshape,
+)
+from nnferry.formats.torch.reader.values import DynamicList, Number
+from nnferry.frontend.composites.complex_numbers import Complex
+from nnferry.ir import INT64, Builder, Dim, Sym, Value, constant, dims, require
+from nnferry.ir.types import broadcast_shapes, normalize_axis
 from nnferry.ops.movement import along_axis, move_axis, reshape_to, stack, with_rank
 from nnferry.ops.slicing import slice_axis
 
@@ -162,62 +169,130 @@ def cartesian_prod(b: Builder, tensors: Tensors) -> Value:
     return b.squeeze(stack(b, [b.flatten(x) for x in meshgrid(b, tensors)], 1), axes=[1] * (len(tensors) == 1))
 
 
-@aten("unfold", memory="permuted")
-@aten("unfold_copy", memory="dense")
-def unfold(b: Builder, x: Value, dimension: int, size: int, step: int) -> Value:
-    require(size > 0 and step > 0 and x.rank, "needs an axis, and a positive size and step")
-    axis = axis_of(x, dimension)
-    count = (x.shape[axis] - size) // step + 1
-    if size == step:
-        whole = slice_axis(b, x, axis, 0, count * size)
-        windows = reshape_to(b, whole, [*x.shape[:axis], count, size, *x.shape[axis + 1 :]])
-    else:
-        starts = b.unsqueeze(b.mul(b.range(0, count, 1), step), axes=[1])
-        windows = b.gather(x, b.add(starts, b.range(0, size, 1)), axis=axis)
-    return move_axis(b, windows, axis + 1, -1)
+@aten("size", "sym_size", "shape")
+def size(b: Builder, x: Value | Complex, dim: int | None = None) -> Any:
+    shape = _real(x).shape
+    return list(shape) if dim is None else shape[normalize_axis(dim, len(shape))]
 
 
-@aten("diagonal", memory="permuted")
-@aten("diagonal_copy", memory="dense")
-def diagonal(b: Builder, x: Value, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Value:
-    x = movedim(b, x, [dim1, dim2], [-2, -1])
-    *outer, rows, columns = x.shape
-    count = dims.maximum(dims.minimum(rows + min(offset, 0), columns - max(offset, 0)), 0)
-    positions = b.add(b.mul(b.range(0, count, 1), columns + 1), offset if offset >= 0 else -offset * columns)
-    return b.gather(reshape_to(b, x, [*outer, rows * columns]), positions, axis=-1)
+def _real(x: Value | Complex) -> Value:
+    return x.real if isinstance(x, Complex) else x
 
 
-@aten("diagonal_scatter")
-def diagonal_scatter(b: Builder, x: Value, source: Value, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Value:
-    return write_through(b, x, lambda b, x: diagonal(b, x, offset, dim1, dim2), source)
+@aten("len")
+def length(b: Builder, x: Value) -> Any:
+    return size(b, x, 0)
 
 
-@aten("diag_embed")
-def diag_embed(b: Builder, x: Value, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Value:
-    require(x.rank, "needs at least one axis")
-    side = x.shape[-1] + abs(offset)
-    square = diagonal_scatter(b, filled(b, [*x.shape[:-1], side, side], 0, x.dtype), x, offset, -2, -1)
-    return movedim(b, square, [-2, -1], [dim1, dim2])
+@aten("dim", "ndim")
+def rank(b: Builder, x: Value | Complex) -> int:
+    return _real(x).rank
 
 
-@aten("diag")
-def diag(b: Builder, x: Value, offset: int = 0) -> Value:
-    return diag_embed(b, x, offset) if x.rank == 1 else diagonal(b, x, offset)
+@aten("numel", "sym_numel")
+def numel(b: Builder, x: Value | Complex) -> Dim:
+    return _real(x).size
 
 
-@aten("fill_diagonal")
-def fill_diagonal(b: Builder, x: Value, fill_value: Scalar, wrap: bool = False) -> Value:
-    if wrap or x.rank != 2:
-        raise UnsupportedError("only the main diagonal of a matrix can be filled")
-    return diagonal_scatter(b, x, filled(b, [dims.minimum(*x.shape)], fill_value, x.dtype))
+@aten("_shape_as_tensor")
+def shape_as_tensor(b: Builder, x: Value) -> Value:
+    return b.shape(x)
 
 
-@aten("as_strided", memory="permuted")
-def as_strided(b: Builder, x: Value, size: Sizes, stride: Sizes, storage_offset: Size | None = None) -> Value:
-    require(len(size) == len(stride), "needs one stride for each size")
-    positions = b.value(storage_offset if storage_offset is not None else 0, INT64)
-    for count, step in zip(size, stride, strict=True):
-        positions = b.add(b.unsqueeze(positions, axes=[-1]), b.mul(b.range(0, b.value(count, INT64), 1), step))
-    if positions.is_constant and positions.size == x.size and (np.diff(positions.array().ravel()) == 1).all():
-        return reshape_to(b, x, positions.shape)
-    return b.gather(b.flatten(x), positions, axis=0)
+@aten("cat", "concat", "concatenate")
+def cat(b: Builder, tensors: Tensors, dim: int = 0) -> Value:
+    require(tensors, f"{b.source}: there is nothing to join")
+    parts = promote(b, *tensors)
+    parts = [x for x in parts if x.shape != (0,)] or parts[:1]  # an empty vector goes with any shape
+    axis = axis_of(parts[0], dim)
+    return b.concat(*([x for x in parts if x.shape[axis : axis + 1] != (0,)] or parts[:1]), axis=axis)
+
+
+@aten("stack")
+def stack_tensors(b: Builder, tensors: Tensors, dim: int = 0) -> Value:
+    require(tensors, f"{b.source}: there is nothing to stack")
+    return stack(b, promote(b, *tensors), dim)
+
+
+@aten("stack")
+def stack_dynamic_list(b: Builder, tensors: DynamicList, dim: int = 0) -> Value:
+    return move_axis(b, slice_axis(b, tensors.rows, 0, 1), 0, axis_of(tensors.rows, dim))
+
+
+@aten("cat", "concat", "concatenate")
+def cat_dynamic_list(b: Builder, tensors: DynamicList, dim: int = 0) -> Value:
+    axis = normalize_axis(dim, tensors.rows.rank - 1)
+    x = stack_dynamic_list(b, tensors, axis)
+    return reshape_to(b, x, [*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :]])
+
+
+@aten("hstack")
+def hstack(b: Builder, tensors: Tensors) -> Value:
+    return cat(b, [at_least_1d(b, x) for x in tensors], int(any(x.rank > 1 for x in tensors)))
+
+
+@aten("vstack", "row_stack")
+def vstack(b: Builder, tensors: Tensors) -> Value:
+    return cat(b, [with_rank(b, x, 2) for x in tensors])
+
+
+@aten("dstack")
+def dstack(b: Builder, tensors: Tensors) -> Value:
+    return cat(b, [atleast_3d(b, x) for x in tensors], 2)
+
+
+@aten("column_stack")
+def column_stack(b: Builder, tensors: Tensors) -> Value:
+    return cat(b, [b.unsqueeze(x, axes=range(x.rank, 2)) for x in tensors], 1)
+
+
+@aten("repeat", "tile", memory="dense")
+def repeat(b: Builder, x: Value, repeats: Sizes) -> Value:
+    return b.tile(with_rank(b, x, len(repeats)), b.value([*[1] * (x.rank - len(repeats)), *repeats], INT64))
+
+
+@aten("repeat_interleave")
+def repeat_interleave(
+    b: Builder, x: Value, repeats: Size | Value, dim: int | None = None, *, output_size: Size | None = None
+) -> Value:
+    x, axis = (b.flatten(x), 0) if dim is None else (x, normalize_axis(dim, x.rank))
+    if isinstance(repeats, Value) and repeats.size != 1:
+        return b.gather(x, repeated_positions(b, repeats, output_size=output_size), axis=axis)
+    count = as_size(b, repeats) if isinstance(repeats, Value) else repeats
+    copies = b.tile(b.unsqueeze(x, axes=[axis + 1]), [*[1] * (axis + 1), count, *[1] * (x.rank - axis - 1)])
+    return reshape_to(b, copies, [*x.shape[:axis], x.shape[axis] * copies.shape[axis + 1], *x.shape[axis + 1 :]])
+
+
+@aten("repeat_interleave")
+def repeated_positions(b: Builder, repeats: Value, *, output_size: Size | None = None) -> Value:
+    if (
+        repeats.is_constant
+        and repeats.rank == 1
+        and 0 <= repeats.array().min(initial=0) <= repeats.array().sum() < 1 << 24
+    ):
+        return constant(np.repeat(np.arange(len(repeats.array())), repeats.array()), repeats.dtype)
+    ends = b.cumsum(b.cast(repeats, dtype=INT64), axis=0)
+    total = b.value(output_size, INT64) if output_size is not None else b.reshape(slice_axis(b, ends, 0, -1), [])
+    passed = b.greater_equal(b.unsqueeze(b.range(0, total, 1), axes=[1]), ends)
+    return b.squeeze(b.reduce_sum(b.cast(passed, dtype=repeats.dtype), axes=[1]), axes=[1])
+
+
+def _shuffle(name: str, op: str) -> None:
+    @aten(name)
+    def shuffle(b: Builder, x: Value, factor: int) -> Value:
+        require(x.rank >= 3, f"{name} needs at least three axes, not {x.type}")
+        y = b.apply(op, reshape_to(b, x, [dims.product(x.shape[:-3]), *x.shape[-3:]]), block=factor, depth_first=True)[
+            0
+        ]
+        return reshape_to(b, y, [*x.shape[:-3], *y.shape[1:]])
+
+
+_shuffle("pixel_shuffle", "depth_to_space")
+_shuffle("pixel_unshuffle", "space_to_depth")
+
+
+@aten("channel_shuffle", "native_channel_shuffle")
+def channel_shuffle(b: Builder, x: Value, groups: int) -> Value:
+    require(x.rank >= 2 and groups > 0, f"cannot shuffle {x.type} in {groups} groups")
+    grouped = reshape_to(b, x, [x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]])
+    return reshape_to(b, move_axis(b, grouped, 1, 2), x.shape)

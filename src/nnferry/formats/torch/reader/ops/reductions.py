@@ -1,4 +1,4 @@
-"""Sums, extremes, statistics, vector norms and running totals."""
+"""Sums, extremes, statistics, vector norms, distances, losses and running totals."""
 
 from __future__ import annotations
 
@@ -8,9 +8,19 @@ from typing import Any
 import numpy as np
 
 from nnferry.errors import UnsupportedError
+from nnferry.formats.torch.reader.ops.arithmetic import combine
+from nnferry.formats.torch.reader.ops.scattering import scatter_reduce
 from nnferry.formats.torch.reader.overloads import Ints
-from nnferry.formats.torch.reader.promotion import accumulator, as_type, countable, floating, floats, promote
-from nnferry.formats.torch.reader.table import aten, axes_of
+from nnferry.formats.torch.reader.promotion import (
+    accumulator,
+    as_type,
+    countable,
+    filled,
+    floating,
+    floats,
+    promote,
+)
+from nnferry.formats.torch.reader.table import FOR_TRAINING, aten, axes_of
 from nnferry.ir import BOOL, INT64, Builder, DType, Value, dims, require
 from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.movement import move_axis
@@ -257,3 +267,38 @@ def _loss(name: str, distance: str) -> None:
 
 _loss("mse_loss", "square")
 _loss("l1_loss", "abs")
+
+
+@aten("max")
+def larger(b: Builder, x: Value, other: Value) -> Value:
+    return combine(b, "maximum", x, other)
+
+
+@aten("min")
+def smaller(b: Builder, x: Value, other: Value) -> Value:
+    return combine(b, "minimum", x, other)
+
+
+@aten("embedding_bag", "_embedding_bag", "_embedding_bag_forward_only", memory="dense")
+def embedding_bag(
+    b: Builder,
+    weight: Value,
+    indices: Value,
+    offsets: Value,
+    scale_grad: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    per_sample_weights: Value | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> tuple[Any, ...]:
+    require(mode in (0, 1, 2) and (weight.rank, indices.rank, offsets.rank) == (2, 1, 1), "takes vectors and a matrix")
+    rows, count = b.gather(weight, indices, axis=0), offsets.shape[0] - include_last_offset
+    rows = rows if per_sample_weights is None else b.mul(rows, b.unsqueeze(per_sample_weights, axes=[1]))
+    started = b.greater_equal(b.unsqueeze(b.range(0, indices.size, 1), axes=[1]), b.cast(offsets, dtype=INT64))
+    bags = b.sub(b.reduce_sum(b.cast(started, dtype=INT64), axes=[1]), 1)
+    if padding_idx is not None and padding_idx >= 0:  # one spare bag takes what belongs to none
+        bags = b.where(b.unsqueeze(b.equal(indices, padding_idx), axes=[1]), b.value(count, INT64), bags)
+    zeros, bags = filled(b, [count + 1, weight.shape[1]], 0, weight.dtype), b.broadcast_to(bags, list(rows.shape))
+    reduced = scatter_reduce(b, zeros, 0, bags, rows, ("sum", "mean", "amax")[mode], include_self=mode == 0)
+    return slice_axis(b, reduced, 0, 0, count), *[FOR_TRAINING] * 3

@@ -1,4 +1,4 @@
-"""Resizing, sampling on grids and boxes, and moving pixels between channels."""
+"""Resizing by interpolation."""
 
 from __future__ import annotations
 
@@ -11,12 +11,11 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.reader.overloads import Floats, Size, Sizes
-from nnferry.formats.torch.reader.promotion import as_type, filled
-from nnferry.formats.torch.reader.table import as_dims, aten, per_axis
-from nnferry.ir import FLOAT32, INT64, Builder, Dim, Value, dims, require
-from nnferry.ops.movement import along_axis, move_axis, reshape_to, stack
+from nnferry.formats.torch.reader.promotion import as_type
+from nnferry.formats.torch.reader.table import aten, per_axis
+from nnferry.ir import FLOAT32, INT64, Builder, Dim, Value, require
+from nnferry.ops.movement import stack
 from nnferry.ops.resize import picked_pixels
-from nnferry.ops.slicing import slice_axis
 
 _LARGEST_CHECKED_SIZE = 1 << 14
 
@@ -143,55 +142,3 @@ def interpolate(
         size, factors = list(map(_scaled_size, x.shape[2:], per_axis(factors, x.rank - 2))), None
     coordinates = "asymmetric" if mode == "nearest" else "align_corners" if align_corners else "half_pixel"
     return _resize(b, x, size, factors, mode=modes[mode], coordinates=coordinates, antialias=False)
-
-
-@aten("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
-def grid_sample(b: Builder, x: Value, grid: Value, mode: int, padding_mode: int, align_corners: bool) -> Value:
-    require(mode in range(3) and padding_mode in range(3), f"unknown mode {mode} or padding {padding_mode}")
-    padding = ("zeros", "border", "reflection")[padding_mode]
-    return b.grid_sample(
-        x, grid, mode=("linear", "nearest", "cubic")[mode], padding=padding, align_corners=align_corners
-    )
-
-
-@aten("affine_grid_generator")
-def affine_grid(b: Builder, theta: Value, size: Sizes, align_corners: bool) -> Value:
-    sizes = as_dims(b, size[2:])
-    require(sizes and theta.rank == 3, f"{b.source}: needs a batch of matrices, not {theta.type}")
-    coordinates = [filled(b, sizes, 1, theta.dtype)]
-    for axis, count in enumerate(sizes):
-        centered = b.cast(b.range(1 - count, count, 2), dtype=theta.dtype)
-        line = b.div(centered, as_type(b, dims.maximum(count - align_corners, 1), theta.dtype))
-        coordinates.insert(0, b.broadcast_to(along_axis(b, line, axis, len(sizes)), sizes))
-    points = reshape_to(b, stack(b, coordinates, -1), [dims.product(sizes), len(coordinates)])
-    return reshape_to(b, b.matmul(points, theta, transpose_y=True), [theta.shape[0], *sizes, len(sizes)])
-
-
-@aten("torchvision::roi_align")
-def roi_align(
-    b: Builder, x: Value, rois: Value, spatial_scale: float, height: int, width: int, sampling_ratio: int, aligned: bool
-) -> Value:
-    boxes, images = slice_axis(b, rois, 1, 1), b.cast(b.gather(rois, 0, axis=1), dtype=INT64)
-    sampling = {"spatial_scale": spatial_scale, "sampling_ratio": max(sampling_ratio, 0), "aligned": aligned}
-    return b.roi_align(x, boxes, images, size=(height, width), **sampling)
-
-
-def _shuffle(name: str, op: str) -> None:
-    @aten(name)
-    def shuffle(b: Builder, x: Value, factor: int) -> Value:
-        require(x.rank >= 3, f"{name} needs at least three axes, not {x.type}")
-        y = b.apply(op, reshape_to(b, x, [dims.product(x.shape[:-3]), *x.shape[-3:]]), block=factor, depth_first=True)[
-            0
-        ]
-        return reshape_to(b, y, [*x.shape[:-3], *y.shape[1:]])
-
-
-_shuffle("pixel_shuffle", "depth_to_space")
-_shuffle("pixel_unshuffle", "space_to_depth")
-
-
-@aten("channel_shuffle", "native_channel_shuffle")
-def channel_shuffle(b: Builder, x: Value, groups: int) -> Value:
-    require(x.rank >= 2 and groups > 0, f"cannot shuffle {x.type} in {groups} groups")
-    grouped = reshape_to(b, x, [x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]])
-    return reshape_to(b, move_axis(b, grouped, 1, 2), x.shape)

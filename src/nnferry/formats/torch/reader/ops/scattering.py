@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from nnferry.formats.torch.reader.ops.indexing import (
-    gathered_order,
-    is_mask,
-    linear_index,
-    merge_axes,
-    select,
-    slice_tensor,
-)
+from nnferry.formats.torch.reader.ops.indexing import gathered_order, is_mask, linear_index, merge_axes
+from nnferry.formats.torch.reader.ops.slicing import select, slice_tensor
 from nnferry.formats.torch.reader.overloads import Indices, Scalar, Size, Term
 from nnferry.formats.torch.reader.promotion import as_type, filled, scaled
-from nnferry.formats.torch.reader.table import FOR_TRAINING, at_least_1d, aten, axis_of
+from nnferry.formats.torch.reader.table import at_least_1d, aten, axis_of
 from nnferry.formats.torch.reader.views import put_along, write_through
-from nnferry.ir import BOOL, INT32, INT64, Builder, Value, require
+from nnferry.ir import BOOL, INT32, Builder, Value, require
 from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.indexing import wrap_indices
 from nnferry.ops.movement import inverse_permutation, reshape_to
@@ -130,28 +122,3 @@ def scatter_reduce(
         return result
     counts = b.maximum(scatter(b, filled(b, x.shape, int(include_self), x.dtype), dim, index, 1, reduce="add"), 1)
     return b.div(result, counts) if x.is_float else b.floor_div(result, counts)
-
-
-@aten("embedding_bag", "_embedding_bag", "_embedding_bag_forward_only", memory="dense")
-def embedding_bag(
-    b: Builder,
-    weight: Value,
-    indices: Value,
-    offsets: Value,
-    scale_grad: bool = False,
-    mode: int = 0,
-    sparse: bool = False,
-    per_sample_weights: Value | None = None,
-    include_last_offset: bool = False,
-    padding_idx: int | None = None,
-) -> tuple[Any, ...]:
-    require(mode in (0, 1, 2) and (weight.rank, indices.rank, offsets.rank) == (2, 1, 1), "takes vectors and a matrix")
-    rows, count = b.gather(weight, indices, axis=0), offsets.shape[0] - include_last_offset
-    rows = rows if per_sample_weights is None else b.mul(rows, b.unsqueeze(per_sample_weights, axes=[1]))
-    started = b.greater_equal(b.unsqueeze(b.range(0, indices.size, 1), axes=[1]), b.cast(offsets, dtype=INT64))
-    bags = b.sub(b.reduce_sum(b.cast(started, dtype=INT64), axes=[1]), 1)
-    if padding_idx is not None and padding_idx >= 0:  # one spare bag takes what belongs to none
-        bags = b.where(b.unsqueeze(b.equal(indices, padding_idx), axes=[1]), b.value(count, INT64), bags)
-    zeros, bags = filled(b, [count + 1, weight.shape[1]], 0, weight.dtype), b.broadcast_to(bags, list(rows.shape))
-    reduced = scatter_reduce(b, zeros, 0, bags, rows, ("sum", "mean", "amax")[mode], include_self=mode == 0)
-    return slice_axis(b, reduced, 0, 0, count), *[FOR_TRAINING] * 3

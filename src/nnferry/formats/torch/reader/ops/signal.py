@@ -1,19 +1,21 @@
-"""Fourier transforms."""
+"""Fourier transforms and windows."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.reader.ops.complex_numbers import view_as_complex
-from nnferry.formats.torch.reader.ops.joining import pad, roll
+from nnferry.formats.torch.reader.ops.slicing import pad, roll
 from nnferry.formats.torch.reader.overloads import Ints, Size, Sizes
 from nnferry.formats.torch.reader.promotion import as_type, filled, floating, scaled
 from nnferry.formats.torch.reader.table import add_sizes, aten, axes_of, batched, like_batch
 from nnferry.frontend.composites import signal
 from nnferry.frontend.composites.complex_numbers import Complex, to_signal
 from nnferry.frontend.composites.patches import fold_patches
-from nnferry.ir import Builder, DType, Value, require
+from nnferry.ir import FLOAT32, Builder, DType, Value, constant, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import move_axis
 from nnferry.ops.slicing import slice_axis
@@ -166,3 +168,17 @@ def istft(
     if length is not None:
         samples = b.pad(samples, [0, 0, 0, add_sizes(b, length, -samples.shape[1])])
     return like_batch(b, samples, x.real, 1)
+
+
+def _window(name: str, *coefficients: float) -> None:
+    @aten(name)
+    def window(b: Builder, length: int, periodic: bool = True, *, dtype: DType | None = None) -> Value:
+        require(0 <= length < 1 << 24, f"a window cannot have {length} points")
+        phase = np.arange(length) * 2 * np.pi / max(length - (not periodic), 1)
+        shape = sum(weight * np.cos(order * phase) for order, weight in enumerate(coefficients))
+        return constant(np.asarray(1.0 if length == 1 else shape, dtype or FLOAT32).reshape(length))
+
+
+_window("hann_window", 0.5, -0.5)
+_window("hamming_window", 0.54, -0.46)
+_window("blackman_window", 0.42, -0.5, 0.08)

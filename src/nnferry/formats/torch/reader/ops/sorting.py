@@ -1,15 +1,15 @@
-"""Sorting, selection by order, and non-maximum suppression."""
+"""Sorting, selection by order, searching and distinct elements."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from nnferry.formats.torch.reader.overloads import Scalar, Size, Term
+from nnferry.formats.torch.reader.overloads import Size, Term
 from nnferry.formats.torch.reader.promotion import as_type, countable, promote
 from nnferry.formats.torch.reader.table import at_least_1d, aten, axis_of
-from nnferry.ir import INT32, INT64, Builder, Value, require
+from nnferry.ir import INT32, INT64, Builder, Value
 from nnferry.ir.types import normalize_axis
-from nnferry.ops.movement import move_axis, reshape_to, with_rank
+from nnferry.ops.movement import move_axis, reshape_to
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.sorting import unique
 
@@ -100,10 +100,3 @@ def unique_consecutive(
     counts = b.sub(slice_axis(b, b.value([starts, rows.shape[0]]), 0, 1), starts)
     values = move_axis(b, b.gather(rows, starts, axis=0), 0, dim or 0)
     return values, reshape_to(b, inverse, x.shape) if dim is None else inverse, counts
-
-
-@aten("torchvision::nms")
-def nms(b: Builder, boxes: Value, scores: Value, iou_threshold: Scalar) -> Value:
-    require(boxes.rank == 2 and scores.rank == 1, f"cannot pair boxes {boxes.type} with scores {scores.type}")
-    limit, threshold = b.value(boxes.shape[0], INT64), as_type(b, iou_threshold, boxes.dtype)
-    return b.gather(b.nms(with_rank(b, boxes, 3), with_rank(b, scores, 3), limit, threshold), 2, axis=1)

@@ -1,4 +1,4 @@
-"""Mathematical functions of one operand."""
+"""Elementwise functions of one operand, other than activations."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnferry.formats.torch.reader.promotion import countable, filled, floating
+from nnferry.formats.torch.reader.promotion import (
+    countable,
+    filled,
+    floating,
+)
 from nnferry.formats.torch.reader.table import aten
 from nnferry.ir import BOOL, INT64, Builder, Value, require
 
@@ -99,3 +103,8 @@ def nan_to_num(
     result = b.where(b.equal(x, math.inf), largest if posinf is None else posinf, x)
     result = b.where(b.equal(x, -math.inf), -largest if neginf is None else neginf, result)
     return b.where(b.is_nan(x), nan or 0.0, result)
+
+
+@aten("trunc", "fix")
+def truncate(b: Builder, x: Value) -> Value:
+    return b.mul(b.sign(x), b.floor(b.abs(x))) if x.is_float else x

@@ -13,10 +13,10 @@ from nnferry.formats.onnx.reader.ops.attention import (
     split_heads,
     within_window,
 )
-from nnferry.formats.onnx.reader.ops.indexing import tensor_scatter
 from nnferry.formats.onnx.reader.ops.matrices import matmul
 from nnferry.formats.onnx.reader.ops.microsoft.norms import plus
 from nnferry.formats.onnx.reader.ops.norms import stashed
+from nnferry.formats.onnx.reader.ops.scattering import tensor_scatter
 from nnferry.formats.onnx.reader.ops.slicing import split_into
 from nnferry.formats.onnx.reader.table import MICROSOFT, Ints, NodeContext, reads
 from nnferry.ir import INT64, Builder, Dim, Value, require

@@ -1,73 +1,61 @@
-"""Joining, splitting, repeating and padding."""
+"""Slicing, splitting, reversing and padding."""
 
 from __future__ import annotations
 
 import functools
 import itertools
 
-import numpy as np
-
 from nnferry.errors import UnsupportedError
-from nnferry.formats.torch.reader.ops.indexing import narrow, select, slice_tensor
-from nnferry.formats.torch.reader.ops.movement import atleast_3d
-from nnferry.formats.torch.reader.overloads import Ints, Scalar, Size, Sizes, Tensors
-from nnferry.formats.torch.reader.promotion import as_type, filled, promote
-from nnferry.formats.torch.reader.table import add_sizes, as_size, at_least_1d, aten, axes_of, axis_of, static
+from nnferry.formats.torch.reader.overloads import Ints, Scalar, Size, Sizes
+from nnferry.formats.torch.reader.promotion import as_type, filled
+from nnferry.formats.torch.reader.table import add_sizes, as_size, aten, axes_of, static
 from nnferry.formats.torch.reader.values import DynamicList
-from nnferry.ir import INT64, Builder, Dim, Sym, Value, constant, dims, require
+from nnferry.ir import INT64, Builder, Dim, Sym, Value, dims, require
 from nnferry.ir.types import normalize_axis
-from nnferry.ops.movement import move_axis, reshape_to, stack, with_rank
-from nnferry.ops.slicing import flip, pad_or_crop, slice_axis
+from nnferry.ops.indexing import wrap_indices
+from nnferry.ops.movement import move_axis, reshape_to
+from nnferry.ops.slicing import END, flip, pad_or_crop, slice_axis
 
 _MOST_PARTS = 10_000
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
-@aten("cat", "concat", "concatenate")
-def cat(b: Builder, tensors: Tensors, dim: int = 0) -> Value:
-    require(tensors, f"{b.source}: there is nothing to join")
-    parts = promote(b, *tensors)
-    parts = [x for x in parts if x.shape != (0,)] or parts[:1]  # an empty vector goes with any shape
-    axis = axis_of(parts[0], dim)
-    return b.concat(*([x for x in parts if x.shape[axis : axis + 1] != (0,)] or parts[:1]), axis=axis)
+def _bound(bound: Size | None) -> Size | None:
+    return max(-END, min(bound, END)) if isinstance(bound, int) else bound
 
 
-@aten("stack")
-def stack_tensors(b: Builder, tensors: Tensors, dim: int = 0) -> Value:
-    require(tensors, f"{b.source}: there is nothing to stack")
-    return stack(b, promote(b, *tensors), dim)
+@aten("slice", memory="view")
+@aten("slice_copy")
+def slice_tensor(
+    b: Builder, x: Value, dim: int = 0, start: Size | None = None, end: Size | None = None, step: int = 1
+) -> Value:
+    require(step > 0, f"{b.source}: a slice's step must be positive")
+    return slice_axis(b, x, normalize_axis(dim, x.rank), _bound(start), _bound(end), min(step, END))
 
 
-@aten("stack")
-def stack_dynamic_list(b: Builder, tensors: DynamicList, dim: int = 0) -> Value:
-    return move_axis(b, slice_axis(b, tensors.rows, 0, 1), 0, axis_of(tensors.rows, dim))
+def position(b: Builder, index: Size, size: Dim) -> Size:
+    """An index that may count from the end, as one that does not."""
+    if isinstance(index, int):
+        return index if index >= 0 else index + size
+    return index if isinstance(index, Sym) and dims.surely_le(0, index) else wrap_indices(b, b.value(index), size)
 
 
-@aten("cat", "concat", "concatenate")
-def cat_dynamic_list(b: Builder, tensors: DynamicList, dim: int = 0) -> Value:
-    axis = normalize_axis(dim, tensors.rows.rank - 1)
-    x = stack_dynamic_list(b, tensors, axis)
-    return reshape_to(b, x, [*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :]])
+@aten("narrow", memory="view")
+@aten("narrow_copy")
+def narrow(b: Builder, x: Value, dim: int, start: Size | Value, length: Size) -> Value:
+    axis = normalize_axis(dim, x.rank)
+    first = position(b, as_size(b, start) if isinstance(start, Value) else start, x.shape[axis])
+    part = slice_tensor(b, x, axis, first, add_sizes(b, first, length))
+    if isinstance(length, Value) or part.shape[axis] == length:
+        return part
+    return b.reshape(part, [*x.shape[:axis], length, *x.shape[axis + 1 :]])  # the length is known, if the start is not
 
 
-@aten("hstack")
-def hstack(b: Builder, tensors: Tensors) -> Value:
-    return cat(b, [at_least_1d(b, x) for x in tensors], int(any(x.rank > 1 for x in tensors)))
-
-
-@aten("vstack", "row_stack")
-def vstack(b: Builder, tensors: Tensors) -> Value:
-    return cat(b, [with_rank(b, x, 2) for x in tensors])
-
-
-@aten("dstack")
-def dstack(b: Builder, tensors: Tensors) -> Value:
-    return cat(b, [atleast_3d(b, x) for x in tensors], 2)
-
-
-@aten("column_stack")
-def column_stack(b: Builder, tensors: Tensors) -> Value:
-    return cat(b, [b.unsqueeze(x, axes=range(x.rank, 2)) for x in tensors], 1)
+@aten("select", memory="view")
+@aten("select_copy")
+def select(b: Builder, x: Value, dim: int, index: Size) -> Value:
+    axis = normalize_axis(dim, x.rank)
+    return b.gather(x, b.value(position(b, index, x.shape[axis]), INT64), axis=axis)
 
 
 def _part_count(count: Dim) -> int:
@@ -137,37 +125,6 @@ def unbind(b: Builder, x: Value, dim: int = 0) -> list[Value] | DynamicList:
         rows = move_axis(b, x, axis, 0)
         return DynamicList(b.concat(filled(b, [1, *rows.shape[1:]], 0, x.dtype), rows, axis=0))
     return [select(b, x, axis, index) for index in range(_part_count(x.shape[axis]))]
-
-
-@aten("repeat", "tile", memory="dense")
-def repeat(b: Builder, x: Value, repeats: Sizes) -> Value:
-    return b.tile(with_rank(b, x, len(repeats)), b.value([*[1] * (x.rank - len(repeats)), *repeats], INT64))
-
-
-@aten("repeat_interleave")
-def repeat_interleave(
-    b: Builder, x: Value, repeats: Size | Value, dim: int | None = None, *, output_size: Size | None = None
-) -> Value:
-    x, axis = (b.flatten(x), 0) if dim is None else (x, normalize_axis(dim, x.rank))
-    if isinstance(repeats, Value) and repeats.size != 1:
-        return b.gather(x, repeated_positions(b, repeats, output_size=output_size), axis=axis)
-    count = as_size(b, repeats) if isinstance(repeats, Value) else repeats
-    copies = b.tile(b.unsqueeze(x, axes=[axis + 1]), [*[1] * (axis + 1), count, *[1] * (x.rank - axis - 1)])
-    return reshape_to(b, copies, [*x.shape[:axis], x.shape[axis] * copies.shape[axis + 1], *x.shape[axis + 1 :]])
-
-
-@aten("repeat_interleave")
-def repeated_positions(b: Builder, repeats: Value, *, output_size: Size | None = None) -> Value:
-    if (
-        repeats.is_constant
-        and repeats.rank == 1
-        and 0 <= repeats.array().min(initial=0) <= repeats.array().sum() < 1 << 24
-    ):
-        return constant(np.repeat(np.arange(len(repeats.array())), repeats.array()), repeats.dtype)
-    ends = b.cumsum(b.cast(repeats, dtype=INT64), axis=0)
-    total = b.value(output_size, INT64) if output_size is not None else b.reshape(slice_axis(b, ends, 0, -1), [])
-    passed = b.greater_equal(b.unsqueeze(b.range(0, total, 1), axes=[1]), ends)
-    return b.squeeze(b.reduce_sum(b.cast(passed, dtype=repeats.dtype), axes=[1]), axes=[1])
 
 
 @aten("flip")
