@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 from nnferry.errors import UnsupportedError
+from nnferry.formats.torch.reader.ops.indexing import nonzero_columns
 from nnferry.formats.torch.reader.ops.unary import truncate
 from nnferry.formats.torch.reader.overloads import Scalar, Size, Sizes, Term
 from nnferry.formats.torch.reader.promotion import (
@@ -17,6 +20,8 @@ from nnferry.formats.torch.reader.promotion import (
 )
 from nnferry.formats.torch.reader.table import add_sizes, aten
 from nnferry.formats.torch.reader.values import number
+from nnferry.frontend.composites import complex_numbers
+from nnferry.frontend.composites.complex_numbers import Complex, from_parts
 from nnferry.ir import BOOL, FLOAT64, Builder, Value, dims, require
 
 
@@ -132,6 +137,11 @@ def where(b: Builder, condition: Value, x: Term, other: Term) -> Value:
     return b.where(b.cast(condition, dtype=BOOL), *promote(b, x, other))
 
 
+@aten("where")
+def where_true(b: Builder, x: Value) -> list[Value]:
+    return nonzero_columns(b, x)
+
+
 @aten("masked_fill")
 def masked_fill(b: Builder, x: Value, mask: Value, value: Term) -> Value:
     return b.where(b.cast(mask, dtype=BOOL), as_type(b, value, x.dtype), x)
@@ -239,3 +249,45 @@ def sum_of_sizes(b: Builder, sizes: Sizes) -> Any:
 @aten("sym_pos")
 def positive_number(b: Builder, x: Scalar) -> Scalar:
     return x
+
+
+@aten("pow")
+def complex_power(b: Builder, x: Complex, exponent: int) -> Complex:
+    if not 0 < exponent <= 16:
+        raise UnsupportedError("a complex tensor can be raised only to a small positive integer")
+    return functools.reduce(functools.partial(_complex_product, b), [x] * exponent)
+
+
+def _complex_like(b: Builder, x: Complex | Term, like: Complex) -> Complex:
+    if isinstance(x, Complex):
+        return Complex(b.cast(x.real, dtype=like.real.dtype), b.cast(x.imag, dtype=like.real.dtype))
+    return Complex(as_type(b, x, like.real.dtype), as_type(b, 0, like.real.dtype))
+
+
+def _complex_product(b: Builder, x: Complex, y: Complex) -> Complex:
+    if y.imag.scalar() == 0:
+        return Complex(b.mul(x.real, y.real), b.mul(x.imag, y.real))
+    return complex_numbers.multiply(b, x, y)
+
+
+def _complex_quotient(b: Builder, x: Complex, y: Complex) -> Complex:
+    if y.imag.scalar() == 0:
+        return Complex(b.div(x.real, y.real), b.div(x.imag, y.real))
+    product, size = _complex_product(b, x, complex_numbers.conjugate(b, y)), complex_numbers.squared_magnitude(b, y)
+    return Complex(b.div(product.real, size), b.div(product.imag, size))
+
+
+def _complex_arithmetic(name: str, formula: Callable[[Builder, Complex, Complex], Complex]) -> None:
+    @aten(name)
+    def left(b: Builder, x: Complex, other: Complex | Term) -> Complex:
+        return formula(b, x, _complex_like(b, other, x))
+
+    @aten(name)
+    def right(b: Builder, x: Term, other: Complex) -> Complex:
+        return formula(b, _complex_like(b, x, other), other)
+
+
+_complex_arithmetic("add", lambda b, x, y: from_parts(b, b.add(x.real, y.real), b.add(x.imag, y.imag)))
+_complex_arithmetic("sub", lambda b, x, y: from_parts(b, b.sub(x.real, y.real), b.sub(x.imag, y.imag)))
+_complex_arithmetic("mul", _complex_product)
+_complex_arithmetic("div", _complex_quotient)

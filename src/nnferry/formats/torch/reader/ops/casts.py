@@ -64,6 +64,13 @@ def number_to_tensor(b: Builder, x: Scalar) -> Value:
 
 
 @aten("to", memory="same")
+def complex_to_device(b: Builder, x: Complex, device: Device | None = None, *, dtype: int | None = None) -> Complex:
+    if dtype not in (None, COMPLEX[x.real.dtype == FLOAT64]):
+        raise UnsupportedError("changing a complex tensor's type is not supported")
+    return x
+
+
+@aten("to", memory="same")
 def to_type(
     b: Builder,
     x: Value,
@@ -94,7 +101,7 @@ def type_as(b: Builder, x: Value, other: Value) -> Value:
     return b.cast(x, dtype=other.dtype)
 
 
-@aten("cpu", "cuda", "positive", "resolve_conj", "resolve_neg", "conj", "conj_physical", "real", memory="same")
+@aten("cpu", "cuda", "positive", "resolve_neg", memory="same")
 def unchanged(b: Builder, x: Value) -> Value:
     return x
 

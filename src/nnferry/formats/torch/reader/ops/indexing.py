@@ -60,7 +60,7 @@ def nonzero(b: Builder, x: Value) -> Value:
     return b.nonzero(x)
 
 
-@aten("nonzero_numpy", "where")
+@aten("nonzero_numpy")
 def nonzero_columns(b: Builder, x: Value) -> list[Value]:
     rows = b.nonzero(at_least_1d(b, x))
     return [b.gather(rows, axis, axis=1) for axis in range(max(x.rank, 1))]

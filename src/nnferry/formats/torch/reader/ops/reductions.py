@@ -36,6 +36,16 @@ def _kept(b: Builder, x: Value, axes: Ints, keepdim: bool) -> Value:
     return x if keepdim else b.squeeze(x, axes=axes)
 
 
+@aten("max")
+def larger(b: Builder, x: Value, other: Value) -> Value:
+    return combine(b, "maximum", x, other)
+
+
+@aten("min")
+def smaller(b: Builder, x: Value, other: Value) -> Value:
+    return combine(b, "minimum", x, other)
+
+
 def _total(name: str, op: str) -> None:
     @aten(name)
     def total(
@@ -267,16 +277,6 @@ def _loss(name: str, distance: str) -> None:
 
 _loss("mse_loss", "square")
 _loss("l1_loss", "abs")
-
-
-@aten("max")
-def larger(b: Builder, x: Value, other: Value) -> Value:
-    return combine(b, "maximum", x, other)
-
-
-@aten("min")
-def smaller(b: Builder, x: Value, other: Value) -> Value:
-    return combine(b, "minimum", x, other)
 
 
 @aten("embedding_bag", "_embedding_bag", "_embedding_bag_forward_only", memory="dense")

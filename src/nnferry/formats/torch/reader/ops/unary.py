@@ -13,9 +13,20 @@ from nnferry.formats.torch.reader.promotion import (
     floating,
 )
 from nnferry.formats.torch.reader.table import aten
+from nnferry.frontend.composites.complex_numbers import Complex, exponential, magnitude
 from nnferry.ir import BOOL, INT64, Builder, Value, require
 
 Formula = Callable[[Builder, Value], Value]
+
+
+@aten("abs")
+def complex_abs(b: Builder, x: Complex) -> Value:
+    return magnitude(b, x)
+
+
+@aten("exp")
+def complex_exp(b: Builder, x: Complex) -> Complex:
+    return exponential(b, x)
 
 
 def _on_floats(formula: Formula | str, *names: str) -> None:

@@ -53,6 +53,11 @@ def contains(m: Interpreter, items: Items | Entries, wanted: Any) -> Any:
     return _all(m, "__or__", [_equal(m, item, wanted) for item in items], False)
 
 
+@builtin("__contains__")
+def contains_text(m: Interpreter, text: str, wanted: str) -> bool:
+    return wanted in text
+
+
 @builtin("index")
 def position_of(m: Interpreter, items: Items, wanted: str | int) -> int:
     if not all(isinstance(item, str | int) for item in items) or wanted not in items:

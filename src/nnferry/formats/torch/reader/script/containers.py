@@ -1,4 +1,4 @@
-"""TorchScript's operators on lists, tuples and dicts."""
+"""TorchScript's operators on lists, tuples and dicts, with their overloads for strings."""
 
 from __future__ import annotations
 
@@ -182,6 +182,12 @@ def pairs(m: Interpreter, entries: Entries) -> Items:
 
 @builtin("add")
 def join_lists(m: Interpreter, x: Items, y: Items) -> Items:
+    check_length(len(x) + len(y))
+    return x + y
+
+
+@builtin("add")
+def join_strings(m: Interpreter, x: str, y: str) -> str:
     check_length(len(x) + len(y))
     return x + y
 

@@ -5,19 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from nnferry.formats.torch.reader.interpreter import Interpreter
-from nnferry.formats.torch.reader.script.table import builtin, check_length
+from nnferry.formats.torch.reader.script.table import builtin
 from nnferry.ir import Sym
-
-
-@builtin("add")
-def join_strings(m: Interpreter, x: str, y: str) -> str:
-    check_length(len(x) + len(y))
-    return x + y
-
-
-@builtin("__contains__")
-def contains_text(m: Interpreter, text: str, wanted: str) -> bool:
-    return wanted in text
 
 
 @builtin("lower")
