@@ -85,6 +85,7 @@ AGAINST_OPENCV = {
         layer("Slice", tops="a b") + layer("Eltwise", "eltwise_param { coeff: 2 coeff: -1 }", "a b"),
         [],
     ),
+    "split": (layer("Split", tops="a b") + layer("Eltwise", "eltwise_param { operation: PROD }", "a b"), []),
     "crop": (
         layer("Pooling", "pooling_param { kernel_size: 3 }", tops="a")
         + layer("Crop", "crop_param { offset: 2 offset: 1 }", "x a"),

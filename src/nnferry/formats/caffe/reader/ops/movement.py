@@ -14,7 +14,7 @@ from nnferry.ops.slicing import slice_axis
 from nnferry.wire.proto_schema import Message
 
 reads("Silence")(lambda b, *bottoms: [])
-reads("Split")(lambda b, x, *, site: [x] * site.tops)
+reads("Split")(lambda b, x, *, ctx: [x] * ctx.tops)
 reads("BatchReindex")(lambda b, x, order: b.gather(x, b.cast(order, dtype=INT32), axis=0))
 
 
