@@ -1,15 +1,33 @@
-"""Checked readings of operands, for sources that give axes, sizes and shapes as tensors."""
+"""Checks of operands, and checked readings of the axes, sizes and shapes that sources give as tensors."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 from nnferry.errors import UnsupportedError
-from nnferry.ir import Builder, Dim, Value, require
-from nnferry.ir.types import normalize_axis
+from nnferry.ir import Builder, Dim, ShapeError, Value, require
+from nnferry.ir.types import normalize_axis, same_size
 from nnferry.ops.elementwise import INTEGERS, check_operands
 from nnferry.ops.movement import size_entries
+
+
+def require_at(b: Builder, condition: object, reason: str) -> None:
+    """As `require`, with an error that names the source's node."""
+    if not condition:
+        raise ShapeError(reason).at(b.source)
+
+
+def same_size_at(b: Builder, one: Dim, other: Dim, what: str) -> Dim:
+    """As `same_size`, with an error that names the source's node."""
+    try:
+        return same_size(one, other, what)
+    except ShapeError as error:
+        raise error.at(b.source) from None
+
+
+def are_static(sizes: Sequence[object]) -> TypeGuard[Sequence[int]]:
+    return all(isinstance(size, int) for size in sizes)
 
 
 def numbers(value: Value, what: str) -> list[Any]:

@@ -1,11 +1,11 @@
-"""The default boxes of an SSD detector."""
+"""The parts that detection operators share: SSD's default boxes, corners, and suppression within one class."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 
-from nnferry.ir import require
+from nnferry.ir import Builder, Operand, Value, require
 
 _MOST_SETTINGS = 256
 
@@ -28,3 +28,17 @@ def prior_sizes(
         sizes += [(square, square) for square in squares]
         sizes += [(side * math.sqrt(ratio), side / math.sqrt(ratio)) for ratio in ratios[1:]]
     return sizes
+
+
+def box_corners(b: Builder, centers: Value, half_sizes: Value) -> Value:
+    """The low corner and then the high one, along the last axis."""
+    return b.concat(b.sub(centers, half_sizes), b.add(centers, half_sizes), axis=-1)
+
+
+def suppress_one_class(
+    b: Builder, boxes: Value, scores: Value, limit: Operand, iou_threshold: Operand, score_threshold: Operand | None
+) -> Value:
+    """For boxes [n, 4] and scores [n], the int64 positions of those that non-maximum suppression keeps."""
+    boxes = b.unsqueeze(boxes, axes=[0])
+    scores = b.unsqueeze(scores, axes=[0, 1])
+    return b.gather(b.nms(boxes, scores, limit, iou_threshold, score_threshold), 2, axis=1)

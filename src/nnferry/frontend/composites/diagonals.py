@@ -14,7 +14,8 @@ def diagonal_numbers(b: Builder, rows: Dim | Value, columns: Dim | Value) -> Val
 def set_diagonal(b: Builder, x: Value, diagonal: Value) -> Value:
     require(x.rank >= 2 and diagonal.rank == x.rank - 1, f"the diagonal {diagonal.type} does not fit {x.type}")
     rows, columns = x.shape[-2:]
-    on_diagonal, is_tall = b.equal(diagonal_numbers(b, rows, columns), 0), dims.surely_le(columns, rows)
+    on_diagonal = b.equal(diagonal_numbers(b, rows, columns), 0)
+    is_tall = dims.surely_le(columns, rows)
     if not is_tall and not dims.surely_le(rows, columns):
         diagonal = b.gather(diagonal, b.minimum(positions(b, rows), diagonal.shape[-1] - 1), axis=-1)
     return b.where(on_diagonal, b.unsqueeze(diagonal, axes=[-2 if is_tall else -1]), x)

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from nnferry.ir import Builder, Dim, Value, dims, require
-from nnferry.ir.types import same_size
+from nnferry.frontend.operands import same_size_at
+from nnferry.ir import Builder, Dim, ShapeError, Value, dims, require
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.slicing import slice_axis
 
@@ -25,7 +25,10 @@ class _Term(NamedTuple):
 
 def einsum(b: Builder, equation: str, operands: Sequence[Value]) -> Value:
     """NumPy's einsum. Operands are contracted from left to right."""
-    inputs, output = _parse(f"{b.source or 'einsum'}: the equation {equation!r}", equation, operands)
+    try:
+        inputs, output = _parse(equation, operands)
+    except ShapeError as error:
+        raise error.at(b.source or "einsum") from None
     terms = [_diagonals(b, _Term(*pair)) for pair in zip(operands, inputs, strict=True)]
     result, *rest = _without_broadcast_axes(b, terms)
     while rest:
@@ -34,8 +37,9 @@ def einsum(b: Builder, equation: str, operands: Sequence[Value]) -> Value:
     return _arranged(b, _summed(b, result, output), output)
 
 
-def _parse(what: str, equation: str, operands: Sequence[Value]) -> tuple[list[list[str]], list[str]]:
+def _parse(equation: str, operands: Sequence[Value]) -> tuple[list[list[str]], list[str]]:
     """The labels of each operand and of the result. An ellipsis's axes are numbered from the right."""
+    what = f"the equation {equation!r}"
     left, arrow, right = "".join(equation.split()).partition("->")
     texts = left.split(",")
     require(len(texts) == len(operands), f"{what} takes {len(texts)} operands, not {len(operands)}")
@@ -44,7 +48,9 @@ def _parse(what: str, equation: str, operands: Sequence[Value]) -> tuple[list[li
         match = _TERM.fullmatch(text)
         require(match, f"{what} is malformed at {text!r}")
         assert match
-        return [*match[1], *(map(str, reversed(range(hidden))) if match[2] else ()), *match[3]]
+        before, ellipsis, after = match.groups()
+        numbered = map(str, reversed(range(hidden))) if ellipsis else ()
+        return [*before, *numbered, *after]
 
     hidden = [x.rank - len(labels(text, 0)) for text, x in zip(texts, operands, strict=True)]
     inputs = list(map(labels, texts, hidden))
@@ -67,9 +73,10 @@ def _diagonals(b: Builder, term: _Term) -> _Term:
     while repeated := [label for label in term.labels if term.labels.count(label) > 1]:
         first, second, *_ = (axis for axis, label in enumerate(term.labels) if label == repeated[0])
         x, labels = term
-        size = same_size(x.shape[first], x.shape[second], f"{b.source}: the sizes of the axes labelled {repeated[0]}")
+        size = same_size_at(b, x.shape[first], x.shape[second], f"the sizes of the axes labelled {repeated[0]}")
         perm = [axis for axis in range(x.rank) if axis != second]
-        labels, shape = [labels[axis] for axis in perm], [x.shape[axis] for axis in perm]
+        labels = [labels[axis] for axis in perm]
+        shape = [x.shape[axis] for axis in perm]
         perm.insert(first + 1, second)
         merged = reshape_to(b, b.transpose(x, perm=perm), [*shape[:first], size * size, *shape[first + 1 :]])
         if isinstance(size, int):
@@ -97,19 +104,26 @@ def _summed(b: Builder, term: _Term, kept: Collection[str]) -> _Term:
 
 def _product(b: Builder, x: _Term, y: _Term, wanted: Sequence[str]) -> _Term:
     """Multiply two terms and sum over the labels that are not wanted. `wanted` also hints at a good order."""
-    x, y = _summed(b, x, {*wanted, *y.labels}), _summed(b, y, {*wanted, *x.labels})
+    needed_by_x = {*wanted, *x.labels}
+    x = _summed(b, x, {*wanted, *y.labels})
+    y = _summed(b, y, needed_by_x)
     if all(label in wanted for label in x.labels):
         labels = [label for label in dict.fromkeys(wanted) if label in x.labels or label in y.labels]
         return _Term(b.mul(_arranged(b, x, labels), _arranged(b, y, labels)), labels)
     first_free = next((label for label in wanted if (label in x.labels) != (label in y.labels)), None)
     if not y.value.is_constant and (x.value.is_constant or first_free in y.labels):
         x, y = y, x  # weights go on the right; otherwise, whichever order saves transposing the result
+    return _matrix_product(b, x, y, wanted)
+
+
+def _matrix_product(b: Builder, x: _Term, y: _Term, wanted: Sequence[str]) -> _Term:
+    """One matmul, over the shared labels that are not wanted. Those that are wanted are its batch."""
     batch = [label for label in x.labels if label in y.labels and label in wanted]
     inner = [label for label in x.labels if label not in wanted]
     rows = [label for label in x.labels if label not in y.labels]
     columns = [label for label in y.labels if label not in x.labels]
     for label, one, other in zip(inner, x.sizes(inner), y.sizes(inner), strict=True):
-        same_size(one, other, f"{b.source}: the sizes of the axes labelled {label}")
+        same_size_at(b, one, other, f"the sizes of the axes labelled {label}")
 
     transpose_x = bool(rows) and x.labels == batch + inner + rows
     transpose_y = bool(columns) and y.labels == batch + columns + inner

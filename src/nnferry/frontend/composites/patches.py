@@ -27,7 +27,8 @@ def extract_patches(
     sizes = list(x.shape[2:])
     for axis, (count, taps) in enumerate(zip(counts, kernel, strict=True)):
         rows = batch * channels * math.prod(kernel[:axis])
-        done, rest = dims.product(counts[:axis]), dims.product(sizes[axis + 1 :])
+        done = dims.product(counts[:axis])
+        rest = dims.product(sizes[axis + 1 :])
         positions = b.transpose(window_positions(b, count, taps, strides[axis], dilations[axis]), perm=(1, 0))
         x = b.gather(reshape_to(b, x, [rows, done, sizes[axis], rest]), b.flatten(positions), axis=2)
         x = b.transpose(reshape_to(b, x, [rows, done, taps, count * rest]), perm=(0, 2, 1, 3))
@@ -47,7 +48,8 @@ def fold_patches(
     """Sum float columns [batch, channels * kernel positions, windows] into an image [batch, channels, *sizes]."""
     require(columns.rank >= 3, f"cannot fold {columns.type}")
     counts = window_counts(sizes, kernel, strides, dilations, pads)
-    (batch, rows), taps = columns.shape[:2], math.prod(kernel)
+    batch, rows = columns.shape[:2]
+    taps = math.prod(kernel)
     if taps > _MAX_FOLDED_TAPS:
         raise UnsupportedError(f"folding patches of {taps} elements: the limit is {_MAX_FOLDED_TAPS}")
     require(not dims.surely_different(rows % taps, 0), f"{rows} rows do not make patches of {list(kernel)}")

@@ -1,4 +1,4 @@
-"""Relatives of the pools that readers build from simpler ops."""
+"""Relatives of the pools, and norms over a window, that readers build from simpler ops."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from nnferry.ir import FLOAT32, Builder, Dim, Value, dims, require
+from nnferry.ir import FLOAT32, Builder, Dim, OpName, Value, dims, require
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.pool_steps import Pool
 from nnferry.ops.windows import pad_axis, tap_slices, window_positions
@@ -19,7 +19,8 @@ def _around(b: Builder, x: Value, axis: int) -> Value:
 
 def _winners(b: Builder, x: Value, windows: Sequence[Value]) -> Value:
     """Where each window's first maximum lies in its plane, given the positions [windows, taps] of each axis."""
-    sizes, found = x.shape, None
+    sizes = x.shape
+    found = None
     for axis, positions in reversed(list(enumerate(windows, x.rank - len(windows)))):
         count, taps = positions.shape
         shape = [*x.shape[:axis], count, *x.shape[axis + 1 :]]
@@ -30,7 +31,8 @@ def _winners(b: Builder, x: Value, windows: Sequence[Value]) -> Value:
         if found is not None:
             inner = b.gather_elements(_around(b, found, axis), best, axis=1)
             best = b.add(b.mul(best, dims.product(sizes[axis + 1 :])), inner)
-        found, x = reshape_to(b, best, shape), reshape_to(b, b.reduce_max(candidates, axes=[2]), shape)
+        found = reshape_to(b, best, shape)
+        x = reshape_to(b, b.reduce_max(candidates, axes=[2]), shape)
     assert found is not None
     return found
 
@@ -38,9 +40,12 @@ def _winners(b: Builder, x: Value, windows: Sequence[Value]) -> Value:
 def max_pool_indices(b: Builder, x: Value, **attrs: Any) -> Value:
     """For max_pool's attributes, each result's flat row-major position in its spatial plane. The first maximum wins."""
     require(x.rank >= 3, f"cannot pool {x.type}")
-    pool, sizes, windows = Pool("max_pool", **attrs), x.shape[2:], []
+    pool = Pool("max_pool", **attrs)
+    sizes = x.shape[2:]
+    windows = []
     for axis, count in enumerate(pool.counts(sizes)):
-        dilation, last = pool.dilations[axis], sizes[axis] - 1
+        dilation = pool.dilations[axis]
+        last = sizes[axis] - 1
         before = pool.own_pads(sizes)[axis]
         positions = window_positions(b, count, pool.kernel[axis], pool.strides[axis], dilation, before)
         if dilation > 1:  # a tap in the padding repeats the window's nearest one in the data
@@ -53,7 +58,8 @@ def max_pool_indices(b: Builder, x: Value, **attrs: Any) -> Value:
 def max_unpool(b: Builder, x: Value, indices: Value, sizes: Sequence[Dim]) -> Value:
     """Zeros [batch, channels, *sizes], with x at its indices: flat positions within each spatial plane."""
     require(x.rank == indices.rank >= 3, f"cannot unpool {x.type} by indices {indices.type}")
-    planes, count = x.shape[0] * x.shape[1], dims.product(x.shape[2:])
+    planes = x.shape[0] * x.shape[1]
+    count = dims.product(x.shape[2:])
     zeros = b.broadcast_to(b.value(0, x.dtype), [planes, dims.product(sizes)])
     filled = b.scatter_elements(zeros, *(reshape_to(b, value, [planes, count]) for value in (indices, x)), axis=1)
     return reshape_to(b, filled, [*x.shape[:2], *sizes])
@@ -97,7 +103,7 @@ def adaptive_pool(b: Builder, x: Value, sizes: Sequence[Dim | None], kind: str) 
     windows = [regular.get(axis) or (1, 1) for axis in range(2, x.rank)]
     if any(window != (1, 1) for window in windows):
         kernel, strides = zip(*windows, strict=True)
-        name = "max_pool" if kind == "max" else "average_pool"
+        name: OpName = "max_pool" if kind == "max" else "average_pool"
         x = Pool(name, kernel, strides, (1,) * len(kernel), (0,) * 2 * len(kernel)).apply(b, x)
     for axis, count in wanted.items():
         if x.shape[axis] != count:
@@ -122,10 +128,22 @@ def local_response_norm(b: Builder, x: Value, before: int, after: int, alpha: fl
     require(x.rank >= 2 and min(before, after) >= 0, f"cannot normalise {x.type} over {before + after + 1} channels")
     limit = x.shape[1] if isinstance(x.shape[1], int) else 4096
     require(isinstance(x.shape[1], int) or before + after < limit, f"a window of {before + after + 1} is too wide")
-    before, after = min(before, limit), min(after, limit)
+    before = min(before, limit)
+    after = min(after, limit)
     squares = pad_axis(b, b.square(x), 1, before, after)
     base = b.add(b.mul(functools.reduce(b.add, tap_slices(b, squares, 1, before + after + 1)), alpha), bias)
     if beta not in (0.5, 0.75):
         return b.mul(x, b.pow(base, -beta))
     root = b.sqrt(base)  # the usual exponents need no pow, which is slow
     return b.div(x, root if beta == 0.5 else b.mul(root, b.sqrt(root)))
+
+
+def spatial_response_norm(b: Builder, x: Value, size: int, alpha: float, beta: float, bias: float) -> Value:
+    """x / (bias + alpha * the mean of squares over size by size pixels of the same channel) ** beta."""
+    before = size // 2
+    after = size - 1 - before
+    pads = (before, before, after, after)
+    means = b.average_pool(
+        b.square(x), kernel=(size, size), strides=(1, 1), dilations=(1, 1), pads=pads, count_pads=True
+    )
+    return b.mul(x, b.pow(b.add(b.mul(means, alpha), bias), -beta))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 
-from nnferry.ir import INT32, INT64, Builder, Dim, DType, Operand, Sym, Value, dims, require
-from nnferry.ir.types import normalize_axis, same_size
+from nnferry.frontend.operands import require_at, same_size_at
+from nnferry.ir import INT32, INT64, Builder, Dim, DType, Operand, Sym, Value, dims
+from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import move_axis, reshape_to, stack
 from nnferry.ops.slicing import slice_axis
 
@@ -13,7 +14,7 @@ _LONGEST_DIRECT = 512  # longer transforms are factored, so that the matrices st
 
 
 def dft(
-    b: Builder, x: Value, axis: int, *, length: Operand = None, inverse: bool = False, onesided: bool = False
+    b: Builder, x: Value, axis: int, *, length: Operand | None = None, inverse: bool = False, onesided: bool = False
 ) -> Value:
     """The transform along `axis` (the last axis counts), after cropping or zero-padding to `length`.
 
@@ -22,10 +23,12 @@ def dft(
     """
     _check_signal(b, x)
     axis = normalize_axis(axis, x.rank)
-    require(axis < x.rank - 1, f"{b.source}: cannot transform along the axis of the real and imaginary parts")
+    require_at(b, axis < x.rank - 1, "cannot transform along the axis of the real and imaginary parts")
     to_real = inverse and onesided
-    size = _size(b, length) if length is not None else 2 * (x.shape[axis] - 1) if to_real else x.shape[axis]
-    require(not dims.surely_le(size, 0), f"{b.source}: a Fourier transform cannot have the length {size}")
+    if length is None:
+        length = 2 * (x.shape[axis] - 1) if to_real else x.shape[axis]
+    size = _size(b, length)
+    require_at(b, not dims.surely_le(size, 0), f"a Fourier transform cannot have the length {size}")
     half = size // 2 + 1
     x = slice_axis(b, move_axis(b, x, axis, -2), -2, None, half if to_real else size)
     if to_real:  # each bin but the first and the middle one also stands for its mirror image
@@ -36,21 +39,29 @@ def dft(
 
 
 def stft(
-    b: Builder, x: Value, step: Operand, *, window: Value | None = None, length: Operand = None, onesided: bool = True
+    b: Builder,
+    x: Value,
+    step: Operand,
+    *,
+    window: Value | None = None,
+    length: Operand | None = None,
+    onesided: bool = True,
 ) -> Value:
     """x is [..., samples, 1 or 2], and the result [..., frames, bins, 2]. Frames have the window's length."""
     _check_signal(b, x)
-    require(window is not None or length is not None, f"{b.source}: needs a window or a frame length")
-    require(window is None or window.rank == 1, f"{b.source}: the window must be a vector")
-    sizes = [*([] if length is None else [_size(b, length)]), *([] if window is None else window.shape)]
-    size = same_size(sizes[0], sizes[-1], f"{b.source}: the lengths of the frame and of the window")
+    require_at(b, window is not None or length is not None, "needs a window or a frame length")
+    require_at(b, window is None or window.rank == 1, "the window must be a vector")
+    sizes = [] if length is None else [_size(b, length)]
+    if window is not None:
+        sizes.append(window.shape[0])
+    size = same_size_at(b, sizes[0], sizes[-1], "the lengths of the frame and of the window")
     frames = _frames(b, x, size, _size(b, step))
     return dft(b, frames if window is None else b.mul(frames, b.unsqueeze(window, axes=[1])), -2, onesided=onesided)
 
 
 def _check_signal(b: Builder, x: Value) -> None:
     fits = x.is_float and x.rank >= 2 and x.shape[-1] in (1, 2)
-    require(fits, f"{b.source}: a signal holds floats and ends in an axis of size 1 or 2, unlike {x.type}")
+    require_at(b, fits, f"a signal holds floats and ends in an axis of size 1 or 2, unlike {x.type}")
 
 
 def _size(b: Builder, operand: Operand) -> Dim:
@@ -68,8 +79,8 @@ def _positions(b: Builder, count: Dim) -> Value:
 
 def _frames(b: Builder, x: Value, size: Dim, step: Dim) -> Value:
     *leading, samples, parts = x.shape
-    require(not dims.surely_le(step, 0), f"{b.source}: the step between frames cannot be {step}")
-    require(not dims.surely_le(samples + 1, size), f"{b.source}: {samples} samples do not fill a frame of {size}")
+    require_at(b, not dims.surely_le(step, 0), f"the step between frames cannot be {step}")
+    require_at(b, not dims.surely_le(samples + 1, size), f"{samples} samples do not fill a frame of {size}")
     count = (samples - size) // step + 1
     # Whole blocks are gathered, which takes fewer indices.
     block = math.gcd(size, step) if isinstance(size, int) and isinstance(step, int) else 1
@@ -94,9 +105,8 @@ def _transform(b: Builder, x: Value, size: Dim, bins: Dim, inverse: bool, parts:
         factor = next(factor for factor in range(math.isqrt(size), 0, -1) if size % factor == 0)
         if factor > 1:
             padded = b.pad(x, [*[0] * (2 * x.rank - 2), size - count, 0])
-            whole = _factored(
-                b, reshape_to(b, padded, [dims.product(leading), factor, size // factor, given_parts]), inverse
-            )
+            folded = reshape_to(b, padded, [dims.product(leading), factor, size // factor, given_parts])
+            whole = _factored(b, folded, inverse)
             kept = b.slice(whole, [0, 0], [bins, parts], axes=[1, 2], steps=[1, 1])
             return reshape_to(b, kept, [*leading, bins, parts])
     cos, sin = _rotations(b, count, bins, size, inverse, x.dtype)

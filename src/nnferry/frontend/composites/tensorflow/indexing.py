@@ -20,7 +20,7 @@ def entries(b: Builder, vector: Value, what: str, count: int | None = None) -> l
 
 
 class SliceMasks(NamedTuple):
-    """Bit i of each mask speaks of entry i of the bounds."""
+    """Bit i of each mask applies to entry i of the bounds."""
 
     begin: int = 0  # start from the first element
     end: int = 0  # run to the last
@@ -33,7 +33,8 @@ def strided_slice(b: Builder, x: Value, begin: Value, end: Value, strides: Value
     steps = size_entries(strides, "the strides")
     if not all(isinstance(step, int) for step in steps):
         raise UnsupportedError("a slice whose strides are computed at run time")
-    starts, stops = entries(b, begin, "the starts", len(steps)), entries(b, end, "the ends", len(steps))
+    starts = entries(b, begin, "the starts", len(steps))
+    stops = entries(b, end, "the ends", len(steps))
     kinds = [_entry_kind(masks, index) for index in range(len(steps))]
     unnamed = x.rank - kinds.count("range") - kinds.count("shrink_axis")
     require(unnamed >= 0 and kinds.count("ellipsis") <= 1, f"a slice of {len(steps)} entries does not fit {x.type}")
@@ -49,17 +50,25 @@ def strided_slice(b: Builder, x: Value, begin: Value, end: Value, strides: Value
             ranges[axis] = (*_one_element(b, start, x.shape[axis]), 1)
             dropped.append(axis)
         elif kind == "range":
-            start = (0 if step > 0 else -1) if masks.begin >> index & 1 else start
-            stop = (END if step > 0 else -END) if masks.end >> index & 1 else stop
+            if _has_bit(masks.begin, index):
+                start = 0 if step > 0 else -1
+            if _has_bit(masks.end, index):
+                stop = END if step > 0 else -END
             ranges[axis] = start, stop, step
         axis += unnamed if kind == "ellipsis" else 1
     return b.unsqueeze(b.squeeze(_take_ranges(b, x, ranges), axes=dropped), axes=added)
 
 
 def _entry_kind(masks: SliceMasks, index: int) -> str:
-    return next(
-        (kind for kind in ("ellipsis", "new_axis", "shrink_axis") if getattr(masks, kind) >> index & 1), "range"
-    )
+    if _has_bit(masks.ellipsis, index):
+        return "ellipsis"
+    if _has_bit(masks.new_axis, index):
+        return "new_axis"
+    return "shrink_axis" if _has_bit(masks.shrink_axis, index) else "range"
+
+
+def _has_bit(mask: int, index: int) -> bool:
+    return bool((mask >> index) & 1)
 
 
 def _one_element(b: Builder, index: Dim | Value, size: Dim) -> tuple[Operand, Operand]:
@@ -80,7 +89,8 @@ def _take_ranges(b: Builder, x: Value, ranges: dict[int, tuple[Any, Any, int]]) 
 
 def sized_slice(b: Builder, x: Value, begin: Value, size: Value) -> Value:
     """A size of -1 takes the rest of its axis."""
-    ranges, counts = {}, size_entries(size, "the sizes", x.rank)
+    ranges = {}
+    counts = size_entries(size, "the sizes", x.rank)
     for axis, (start, count) in enumerate(zip(entries(b, begin, "the starts", x.rank), counts, strict=True)):
         stop: Any = END
         if count != -1:
@@ -99,18 +109,23 @@ def sized_slice(b: Builder, x: Value, begin: Value, size: Value) -> Value:
 
 def batched_gather(b: Builder, x: Value, indices: Value, axis: int, batch_dims: int = 0) -> Value:
     """The first `batch_dims` axes of the data and of the indices go together."""
-    axis, batch_dims = normalize_axis(axis, x.rank), batch_dims + indices.rank * (batch_dims < 0)
+    axis = normalize_axis(axis, x.rank)
+    if batch_dims < 0:
+        batch_dims += indices.rank
     require(0 <= batch_dims <= min(axis, indices.rank), f"cannot gather on axis {axis} with {batch_dims} batch axes")
     if not batch_dims:
         return b.gather(x, indices, axis=axis)
     check_operands(INTEGERS, indices)
     batch = [same_size(*sizes, "the batch sizes") for sizes in zip(x.shape, indices.shape[:batch_dims], strict=False)]
-    count, size, outer = dims.product(batch), x.shape[axis], axis - batch_dims
+    count = dims.product(batch)
+    size = x.shape[axis]
+    outer = axis - batch_dims
     rows = move_axis(b, x, axis, batch_dims)
     rows = reshape_to(b, rows, [count * size, *rows.shape[batch_dims + 1 :]])
     starts = reshape_to(b, b.mul(b.range(0, count, 1), size), [*batch, *[1] * (indices.rank - batch_dims)])
     taken = b.gather(rows, b.add(indices, b.cast(starts, dtype=indices.dtype)), axis=0)
-    picked, rest = range(batch_dims, indices.rank), range(indices.rank, taken.rank)
+    picked = range(batch_dims, indices.rank)
+    rest = range(indices.rank, taken.rank)
     return b.transpose(taken, perm=[*range(batch_dims), *rest[:outer], *picked, *rest[outer:]])
 
 
@@ -130,18 +145,23 @@ def one_hot(b: Builder, indices: Value, depth: Value, on: Value, off: Value, axi
 
 def select(b: Builder, condition: Value, x: Value, y: Value) -> Value:
     """The older rule: a vector chooses between whole rows."""
-    return b.where(along_axis(b, condition, 0, x.rank) if condition.rank == 1 < x.rank else condition, x, y)
+    if condition.rank == 1 and x.rank > 1:
+        condition = along_axis(b, condition, 0, x.rank)
+    return b.where(condition, x, y)
 
 
 def reverse_sequence(b: Builder, x: Value, lengths: Value, time_axis: int, batch_axis: int) -> Value:
     """Reverse the first `lengths[i]` steps of each sequence i."""
-    time_axis, batch_axis = normalize_axis(time_axis, x.rank), normalize_axis(batch_axis, x.rank)
+    time_axis = normalize_axis(time_axis, x.rank)
+    batch_axis = normalize_axis(batch_axis, x.rank)
     require(time_axis != batch_axis and lengths.rank == 1, f"lengths {lengths.type} do not fit {x.type}")
     if lengths.is_constant and all(length == x.shape[time_axis] for length in lengths.elements()):
         return b.slice(x, [-1], [-END], axes=[time_axis], steps=[-1])
-    times, ends = positions(b, x.shape[time_axis]), b.unsqueeze(b.cast(lengths, dtype=INT32), axes=[1])
+    times = positions(b, x.shape[time_axis])
+    ends = b.unsqueeze(b.cast(lengths, dtype=INT32), axes=[1])
     sources = b.where(b.less(times, ends), b.sub(b.sub(ends, 1), times), times)
-    taken = batched_gather(b, move_axis(b, x, batch_axis, 0), sources, time_axis + (time_axis < batch_axis), 1)
+    moved_time_axis = time_axis + 1 if time_axis < batch_axis else time_axis
+    taken = batched_gather(b, move_axis(b, x, batch_axis, 0), sources, moved_time_axis, 1)
     return move_axis(b, taken, 0, batch_axis)
 
 

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 
 from nnferry.errors import UnsupportedError
-from nnferry.frontend.operands import axis_of, size_of
+from nnferry.frontend.operands import are_static, axis_of, size_of
 from nnferry.ir import INT32, Builder, Dim, Sym, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.elementwise import INTEGERS, check_operands
@@ -51,7 +51,7 @@ def split_by_sizes(b: Builder, x: Value, sizes: Value, axis: Value, count: int) 
 
 def _split(b: Builder, x: Value, axis: int, sizes: Sequence[Dim | Value]) -> list[Value]:
     """Slices serve dynamic sizes, and keep what is known of a shape's entries."""
-    if all(isinstance(size, int) for size in sizes):
+    if are_static(sizes):
         parts = b.emit("split", x, axis=axis, sizes=sizes)
         if x.tracked is None:
             return parts

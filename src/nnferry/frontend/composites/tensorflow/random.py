@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from nnferry.frontend.operands import check_rank, shape_of, size_of
-from nnferry.ir import Builder, DType, Value
+from nnferry.ir import Builder, DType, OpName, Value
 
 
-def draw(b: Builder, op: str, shape: Value) -> Value:
+def draw(b: Builder, op: OpName, shape: Value) -> Value:
     b.note("the model draws random numbers: the converted one draws others, from the same distribution")
     return b.apply(op, shape_of(shape))[0]
 

@@ -23,7 +23,8 @@ def _check_block(x: Value, block: Sequence[int]) -> None:
 def _space_to_batch(x: Value, pads: Value, *, block: tuple[int, ...]) -> TensorType:
     """`pads` holds each spatial axis's start, then each one's end."""
     _check_block(x, block)
-    amounts, sizes = size_entries(pads, "the paddings", 2 * len(block)), []
+    amounts = size_entries(pads, "the paddings", 2 * len(block))
+    sizes = []
     for size, step, before, after in zip(x.shape[1:], block, amounts, amounts[len(block) :], strict=False):
         padded = or_fresh(None if before is None or after is None else before + size + after)
         require(not dims.surely_different(padded % step, 0), f"blocks of {step} do not divide the size {padded}")
@@ -33,8 +34,11 @@ def _space_to_batch(x: Value, pads: Value, *, block: tuple[int, ...]) -> TensorT
 
 @_space_to_batch.expansion
 def _(b: Builder, x: Value, pads: Value, *, block: tuple[int, ...]) -> Value:
-    x, count = b.pad(x, _on_every_axis(b, pads, x.rank)), len(block)
-    batch, sizes, rest = x.shape[0], [x.shape[1 + i] // block[i] for i in range(count)], x.shape[1 + count :]
+    x = b.pad(x, _on_every_axis(b, pads, x.rank))
+    count = len(block)
+    batch = x.shape[0]
+    sizes = [x.shape[1 + i] // block[i] for i in range(count)]
+    rest = x.shape[1 + count :]
     x = reshape_to(b, x, [batch, *(n for pair in zip(sizes, block, strict=True) for n in pair), dims.product(rest)])
     x = b.transpose(x, perm=[*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), 2 * count + 1])
     return reshape_to(b, x, [batch * math.prod(block), *sizes, *rest])
@@ -48,18 +52,21 @@ def _on_every_axis(b: Builder, amounts: Value, rank: int) -> Value:
 
 def space_to_batch(b: Builder, x: Value, block: Sequence[int], paddings: Value) -> Value:
     """`paddings` has a (before, after) row for each spatial axis."""
-    return b.space_to_batch(x, pad_pairs(b, paddings, len(block)), block=block)
+    return b.apply(_space_to_batch.name, x, pad_pairs(b, paddings, len(block)), block=block)[0]
 
 
 def batch_to_space(b: Builder, x: Value, block: Sequence[int], crops: Value) -> Value:
     """`crops` has a (before, after) row for each spatial axis."""
     _check_block(x, block)
-    crops, count = pad_pairs(b, crops, len(block)), len(block)
+    crops = pad_pairs(b, crops, len(block))
+    count = len(block)
     if (dilated := _as_dilated(b, x, tuple(block), crops)) is not None:
         return dilated
     phases = math.prod(block)
     require(not dims.surely_different(x.shape[0] % phases, 0), f"{phases} does not divide the batch of {x.type}")
-    batch, sizes, rest = x.shape[0] // phases, x.shape[1 : 1 + count], x.shape[1 + count :]
+    batch = x.shape[0] // phases
+    sizes = x.shape[1 : 1 + count]
+    rest = x.shape[1 + count :]
     x = reshape_to(b, x, [*block, batch, *sizes, dims.product(rest)])
     x = b.transpose(x, perm=[count, *(axis for i in range(count) for axis in (count + 1 + i, i)), 2 * count + 1])
     x = reshape_to(b, x, [batch, *(size * step for size, step in zip(sizes, block, strict=True)), *rest])
@@ -72,16 +79,19 @@ def _as_dilated(b: Builder, x: Value, block: tuple[int, ...], crops: Value) -> V
     while (node := x.producer) is not None and _treats_blocks_alike(node):
         chain.insert(0, node)
         x = node.input(0)
-    if node is None or node.op != "space_to_batch" or node.attrs["block"] != block:
+    if node is None or node.op != _space_to_batch.name or node.attrs["block"] != block:
         return None
-    source, pads = node.inputs
+    source = node.input(0)
+    pads = node.input(1)
     if (dilations := _dilations(chain, block, source.rank)) is None:
         return None
-    # What the end is padded by only to fill the last block is cropped again, so neither is needed.
+    # Padding that only fills the last block is cropped off again, so the two cancel.
     margins = b.sub(pads, b.cast(crops, dtype=pads.dtype))
     x = pad_or_crop(b, source, _on_every_axis(b, margins, source.rank))
     for link in chain:
-        attrs = link.attrs | {"dilations": dilations} if link.op == "conv" else link.attrs
+        attrs = link.attrs.copy()
+        if link.op == "conv":
+            attrs["dilations"] = dilations
         x = b.apply(link.op, x, *link.inputs[1:], **attrs)[0]
     return x
 
@@ -89,12 +99,13 @@ def _as_dilated(b: Builder, x: Value, block: tuple[int, ...], crops: Value) -> V
 def _treats_blocks_alike(node: Node) -> bool:
     if node.op == "conv":
         return bool(set(node.attrs["strides"]) == set(node.attrs["dilations"]) == {1})
-    return node.op in ("transpose", "squeeze", "unsqueeze") or (node.op == "add" and is_stored(node.inputs[1]))
+    return node.op in ("transpose", "squeeze", "unsqueeze") or (node.op == "add" and is_stored(node.input(1)))
 
 
 def _dilations(chain: Sequence[Node], block: tuple[int, ...], rank: int) -> list[int] | None:
     """Follow the source's axes along the chain. -1 is an axis that was inserted."""
-    axes, dilations = list(range(rank)), None
+    axes = list(range(rank))
+    dilations = None
     steps = dict(enumerate(block, 1))
     for node in chain:
         if node.op == "transpose":
