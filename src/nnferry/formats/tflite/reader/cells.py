@@ -79,8 +79,9 @@ class Lstm:
 
     def __post_init__(self) -> None:
         given = [None if value is None or value.size == 0 else value for value in (*self.tensors, *self.norms)]
-        self._gates = range(given[_INPUT] is None, 4)
-        self._weights, self._recurrences = self._by_gate(given[0:4]), self._by_gate(given[4:8])
+        self._gates = range(_FORGET if given[_INPUT] is None else _INPUT, 4)
+        self._weights = self._by_gate(given[0:4])
+        self._recurrences = self._by_gate(given[4:8])
         self._biases = self._by_gate(given[11:15])
         self._peepholes = self._by_gate([*given[8:10], None, given[10]], _CELL) if any(given[8:11]) else {}
         self._norms = self._by_gate(given[17:]) if any(given[17:]) else {}
@@ -118,11 +119,13 @@ class Lstm:
             # 1 - sigmoid(z) is sigmoid(-z).
             return b.concat(*(parts[gate] if gate in parts else b.neg(parts[_FORGET]) for gate in gates), axis=0)
 
-        tensors = map(joined, (self._weights, self._recurrences, self._biases))
-        states = (state and _start(b, state, x, self._size) for state in (hidden, cell))
         peepholes = joined(self._peepholes, _IR_GATES[:3]) if self._peepholes else None
+        weight, recurrence, bias = map(joined, (self._weights, self._recurrences, self._biases))
+        hidden, cell = (state and _start(b, state, x, self._size) for state in (hidden, cell))
         activations = (SIGMOID, *[_IR_ACTIVATIONS[self.activation]] * 2)
-        return b.emit("lstm", x, *tensors, *states, None, peepholes, reverse=reverse, activations=activations)
+        return b.emit(
+            "lstm", x, weight, recurrence, bias, hidden, cell, None, peepholes, reverse=reverse, activations=activations
+        )
 
     def _step(self, b: Builder, now: Value, recurrence: Value, hidden: Value, cell: Value) -> list[Value]:
         count = len(self._gates)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nnferry.formats.caffe.reader.ops.norms import channel_count
 from nnferry.formats.caffe.reader.table import NodeContext, reads
-from nnferry.ir import FLOAT32, Builder, Value, require
+from nnferry.ir import FLOAT32, Builder, ShapeError, Value
 from nnferry.ops.movement import along_axis
 
 reads("BNLL")(lambda b, x: b.softplus(x))
@@ -27,12 +27,13 @@ def relu6(b: Builder, x: Value, *, negative_slope: float) -> Value:
 
 @reads("Clip", param="clip_param")
 def clip(b: Builder, x: Value, *, min: float | None = None, max: float | None = None) -> Value:
-    require(min is not None and max is not None, "it needs both min and max")
+    if min is None or max is None:
+        raise ShapeError("it needs both min and max")
     return b.clip(x, low=min, high=max)
 
 
 @reads("Threshold", param="threshold_param")
-def step(b: Builder, x: Value, *, threshold: float) -> Value:
+def above_threshold(b: Builder, x: Value, *, threshold: float) -> Value:
     return b.cast(b.greater(x, threshold), dtype=FLOAT32)
 
 

@@ -29,7 +29,9 @@ def eltwise(b: Builder, first: Value, *others: Value, operation: str, coeff: Seq
 def _covered_shape(x: Value, operand: Value | None, axis: int, num_axes: int) -> Shape:
     """The sizes of x, from `axis` on, that a scale or bias has."""
     axis = normalize_axis(axis, x.rank)
-    count = operand.rank if operand is not None else x.rank - axis if num_axes == -1 else num_axes
+    count = x.rank - axis if num_axes == -1 else num_axes
+    if operand is not None:
+        count = operand.rank
     require(0 <= count <= x.rank - axis, f"{count} axes from axis {axis} do not fit in {x.type}")
     for size, own in zip(x.shape[axis:], operand.shape if operand is not None else (), strict=False):
         same_size(size, own, "the sizes of its bottoms")

@@ -48,12 +48,14 @@ def convolution(
 ) -> list[Value]:
     """Several bottoms share the weights."""
     require(first.rank >= 3, f"it cannot convolve {first.type}")
-    count, channels = first.rank - 2, first.shape[1]
+    count = first.rank - 2
+    channels = first.shape[1]
     if axis % first.rank != 1 or not isinstance(channels, int):
         raise UnsupportedError("the channels must be axis 1, and of a fixed size")
-    groups = group if group is not None else channels if ctx.layer.type in _DEPTHWISE else 1
+    default_groups = channels if ctx.layer.type in _DEPTHWISE else 1
+    groups = default_groups if group is None else group
     require(
-        groups > 0 and channels % groups == 0 == num_output % groups,
+        groups > 0 and channels % groups == 0 and num_output % groups == 0,
         f"{groups} groups do not divide {channels} and {num_output} channels",
     )
     transposed = ctx.layer.type == "Deconvolution"

@@ -9,8 +9,8 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.caffe.reader.table import reads
-from nnferry.frontend.composites.detection import prior_sizes
-from nnferry.ir import FLOAT32, INT64, Builder, Operand, Value, require
+from nnferry.frontend.composites.detection import box_corners, prior_sizes
+from nnferry.ir import FLOAT32, INT64, Builder, Value, require
 from nnferry.ops.movement import move_axis, reshape_to, stack
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.sorting import sort
@@ -65,11 +65,12 @@ def _decoded(b: Builder, offsets: Value, priors: Value, code_type: str) -> Value
     if code_type != "CENTER_SIZE":
         return b.add(priors, offsets if code_type == "CORNER" else b.mul(offsets, b.concat(size, size, axis=-1)))
     shift, growth = _halves(b, offsets)
-    center, half = b.add(b.mul(shift, size), b.mul(b.add(low, high), 0.5)), b.mul(b.exp(growth), b.mul(size, 0.5))
-    return b.concat(b.sub(center, half), b.add(center, half), axis=-1)
+    center = b.add(b.mul(shift, size), b.mul(b.add(low, high), 0.5))
+    half = b.mul(b.exp(growth), b.mul(size, 0.5))
+    return box_corners(b, center, half)
 
 
-def _survivors(b: Builder, boxes: Value, scores: Value, limit: int, overlap: float, threshold: Operand) -> Value:
+def _survivors(b: Builder, boxes: Value, scores: Value, limit: int, overlap: float, threshold: float | None) -> Value:
     """Flat scores [rows, n], in which each box that suppression strikes out has the lowest score."""
     low, high = _halves(b, boxes)
     boxes = b.concat(low, b.maximum(low, high), axis=-1)  # to Caffe, an inverted box has no area
@@ -109,15 +110,15 @@ def detection_output(
     require(
         locations.rank and priors.rank >= 2 and priors.size != 0, f"it cannot decode {locations.type} by {priors.type}"
     )
-    batch, count = locations.type.static_shape[0], math.prod(priors.type.static_shape[1:]) // 8
+    batch = locations.type.static_shape[0]
+    count = math.prod(priors.type.static_shape[1:]) // 8
     require(batch and count, f"it has no boxes to decode in {locations.type} and {priors.type}")
     confidences = b.reshape(confidences, [batch, count, num_classes])
     labels = [label for label in range(num_classes) if label != background_label_id]
     require(labels and keep_top_k != 0, "it can keep no detection")
 
-    corners, variances = b.emit(
-        "split", b.reshape(slice_axis(b, priors, 0, 0, 1), [2, count, 1, 4]), axis=0, sizes=(1, 1)
-    )
+    priors = b.reshape(slice_axis(b, priors, 0, 0, 1), [2, count, 1, 4])
+    corners, variances = b.emit("split", priors, axis=0, sizes=(1, 1))
     offsets = b.reshape(locations, [batch, count, 1 if share_location else num_classes, 4])
     boxes = _decoded(b, offsets if variance_encoded_in_target else b.mul(offsets, variances), corners, code_type)
     boxes = b.clip(boxes, low=0.0, high=1.0) if clip else boxes
@@ -126,11 +127,11 @@ def detection_output(
     best = min(nms_param.top_k, count) if nms_param.top_k > 0 else count
     scores = b.reshape(b.gather(move_axis(b, confidences, 2, 1), labels, axis=1), [-1, count])
     scores, order = b.emit("top_k", scores, best, axis=1)
-    images, classes = (grid.reshape(-1, 1) for grid in np.meshgrid(np.arange(batch), labels, indexing="ij"))
+    images, classes = (column.reshape(-1, 1) for column in np.meshgrid(np.arange(batch), labels, indexing="ij"))
     kinds = 1 if share_location else num_classes
-    boxes = b.gather(
-        b.reshape(boxes, [-1, 4]), b.add(b.mul(order, kinds), images * count * kinds + classes % kinds), axis=0
-    )
+    boxes = b.reshape(boxes, [-1, 4])
+    first_boxes = images * count * kinds + classes % kinds
+    boxes = b.gather(boxes, b.add(b.mul(order, kinds), first_boxes), axis=0)
 
     per_image = len(labels) * best
     keep = min(keep_top_k, per_image) if keep_top_k > 0 else per_image

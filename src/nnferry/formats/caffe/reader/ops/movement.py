@@ -53,7 +53,7 @@ def slices(
 def crop(b: Builder, x: Value, like: Value, *, axis: int, offset: Sequence[int]) -> Value:
     axes = range(normalize_axis(axis, x.rank), x.rank)
     require(like.rank == x.rank and len(offset) in (0, 1, len(axes)), f"it cannot crop {x.type} to {like.type}")
-    starts = list(offset) if len(offset) > 1 else [sum(offset)] * len(axes)
+    starts = list(offset) if len(offset) > 1 else list(offset or [0]) * len(axes)
     ends = [start + like.shape[axis] for start, axis in zip(starts, axes, strict=True)]
     for axis, end in zip(axes, ends, strict=True):
         require(not dims.surely_le(x.shape[axis] + 1, end), f"a crop to {end} does not fit in size {x.shape[axis]}")
@@ -62,7 +62,8 @@ def crop(b: Builder, x: Value, like: Value, *, axis: int, offset: Sequence[int])
 
 @reads("Flatten", param="flatten_param")
 def flatten(b: Builder, x: Value, *, axis: int, end_axis: int) -> Value:
-    start, end = normalize_axis(axis, x.rank), normalize_axis(end_axis, x.rank) + 1
+    start = normalize_axis(axis, x.rank)
+    end = normalize_axis(end_axis, x.rank) + 1
     require(start < end, f"end_axis {end_axis} lies before axis {axis}")
     return reshape_to(b, x, [*x.shape[:start], dims.product(x.shape[start:end]), *x.shape[end:]])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.caffe.reader.table import NodeContext, reads
-from nnferry.frontend.composites.pooling import local_response_norm
+from nnferry.frontend.composites.pooling import local_response_norm, spatial_response_norm
 from nnferry.ir import Builder, Value, dims, require
 from nnferry.ops import norms
 from nnferry.ops.movement import along_axis
@@ -43,8 +43,7 @@ def lrn(b: Builder, x: Value, *, local_size: int, alpha: float, beta: float, k: 
         return local_response_norm(b, x, half, half, alpha / local_size, beta, k)
     if k != 1:
         raise UnsupportedError("within a channel, Caffe's own engines disagree on k unless it is 1")
-    window = {"kernel": (local_size,) * 2, "strides": (1, 1), "dilations": (1, 1), "pads": (half,) * 4}
-    return b.mul(x, b.pow(b.add(b.mul(b.average_pool(b.square(x), count_pads=True, **window), alpha), 1), -beta))
+    return spatial_response_norm(b, x, local_size, alpha, beta, bias=1)
 
 
 @reads("MVN", param="mvn_param")

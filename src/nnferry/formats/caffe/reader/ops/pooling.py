@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.caffe.reader.ops.convolution import per_axis
@@ -10,6 +12,9 @@ from nnferry.formats.caffe.reader.table import NodeContext, reads
 from nnferry.frontend.composites.pooling import max_pool_indices
 from nnferry.ir import FLOAT32, Builder, Value, dims, require
 from nnferry.ops.movement import reshape_to
+
+if TYPE_CHECKING:
+    from nnferry.ir.op_methods import MaxPoolAttributes
 
 
 @reads("Pooling", param="pooling_param")
@@ -36,13 +41,15 @@ def pooling(
         return per_axis(what, [] if value is None else [value], height, width, 2, default)
 
     require(x.rank == 4, f"it cannot pool {x.type}")
-    strides, pads = setting("stride", stride, stride_h, stride_w, 1), setting("pad", pad, pad_h, pad_w, 0)
+    strides = setting("stride", stride, stride_h, stride_w, 1)
+    pads = setting("pad", pad, pad_h, pad_w, 0)
     if global_pooling:
         require(
             strides == [1, 1] and not any([*pads, kernel_size, kernel_h, kernel_w]), "a global pool takes no window"
         )
         return [_pooled(b, x, pool, None)]
-    kernel, rounds_up = setting("kernel", kernel_size, kernel_h, kernel_w, None), ceil_mode and round_mode == "CEIL"
+    kernel = setting("kernel", kernel_size, kernel_h, kernel_w, None)
+    rounds_up = ceil_mode and round_mode == "CEIL"
     window = _window(x, kernel, strides, pads, rounds_up)
     mask = [b.cast(max_pool_indices(b, x, **window), dtype=FLOAT32)] if ctx.tops == 2 and pool == "MAX" else []
     return [_pooled(b, x, pool, window), *mask]
@@ -50,7 +57,7 @@ def pooling(
 
 def _window(
     x: Value, kernel: Sequence[int], strides: Sequence[int], pads: Sequence[int], rounds_up: bool
-) -> dict[str, object]:
+) -> MaxPoolAttributes:
     require(
         min(*kernel, *strides) > 0 and all(p < k for p, k in zip(pads, kernel, strict=True)),
         "its window is empty, or all padding",
@@ -68,7 +75,7 @@ def _window(
     }
 
 
-def _pooled(b: Builder, x: Value, method: str, window: dict[str, object] | None) -> Value:
+def _pooled(b: Builder, x: Value, method: str, window: MaxPoolAttributes | None) -> Value:
     if method == "MAX":
         return b.max_pool(x, **window) if window else b.reduce_max(x, axes=[2, 3])
     if method == "AVE":
@@ -84,7 +91,7 @@ def spatial_pyramid(b: Builder, x: Value, *, pyramid_height: int, pool: str) -> 
         raise UnsupportedError("its windows depend on the image's size; pin that with --input")
     levels = []
     for bins in (2**level for level in range(pyramid_height)):
-        kernel = [-(-size // bins) for size in sizes]
+        kernel = [math.ceil(size / bins) for size in sizes]
         pads = [(span * bins - size + 1) // 2 for span, size in zip(kernel, sizes, strict=True)]
         levels.append(_pooled(b, x, pool, _window(x, kernel, kernel, pads, True)))
     rows = [reshape_to(b, level, [x.shape[0], dims.product(level.shape[1:])]) for level in levels]

@@ -14,10 +14,12 @@ def lstm(
     b: Builder, x: Value, continues: Value, *states: Value, ctx: NodeContext, num_output: int, expose_hidden: bool
 ) -> list[Value]:
     """A 0 in `continues` [time, batch] starts a new sequence."""
-    if len(states) != 2 * expose_hidden:
+    if len(states) != (2 if expose_hidden else 0):
         raise UnsupportedError("a static input is not supported")
     require(x.rank >= 2 and continues.rank == 2, f"it cannot take {x.type} with the markers {continues.type}")
-    (steps, batch), features, gates = x.shape[:2], dims.product(x.shape[2:]), 4 * num_output
+    steps, batch = x.shape[:2]
+    features = dims.product(x.shape[2:])
+    gates = 4 * num_output
     weight, bias, recurrence = ctx.blobs([gates, features], [gates], [gates, num_output])
     projected = b.linear(reshape_to(b, x, [steps, batch, features]), weight, bias)
     if not expose_hidden:

@@ -34,7 +34,9 @@ def upsample(
         raise UnsupportedError("it needs a whole scale, written out: Caffe's forks disagree on all else")
     sizes = [size * int(factor) for size, factor in zip(x.shape[2:], factors, strict=True)]
     if mask is not None:
-        return max_unpool(b, x, b.cast(mask, dtype=INT64), [sizes[0] - pad_out_h, sizes[1] - pad_out_w])
+        height = sizes[0] - 1 if pad_out_h else sizes[0]
+        width = sizes[1] - 1 if pad_out_w else sizes[1]
+        return max_unpool(b, x, b.cast(mask, dtype=INT64), [height, width])
     require(not any([pad_out_h, pad_out_w, upsample_h, upsample_w]), "these settings need a pooling mask")
     return b.resize(x, sizes, axes=(2, 3), mode="nearest", coordinates="asymmetric")
 

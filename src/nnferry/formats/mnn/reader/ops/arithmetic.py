@@ -8,10 +8,10 @@ from collections.abc import Callable
 from nnferry.formats.mnn.reader.operands import Floats, Ints, as_flags, as_int32, per_channel
 from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.values import Tagged
-from nnferry.ir import BOOL, FLOAT32, Array, Builder, Value, require
+from nnferry.ir import BOOL, FLOAT32, Array, Builder, OpName, Value, require
 from nnferry.ops.norms import scale_and_shift
 
-_DIRECT = {
+_DIRECT: dict[str, OpName] = {
     "ADD": "add", "SUB": "sub", "MUL": "mul", "DIV": "div", "REALDIV": "div", "FLOORDIV": "floor_div", "POW": "pow",
     "MINIMUM": "minimum", "MIN_TEMP": "minimum", "MAXIMUM": "maximum", "MAX_TEMP": "maximum", "ATAN2": "atan2",
     "GREATER": "greater", "GREATER_EQUAL": "greater_equal", "LESS": "less", "LESS_EQUAL": "less_equal",
@@ -27,7 +27,7 @@ _COMPOSED: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "MOD": lambda b, x, y: b.fmod(x, y) if x.is_float else b.mod(x, y),
     "FLOORMOD": lambda b, x, y: b.mod(x, y) if x.is_float else b.fmod(x, y),
 }
-_ELTWISE = {"PROD": "mul", "SUM": "add", "MAXIMUM": "maximum", "SUB": "sub"}
+_ELTWISE: dict[str, OpName] = {"PROD": "mul", "SUM": "add", "MAXIMUM": "maximum", "SUB": "sub"}
 
 
 def combine(b: Builder, operation: str, x: Value, y: Value) -> Value:
@@ -40,7 +40,8 @@ def combine(b: Builder, operation: str, x: Value, y: Value) -> Value:
 def binary(b: Builder, x: Value, y: Value, *, op_type: str, activation_type: int, ctx: NodeContext) -> Tagged:
     require(activation_type in (0, 1), f"the activation {activation_type} does not exist")
     result = combine(b, op_type, x, y)
-    return Tagged(b.relu(result) if activation_type else result, ctx.layout(int(y.rank > x.rank)))
+    layout = ctx.layout(1 if y.rank > x.rank else 0)
+    return Tagged(b.relu(result) if activation_type else result, layout)
 
 
 @reads("Eltwise")

@@ -67,7 +67,9 @@ def conditional(
     aliases_outputs: Sequence[Table] | None,
     ctx: NodeContext,
 ) -> list[Tagged]:
-    known, pairs, built = _by_alias(aliases_inputs, ctx), _aliases(aliases_outputs), []
+    known = _by_alias(aliases_inputs, ctx)
+    pairs = _aliases(aliases_outputs)
+    built = []
 
     def side(name: str, position: int) -> Callable[[Builder], list[Value]]:
         def build(inner: Builder) -> list[Value]:
@@ -131,9 +133,9 @@ def _loop_by_name(
     def step(inner: Builder, values: list[Value]) -> tuple[Value, list[Value]]:
         known = start | dict(zip(variables, _restored(values, initial), strict=True))
         results = advance(inner, known)
-        return _is_true(inner, holds(inner, known | dict(zip(variables, results, strict=True))).item), _plain(
-            inner, results
-        )
+        known |= zip(variables, results, strict=True)
+        goes_on = _is_true(inner, holds(inner, known).item)
+        return goes_on, _plain(inner, results)
 
     initial = [start[name] for name in variables]
     samples = advance(b, start) if any(isinstance(item, TensorArray) for item, _ in initial) else ()
@@ -143,10 +145,10 @@ def _loop_by_name(
 
 def _origin(body: Body, slot: Slot) -> Slot:
     """The value that a chain of Identity operators passes on."""
-    while (step := body.writers[slot]).kind == "Identity" and len(step.inputs) == len(step.outputs) == 1:
-        if step.inputs[0] < 0:
+    while (node := body.writers[slot]).kind == "Identity" and len(node.inputs) == len(node.outputs) == 1:
+        if node.inputs[0] < 0:
             break
-        slot = step.inputs[0]
+        slot = node.inputs[0]
     return slot
 
 
@@ -159,9 +161,10 @@ class _CountedLoop:
     """ONNX's form. The body takes the iteration, the condition and the variables, and may give more to be stacked."""
 
     def __init__(self, ctx: NodeContext, body: Body) -> None:
-        self._node, self._body = ctx, body
-        self._count = count = len(ctx.inputs) - 2
-        fits = 0 <= count <= ctx.output_count < len(body.outputs) and len(body.inputs) == len(ctx.inputs)
+        self._ctx = ctx
+        self._body = body
+        self._count = len(ctx.inputs) - 2
+        fits = 0 <= self._count <= ctx.output_count < len(body.outputs) and len(body.inputs) == len(ctx.inputs)
         require(fits, f"{body.name} does not fit its inputs and outputs")
         # MNN's loops capture nothing, so outer values travel as variables that never change.
         pairs = enumerate(zip(body.inputs[2:], body.outputs[1:], strict=False))
@@ -170,38 +173,41 @@ class _CountedLoop:
     def _iterate(
         self, b: Builder, index: Value, variables: Sequence[Tagged]
     ) -> tuple[Value, list[Tagged], list[Tagged]]:
-        node = self._node
-        passed = [Tagged(as_int32(b, index), NCHW), node.inputs[1], *self._merged(variables)]
-        proceed, *results = node.scope.call(b, self._body, dict(zip(self._body.inputs, passed, strict=True)))
+        passed = [Tagged(as_int32(b, index), NCHW), self._ctx.inputs[1], *self._merged(variables)]
+        proceed, *results = self._ctx.scope.call(b, self._body, dict(zip(self._body.inputs, passed, strict=True)))
         changed = [results[position] for position in self._changing]
-        return _is_true(b, proceed.item), changed, results[self._count : node.output_count]
+        return _is_true(b, proceed.item), changed, results[self._count : self._ctx.output_count]
 
     def _merged(self, variables: Sequence[Tagged]) -> list[Tagged]:
         changed = dict(zip(self._changing, variables, strict=True))
-        return [changed.get(position, tensor) for position, tensor in enumerate(self._node.inputs[2:])]
+        return [changed.get(position, tensor) for position, tensor in enumerate(self._ctx.inputs[2:])]
 
     def read(self, b: Builder) -> list[Tagged]:
-        node = self._node
-        trips = first(b, as_value(node.inputs[0].item, "a trip count"))
+        trips = first(b, as_value(self._ctx.inputs[0].item, "a trip count"))
         require(trips.dtype.kind == "i", f"a trip count cannot be {trips.type}")
-        proceed, initial = _is_true(b, node.inputs[1].item), [node.inputs[2 + position] for position in self._changing]
+        proceed = _is_true(b, self._ctx.inputs[1].item)
+        initial = [self._ctx.inputs[2 + position] for position in self._changing]
         # The runtime cannot stack nothing, so a loop that stacks runs at least once.
-        surely_runs = node.output_count > self._count or (proceed.scalar() is True and (trips.scalar() or 0) > 0)
+        surely_runs = self._ctx.output_count > self._count or (proceed.scalar() is True and (trips.scalar() or 0) > 0)
         has_arrays = any(isinstance(item, TensorArray) for item, _ in initial)
         samples: list[Tagged] = []
         early: list[Tagged] | None = None
         if surely_runs or has_arrays:
             goes_on, samples, items = self._iterate(b, b.value(0), initial)
             if surely_runs and any(map(_changes_type, initial, samples)):
-                # A state that starts as one row to broadcast settles in the first iteration, which is taken out.
-                proceed, initial, early, trips = goes_on, samples, items, b.sub(trips, 1)
+                # A state may start as one row that the body broadcasts. Peel off that iteration, so shapes are stable.
+                proceed = goes_on
+                initial = samples
+                early = items
+                trips = b.sub(trips, 1)
                 if proceed.scalar() is False or (trips.is_constant and trips.scalar() <= 0):
                     return [*self._merged(initial), *(Tagged(_row(b, item), layout) for item, layout in early)]
         stacked: list[Tagged] = []
 
         def step(inner: Builder, index: Value, values: list[Value]) -> tuple[Value, list[Value], list[Value]]:
             index = index if early is None else inner.add(index, 1)
-            goes_on, changed, stacked[:] = self._iterate(inner, index, _restored(values, initial))
+            goes_on, changed, rows = self._iterate(inner, index, _restored(values, initial))
+            stacked[:] = rows
             return goes_on, _plain(inner, changed), _plain(inner, stacked)
 
         last, stacks = scan(b, trips, _plain(b, initial, samples), step, condition=proceed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ from nnferry.formats.mnn.reader.model import numbers
 from nnferry.formats.mnn.reader.operands import Ints, as_image, static_size, with_own_rank
 from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.tensors import Filter, shaped
+from nnferry.frontend.operands import are_static
 from nnferry.ir import Array, Builder, Dim, Value, require
 from nnferry.ops.movement import size_entries
 from nnferry.ops.pool_steps import lowest
@@ -25,9 +27,9 @@ class Window:
         self.strides = common.strideY, common.strideX
         self.dilations = common.dilateY, common.dilateX
         self.outputs: int = common.outputCount
-        self.groups: int = (
-            (self.outputs or static_size(channels, "number of channels")) if is_depthwise else common.group
-        )
+        self.groups: int = common.group
+        if is_depthwise:
+            self.groups = self.outputs or static_size(channels, "number of channels")
         self.mode = common.padMode
         self.pads = numbers(common.pads) or (common.padY, common.padX) * 2
         require(self.mode in ("CAFFE", "VALID", "SAME"), f"the padding {self.mode} does not exist")
@@ -45,17 +47,34 @@ class Window:
 
     @property
     def padding(self) -> Pads:
-        return SAME_UPPER if self.mode == "SAME" else (0, 0, 0, 0) if self.mode == "VALID" else self.pads
+        if self.mode == "SAME":
+            return SAME_UPPER
+        return (0, 0, 0, 0) if self.mode == "VALID" else self.pads
 
     def convolve(self, b: Builder, x: Value, weight: Value, bias: Value | None) -> Value:
         pads = self.padding
         if not isinstance(pads, str) and min(pads) < 0:
-            x, pads = pad_spatial(b, x, [min(amount, 0) for amount in pads]), tuple(max(amount, 0) for amount in pads)
+            x = pad_spatial(b, x, [min(amount, 0) for amount in pads])
+            pads = tuple(max(amount, 0) for amount in pads)
         return b.conv(x, weight, bias, strides=self.strides, dilations=self.dilations, pads=pads, groups=self.groups)
+
+    def convolve_transposed(
+        self, b: Builder, x: Value, weight: Value, bias: Value | None, cuts: Sequence[Dim]
+    ) -> Value:
+        """`cuts` are taken off the full result. Dynamic ones need an op of their own."""
+        convolve = functools.partial(
+            b.conv_transpose, strides=self.strides, dilations=self.dilations, groups=self.groups
+        )
+        if are_static(cuts):
+            return convolve(x, weight, bias, pads=cuts)
+        result = pad_spatial(b, convolve(x, weight, pads=(0, 0, 0, 0)), [-cut for cut in cuts])
+        return result if bias is None else b.add(result, b.unsqueeze(bias, axes=[1, 2]))
 
 
 def activated(b: Builder, x: Value, common: Table) -> Value:
-    return b.clip(x, low=0.0, high=6.0) if common.relu6 else b.relu(x) if common.relu else x
+    if common.relu6:
+        return b.clip(x, low=0.0, high=6.0)
+    return b.relu(x) if common.relu else x
 
 
 def _bias(stored: Array | None, count: int) -> Value | None:
@@ -86,7 +105,8 @@ def convolution(
     window = Window(common, is_depthwise=ctx.step.kind.endswith("Depthwise"), channels=image.shape[1])
     if kernel is None:
         stored = Filter(ctx.model, weight, bias, quan_parameter, external)
-        kernel, offsets = stored.value(b, window.weight_shape(stored.size)), _bias(stored.bias, window.outputs)
+        kernel = stored.value(b, window.weight_shape(stored.size))
+        offsets = _bias(stored.bias, window.outputs)
     elif window.outputs:
         kernel = b.reshape(kernel, [window.outputs, -1, *window.kernel])
     result = window.convolve(b, image, as_image(b, kernel), offsets and b.flatten(offsets))
@@ -112,7 +132,8 @@ def deconvolution(
     ctx: NodeContext,
 ) -> Value:
     """The operands are the weights and the bias unless they are stored, then the result's shape if it is given."""
-    image, given = as_image(b, x), list(operands)
+    image = as_image(b, x)
+    given = list(operands)
     window = Window(common, is_depthwise=ctx.step.kind.endswith("Depthwise"), channels=image.shape[1])
     wanted = size_entries(b.flatten(given.pop()), "the shape", 4)[1:3] if common.hasOutputShape and given else None
     require(len(given) <= 2, f"it has {len(operands) + 1} inputs")
@@ -124,18 +145,14 @@ def deconvolution(
         kernel = stored.value(b, window.weight_shape(stored.size, is_transposed=True))
         offsets = _bias(stored.bias, window.outputs)
     pads = _cut_from_full(window, image.shape[2:], wanted, numbers(common.outPads) or (0, 0))
-    attrs = {"strides": window.strides, "dilations": window.dilations, "groups": window.groups}
-    if all(isinstance(amount, int) for amount in pads):
-        result = b.conv_transpose(image, kernel, offsets, pads=pads, **attrs)
-    else:
-        result = pad_spatial(b, b.conv_transpose(image, kernel, pads=(0, 0, 0, 0), **attrs), [-cut for cut in pads])
-        result = result if offsets is None else b.add(result, b.unsqueeze(offsets, axes=[1, 2]))
+    result = window.convolve_transposed(b, image, kernel, offsets, pads)
     return with_own_rank(b, activated(b, result, common), x.rank)
 
 
 def _cut_from_full(window: Window, sizes: Sequence[Dim], wanted: Sequence[Dim | None] | None, extra: Ints) -> list[Dim]:
     require(len(extra) >= 2, "its output padding is incomplete")
-    starts, ends = [], []
+    starts = []
+    ends = []
     for axis, (size, kernel, stride) in enumerate(zip(sizes, window.kernel, window.strides, strict=True)):
         full = (size - 1) * stride + window_span(kernel, window.dilations[axis])
         before: Dim = window.pads[axis]
@@ -157,20 +174,22 @@ def convolution_3d(
     b: Builder, x: Value, *, common: Table, weight: Array | None, bias: Array | None, external: Ints, ctx: NodeContext
 ) -> Value:
     kernel, strides, dilations = (numbers(part) for part in (common.kernels, common.strides, common.dilates))
-    pads, outputs, groups = numbers(common.pads) or (0,) * 6, common.outputCount, common.group
+    pads = numbers(common.pads) or (0,) * 6
+    outputs = common.outputCount
+    groups = common.group
     pads = pads * 2 if len(pads) == 3 else pads
     check_window(3, kernel, strides, dilations, pads)
     require(x.rank == 5 and min(outputs, groups) > 0, f"it cannot make {outputs} channels of {x.type}")
     stored = Filter(ctx.model, weight, bias, None, external)
-    depth, offsets = stored.size // (outputs * math.prod(kernel)), _bias(stored.bias, outputs)
+    depth = stored.size // (outputs * math.prod(kernel))
+    offsets = _bias(stored.bias, outputs)
     attrs = {"strides": strides, "dilations": dilations, "groups": groups}
     if common.padMode == "SAME" and (any(pads) or ctx.step.kind == "ConvTranspose3D"):
         raise UnsupportedError("SAME padding beside explicit amounts, or transposed")
     if ctx.step.kind == "Convolution3D":
         padding = SAME_UPPER if common.padMode == "SAME" else pads
-        return activated(
-            b, b.conv(x, stored.value(b, (outputs, depth, *kernel)), offsets, pads=padding, **attrs), common
-        )
+        weights = stored.value(b, (outputs, depth, *kernel))
+        return activated(b, b.conv(x, weights, offsets, pads=padding, **attrs), common)
     extra = numbers(common.outPads) or (0, 0, 0)
     require(len(extra) == 3, "its output padding is incomplete")
     cuts = [*pads[:3], *(amount - more for amount, more in zip(pads[3:], extra, strict=True))]
@@ -185,7 +204,8 @@ def dilation(b: Builder, x: Value, *, common: Table, weight: Array) -> Value:
     window = Window(common, is_depthwise=True, channels=x.shape[1])
     heights = shaped(weight, [window.groups, *window.kernel], "its weights").array()
     amounts = explicit_pads(x.shape[2:], window.kernel, window.strides, window.dilations, window.padding)
-    padded, result = pad_spatial(b, x, amounts, lowest(x.dtype)), None
+    padded = pad_spatial(b, x, amounts, lowest(x.dtype))
+    result = None
     along_y, along_x = zip(window.kernel, window.strides, window.dilations, strict=True)
     for row, rows in enumerate(tap_slices(b, padded, 2, *along_y)):
         for column, pixels in enumerate(tap_slices(b, rows, 3, *along_x)):

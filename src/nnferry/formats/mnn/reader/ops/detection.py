@@ -6,7 +6,7 @@ import numpy as np
 
 from nnferry.formats.mnn.reader.operands import Floats, as_int32, first, static_size
 from nnferry.formats.mnn.reader.table import reads
-from nnferry.frontend.composites.detection import prior_sizes
+from nnferry.frontend.composites.detection import box_corners, prior_sizes, suppress_one_class
 from nnferry.ir import FLOAT32, Builder, Value, constant, require
 from nnferry.ops.movement import reshape_to, stack
 from nnferry.ops.slicing import slice_axis
@@ -58,8 +58,9 @@ def _decoded(b: Builder, priors: Value, offsets: Value) -> Value:
     low, high = b.emit("split", priors, axis=1, sizes=[2, 2])
     shift, growth = b.emit("split", offsets, axis=1, sizes=[2, 2])
     size = b.sub(high, low)
-    center, half = b.add(b.mul(shift, size), b.mul(b.add(low, high), 0.5)), b.mul(b.mul(b.exp(growth), size), 0.5)
-    return b.concat(b.sub(center, half), b.add(center, half), axis=1)
+    center = b.add(b.mul(shift, size), b.mul(b.add(low, high), 0.5))
+    half = b.mul(b.mul(b.exp(growth), size), 0.5)
+    return box_corners(b, center, half)
 
 
 @reads("NonMaxSuppressionV2")
@@ -67,11 +68,12 @@ def suppress(
     b: Builder, boxes: Value, scores: Value, limit: Value, overlap: Value | None, lowest: Value | None
 ) -> Value:
     """With ONNX's shapes it gives rows of (image, class, box), and with TensorFlow's only the boxes."""
-    limits = first(b, limit), b.value(0.0) if overlap is None else first(b, overlap), lowest and first(b, lowest)
+    limit = first(b, limit)
+    overlap = b.value(0.0) if overlap is None else first(b, overlap)
+    lowest = lowest and first(b, lowest)
     if scores.rank > 1:
-        return as_int32(b, b.nms(boxes, scores, *limits))
-    rows = b.nms(b.unsqueeze(boxes, axes=[0]), b.unsqueeze(scores, axes=[0, 1]), *limits)
-    return as_int32(b, b.gather(rows, 2, axis=1))
+        return as_int32(b, b.nms(boxes, scores, limit, overlap, lowest))
+    return as_int32(b, suppress_one_class(b, boxes, scores, limit, overlap, lowest))
 
 
 @reads("PriorBox")

@@ -8,7 +8,7 @@ from nnferry.formats.mnn.reader.operands import first
 from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.tensors import read_blob
 from nnferry.formats.mnn.reader.values import Tagged, carrier
-from nnferry.ir import FLOAT32, Builder, Value
+from nnferry.ir import FLOAT32, Builder, OpName, Value
 
 
 @reads("Const", "TrainableParam", table="Blob", ignores="dims uint8s int8s int32s int64s float32s strings external")
@@ -46,7 +46,6 @@ def draw(
     if carrier(type) != FLOAT32:
         raise UnsupportedError(f"random numbers of type {type}")
     is_uniform = ctx.step.kind == "RandomUniform"
-    (drawn,) = b.apply(
-        "random_uniform" if is_uniform else "random_normal", b.flatten(shape), seed=seed or seed2 or None
-    )
+    op: OpName = "random_uniform" if is_uniform else "random_normal"
+    (drawn,) = b.apply(op, b.flatten(shape), seed=seed or seed2 or None)
     return b.add(b.mul(drawn, high - low if is_uniform else high), low)

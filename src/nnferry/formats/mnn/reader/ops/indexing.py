@@ -7,7 +7,7 @@ from nnferry.formats.mnn.reader.operands import as_flags, as_int32, first, known
 from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.values import Tagged
 from nnferry.frontend.composites.tensorflow import indexing
-from nnferry.ir import INT32, Builder, Value, dims, require
+from nnferry.ir import INT32, Builder, OpName, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.indexing import index_depth
 from nnferry.ops.movement import reshape_to
@@ -45,11 +45,12 @@ def gather_nd(b: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
 
 
 def _scatter(
-    b: Builder, op: str, x: Value, indices: Value, updates: Value, operation: str | None, **attrs: int
+    b: Builder, op: OpName, x: Value, indices: Value, updates: Value, operation: str | None, **attrs: int
 ) -> Value:
     """The operation numbered -1 overwrites."""
     if operation == "SUB":
-        operation, updates = "ADD", b.neg(updates)
+        operation = "ADD"
+        updates = b.neg(updates)
     overwrites = operation is None or (isinstance(operation, UnknownEnum) and operation.number == -1)
     if not overwrites and operation not in SCATTER_REDUCTIONS:
         raise UnsupportedError(f"the operation {operation}")

@@ -8,6 +8,7 @@ from nnferry.formats.mnn.reader.operands import first, known_ints, static_size
 from nnferry.formats.mnn.reader.ops.slicing import split_sizes
 from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.values import SourceValue, Tagged, TensorArray
+from nnferry.frontend.composites.tensor_list import concat_rows, counts_up
 from nnferry.ir import INT32, Builder, Value, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import move_axis, reshape_to, stack
@@ -29,7 +30,7 @@ def _position(b: Builder, index: Value, array: TensorArray) -> int | Value:
 
 
 def _listed(array: TensorArray, position: int | Value, room: int = 0) -> list[Value | None] | None:
-    """The elements, if they are apart and the position is known."""
+    """The elements, if they are held one by one and the position is known. It may lie `room` past the end."""
     if array.elements is None or not isinstance(position, int):
         return None
     require(0 <= position < len(array.elements) + room, f"the array has no element {position}")
@@ -62,7 +63,8 @@ def read(b: Builder, handle: SourceValue, index: Value, array: TensorArray, *, c
 @reads("TensorArrayWrite", table="TensorArray", ignores=_HINTS)
 def write(b: Builder, handle: SourceValue, index: Value, x: Value, array: TensorArray, *, ctx: NodeContext) -> Tagged:
     position = _position(b, index, array)
-    if (elements := _listed(array, position, _MOST_LISTED * array.grows)) is not None and isinstance(position, int):
+    room = _MOST_LISTED if array.grows else 0
+    if (elements := _listed(array, position, room)) is not None and isinstance(position, int):
         elements += [None] * (position + 1 - len(elements))
         elements[position] = x
         return Tagged(array.listing(elements), ctx.layout(2))
@@ -74,11 +76,8 @@ def scatter(
     b: Builder, handle: SourceValue, indices: Value, rows: Value, array: TensorArray, *, ctx: NodeContext
 ) -> Tagged:
     require(rows.rank > 0 and indices.rank == 1, f"it cannot put {rows.type} at {indices.type}")
-    counting = indices.made_by("range")
-    is_in_order = (counting is not None and [value.scalar() for value in counting.inputs[::2]] == [0, 1]) or (
-        indices.is_constant and indices.elements() == list(range(len(indices.elements())))
-    )
-    is_whole = is_in_order and array.is_blank and (array.size == rows.shape[0] or (array.grows and array.size == 0))
+    has_same_length = array.size == rows.shape[0] or (array.grows and array.size == 0)
+    is_whole = counts_up(indices) and array.is_blank and has_same_length
     return Tagged(array.holding(rows) if is_whole else _scattered(b, array, indices, rows), ctx.layout(2))
 
 
@@ -128,7 +127,8 @@ def split(
     keepdims: bool,
     ctx: NodeContext,
 ) -> Tagged:
-    axis, sizes = normalize_axis(axis, x.rank), known_ints(lengths, "lengths")
+    axis = normalize_axis(axis, x.rank)
+    sizes = known_ints(lengths, "lengths")
     if sizes == (1,) or (len(sizes) == 1 and not keepdims):
         rows = move_axis(b, x, axis, 0)
         return Tagged(array.holding(b.unsqueeze(rows, axes=[axis + 1]) if keepdims else rows), ctx.layout(1))
@@ -147,11 +147,8 @@ def concat(
         parts = list(filter(None, array.elements))
         return Tagged(stack(b, parts, axis) if new_axis else b.concat(*parts, axis=axis), ctx.layout(1))
     rows = array.stacked(b)
-    if rows.rank == 1 and not new_axis:
+    if new_axis:
+        return Tagged(move_axis(b, rows, 0, normalize_axis(axis, rows.rank)), ctx.layout(1))
+    if rows.rank == 1:
         raise UnsupportedError("scalars to join")
-    axis = normalize_axis(axis, rows.rank - (not new_axis))
-    moved = move_axis(b, rows, 0, axis)
-    if not new_axis:
-        sizes = moved.shape
-        moved = reshape_to(b, moved, [*sizes[:axis], sizes[axis] * sizes[axis + 1], *sizes[axis + 2 :]])
-    return Tagged(moved, ctx.layout(1))
+    return Tagged(concat_rows(b, rows, normalize_axis(axis, rows.rank - 1)), ctx.layout(1))

@@ -6,8 +6,8 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.operands import first
 from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.tensors import Filter, shaped
+from nnferry.frontend.composites.diagonals import diagonal_numbers
 from nnferry.frontend.composites.signal import stft
-from nnferry.frontend.composites.tensorflow.indexing import positions
 from nnferry.ir import Array, Builder, Value, dims, require
 from nnferry.ops.matrices import numpy_matmul
 from nnferry.ops.movement import reshape_to
@@ -63,7 +63,7 @@ def short_time_fourier(b: Builder, x: Value, step: Value, window: Value, *, abs:
 @reads("MatrixBandPart")
 def band_part(b: Builder, x: Value, below: Value, above: Value) -> Value:
     require(x.rank >= 2, f"{x.type} is not a matrix")
-    offsets = b.sub(positions(b, x.shape[-1]), b.unsqueeze(positions(b, x.shape[-2]), axes=[1]))
+    offsets = diagonal_numbers(b, *x.shape[-2:])
     within = [
         b.logical_or(b.less(first(b, limit), 0), b.less_equal(distance, first(b, limit)))
         for limit, distance in ((below, b.neg(offsets)), (above, offsets))

@@ -10,7 +10,8 @@ from nnferry.formats.mnn.reader.operands import Ints, as_image, known_int, known
 from nnferry.formats.mnn.reader.table import NodeContext, channels_first, channels_last, reads
 from nnferry.formats.mnn.reader.values import SourceValue, Tagged
 from nnferry.frontend.composites.tensorflow import space_batch
-from nnferry.ir import INT32, Builder, Dim, Value, dims, require
+from nnferry.frontend.composites.tensorflow.indexing import entries
+from nnferry.ir import INT32, Builder, Dim, OpName, Value, dims, require
 from nnferry.ops.movement import expand, reshape_to, size_entries, stack
 from nnferry.wire.flat_reader import Table
 
@@ -43,7 +44,8 @@ def shape(
     end: int = 0,
     ctx: NodeContext,
 ) -> Tagged:
-    layout, sizes = checked_layout(ctx.step.table.defaultDimentionFormat), x.shape
+    layout = checked_layout(ctx.step.table.defaultDimentionFormat)
+    sizes = x.shape
     if ctx.layout() == PACKED and layout == NHWC:
         sizes = channels_last(b, as_image(b, x)).shape
     return Tagged(b.value(sizes[start if has_start else None : end if has_end else None], INT32), layout)
@@ -64,7 +66,7 @@ def reshape(
     b: Builder, x: Value, shape: Value | None, *, dims: Ints = (), dim_type: str = NHWC, ctx: NodeContext
 ) -> Value:
     through_channels_last = ctx.layout() == PACKED and dim_type == NHWC
-    sizes: list[Any] = list(dims) if shape is None else _requested_sizes(b, b.flatten(shape))
+    sizes: list[Any] = list(dims) if shape is None else entries(b, b.flatten(shape), "the shape")
     if shape is not None and through_channels_last:
         require(len(sizes) == 4, f"a packed tensor cannot take {len(sizes)} sizes in channels-last order")
         sizes = [sizes[0], sizes[3], sizes[1], sizes[2]]
@@ -73,11 +75,6 @@ def reshape(
     if not through_channels_last:
         return _reshaped(b, x, sizes)
     return channels_first(b, _reshaped(b, channels_last(b, x), [*sizes[:1], *sizes[2:], *sizes[1:2]]))
-
-
-def _requested_sizes(b: Builder, shape: Value) -> list[Any]:
-    entries = size_entries(shape, "the shape")
-    return [b.gather(shape, axis, axis=0) if size is None else size for axis, size in enumerate(entries)]
 
 
 def _or_copied(b: Builder, size: Dim | Value, own: Dim) -> Dim | Value:
@@ -94,7 +91,7 @@ def _reshaped(b: Builder, x: Value, sizes: list[Any]) -> Value:
 
 @reads("Flatten")
 def flatten(b: Builder, x: Value, *, axis: int, end_axis: int) -> Value:
-    start, end = (position + x.rank * (position < 0) for position in (axis, end_axis))
+    start, end = (position + x.rank if position < 0 else position for position in (axis, end_axis))
     require(0 <= start <= x.rank and (end == 0 or start <= end < x.rank), f"it cannot flatten these axes of {x.type}")
     if end == 0:
         return reshape_to(b, x, [dims.product(x.shape[:start]), dims.product(x.shape[start:])])
@@ -122,7 +119,7 @@ def expand_dims(b: Builder, x: Value, position: Value | None, *, axis: int = 0) 
 @reads("Permute", "Transpose", table="Permute Transpose")
 def transpose(b: Builder, x: Value, order: Value | None, *, dims: Ints = ()) -> Value:
     perm = (dims or range(x.rank)[::-1]) if order is None else known_ints(order, "a permutation")
-    return b.transpose(x, perm=[axis + x.rank * (axis < 0) for axis in perm])
+    return b.transpose(x, perm=[axis + x.rank if axis < 0 else axis for axis in perm])
 
 
 @reads("Concat", table="Axis")
@@ -154,7 +151,7 @@ def broadcast_to(b: Builder, x: Value, shape: Value, *, axis: int = 0) -> Value:
 
 @reads("DepthToSpace", "SpaceToDepth", table="DepthSpaceParam", on_images=True)
 def move_depth(b: Builder, x: Value, *, block_size: int, mode: str, ctx: NodeContext) -> Value:
-    op = "depth_to_space" if ctx.step.kind == "DepthToSpace" else "space_to_depth"
+    op: OpName = "depth_to_space" if ctx.step.kind == "DepthToSpace" else "space_to_depth"
     return b.apply(op, x, block=block_size, depth_first=mode == "CRD")[0]
 
 
@@ -174,6 +171,7 @@ def move_batch(
             raise InvalidModelError("it has no block shape or no padding")
         block, margins = (b.value(numbers(blob.int32s), INT32) for blob in (block_shape, padding))
     move = space_batch.space_to_batch if ctx.step.kind == "SpaceToBatchND" else space_batch.batch_to_space
-    sizes, is_turned = known_ints(block, "a block shape"), ctx.layout() in (NCHW, PACKED)
+    sizes = known_ints(block, "a block shape")
+    is_turned = ctx.layout() in (NCHW, PACKED)
     result = move(b, channels_last(b, x) if is_turned else x, sizes, b.reshape(margins, [len(sizes), 2]))
     return channels_first(b, result) if is_turned else result

@@ -5,13 +5,14 @@ from __future__ import annotations
 from nnferry.formats.mnn.reader.model import PACKED
 from nnferry.formats.mnn.reader.operands import Ints, per_channel
 from nnferry.formats.mnn.reader.table import NodeContext, reads
-from nnferry.frontend.composites.pooling import local_response_norm
+from nnferry.frontend.composites.pooling import local_response_norm, spatial_response_norm
 from nnferry.ir import FLOAT32, Array, Builder, Value, constant, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.norms import group_norm, scale_and_shift
 
-_ACROSS_CHANNELS, _WITHIN_CHANNEL = 0, 1
+_ACROSS_CHANNELS = 0
+_WITHIN_CHANNEL = 1
 
 
 @reads("BatchNorm", "InstanceNorm", table="BatchNorm", ignores="channels Adata Bdata", on_images=True)
@@ -28,11 +29,13 @@ def normalize_by_statistics(
     epsilon: float,
     ctx: NodeContext,
 ) -> Value:
-    slope, shift = per_channel(b, slope_data, x, "scales"), per_channel(b, bias_data, x, "biases")
+    slope = per_channel(b, slope_data, x, "scales")
+    shift = per_channel(b, bias_data, x, "biases")
     if mean is None or variance is None:
         if ctx.step.kind == "InstanceNorm":
             return b.layer_norm(x, slope, shift, axes=range(2, x.rank), epsilon=epsilon)
-        mean, variance = per_channel(b, mean_data, x, "means"), per_channel(b, var_data, x, "variances")
+        mean = per_channel(b, mean_data, x, "means")
+        variance = per_channel(b, var_data, x, "variances")
     require(variance.is_float, f"it takes floats, not {variance.type}")
     mean, variance = (b.reshape(part, [-1, x.shape[1], *[1] * (x.rank - 2)]) for part in (mean, variance))
     factor = b.mul(slope, b.rsqrt(b.add(variance, epsilon)))
@@ -57,16 +60,7 @@ def layer_norm(
         gamma, beta = ctx.model.external(external, FLOAT32, FLOAT32)
     # The runtime ignores either one without the other.
     affine = [] if gamma is None or beta is None or not gamma.size else [constant(gamma), constant(beta)]
-    data = x
-    if ctx.layout() == PACKED and ctx.step.table.defaultDimentionFormat == PACKED:
-        axes = [1]
-    elif group > 1:
-        require(x.rank > 0, f"{x.type} has no groups")
-        data, axes = reshape_to(b, x, [x.shape[0], group, dims.product(x.shape[1:]) // group]), [2]
-    else:
-        axes = [normalize_axis(position, x.rank) for position in axis]
-        if axes and axes[-1] == x.rank - 1:  # then only their number counts
-            axes = list(range(x.rank - len(axes), x.rank))
+    data, axes = _normalized_axes(b, x, axis, group, ctx)
     require(axes and all(0 <= position < data.rank for position in axes), f"it has no axes of {x.type} to normalise")
     sizes = [size if position in axes else 1 for position, size in enumerate(data.shape)][min(axes) :]
     if affine and group > 1 and affine[0].size != sizes[0]:
@@ -76,6 +70,19 @@ def layer_norm(
         return reshape_to(b, b.layer_norm(data, *affine, axes=axes, epsilon=epsilon), x.shape)
     result = b.rms_norm(data, *affine[:1], axes=axes, epsilon=epsilon)
     return reshape_to(b, b.add(result, affine[1]) if affine and affine[1].array().any() else result, x.shape)
+
+
+def _normalized_axes(b: Builder, x: Value, listed: Ints, group: int, ctx: NodeContext) -> tuple[Value, list[int]]:
+    """The data, reshaped if it is in groups, and the axes of it that the runtime normalises."""
+    if ctx.layout() == PACKED and ctx.step.table.defaultDimentionFormat == PACKED:
+        return x, [1]
+    if group > 1:
+        require(x.rank > 0, f"{x.type} has no groups")
+        return reshape_to(b, x, [x.shape[0], group, dims.product(x.shape[1:]) // group]), [2]
+    axes = [normalize_axis(position, x.rank) for position in listed]
+    if axes and axes[-1] == x.rank - 1:  # then only their number counts
+        axes = list(range(x.rank - len(axes), x.rank))
+    return x, axes
 
 
 @reads("GroupNorm", ignores="axis", on_images=True)
@@ -96,10 +103,7 @@ def normalize(b: Builder, x: Value, *, across_spatial: int, eps: float, scale: A
 def lrn(b: Builder, x: Value, *, region_type: int, local_size: int, alpha: float, beta: float, bias: float) -> Value:
     require(region_type in (_ACROSS_CHANNELS, _WITHIN_CHANNEL), f"the region {region_type} does not exist")
     require(0 < local_size < 2**12 and x.is_float and x.rank > 2, f"a window of {local_size} does not fit {x.type}")
+    if region_type == _WITHIN_CHANNEL:
+        return spatial_response_norm(b, x, local_size, alpha, beta, bias)
     before = local_size // 2
-    after = local_size - 1 - before
-    if region_type == _ACROSS_CHANNELS:
-        return local_response_norm(b, x, before, after, alpha / local_size, beta, bias)
-    window = {"kernel": (local_size, local_size), "strides": (1, 1), "dilations": (1, 1)}
-    means = b.average_pool(b.square(x), **window, pads=(before, before, after, after), count_pads=True)
-    return b.mul(x, b.pow(b.add(b.mul(means, alpha), bias), -beta))
+    return local_response_norm(b, x, before, local_size - 1 - before, alpha / local_size, beta, bias)

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.operands import Ints, as_image, as_int32, with_own_rank
 from nnferry.formats.mnn.reader.ops.quantization import on_integers
 from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.frontend.composites.pooling import max_pool_indices
-from nnferry.ir import FLOAT32, INT8, Builder, Dim, Value, dims, require
+from nnferry.frontend.operands import are_static
+from nnferry.ir import FLOAT32, INT8, Builder, Dim, OpName, Value, dims, require
 from nnferry.ops.movement import along_axis
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.windows import SAME_UPPER, pad_spatial
 
+if TYPE_CHECKING:
+    from nnferry.ir.op_methods import MaxPoolAttributes
+
 
 @dataclass(frozen=True)
 class _Axis:
-    """`count` windows, the first starting `before` ahead of the data. With `after` more at its end, just these fit."""
+    """One axis of a pool: with `before` and `after` as padding, exactly `count` windows fit."""
 
     size: Dim
     kernel: int
@@ -29,7 +34,8 @@ class _Axis:
     @classmethod
     def of(cls, size: Dim, kernel: int, stride: int, before: int, total: int, pad_type: str, ceil: bool) -> _Axis:
         require(kernel > 0 and stride > 0 and 0 <= before <= total, "its window or its padding is negative or empty")
-        padded, start = size + total, before if pad_type == "CAFFE" else 0
+        padded = size + total
+        start = before if pad_type == "CAFFE" else 0
         slack = stride - 1 if ceil and pad_type == "CAFFE" else 0
         if pad_type == "SAME":
             count = dims.ceil_div(padded, stride)
@@ -55,28 +61,53 @@ class _Axis:
 def _pool(
     b: Builder, x: Value, axes: list[_Axis], kind: str, count_pads: bool, with_indices: bool = False
 ) -> list[Value]:
-    pads = [*(axis.before for axis in axes), *(axis.after for axis in axes)]
-    kernel, strides = [axis.kernel for axis in axes], [axis.stride for axis in axes]
-    window = {"kernel": tuple(kernel), "strides": tuple(strides), "dilations": (1,) * len(axes)}
-    is_plain, unpadded = all(axis.always_meets_data for axis in axes), (0,) * len(pads)
+    pads = _static_pads(axes)
+    if not with_indices:
+        return [_max_pool(b, x, axes) if kind == "MAXPOOL" else _average_pool(b, x, axes, count_pads)]
+    if pads is None or kind != "MAXPOOL":
+        raise UnsupportedError("indices of an average, or of windows that hold only padding")
+    window = _window(axes, pads)
+    return [b.max_pool(x, **window), as_int32(b, max_pool_indices(b, x, **window))]
+
+
+def _pads(axes: list[_Axis]) -> list[Dim]:
+    return [*(axis.before for axis in axes), *(axis.after for axis in axes)]
+
+
+def _static_pads(axes: list[_Axis]) -> Ints | None:
+    """The padding, if the IR's pools can take it: it must be static, and leave some data in every window."""
+    pads = _pads(axes)
+    return tuple(pads) if are_static(pads) and all(axis.always_meets_data for axis in axes) else None
+
+
+def _window(axes: list[_Axis], pads: Ints | None = None) -> MaxPoolAttributes:
+    return {
+        "kernel": tuple(axis.kernel for axis in axes),
+        "strides": tuple(axis.stride for axis in axes),
+        "dilations": (1,) * len(axes),
+        "pads": pads or (0,) * 2 * len(axes),
+    }
+
+
+def _max_pool(b: Builder, x: Value, axes: list[_Axis]) -> Value:
+    pads = _static_pads(axes)
+    if pads is None:  # a window of nothing but padding gives the nearest pixel
+        x = b.pad(x, [0, 0, *(axis.before for axis in axes), 0, 0, *(axis.after for axis in axes)], mode="edge")
+    return b.max_pool(x, **_window(axes, pads))
+
+
+def _average_pool(b: Builder, x: Value, axes: list[_Axis], count_pads: bool) -> Value:
+    pads = _static_pads(axes)
     count_pads = count_pads and any(axis.before != 0 for axis in axes)
-    if with_indices:
-        if not is_plain or kind != "MAXPOOL":
-            raise UnsupportedError("indices of an average, or of windows that hold only padding")
-        results = [b.max_pool(x, **window, pads=pads), as_int32(b, max_pool_indices(b, x, **window, pads=tuple(pads)))]
-    elif kind == "MAXPOOL":  # a window of nothing but padding gives the nearest pixel
-        amounts = [0, 0, *pads[: len(axes)], 0, 0, *pads[len(axes) :]]
-        padded = x if is_plain else b.pad(x, amounts, mode="edge")
-        results = [b.max_pool(padded, **window, pads=pads if is_plain else unpadded)]
-    elif is_plain and not (count_pads and any(not dims.surely_le(axis.after, axis.before) for axis in axes)):
-        results = [b.average_pool(x, **window, pads=pads, count_pads=count_pads)]
-    else:
-        result = b.average_pool(pad_spatial(b, x, pads), **window, pads=unpadded)
-        for position, axis in enumerate(axes, 2):
-            factors = along_axis(b, b.div(float(axis.kernel), axis.divisors(b, count_pads)), position, x.rank)
-            result = b.mul(slice_axis(b, result, position, 0, axis.count), factors)
-        results = [result]
-    return results
+    counts_too_much = count_pads and not all(dims.surely_le(axis.after, axis.before) for axis in axes)
+    if pads is not None and not counts_too_much:
+        return b.average_pool(x, **_window(axes, pads), count_pads=count_pads)
+    # Average over whole windows padded with zeros, and then correct the divisors.
+    result = b.average_pool(pad_spatial(b, x, _pads(axes)), **_window(axes))
+    for position, axis in enumerate(axes, 2):
+        factors = along_axis(b, b.div(float(axis.kernel), axis.divisors(b, count_pads)), position, x.rank)
+        result = b.mul(slice_axis(b, result, position, 0, axis.count), factors)
+    return result
 
 
 def _global_pool(b: Builder, x: Value, kind: str) -> Value:
@@ -106,14 +137,15 @@ def pooling(
         require(image.is_float, f"it cannot take {x.type}")
         if is_global:
             return [_global_pool(b, image, type)]
-        kernel, strides = (kernel_y, kernel_x), (stride_y, stride_x)
+        kernel = (kernel_y, kernel_x)
+        strides = (stride_y, stride_x)
         befores, totals = _amounts(pads, pad_y, pad_x)
         settings = zip(image.shape[2:], kernel, strides, befores, totals, strict=True)
         axes = [_Axis.of(*setting, pad_type, ceil_model) for setting in settings]
         by_default = pad_type == "CAFFE" and pads is None
         count_pads = type == "AVEPOOL" and (count_type == "INCLUDE_PADDING" or (count_type == "DEFAULT" and by_default))
         if pad_type == "SAME" and not (any(totals) or count_pads or ctx.output_count > 1):
-            op = "max_pool" if type == "MAXPOOL" else "average_pool"
+            op: OpName = "max_pool" if type == "MAXPOOL" else "average_pool"
             return b.apply(op, image, kernel=kernel, strides=strides, dilations=(1, 1), pads=SAME_UPPER)
         return _pool(b, image, axes, type, count_pads, ctx.output_count > 1)
 

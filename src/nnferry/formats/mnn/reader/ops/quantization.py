@@ -87,7 +87,8 @@ def convolution_int8(
     external: Ints,
     ctx: NodeContext,
 ) -> Value:
-    image, quan = as_image(b, x), symmetric_quan
+    image = as_image(b, x)
+    quan = symmetric_quan
     window = Window(common, is_depthwise=ctx.node.kind != "ConvInt8", channels=image.shape[1])
     if quan.weight is not None and quan.bias is not None and quan.scale is not None:
         if quan_parameter is not None and quan_parameter.scaleIn != quan_parameter.scaleOut:
@@ -105,7 +106,8 @@ def convolution_int8(
     result = window.convolve(b, _real(b, image, quan.zeroPoint), weights, offsets)
     low = quan.outputZeroPoint if common.relu or common.relu6 else quan.clampMin
     if low == 0 and quan.clampMax == 127:
-        result, low = b.relu(result), -128
+        result = b.relu(result)
+        low = -128
     return with_own_rank(b, QParams(1.0, 0, low, quan.clampMax).quantize(b, result), x.rank)
 
 

@@ -28,22 +28,30 @@ def _view(table: Table | None, sizes: Ints) -> View:
     return View(table.offset, sizes, numbers(table.stride))
 
 
+def _flat_region(row: Ints) -> tuple[View, View]:
+    """The row holds the source's offset and strides, the destination's offset and strides, and then the sizes."""
+    sizes = row[8:]
+    return View(row[0], sizes, row[1:4]), View(row[4], sizes, row[5:8])
+
+
 @reads("Raster", table="Extra", ignores="type engine")
 def raster(b: Builder, *sources: Value, attr: Sequence[Table] | None = None, ctx: NodeContext) -> Tagged:
-    layout, dtype = ctx.layout() if sources else NCHW, sources[0].dtype if sources else FLOAT32
+    layout = ctx.layout() if sources else NCHW
+    dtype = sources[0].dtype if sources else FLOAT32
     settings = {entry.key: entry for entry in attr or ()}
     entry = ctx.scope.body.description(ctx.step.outputs[0])
     if "region" in settings and "shape" in settings:
         shape, flat = (numbers(settings[key].list and settings[key].list.i) for key in ("shape", "region"))
         require(len(flat) == _REGION_LENGTH * len(sources), "it does not have one region for each input")
-        rows = [flat[start : start + _REGION_LENGTH] for start in range(0, len(flat), _REGION_LENGTH)]
-        regions = [(View(row[0], row[8:], row[1:4]), View(row[4], row[8:], row[5:8])) for row in rows]
+        regions = [_flat_region(flat[start : start + _REGION_LENGTH]) for start in range(0, len(flat), _REGION_LENGTH)]
         if "format" in settings:
             layout = checked_layout({0: NCHW, 1: NHWC, 2: PACKED}.get(settings["format"].i, "UNKNOWN"))
     else:
         require(entry is not None and entry.blob is not None, "it has no shape")
         assert entry is not None
-        shape, dtype = numbers(entry.blob.dims), dtype if sources else carrier(entry.blob.dataType)
+        shape = numbers(entry.blob.dims)
+        if not sources:
+            dtype = carrier(entry.blob.dataType)
         regions = [(_view(r.src, numbers(r.size)), _view(r.dst, numbers(r.size))) for r in entry.regions or ()]
         require(len(regions) == len(sources), "it does not have one region for each input")
     canvas = Canvas(shape, dtype)
@@ -87,7 +95,9 @@ def loop(
 
 class _Run:
     def __init__(self, b: Builder, inputs: dict[int, Value], outputs: dict[int, Canvas]) -> None:
-        self._b, self._inputs, self._outputs = b, inputs, outputs
+        self._b = b
+        self._inputs = inputs
+        self._outputs = outputs
 
     def _tensor(self, index: int) -> Value:
         require(index in self._inputs or index in self._outputs, f"it has no tensor {index}")
@@ -95,30 +105,38 @@ class _Run:
 
     def _views(self, command: Table, iterations: range, is_initial: bool) -> list[View]:
         """Each operand's view, with the iterations as a first axis."""
-        count, sizes = len(numbers(command.indexes)), numbers(command.size)
+        count = len(numbers(command.indexes))
+        sizes = numbers(command.size)
         steps = (0,) * count if is_initial else numbers(command.steps)
         pickers = (-1,) * count if is_initial else numbers(command.iterIndexes)
         require(1 < count <= min(len(steps), len(pickers), len(command.view or ())), "a command is incomplete")
         views = []
         for table, step, picker in zip(command.view[:count], steps, pickers, strict=False):
             view = _view(table, sizes)
-            offset, stride, starts = view.offset + iterations.start * step, step, None
+            offset = view.offset + iterations.start * step
+            stride = step
+            starts = None
             if picker >= 0:
-                picked = slice_axis(
-                    self._b, self._b.flatten(self._tensor(picker)), 0, iterations.start, iterations.stop
-                )
-                offset, stride, starts = view.offset, 0, self._b.mul(picked, step)
+                indices = self._b.flatten(self._tensor(picker))
+                picked = slice_axis(self._b, indices, 0, iterations.start, iterations.stop)
+                offset = view.offset
+                stride = 0
+                starts = self._b.mul(picked, step)
             views.append(View(offset, (len(iterations), *sizes), (stride, *view.strides), starts))
         return views
 
     def command(self, command: Table, iterations: range, is_initial: bool = False) -> None:
-        b, op, indexes = self._b, command.op, numbers(command.indexes)
+        b = self._b
+        op = command.op
+        indexes = numbers(command.indexes)
         placed, *taken = self._views(command, iterations, is_initial)
         require(op is not None and indexes[0] in self._outputs, "a command has no operation or no result")
         tensors = [self._tensor(index) for index in indexes[1:]]
         if op.type == "MatMul" and len(taken) in (2, 3):  # the sizes are rows, depth and columns
-            left, right = taken[0].without(3).read(b, tensors[0]), taken[1].without(1).read(b, tensors[1])
-            result, placed = b.matmul(left, right), placed.without(2)
+            left = taken[0].without(3).read(b, tensors[0])
+            right = taken[1].without(1).read(b, tensors[1])
+            result = b.matmul(left, right)
+            placed = placed.without(2)
             if len(taken) == 3:
                 result = b.add(result, b.unsqueeze(taken[2].without(2).without(1).read(b, tensors[2]), axes=[1]))
         else:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.operands import static_size
 from nnferry.formats.mnn.reader.table import NodeContext, reads
-from nnferry.ir import Builder, Value, require
+from nnferry.ir import Builder, OpName, Value, require
 from nnferry.ops.movement import stack
 from nnferry.ops.slicing import slice_axis
+
+if TYPE_CHECKING:
+    from nnferry.ir.op_methods import GruAttributes
 
 _GRU_PARAMETERS = 5  # for each direction
 
@@ -23,18 +27,16 @@ def _joined(b: Builder, directions: Sequence[Sequence[Value]]) -> list[Value]:
 def lstm(
     b: Builder, x: Value, weight: Value, recurrence: Value, bias: Value, *states: Value, ctx: NodeContext
 ) -> list[Value]:
-    op = ctx.step.kind.lower()
+    op: OpName = "lstm" if ctx.step.kind == "LSTM" else "rnn"
     require(weight.rank == 3 and len(states) <= (2 if op == "lstm" else 1), "its operands do not fit")
     count = static_size(weight.shape[0], "number of directions")
     require(count in (1, 2), f"it has {count} directions")
     operands = weight, recurrence, b.reshape(bias, [count, -1]), *states
-    return _joined(
-        b,
-        [
-            b.apply(op, x, *(b.gather(operand, direction, axis=0) for operand in operands), reverse=direction == 1)
-            for direction in range(count)
-        ],
-    )
+    directions = []
+    for direction in range(count):
+        own = [b.gather(operand, direction, axis=0) for operand in operands]
+        directions.append(b.apply(op, x, *own, reverse=direction == 1))
+    return _joined(b, directions)
 
 
 @reads("RNNSequenceGRU", table="RNNParam")
@@ -48,16 +50,19 @@ def gru(
     keep_all_outputs: bool,
 ) -> list[Value]:
     """Each direction has weights and a bias for the gates and for the candidate, then the recurrent bias."""
-    count = 1 + is_bidirectional_rnn
+    count = 2 if is_bidirectional_rnn else 1
     if len(operands) - count * _GRU_PARAMETERS not in (0, 1):
         raise UnsupportedError(f"{len(operands) + 1} inputs")
-    initial, directions = operands[count * _GRU_PARAMETERS :], []
+    initial = operands[count * _GRU_PARAMETERS :]
+    directions = []
     for direction in range(count):
-        gates, gate_bias, candidate, candidate_bias, recurrent_bias = operands[direction * _GRU_PARAMETERS :][:5]
+        own = operands[direction * _GRU_PARAMETERS : (direction + 1) * _GRU_PARAMETERS]
+        gates, gate_bias, candidate, candidate_bias, recurrent_bias = own
         rows = b.transpose(b.concat(gates, candidate, axis=1), perm=(1, 0))
         weights = slice_axis(b, rows, 1, 0, -num_units), slice_axis(b, rows, 1, -num_units)
         biases = b.concat(b.flatten(gate_bias), b.flatten(candidate_bias), axis=0), b.flatten(recurrent_bias)
         hidden = b.gather(b.reshape(initial[0], [count, -1, num_units]), direction, axis=0) if initial else None
-        attrs = {"reverse": direction == 1, "linear_before_reset": linear_before_reset}
+        attrs: GruAttributes = {"reverse": direction == 1, "linear_before_reset": linear_before_reset}
         directions.append(b.emit("gru", x, *weights, *biases, hidden, **attrs))
-    return _joined(b, directions)[0 if keep_all_outputs else 1 :]
+    results = _joined(b, directions)
+    return results if keep_all_outputs else results[1:]

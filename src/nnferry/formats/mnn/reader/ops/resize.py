@@ -18,7 +18,10 @@ from nnferry.ir import FLOAT32, INT32, Array, Builder, Dim, Value, require
 from nnferry.ir.types import MAX_ELEMENTS
 from nnferry.ops.resize import picked_pixels
 
-_FLOOR, _LINEAR, _CUBIC, _ROUND = 1, 2, 3, 4
+_FLOOR = 1
+_LINEAR = 2
+_CUBIC = 3
+_ROUND = 4
 _MODES = {_FLOOR: "nearest", _LINEAR: "linear", _CUBIC: "cubic", _ROUND: "nearest"}
 _COORDINATES = {
     "AlignCorners": "align_corners",
@@ -69,11 +72,16 @@ def interp(
         sizes[2:] = [_scaled(b, size, factor) for size, factor in zip(x.shape[2:], factors, strict=True)]
     require(len(sizes) == x.rank, f"it cannot resize {x.type} to {len(sizes)} sizes")
     if ctm == "NotSet":
-        is_centered = half_pixel_centers and resize_type != _FLOOR
-        ctm = "HalfPixels" if is_centered else "AlignCorners" if align_corners and scales is None else "Asymmetric"
+        ctm = _implied_coordinates(half_pixel_centers and resize_type != _FLOOR, align_corners and scales is None)
     if ctm not in _COORDINATES:
         raise UnsupportedError(f"the coordinates {ctm}")
     return _resized(b, x, sizes, None if ctm == "AlignCorners" else scales, resize_type, _COORDINATES[ctm])
+
+
+def _implied_coordinates(is_centered: bool, aligns_corners: bool) -> str:
+    if is_centered:
+        return "HalfPixels"
+    return "AlignCorners" if aligns_corners else "Asymmetric"
 
 
 @reads("Resize", on_images=True)
@@ -91,7 +99,8 @@ def _stored_scales(b: Builder, x: Value, sizes: list[Size], steps: list[float]) 
         if isinstance(old, int) and isinstance(new, int)
     ]
     require(
-        len(pairs) == len(steps) and all(old > 0 < new for old, new in pairs), f"it cannot resize {x.type} to {sizes}"
+        len(pairs) == len(steps) and all(min(old, new) > 0 for old, new in pairs),
+        f"it cannot resize {x.type} to {sizes}",
     )
     if all(step in (0, np.float32(old) / np.float32(new)) for step, (old, new) in zip(steps, pairs, strict=True)):
         return None
@@ -129,14 +138,17 @@ def _scaled(b: Builder, size: Dim, scale: float) -> Size:
     return as_int32(b, b.mul(b.value(size, FLOAT32), scale))
 
 
+def _is_whole_ratio(factor: float | None, old: Dim, new: Size) -> bool:
+    return bool(factor and factor % 1 == 0 and old * int(factor) == new)
+
+
 def _resized(b: Builder, x: Value, sizes: list[Size], scales: Value | None, kind: int, coordinates: str) -> Value:
     require(all(0 < size <= _LONGEST_AXIS for size in sizes if isinstance(size, int)), f"it cannot make sizes {sizes}")
     axes = [axis for axis in range(x.rank) if axis >= 2 or sizes[axis] != x.shape[axis]]
     factors: list[Any] = [None] * x.rank if scales is None else scales.elements()
-    if all(
-        factors[axis] and factors[axis] % 1 == 0 and x.shape[axis] * int(factors[axis]) == sizes[axis] for axis in axes
-    ):
-        scales, factors = None, [None] * x.rank
+    if all(_is_whole_ratio(factors[axis], x.shape[axis], sizes[axis]) for axis in axes):
+        scales = None
+        factors = [None] * x.rank
     rule = coordinates, "round_prefer_floor" if kind == _ROUND else "floor"
     picks = {
         (axis, old, new): _picked(old, new, factors[axis], kind, coordinates)
@@ -148,14 +160,15 @@ def _resized(b: Builder, x: Value, sizes: list[Size], scales: Value | None, kind
             for (axis, _, _), pixels in picks.items():
                 x = b.gather(x, pixels, axis=axis)
             return x
-        rule, scales = same, None
+        rule = same
+        scales = None
     ratios = None if scales is None else b.gather(scales, axes, axis=0)
     wanted = [sizes[axis] for axis in axes]
     return b.resize(x, wanted, ratios, axes=axes, mode=_MODES[kind], coordinates=rule[0], rounding=rule[1])
 
 
 def _rule_for(picks: dict[tuple[int, int, int], Array], likeliest: tuple[str, str]) -> tuple[str, str] | None:
-    """The coordinates and the rounding with which the IR's resize picks these very pixels."""
+    """The coordinates and the rounding with which the IR's resize picks the same pixels."""
     others = itertools.product(("asymmetric", "half_pixel", "align_corners"), ("floor", "round_prefer_ceil"))
     for rule in (likeliest, *others):
         if all(np.array_equal(picked_pixels(old, new, *rule), pixels) for (_, old, new), pixels in picks.items()):

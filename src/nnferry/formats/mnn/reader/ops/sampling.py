@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -34,18 +35,19 @@ def roi_align(
 ) -> Value:
     if images is None:
         rows = b.reshape(boxes, [-1, 5])
-        images, boxes = slice_axis(b, rows, 1, 0, 1), slice_axis(b, rows, 1, 1)
-    operands = b.reshape(boxes, [-1, 4]), b.flatten(as_int32(b, images))
-    attrs = {"spatial_scale": spatial_scale, "aligned": aligned}
+        images = slice_axis(b, rows, 1, 0, 1)
+        boxes = slice_axis(b, rows, 1, 1)
+    boxes = b.reshape(boxes, [-1, 4])
+    images = b.flatten(as_int32(b, images))
+    align = functools.partial(b.roi_align, x, boxes, images, spatial_scale=spatial_scale, aligned=aligned)
     if pool_type == "AVEPOOL":
-        return b.roi_align(
-            x, *operands, size=(pooled_height, pooled_width), sampling_ratio=max(sampling_ratio, 0), **attrs
-        )
+        return align(size=(pooled_height, pooled_width), sampling_ratio=max(sampling_ratio, 0))
     if sampling_ratio <= 0:
         raise UnsupportedError("the maximum of an adaptive number of samples")
     # The maximum is over interpolated samples, each of which is the average of a bin of its own.
     size = pooled_height * sampling_ratio, pooled_width * sampling_ratio
-    samples, window = b.roi_align(x, *operands, size=size, sampling_ratio=1, **attrs), (sampling_ratio,) * 2
+    samples = align(size=size, sampling_ratio=1)
+    window = (sampling_ratio,) * 2
     return b.max_pool(samples, kernel=window, strides=window, dilations=(1, 1), pads=(0, 0, 0, 0))
 
 
@@ -63,7 +65,8 @@ def roi_pooling(
         # Each round pools the last axis, and puts its bins ahead of the other spatial axis.
         extent = b.div(b.maximum(b.add(b.sub(end, start), 1), 1), count)
         edges = b.pad(b.cumsum(b.tile(extent, [1, count]), axis=1), [0, 1, 0, 0])
-        low, high = b.floor(slice_axis(b, edges, 1, 0, -1)), b.ceil(slice_axis(b, edges, 1, 1))
+        low = b.floor(slice_axis(b, edges, 1, 0, -1))
+        high = b.ceil(slice_axis(b, edges, 1, 1))
         low, high = (b.unsqueeze(b.add(start, edge), axes=[1, 3, 4]) for edge in (low, high))
         pixels = b.cast(b.range(0, pooled.shape[3], 1), dtype=FLOAT32)
         is_inside = b.logical_and(b.greater_equal(pixels, low), b.less(pixels, high))
@@ -81,9 +84,11 @@ def crop_and_resize(
     fits = x.rank == 4 and boxes.is_float and len(counts) == 2 and 0 < min(counts) <= max(counts) < 2**16
     require(fits, f"it cannot crop {x.type} to {list(counts)}")
     top, left, bottom, right = b.emit("split", b.reshape(boxes, [-1, 4, 1]), axis=1, sizes=[1] * 4)
-    places, is_inside = [], b.value(True)
+    places = []
+    is_inside = b.value(True)
     for axis, start, end, count in ((1, top, bottom, counts[0]), (2, left, right, counts[1])):
-        last, steps = x.shape[axis] - 1, along_axis(b, constant(np.arange(count), FLOAT32), axis, 3)
+        last = x.shape[axis] - 1
+        steps = along_axis(b, constant(np.arange(count), FLOAT32), axis, 3)
         if count == 1:
             place = b.mul(b.mul(b.add(start, end), 0.5), last)
         else:

@@ -10,6 +10,7 @@ from nnferry.formats.mnn.reader.operands import Ints, first, known_int, known_in
 from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.frontend.composites.tensorflow import indexing
 from nnferry.frontend.composites.tensorflow.indexing import SliceMasks
+from nnferry.frontend.operands import are_static
 from nnferry.ir import Builder, Dim, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import reshape_to, size_entries
@@ -20,12 +21,11 @@ from nnferry.ops.slicing import flip, pad_or_crop, slice_axis
 def split(
     b: Builder, x: Value, lengths: Value | None, *, axis: int, slice_points: Ints, source_type: str, ctx: NodeContext
 ) -> list[Value]:
-    axis, count = normalize_axis(axis, x.rank), ctx.output_count
+    axis = normalize_axis(axis, x.rank)
+    count = ctx.output_count
     total = x.shape[axis]
     if source_type == "CAFFE":
-        require(len(slice_points) == count - 1 or not slice_points, f"its cuts do not give {count} parts")
-        cuts = itertools.pairwise([0, *slice_points, total])
-        sizes: list[Dim] = [end - start for start, end in cuts] if slice_points else [total // count] * count
+        sizes = _sizes_between(slice_points, total, count)
     elif lengths is not None or len(slice_points) > 1:
         given = slice_points if lengths is None else size_entries(b.flatten(lengths), "the lengths")
         if None in given:
@@ -42,12 +42,21 @@ def split(
     return split_sizes(b, x, axis, sizes)
 
 
+def _sizes_between(cuts: Ints, total: Dim, count: int) -> list[Dim]:
+    """Without cuts, the parts are equal."""
+    if not cuts:
+        return [total // count] * count
+    require(len(cuts) == count - 1, f"its cuts do not give {count} parts")
+    bounds: list[Dim] = [0, *cuts, total]
+    return [end - start for start, end in itertools.pairwise(bounds)]
+
+
 def split_sizes(b: Builder, x: Value, axis: int, sizes: Sequence[Dim]) -> list[Value]:
     """Consecutive parts, which need not reach the end."""
     ends = list(itertools.accumulate(sizes))
     fits = not any(dims.surely_le(size, -1) for size in (*sizes, x.shape[axis] - sum(sizes)))
     require(fits, f"parts of {list(sizes)} do not fit axis {axis} of {x.type}")
-    if len(sizes) > 1 and ends[-1] == x.shape[axis] and all(isinstance(size, int) for size in sizes):
+    if len(sizes) > 1 and ends[-1] == x.shape[axis] and are_static(sizes):
         return b.emit("split", x, axis=axis, sizes=sizes)
     return [slice_axis(b, x, axis, end - size, end) for size, end in zip(sizes, ends, strict=True)]
 
@@ -91,11 +100,10 @@ def strided_slice(
     from_type: int,
 ) -> Value:
     """From ONNX, the last inputs are axes and steps. From TensorFlow they are strides, and values to assign."""
-    begin, end = b.flatten(begin), b.flatten(end)
-    count, masks = (
-        len(size_entries(begin, "the starts")),
-        SliceMasks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask),
-    )
+    begin = b.flatten(begin)
+    end = b.flatten(end)
+    count = len(size_entries(begin, "the starts"))
+    masks = SliceMasks(begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
     require(from_type in (0, 1), f"the kind of slice {from_type} does not exist")
     if from_type == 1:
         if masks != SliceMasks():

@@ -19,10 +19,8 @@ def top_k(b: Builder, x: Value, k: Value, axis: Value | None, *, largest: bool =
 def unique(b: Builder, x: Value, *, ctx: NodeContext) -> list[Value]:
     """Always sorted, with TensorFlow's two results or ONNX's four."""
     values, firsts, members, counts = sorting.unique(b, x)
-    return [
-        values,
-        *(as_int32(b, part) for part in ([members] if ctx.output_count <= 2 else [firsts, members, counts])),
-    ]
+    others = [members] if ctx.output_count <= 2 else [firsts, members, counts]
+    return [values, *(as_int32(b, part) for part in others)]
 
 
 @reads("SetDiff1D")

@@ -6,13 +6,15 @@ from collections.abc import Callable
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.table import reads
-from nnferry.ir import Builder, Value, require
+from nnferry.ir import Builder, OpName, Value, require
 
-_SAME_NAME = """ABS NEG FLOOR CEIL SQUARE SQRT RSQRT EXP LOG SIN COS TAN ASIN ACOS ATAN RECIPROCAL LOG1P ACOSH SINH
-    ASINH ATANH SIGN COSH ERF EXPM1 SIGMOID TANH SILU"""
-_DIRECT = {name: name.lower() for name in _SAME_NAME.split()}
-
-_DIRECT |= {"BNLL": "softplus", "HARDSWISH": "hard_swish", "GELU_STANDARD": "gelu"}
+_DIRECT: dict[str, OpName] = {
+    "ABS": "abs", "NEG": "neg", "FLOOR": "floor", "CEIL": "ceil", "SQUARE": "square", "SQRT": "sqrt", "RSQRT": "rsqrt",
+    "EXP": "exp", "LOG": "log", "SIN": "sin", "COS": "cos", "TAN": "tan", "ASIN": "asin", "ACOS": "acos",
+    "ATAN": "atan", "RECIPROCAL": "reciprocal", "LOG1P": "log1p", "ACOSH": "acosh", "SINH": "sinh", "ASINH": "asinh",
+    "ATANH": "atanh", "SIGN": "sign", "COSH": "cosh", "ERF": "erf", "EXPM1": "expm1", "SIGMOID": "sigmoid",
+    "TANH": "tanh", "SILU": "silu", "BNLL": "softplus", "HARDSWISH": "hard_swish", "GELU_STANDARD": "gelu",
+}  # fmt: skip
 
 
 def round_half_away(b: Builder, x: Value) -> Value:

@@ -7,8 +7,17 @@ import math
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reader.operands import axis_in, expect_floats, one_of, scalar
 from nnferry.formats.onnx.reader.table import NodeContext, reads
-from nnferry.ir import BOOL, FLOAT32, Builder, Value, dims, require
+from nnferry.ir import BOOL, FLOAT32, Builder, OpName, Value, dims, require
 from nnferry.ops.movement import along_axis, reshape_to
+
+_PLAIN: dict[str, OpName] = {
+    "HardSwish": "hard_swish", "Relu": "relu", "Sigmoid": "sigmoid", "Softplus": "softplus", "Tanh": "tanh",
+}  # fmt: skip
+
+
+@reads(*_PLAIN)
+def plain(b: Builder, x: Value, *, ctx: NodeContext) -> list[Value]:
+    return b.apply(_PLAIN[ctx.op_type], x)
 
 
 @reads("LeakyRelu")
@@ -30,8 +39,11 @@ def elu(b: Builder, x: Value, *, alpha: float = 1.0) -> Value:
 
 @reads("Selu")
 def selu(b: Builder, x: Value, *, ctx: NodeContext, alpha: float | None = None, gamma: float | None = None) -> Value:
-    defaults = (1.6732, 1.0507) if ctx.opset < 6 else (1.6732631921768188, 1.0507010221481323)
-    return b.mul(b.elu(x, alpha=defaults[0] if alpha is None else alpha), defaults[1] if gamma is None else gamma)
+    if alpha is None:
+        alpha = 1.6732 if ctx.opset < 6 else 1.6732631921768188
+    if gamma is None:
+        gamma = 1.0507 if ctx.opset < 6 else 1.0507010221481323
+    return b.mul(b.elu(x, alpha=alpha), gamma)
 
 
 @reads("Celu")
@@ -96,7 +108,8 @@ def geglu(b: Builder, gate: Value, x: Value, *, approximate: str = "none") -> Va
 def clip(b: Builder, x: Value, min: Value | None, max: Value | None) -> Value:
     low, high = (None if bound is None else scalar(b, bound, x.dtype) for bound in (min, max))
     if x.is_float and all(bound is None or bound.is_constant for bound in (low, high)):
-        floor, ceiling = -math.inf if low is None else low.scalar(), math.inf if high is None else high.scalar()
+        floor = -math.inf if low is None else low.scalar()
+        ceiling = math.inf if high is None else high.scalar()
         return b.relu(x) if (floor, ceiling) == (0, math.inf) else b.clip(x, low=floor, high=ceiling)
     x = x if low is None else b.maximum(x, low)
     return x if high is None else b.minimum(x, high)

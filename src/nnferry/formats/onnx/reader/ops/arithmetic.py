@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-
 from nnferry.formats.onnx.reader.operands import axis_in, one_of
 from nnferry.formats.onnx.reader.table import NodeContext, reads
-from nnferry.ir import FLOAT32, FLOAT64, Builder, Value, require
+from nnferry.ir import FLOAT32, FLOAT64, Builder, OpName, Value, require
 
-_BINARY = {
+_BINARY: dict[str, OpName] = {
     "Add": "add",
     "And": "logical_and",
     "BitwiseAnd": "bit_and",
@@ -26,7 +24,7 @@ _BINARY = {
     "Sub": "sub",
     "Xor": "logical_xor",
 }
-_VARIADIC = {"Max": "maximum", "Min": "minimum", "Sum": "add", "Mean": "add"}
+_VARIADIC: dict[str, OpName] = {"Max": "maximum", "Min": "minimum", "Sum": "add", "Mean": "add"}
 
 
 @reads(*_BINARY, since=7)
@@ -55,7 +53,9 @@ def _power(b: Builder, x: Value, y: Value) -> Value:
 
 @reads(*_VARIADIC)
 def variadic(b: Builder, first: Value, *others: Value, ctx: NodeContext) -> Value:
-    total: Value = functools.reduce(getattr(b, _VARIADIC[ctx.op_type]), others, first)
+    total = first
+    for other in others:
+        (total,) = b.apply(_VARIADIC[ctx.op_type], total, other)
     return b.div(total, 1 + len(others)) if ctx.op_type == "Mean" and others else total
 
 

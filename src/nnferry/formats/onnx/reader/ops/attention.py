@@ -17,7 +17,8 @@ from nnferry.ops.movement import along_axis, move_axis, reshape_to, stack
 from nnferry.ops.slicing import slice_axis
 
 # Finite, since runtimes turn a row of infinities into NaN. A forbidden key stays below any that is only discouraged.
-_FORBIDDEN, _DISCOURAGED = -1e32, -1e30
+_FORBIDDEN = -1e32
+_DISCOURAGED = -1e30
 
 
 def unpack_heads(b: Builder, x: Value, heads: int) -> Value:
@@ -57,7 +58,12 @@ def default_scale(query: Value) -> float:
 def within_window(b: Builder, queries: Dim, keys: Dim, offset: Dim | Value, left: int, right: int) -> list[Value]:
     """The conditions for a key to be in sight of a query at `offset` plus its index. A bound of -1 sets none."""
     ahead = b.sub(b.range(0, keys, 1), b.add(b.unsqueeze(b.range(0, queries, 1), axes=[1]), offset))
-    return [b.greater_equal(ahead, -left)] * (left >= 0) + [b.less_equal(ahead, right)] * (right >= 0)
+    conditions = []
+    if left >= 0:
+        conditions.append(b.greater_equal(ahead, -left))
+    if right >= 0:
+        conditions.append(b.less_equal(ahead, right))
+    return conditions
 
 
 def masking_bias(b: Builder, conditions: list[Value], additive: Value | None, like: Value) -> Value | None:
@@ -94,16 +100,21 @@ def attention(
     require(0 <= qk_matmul_output_mode <= 3, f"qk_matmul_output_mode cannot be {qk_matmul_output_mode}")
     require((past_key is None) == (past_value is None), "past_key and past_value go together")
     require(past_key is None or valid_keys is None, "nonpad_kv_seqlen does not go with past_key")
-    is_packed, dtype = query.rank == 3, query.dtype
+    is_packed = query.rank == 3
+    dtype = query.dtype
     if is_packed:
         query = split_heads(b, query, q_num_heads)
         key, value = (split_heads(b, x, kv_num_heads) for x in (key, value))
     for x in filter(None, (query, key, value, past_key, past_value)):
         expect_rank(x, 4)
     offset: Dim | Value = 0
-    if past_key is not None:
-        offset, key, value = past_key.shape[2], b.concat(past_key, key, axis=2), b.concat(past_value, value, axis=2)
-    present, (heads, queries), keys = [key, value], query.shape[1:3], key.shape[2]
+    if past_key is not None and past_value is not None:
+        offset = past_key.shape[2]
+        key = b.concat(past_key, key, axis=2)
+        value = b.concat(past_value, value, axis=2)
+    present = [key, value]
+    heads, queries = query.shape[1:3]
+    keys = key.shape[2]
     query = stashed(b, query)
     key, value = (b.cast(repeat_heads(b, x, heads), dtype=query.dtype) for x in present)
 
@@ -115,26 +126,38 @@ def attention(
         offset = b.sub(valid_keys, queries)
     may_see_nothing = bool(conditions) or left_window_size >= 0
     conditions += within_window(b, queries, keys, offset, left_window_size, 0 if is_causal else right_window_size)
-    bias, scale = masking_bias(b, conditions, additive, query), default_scale(query) if scale is None else scale
+    bias = masking_bias(b, conditions, additive, query)
+    scale = default_scale(query) if scale is None else scale
 
-    def zero_blind_rows(x: Value) -> Value:
-        if not may_see_nothing:
-            return x
-        sees = b.cast(b.reduce_any(functools.reduce(b.logical_and, conditions), axes=[-1]), dtype=x.dtype)
-        return x if sees.is_constant and sees.array().all() else b.mul(x, sees)
+    def zero_masked(x: Value) -> Value:
+        return _zero_masked_rows(b, x, conditions) if may_see_nothing else x
 
     extra = []
     if softcap > 0 or ctx.wants(3):
         raw = b.matmul(b.mul(query, scale), key, transpose_y=True)
         capped = b.mul(b.tanh(b.div(raw, softcap)), softcap) if softcap > 0 else raw
         biased = capped if bias is None else b.add(capped, bias)
-        weights = zero_blind_rows(b.softmax(biased, axis=-1))
-        exact = capped if additive is None else b.add(capped, additive)
-        exact = b.where(functools.reduce(b.logical_and, conditions), exact, -math.inf) if conditions else exact
-        y, extra = b.matmul(weights, value), [b.cast((raw, capped, exact, weights)[qk_matmul_output_mode], dtype=dtype)]
+        weights = zero_masked(b.softmax(biased, axis=-1))
+        exact = _masked_scores(b, capped, conditions, additive)
+        y = b.matmul(weights, value)
+        stages = (raw, capped, exact, weights)
+        extra = [b.cast(stages[qk_matmul_output_mode], dtype=dtype)]
     else:
-        y = zero_blind_rows(b.attention(query, key, value, bias, scale=scale))
+        y = zero_masked(b.attention(query, key, value, bias, scale=scale))
     return [b.cast(merge_heads(b, y) if is_packed else y, dtype=dtype), *present, *extra]
+
+
+def _masked_scores(b: Builder, scores: Value, conditions: list[Value], additive: Value | None) -> Value:
+    """The scores as ONNX gives them, with a true infinity for each forbidden key."""
+    if additive is not None:
+        scores = b.add(scores, additive)
+    return b.where(functools.reduce(b.logical_and, conditions), scores, -math.inf) if conditions else scores
+
+
+def _zero_masked_rows(b: Builder, x: Value, conditions: list[Value]) -> Value:
+    """A query that may see no key gives zeros."""
+    sees = b.cast(b.reduce_any(functools.reduce(b.logical_and, conditions), axes=[-1]), dtype=x.dtype)
+    return x if sees.is_constant and sees.array().all() else b.mul(x, sees)
 
 
 def _mask_parts(b: Builder, mask: Value | None, keys: Dim, like: Value) -> tuple[list[Value], Value | None]:
@@ -142,7 +165,8 @@ def _mask_parts(b: Builder, mask: Value | None, keys: Dim, like: Value) -> tuple
     if mask is None:
         return [], None
     require(1 <= mask.rank <= 4, f"the mask cannot be {mask.type}")
-    conditions, length = [], mask.shape[-1]
+    conditions = []
+    length = mask.shape[-1]
     if length != keys:
         require(not dims.surely_le(keys + 1, length), f"the mask covers {length} keys, but there are {keys}")
         positions = b.range(0, keys, 1)
@@ -180,13 +204,16 @@ def rotary_embedding(
         same_size(table.shape[2], turned // 2, "the width of the cache and half the rotated features")
         return b.unsqueeze(table, axes=[2 if is_packed else 1])
 
-    cos, sin = per_position(cosines), per_position(sines)
+    cos = per_position(cosines)
+    sin = per_position(sines)
     bounds = ((0, turned, 2), (1, turned, 2)) if interleaved else ((0, turned // 2, 1), (turned // 2, turned, 1))
     first, second = (slice_axis(b, x, 3, *bound) for bound in bounds)
     parts = [b.sub(b.mul(first, cos), b.mul(second, sin)), b.add(b.mul(first, sin), b.mul(second, cos))]
     if interleaved:
         parts = [reshape_to(b, stack(b, parts, 4), [*x.shape[:3], turned])]
-    y = b.concat(*parts, *[slice_axis(b, x, 3, turned)] * (turned < depth), axis=3)
+    if turned < depth:
+        parts.append(slice_axis(b, x, 3, turned))
+    y = b.concat(*parts, axis=3)
     return pack_heads(b, y) if is_packed else y
 
 
@@ -219,7 +246,8 @@ def linear_attention(
         return unpack_heads(b, b.cast(x, dtype=FLOAT32), count)
 
     q = repeat_heads(b, by_head(query, q_num_heads), v_num_heads or q_num_heads, axis=2)
-    k, v = repeat_heads(b, by_head(key, kv_num_heads), heads, axis=2), by_head(value, heads)
+    k = repeat_heads(b, by_head(key, kv_num_heads), heads, axis=2)
+    v = by_head(value, heads)
     q = b.mul(q, scale or default_scale(q))
     gates = decay and b.exp(by_head(decay, heads))
     rates = beta and by_head(beta, static_size(beta.shape[-1] if beta.rank else 1, "the width of beta"))
@@ -228,12 +256,13 @@ def linear_attention(
         def now(x: Value, new_axis: int) -> Value:
             return b.unsqueeze(b.gather(x, time, axis=1), axes=[new_axis])
 
-        state, update = carried[0] if gates is None else b.mul(carried[0], now(gates, 3)), now(v, 2)
+        state = carried[0] if gates is None else b.mul(carried[0], now(gates, 3))
+        update = now(v, 2)
         if rates is not None:
             update = b.mul(b.sub(update, b.matmul(now(k, 2), state)), now(rates, 3))
         state = b.add(state, b.mul(now(k, 3), update))
         read = b.squeeze(b.matmul(now(q, 2), repeat_heads(b, state, q.shape[2])), axes=[2])
-        return None, [state], [read, state][: 1 + ctx.wants(2)]
+        return None, [state], [read, state] if ctx.wants(2) else [read]
 
     start = past_state or b.broadcast_to(b.value(0, query.dtype), [k.shape[0], heads, k.shape[3], v.shape[3]])
     expect_rank(start, 4, "the state")

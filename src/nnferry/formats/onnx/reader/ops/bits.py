@@ -36,7 +36,8 @@ def _to_digits(b: Builder, numbers: Value, radix: int, count: int) -> Value:
 
 def _from_digits(b: Builder, digits: Value, radix: int, count: int, numbers: Dim) -> Value:
     """The inverse, after cutting the digits or filling them up with zeros to make so many numbers."""
-    places, missing = _places(radix, count), dims.maximum(numbers * count - digits.shape[-1], 0)
+    places = _places(radix, count)
+    missing = dims.maximum(numbers * count - digits.shape[-1], 0)
     digits = b.pad(b.cast(digits, dtype=places.dtype), [0] * (2 * digits.rank - 1) + [missing])
     rows = reshape_to(b, slice_axis(b, digits, -1, 0, numbers * count), [*digits.shape[:-1], numbers, count])
     return b.squeeze(b.reduce_sum(b.mul(rows, places), axes=[-1]), axes=[-1])
@@ -58,13 +59,12 @@ def pack(
     output_type: int = CODES["UINT8"],
     radix: int | None = None,
 ) -> Value:
-    (radix, group, width), dtype, axis = (
-        _grouping(bits, radix, group_size),
-        plain_type(output_type),
-        axis_in(axis, x.rank),
-    )
+    radix, group, width = _grouping(bits, radix, group_size)
+    dtype = plain_type(output_type)
+    axis = axis_in(axis, x.rank)
     groups = _from_digits(b, move_axis(b, x, axis, -1), radix, group, dims.ceil_div(x.shape[axis], group))
-    stream, word = _to_digits(b, groups, 2, width), _word_bits(dtype)
+    stream = _to_digits(b, groups, 2, width)
+    word = _word_bits(dtype)
     words = _from_digits(b, stream, 2, word, dims.ceil_div(stream.shape[-1], word))
     return move_axis(b, b.cast(words, dtype=dtype), -1, axis)
 
@@ -80,7 +80,8 @@ def unpack(
     group_size: int | None = None,
     radix: int | None = None,
 ) -> Value:
-    (radix, group, width), axis = _grouping(bits, radix, group_size), axis_in(axis, x.rank)
+    radix, group, width = _grouping(bits, radix, group_size)
+    axis = axis_in(axis, x.rank)
     length = constant_int(count, "the count")
     require(length >= 0, f"the count cannot be {length}")
     stream = _to_digits(b, move_axis(b, x, axis, -1), 2, _word_bits(x.dtype))

@@ -47,11 +47,11 @@ def convert(b: Builder, tensor: Tensor, to: DType | NarrowType, saturate: bool =
 
 
 def _before_integer_cast(x: Value) -> Value:
-    """Quantised arithmetic is done on whole floats, which need not pass through an integer type to be floats again."""
+    """Skip a round trip through int32: quantised arithmetic gives floats that are already whole numbers."""
     node = x.made_by("cast")
-    if node is None or node.inputs[0].dtype != FLOAT32 or x.dtype.kind not in "iu":
+    if node is None or node.input(0).dtype != FLOAT32 or x.dtype.kind not in "iu":
         return x
-    whole: Value = node.inputs[0]
+    whole = node.input(0)
     return whole if x.dtype == INT32 and whole.made_by("round") else x
 
 
@@ -62,7 +62,8 @@ def _rounded(b: Builder, x: Value, to: NarrowType, saturate: bool) -> Value:
     if saturate or not to.nan:
         x = b.where(b.is_nan(x), x, b.clip(x, low=-to.largest, high=to.largest))  # some runtimes clip NaN too
     # A logarithm that is off by one rounding is harmless: beside a power of two, either spacing rounds to it.
-    lowest, highest = max(1 - to.bias, to.mantissa - 126), math.floor(math.log2(to.largest))
+    lowest = max(1 - to.bias, to.mantissa - 126)
+    highest = math.floor(math.log2(to.largest))
     size = b.clip(b.where(b.is_nan(x), 0, b.abs(x)), low=2.0**lowest, high=2.0**highest)
     binade = b.clip(b.sub(b.floor(b.div(b.log(size), math.log(2))), lowest), low=0.0, high=float(highest - lowest))
     spacings = np.ldexp(1.0, np.arange(lowest, highest + 1) - to.mantissa).astype(FLOAT32)
@@ -70,7 +71,8 @@ def _rounded(b: Builder, x: Value, to: NarrowType, saturate: bool) -> Value:
     nearest = b.mul(b.round(b.div(x, spacing)), spacing)
     if saturate or not to.nan or to is BFLOAT16:
         return nearest
-    return b.where(b.greater(b.abs(nearest), to.largest), b.mul(x, math.inf) if to.nan == "ieee" else math.nan, nearest)
+    overflows = b.greater(b.abs(nearest), to.largest)
+    return b.where(overflows, b.mul(x, math.inf) if to.nan == "ieee" else math.nan, nearest)
 
 
 @reads("BitCast")

@@ -39,7 +39,8 @@ def conditional(b: Builder, condition: Value, *, then_branch: Body, else_branch:
     try:
         return choose(b, condition, (then_branch, else_branch))
     except RankMismatchError as error:
-        raise ForkError(str(error), condition, (then_branch, else_branch)) from None
+        fork = ForkError(error.reason, condition, (then_branch, else_branch))
+        raise (fork.at(error.node) if error.node else fork) from None
 
 
 @reads("Loop")
@@ -60,7 +61,8 @@ def loop(
         if TensorList(()) not in initial:
             raise
     b.source = source
-    return _real_loop(b, trips, flag, [Appended(i) if x == TensorList(()) else x for i, x in enumerate(initial)], body)
+    growing = [Appended(i) if x == TensorList(()) else x for i, x in enumerate(initial)]
+    return _real_loop(b, trips, flag, growing, body)
 
 
 def _flag(b: Builder, item: SourceValue) -> Value:
@@ -79,7 +81,7 @@ def _tensors(items: Sequence[SourceValue]) -> list[Value]:
 def _iterate(
     b: Builder, body: Body, index: Value, carried: Sequence[SourceValue]
 ) -> tuple[Value, list[SourceValue], list[Value]]:
-    """Whether to go on, the next carried items, and the tensors to stack."""
+    """Whether to go on, the next carried values, and the tensors to stack."""
     # Runtimes give the counter and the condition the rank that the body declares.
     counters = (
         b.flatten(value) if position in body.vector_inputs else value
@@ -153,7 +155,8 @@ def scan(
     state_count = len(inputs) - num_scan_inputs
     require(0 < num_scan_inputs <= len(inputs), f"it cannot scan {num_scan_inputs} of {len(inputs)} inputs")
     require(body.output_count >= state_count, "its body gives too few results")
-    scanned, stacked_count = inputs[state_count:], body.output_count - state_count
+    scanned = inputs[state_count:]
+    stacked_count = body.output_count - state_count
     axes = [axis_in(axis, x.rank) for axis, x in zip(_one_each(scan_input_axes, len(scanned)), scanned, strict=True)]
     backwards = _one_each(scan_input_directions, len(scanned))
     length = _common_size([x.shape[axis] for x, axis in zip(scanned, axes, strict=True)], "the scanned lengths")

@@ -32,8 +32,11 @@ def window(kernel: Ints, strides: Ints, dilations: Ints, pads: Ints, auto_pad: s
     """The strides, dilations and pads attributes of the IR's window ops. `auto_pad` overrides `pads`."""
     count = len(kernel)
     same = _AUTO_PADS[one_of(auto_pad, _AUTO_PADS, "auto_pad")]
-    amounts = same or (pads if pads and auto_pad != "VALID" else (0,) * 2 * count)
-    strides, dilations = strides or (1,) * count, dilations or (1,) * count
+    if not pads or auto_pad == "VALID":
+        pads = (0,) * 2 * count
+    amounts = same or pads
+    strides = strides or (1,) * count
+    dilations = dilations or (1,) * count
     check_window(count, kernel, strides, dilations, amounts)
     return {"strides": strides, "dilations": dilations, "pads": amounts}
 
@@ -81,25 +84,34 @@ def conv_transpose(
     strides: Ints = (),
 ) -> Value:
     kernel = kernel_of(x, weight, kernel_shape)
-    count, geometry = len(kernel), window(kernel, strides, dilations, pads, auto_pad)
-    extra, cut = output_padding or (0,) * count, geometry.pop("pads")
+    count = len(kernel)
+    geometry = window(kernel, strides, dilations, pads, auto_pad)
+    extra = output_padding or (0,) * count
+    cut = geometry.pop("pads")
     require(len(extra) == count and min(extra) >= 0, f"output_padding {list(extra)} does not fit {count} axes")
     require(len(output_shape) in (0, count, count + 2), f"output_shape {list(output_shape)} does not fit {count} axes")
     if output_shape or isinstance(cut, str):
-        totals = []
-        for axis, stride in enumerate(geometry["strides"]):
-            size = x.shape[2 + axis]
-            full = (size - 1) * stride + window_span(kernel[axis], geometry["dilations"][axis]) + extra[axis]
-            total = full - (output_shape[axis - count] if output_shape else size * stride)
-            if not isinstance(total, int):
-                raise UnsupportedError("with output_shape, the input's size must be known; pin it with --input")
-            # A kernel shorter than its stride gets no SAME padding, so the result falls short of size * stride.
-            totals.append(total if output_shape else max(total, 0))
-        # A result larger than the full one grows at its end.
-        starts = [max(total // 2 if cut == SAME_UPPER else total - total // 2, 0) for total in totals]
-        cut = (*starts, *(total - start for total, start in zip(totals, starts, strict=True)))
+        cut = _implied_cuts(x, kernel, geometry, extra, output_shape, cut == SAME_UPPER)
     cut = (*cut[:count], *(end - more for end, more in zip(cut[count:], extra, strict=True)))
     return b.conv_transpose(x, weight, bias, groups=group, pads=cut, **geometry)
+
+
+def _implied_cuts(
+    x: Value, kernel: Ints, geometry: dict[str, Any], extra: Ints, output_shape: Ints, is_upper: bool
+) -> Ints:
+    """What to cut from each end of the full result, to reach `output_shape` or else size * stride."""
+    totals = []
+    for axis, stride in enumerate(geometry["strides"]):
+        size = x.shape[2 + axis]
+        full = (size - 1) * stride + window_span(kernel[axis], geometry["dilations"][axis]) + extra[axis]
+        total = full - (output_shape[axis - len(kernel)] if output_shape else size * stride)
+        if not isinstance(total, int):
+            raise UnsupportedError("with output_shape, the input's size must be known; pin it with --input")
+        # A kernel shorter than its stride gets no SAME padding, so the result falls short of size * stride.
+        totals.append(total if output_shape else max(total, 0))
+    # A result larger than the full one grows at its end.
+    starts = [max(total // 2 if is_upper else total - total // 2, 0) for total in totals]
+    return (*starts, *(total - start for total, start in zip(totals, starts, strict=True)))
 
 
 @reads("DeformConv")
@@ -143,7 +155,7 @@ def causal_conv(
         same_size(state.shape[2], history, "the length of the state and the kernel's reach")
         padded = b.concat(state, x, axis=2)
     geometry = window(kernel, (), (dilation,), ())
-    y = x if x.shape[2] == 0 else b.conv(padded, weight, bias, groups=weight.shape[0], **geometry)
+    y = x if x.shape[2] == 0 else b.conv(padded, weight, bias, groups=weight.type.static_shape[0], **geometry)
     is_plain = one_of(activation, ("none", "silu", "swish"), "the activation") == "none"
     return [y if is_plain else b.silu(y), slice_axis(b, padded, 2, x.shape[2])]
 

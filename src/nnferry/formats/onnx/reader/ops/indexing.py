@@ -18,6 +18,7 @@ from nnferry.ops.movement import along_axis
 
 
 def wrapped(b: Builder, indices: Value, size: Dim | list[Dim]) -> Value:
+    """Indices that may count from the end, as ones that do not."""
     expect_integers(indices)
     return wrap_indices(b, indices, size)
 
@@ -68,13 +69,16 @@ def nonzero(b: Builder, x: Value) -> Value:
 def compress(b: Builder, x: Value, condition: Value, *, axis: int | None = None) -> Value:
     expect_rank(condition, 1, "the condition")
     require(condition.dtype == BOOL, f"the condition must be bool, not {condition.type}")
-    x, axis = (b.flatten(x), 0) if axis is None else (x, axis_in(axis, x.rank))
+    if axis is None:
+        x = b.flatten(x)
+    axis = axis_in(axis or 0, x.rank)
     return b.gather(x, b.squeeze(b.nonzero(condition), axes=[1]), axis=axis)
 
 
 @reads("OneHot")
 def one_hot(b: Builder, indices: Value, depth: Value, values: Value, *, ctx: NodeContext, axis: int = -1) -> Value:
-    axis, depth = axis_in(axis, indices.rank + 1), scalar(b, depth, INT64)
+    axis = axis_in(axis, indices.rank + 1)
+    depth = scalar(b, depth, INT64)
     entries(values, "the values", 2)
     indices = b.unsqueeze(b.cast(indices, dtype=INT64), axes=[axis])
     if ctx.opset >= 11:

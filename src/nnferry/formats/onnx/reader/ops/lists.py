@@ -16,9 +16,10 @@ from nnferry.formats.onnx.reader.ops.movement import join
 from nnferry.formats.onnx.reader.ops.slicing import split_into
 from nnferry.formats.onnx.reader.table import reads
 from nnferry.formats.onnx.reader.values import Absent, AnySequence, Appended, SourceValue, Stacked, TensorList
-from nnferry.ir import Builder, Value, dims, require
+from nnferry.frontend.composites.tensor_list import concat_rows
+from nnferry.ir import Builder, Value, require
 from nnferry.ops.indexing import wrap_indices
-from nnferry.ops.movement import move_axis, reshape_to, stack
+from nnferry.ops.movement import move_axis, stack
 
 MAX_LENGTH = 1 << 14
 
@@ -50,7 +51,8 @@ def _stacked(b: Builder, sequence: AnySequence) -> Value:
 
 
 def _position(position: Value | None, sequence: TensorList, last: int) -> int:
-    index, count = last if position is None else constant_int(position, "the position"), len(sequence.tensors)
+    index = last if position is None else constant_int(position, "the position")
+    count = len(sequence.tensors)
     require(-count <= index <= last, f"position {index} is outside a sequence of {count}")
     return index + count if index < 0 else index
 
@@ -107,10 +109,9 @@ def split_to_sequence(b: Builder, x: Value, split: Value | None, *, axis: int = 
 def concat_from_sequence(b: Builder, sequence: AnySequence, *, axis: int, new_axis: int = 0) -> Value:
     if not isinstance(sequence, TensorList):
         rows = _stacked(b, sequence)
-        axis = axis_in(axis, rows.rank - (not new_axis))
-        rows = move_axis(b, rows, 0, axis)
-        merged = [*rows.shape[:axis], dims.product(rows.shape[axis : axis + 2]), *rows.shape[axis + 2 :]]
-        return rows if new_axis else reshape_to(b, rows, merged)
+        if new_axis:
+            return move_axis(b, rows, 0, axis_in(axis, rows.rank))
+        return concat_rows(b, rows, axis_in(axis, rows.rank - 1))
     require(sequence.tensors, "the sequence is empty")
     parts = [b.unsqueeze(x, axes=[axis_in(axis, x.rank + 1)]) if new_axis else x for x in sequence.tensors]
     return join(b, parts, axis)
@@ -120,7 +121,8 @@ def concat_from_sequence(b: Builder, sequence: AnySequence, *, axis: int, new_ax
 def sequence_map(b: Builder, sequence: TensorList, *others: SourceValue, body: Body) -> list[TensorList]:
     if any(isinstance(x, Stacked | Appended) for x in others):
         raise UnsupportedError("the sequences' lengths must be known when converting; pin the shapes with --input")
-    count, inputs = len(sequence.tensors), (sequence, *others)
+    count = len(sequence.tensors)
+    inputs = (sequence, *others)
     require(all(len(x.tensors) == count for x in others if isinstance(x, TensorList)), "the lengths differ")
     columns: list[list[Value]] = [[] for _ in range(body.output_count)]
     for index in range(count):

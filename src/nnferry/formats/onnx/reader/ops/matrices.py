@@ -44,13 +44,15 @@ def gemm(
 ) -> Value:
     """The early `broadcast` only permits what later opsets always do."""
     if ctx.opset < 29:
-        x = b.unsqueeze(x, axes=[0] * (x.rank == 1))  # ONNX Runtime takes a vector for a row
+        if x.rank == 1:  # ONNX Runtime takes a vector for a row
+            x = b.unsqueeze(x, axes=[0])
         expect_rank(x, 2, "A")
     expect_rank_from(x, 1, "A")
     expect_rank(y, 2, "B")
-    rows = b.unsqueeze(x, axes=[0] * (x.rank == 1))
-    product = b.matmul(rows, y, transpose_x=bool(trans_a) and x.rank > 1, transpose_y=bool(trans_b))
-    product = b.squeeze(product, axes=[0] * (x.rank == 1))
+    if x.rank == 1:
+        product = b.squeeze(b.matmul(b.unsqueeze(x, axes=[0]), y, transpose_y=bool(trans_b)), axes=[0])
+    else:
+        product = b.matmul(x, y, transpose_x=bool(trans_a), transpose_y=bool(trans_b))
     product = product if alpha == 1 else b.mul(product, in_type(alpha, x))
     if addend is None or beta == 0:
         return product
@@ -103,5 +105,6 @@ def diagonal_offsets(b: Builder, x: Value) -> Value:
 @reads("Trilu")
 def trilu(b: Builder, x: Value, k: Value | None, *, upper: int = 1) -> Value:
     expect_rank_from(x, 2)
-    offsets, edge = diagonal_offsets(b, x), 0 if k is None else scalar(b, k, INT64)
+    offsets = diagonal_offsets(b, x)
+    edge = 0 if k is None else scalar(b, k, INT64)
     return b.where(b.greater_equal(offsets, edge) if upper else b.less_equal(offsets, edge), x, 0)

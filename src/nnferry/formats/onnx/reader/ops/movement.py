@@ -20,7 +20,7 @@ from nnferry.formats.onnx.reader.operands import (
 )
 from nnferry.formats.onnx.reader.table import Ints, NodeContext, reads
 from nnferry.formats.onnx.reader.values import RankError, SourceValue
-from nnferry.ir import Builder, Sym, Value, dims, require
+from nnferry.ir import Builder, OpName, Sym, Value, dims, require
 from nnferry.ops import movement
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.slicing import slice_axis
@@ -139,5 +139,5 @@ def tile_one_axis(b: Builder, x: Value, tiles: Value, axis: Value) -> Value:
 @reads("DepthToSpace", "SpaceToDepth")
 def move_blocks(b: Builder, x: Value, *, ctx: NodeContext, blocksize: int, mode: str = "DCR") -> list[Value]:
     expect_rank(x, 4)
-    name = "depth_to_space" if ctx.op_type == "DepthToSpace" else "space_to_depth"
+    name: OpName = "depth_to_space" if ctx.op_type == "DepthToSpace" else "space_to_depth"
     return b.apply(name, x, block=blocksize, depth_first=one_of(mode, ("DCR", "CRD"), "the mode") == "CRD")

@@ -95,7 +95,8 @@ def layer_norm(
     epsilon: float = 1e-5,
     stash_type: int = _FLOAT,
 ) -> list[Value]:
-    axes, wide = range(axis_in(axis, x.rank), x.rank), stashed(b, x, stash_type)
+    axes = range(axis_in(axis, x.rank), x.rank)
+    wide = stashed(b, x, stash_type)
     y = b.layer_norm(wide, _like(b, wide, scale), _like(b, wide, bias), axes=axes, epsilon=epsilon)
     results = [b.cast(y, dtype=x.dtype)]
     if ctx.wants(1) or ctx.wants(2):

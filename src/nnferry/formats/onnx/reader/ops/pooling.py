@@ -42,7 +42,8 @@ def max_pool(
     positions = max_pool_indices(b, x, kernel=kernel_shape, ceil_mode=bool(ceil_mode), **geometry)
     sizes = x.shape[2:]
     if storage_order:
-        row_major, positions = positions, b.value(0)
+        row_major = positions
+        positions = b.value(0)
         for axis, size in enumerate(sizes):
             coordinate = b.mod(b.floor_div(row_major, dims.product(sizes[axis + 1 :])), size)
             positions = b.add(positions, b.mul(coordinate, dims.product(sizes[:axis])))
@@ -82,17 +83,22 @@ def average_pool(
 @reads("GlobalAveragePool", "GlobalMaxPool")
 def global_pool(b: Builder, x: Value, *, ctx: NodeContext) -> Value:
     expect_rank_from(x, 2)
-    return (b.reduce_max if ctx.op_type == "GlobalMaxPool" else b.reduce_mean)(x, axes=range(2, x.rank))
+    axes = range(2, x.rank)
+    return b.reduce_max(x, axes=axes) if ctx.op_type == "GlobalMaxPool" else b.reduce_mean(x, axes=axes)
 
 
 def _powers(b: Builder, x: Value, p: float) -> Value:
     expect_floats(x)
     require(p > 0, f"p must be positive, not {p}")
-    return b.abs(x) if p == 1 else b.square(x) if p == 2 else b.pow(b.abs(x), p)
+    if p == 2:
+        return b.square(x)
+    return b.abs(x) if p == 1 else b.pow(b.abs(x), p)
 
 
 def _root(b: Builder, x: Value, p: float) -> Value:
-    return x if p == 1 else b.sqrt(x) if p == 2 else b.pow(x, 1 / p)
+    if p == 2:
+        return b.sqrt(x)
+    return x if p == 1 else b.pow(x, 1 / p)
 
 
 @reads("GlobalLpPool")
@@ -116,13 +122,16 @@ def lp_pool(
 ) -> Value:
     """Zeros fill every window to its full size, so that a mean times that size is the sum."""
     expect_rank(x, len(kernel_shape) + 2)
-    geometry, sizes = window(kernel_shape, strides, dilations, pads, auto_pad), x.shape[2:]
-    starts, ends = explicit_pads(sizes, kernel_shape, **geometry)[: len(sizes)], []
+    geometry = window(kernel_shape, strides, dilations, pads, auto_pad)
+    sizes = x.shape[2:]
+    starts = explicit_pads(sizes, kernel_shape, **geometry)[: len(sizes)]
+    ends = []
     for axis, count in enumerate(window_counts(sizes, kernel_shape, ceil_mode=bool(ceil_mode), **geometry)):
         reach = (count - 1) * geometry["strides"][axis] + window_span(kernel_shape[axis], geometry["dilations"][axis])
         ends.append(dims.maximum(reach - starts[axis] - sizes[axis], 0))
     padded = pad_spatial(b, _powers(b, x, p), [*starts, *ends])
-    means = b.average_pool(padded, kernel=kernel_shape, **geometry | {"pads": (0,) * 2 * len(sizes)})
+    geometry["pads"] = (0,) * 2 * len(sizes)
+    means = b.average_pool(padded, kernel=kernel_shape, **geometry)
     return _root(b, b.mul(means, math.prod(kernel_shape)), p)
 
 
@@ -138,7 +147,8 @@ def max_unpool(
     strides: Ints = (),
 ) -> Value:
     """The indices count through the whole result."""
-    count, geometry = len(kernel_shape), window(kernel_shape, strides, (), pads)
+    count = len(kernel_shape)
+    geometry = window(kernel_shape, strides, (), pads)
     expect_rank(x, count + 2)
     expect_integers(indices)
     shape = list(x.shape)

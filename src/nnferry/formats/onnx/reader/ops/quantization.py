@@ -18,11 +18,16 @@ from nnferry.ops.quantization import integer_range
 _EXACT_TERMS = 2**24 // 255**2  # so many products of 8-bit numbers sum exactly in float32
 
 
+def _bits_and_dtype(type: DType | NarrowType) -> tuple[int | None, DType]:
+    """The width of a narrow type, or None for an ordinary one, and the type that stores it."""
+    return (type.bits, type.carrier) if isinstance(type, NarrowType) else (None, type)
+
+
 def _parameters(
     x: Value, integers: DType | NarrowType, scale: Value, zero: Value | None, axis: int, block: int
 ) -> Quantization | None:
     """None if the scales are not fixed and positive, or the type is no integer: those are plain arithmetic."""
-    bits, dtype = (integers.bits, integers.carrier) if isinstance(integers, NarrowType) else (None, integers)
+    bits, dtype = _bits_and_dtype(integers)
     if dtype.kind == "f" or not scale.is_constant or not (zero is None or zero.is_constant):
         return None
     scales = scale.array().astype(FLOAT32)
@@ -101,14 +106,14 @@ def quantize_linear(
     precision: int = 0,
     saturate: int = 1,
 ) -> Tensor:
-    to = element_type(output_dtype) if output_dtype else UINT8 if zero is None else type_of(zero)
-    real, scales, zeros = (
-        b.cast(carrier_of(x), dtype=FLOAT32),
-        carrier_of(scale),
-        None if zero is None else carrier_of(zero),
-    )
+    to = UINT8 if zero is None else type_of(zero)
+    if output_dtype:
+        to = element_type(output_dtype)
+    real = b.cast(carrier_of(x), dtype=FLOAT32)
+    scales = carrier_of(scale)
+    zeros = None if zero is None else carrier_of(zero)
     _check(scales, zeros, block_size)
-    bits, dtype = (to.bits, to.carrier) if isinstance(to, NarrowType) else (None, to)
+    bits, dtype = _bits_and_dtype(to)
     require(dtype.kind in "iu" or isinstance(to, NarrowType), f"cannot quantise to {dtype.name}")
     divided_in = element_type(precision) if precision else FLOAT32
     params = _parameters(real, to, scales, zeros, axis, block_size)
@@ -166,7 +171,8 @@ def qlinear_matmul(
     scale: Value,
     zero: Tensor,
 ) -> Tensor:
-    left, right = dequantized(b, x, x_scale, carrier_of(x_zero), -2), dequantized(b, y, y_scale, carrier_of(y_zero), -1)
+    left = dequantized(b, x, x_scale, carrier_of(x_zero), -2)
+    right = dequantized(b, y, y_scale, carrier_of(y_zero), -1)
     return quantize_linear(b, matmul(b, left, right), scale, zero, axis=-2)
 
 

@@ -8,7 +8,7 @@ from nnferry.formats.onnx.reader.elements import CODES, plain_type
 from nnferry.formats.onnx.reader.operands import expect_floats, expect_rank
 from nnferry.formats.onnx.reader.ops.generators import type_or
 from nnferry.formats.onnx.reader.table import Ints, reads
-from nnferry.ir import FLOAT32, INT32, Builder, DType, Shape, Value
+from nnferry.ir import FLOAT32, INT32, Builder, DType, OpName, Shape, Value
 
 _FLOAT = CODES["FLOAT"]
 
@@ -18,7 +18,9 @@ def _seed(seed: float | None) -> int | None:
     return None if seed is None else int(np.float32(seed).view(np.uint32)) & 0x7FFFFFFF
 
 
-def _drawn(b: Builder, op: str, shape: Shape, seed: float | None, factor: float, offset: float, dtype: DType) -> Value:
+def _drawn(
+    b: Builder, op: OpName, shape: Shape, seed: float | None, factor: float, offset: float, dtype: DType
+) -> Value:
     (x,) = b.apply(op, list(shape), seed=_seed(seed))
     x = x if factor == 1 else b.mul(x, factor)
     return b.cast(x if offset == 0 else b.add(x, offset), dtype=dtype)

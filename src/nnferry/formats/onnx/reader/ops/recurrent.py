@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from nnferry.formats.onnx.reader.operands import expect_integers, expect_rank, one_of
 from nnferry.formats.onnx.reader.table import Floats, NodeContext, Strings, reads
@@ -11,6 +12,9 @@ from nnferry.ir.types import same_size
 from nnferry.ops.movement import stack
 from nnferry.ops.recurrent import Activation
 from nnferry.ops.slicing import slice_axis
+
+if TYPE_CHECKING:
+    from nnferry.ir.op_methods import RnnAttributes
 
 _DIRECTIONS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}
 
@@ -53,7 +57,8 @@ def recurrent(
     output_sequence: int = 0,
 ) -> list[Value]:
     """The early `output_sequence` only says whether the first output is listed."""
-    kind, reversals = ctx.op_type, _DIRECTIONS[one_of(direction, _DIRECTIONS, "the direction")]
+    kind = ctx.op_type
+    reversals = _DIRECTIONS[one_of(direction, _DIRECTIONS, "the direction")]
     require(kind == "LSTM" or not (cell or peepholes or input_forget), "only an LSTM has a cell")
     require(kind == "GRU" or not linear_before_reset, "only a GRU has a reset gate")
     for value in filter(None, (x, weight, recurrence, hidden, cell)):
@@ -61,7 +66,9 @@ def recurrent(
     if layout:
         x = b.transpose(x, perm=(1, 0, 2))
         hidden, cell = (state and b.transpose(state, perm=(1, 0, 2)) for state in (hidden, cell))
-    size, batch, count = recurrence.shape[2], x.shape[1], len(reversals)
+    size = recurrence.shape[2]
+    batch = x.shape[1]
+    count = len(reversals)
     size = same_size(size, size if hidden_size is None else hidden_size, "hidden_size and the weights' columns")
     rows = _GATES[kind] * size
     _check_shapes(
@@ -77,14 +84,14 @@ def recurrent(
     functions = _activations(activations, activation_alpha, activation_beta, _DEFAULT_ACTIVATIONS[kind], count)
 
     def one_direction(index: int) -> list[Value]:
-        w, r, both, h, c, p = (
-            value and b.gather(value, index, axis=0) for value in (weight, recurrence, bias, hidden, cell, peepholes)
-        )
-        halves = [both and slice_axis(b, both, 0, start, start + rows) for start in (0, rows)]
-        options = {"reverse": reversals[index], "activations": functions[index], "clip": clip}
+        w, r = (b.gather(value, index, axis=0) for value in (weight, recurrence))
+        both, h, c, p = (value and b.gather(value, index, axis=0) for value in (bias, hidden, cell, peepholes))
+        w_bias, r_bias = (both and slice_axis(b, both, 0, start, start + rows) for start in (0, rows))
+        options: RnnAttributes = {"reverse": reversals[index], "activations": functions[index], "clip": clip}
         if kind == "GRU":
-            return b.emit("gru", x, w, r, *halves, h, lengths, linear_before_reset=bool(linear_before_reset), **options)
-        summed = both and b.add(*halves)
+            resets_last = bool(linear_before_reset)
+            return b.emit("gru", x, w, r, w_bias, r_bias, h, lengths, linear_before_reset=resets_last, **options)
+        summed = w_bias and r_bias and b.add(w_bias, r_bias)
         if kind == "LSTM":
             return b.emit("lstm", x, w, r, summed, h, c, lengths, p, couple_gates=bool(input_forget), **options)
         return b.emit("rnn", x, w, r, summed, h, lengths, **options)
@@ -108,11 +115,14 @@ def _activations(
     names: Strings, alphas: Floats, betas: Floats, defaults: Strings, directions: int
 ) -> list[Sequence[Activation]]:
     """Each direction's activations. Only those that take an alpha or a beta use one up."""
-    names, each = names or defaults * directions, len(defaults)
+    names = names or defaults * directions
+    each = len(defaults)
     require(len(names) in (each * directions, each * 2), f"it needs {each * directions} activations, not {len(names)}")
-    supplies, functions = (iter(alphas), iter(betas)), []
+    supplies = (iter(alphas), iter(betas))
+    functions = []
     for name in map(str.lower, names):
         fallbacks = _PARAMETERS[one_of(name, _PARAMETERS, "the activation")]
-        alpha, beta, *_ = *map(next, supplies, fallbacks), 0.0, 0.0
+        taken = [next(supply, fallback) for supply, fallback in zip(supplies, fallbacks, strict=False)]
+        alpha, beta = [*taken, 0.0, 0.0][:2]
         functions.append((name, alpha, beta))
     return [functions[index * each : (index + 1) * each] for index in range(directions)]

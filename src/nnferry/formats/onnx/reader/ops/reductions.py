@@ -8,7 +8,7 @@ from collections.abc import Callable
 from nnferry.formats.onnx.reader.operands import axis_in, constant_int, constant_ints
 from nnferry.formats.onnx.reader.ops.norms import stashed
 from nnferry.formats.onnx.reader.table import NodeContext, reads
-from nnferry.ir import BOOL, FLOAT32, Builder, Value
+from nnferry.ir import BOOL, FLOAT32, Builder, OpName, Value
 from nnferry.ops import loops
 from nnferry.ops.movement import along_axis
 from nnferry.ops.slicing import flip
@@ -51,7 +51,8 @@ def reduce(
     b: Builder, x: Value, axes: Value | None, *, ctx: NodeContext, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Value:
     """With no axis to reduce, the elementwise steps (a square, a logarithm) still apply."""
-    listed = sorted({axis_in(axis, x.rank) for axis in ([] if axes is None else constant_ints(axes, "the axes"))})
+    given = [] if axes is None else constant_ints(axes, "the axes")
+    listed = sorted({axis_in(axis, x.rank) for axis in given})
     if not listed and not noop_with_empty_axes:
         listed = list(range(x.rank))
     reduced = _REDUCTIONS[ctx.op_type](b, x, listed)
@@ -62,8 +63,13 @@ def reduce(
 def position_of_extreme(
     b: Builder, x: Value, *, ctx: NodeContext, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
 ) -> Value:
-    axis, find = axis_in(axis, x.rank), b.arg_max if ctx.op_type == "ArgMax" else b.arg_min
-    found = b.sub(x.shape[axis] - 1, find(flip(b, x, [axis]), axis=axis)) if select_last_index else find(x, axis=axis)
+    axis = axis_in(axis, x.rank)
+    find = b.arg_max if ctx.op_type == "ArgMax" else b.arg_min
+    if select_last_index:
+        flipped = flip(b, x, [axis])
+        found = b.sub(x.shape[axis] - 1, find(flipped, axis=axis))
+    else:
+        found = find(x, axis=axis)
     return found if keepdims else b.squeeze(found, axes=[axis])
 
 
@@ -72,7 +78,8 @@ def running_total(
     b: Builder, x: Value, axis: Value, *, ctx: NodeContext, exclusive: int = 0, reverse: int = 0
 ) -> list[Value]:
     along = axis_in(constant_int(axis, "the axis"), x.rank)
-    return b.apply(ctx.op_type.lower(), x, axis=along, exclusive=bool(exclusive), reverse=bool(reverse))
+    op: OpName = "cumsum" if ctx.op_type == "CumSum" else "cumprod"
+    return b.apply(op, x, axis=along, exclusive=bool(exclusive), reverse=bool(reverse))
 
 
 @reads("LogCumSumExp")
@@ -81,7 +88,8 @@ def log_cumsum_exp(b: Builder, x: Value, *, axis: int = 0) -> Value:
     axis = axis_in(axis, x.rank)
 
     def extend(b: Builder, distance: Value, prefixes: list[Value]) -> list[Value]:
-        own, sources = prefixes[0], b.sub(b.range(0, x.shape[axis], 1), distance)
+        own = prefixes[0]
+        sources = b.sub(b.range(0, x.shape[axis], 1), distance)
         earlier = b.gather(own, b.maximum(sources, 0), axis=axis)
         gap = b.where(b.equal(own, earlier), 0, b.abs(b.sub(own, earlier)))
         joined = b.add(b.maximum(own, earlier), b.log1p(b.exp(b.neg(gap))))

@@ -91,7 +91,8 @@ def _new_sizes(
     if policy == "stretch":
         return wanted, None
     before, after = (b.cast(b.value(vector), dtype=FLOAT32) for vector in (old, wanted))
-    scale = (b.reduce_min if policy == "not_larger" else b.reduce_max)(b.div(after, before), axes=[0])
+    ratios = b.div(after, before)
+    scale = b.reduce_min(ratios, axes=[0]) if policy == "not_larger" else b.reduce_max(ratios, axes=[0])
     rounded = b.cast(b.floor(b.add(b.mul(before, scale), 0.5)), dtype=INT64)
     return size_operands(b, rounded, "the sizes"), b.tile(scale, [len(old)])
 

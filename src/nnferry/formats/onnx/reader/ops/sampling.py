@@ -94,7 +94,8 @@ def max_roi_pool(b: Builder, x: Value, regions: Value, *, pooled_shape: Ints, sp
         width = b.div(b.maximum(b.add(b.sub(last, first), 1), 1), bins)
         index = b.unsqueeze(b.cast(b.range(0, bins, 1), dtype=x.dtype), axes=[1, 2])
         columns = b.sub(b.cast(b.range(0, data.shape[2], 1), dtype=x.dtype), first)
-        start, end = b.floor(b.mul(index, width)), b.ceil(b.mul(b.add(index, 1), width))
+        start = b.floor(b.mul(index, width))
+        end = b.ceil(b.mul(b.add(index, 1), width))
         inside = b.logical_and(b.greater_equal(columns, start), b.less(columns, end))
         return b.squeeze(b.reduce_max(b.where(inside, b.unsqueeze(data, axes=[1]), lowest), axes=[3]), axes=[3])
 

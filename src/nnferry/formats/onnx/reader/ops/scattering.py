@@ -21,12 +21,12 @@ def _scattered(
 ) -> Value:
     if one_of(reduction, (*REDUCTIONS, "mean"), "the reduction") != "mean":
         return scatter(x, updates, reduction)
-    wide = x.dtype if x.dtype.itemsize >= 4 else FLOAT32 if x.is_float else INT32
+    wide = x.dtype
+    if wide.itemsize < 4:
+        wide = FLOAT32 if x.is_float else INT32
     ones = [b.broadcast_to(b.value(1, wide), list(value.shape)) for value in (x, updates)]
-    totals, counts = (
-        scatter(b.cast(x, dtype=wide), b.cast(updates, dtype=wide), "add"),
-        scatter(ones[0], ones[1], "add"),
-    )
+    totals = scatter(b.cast(x, dtype=wide), b.cast(updates, dtype=wide), "add")
+    counts = scatter(ones[0], ones[1], "add")
     return b.cast(b.div(totals, counts) if x.is_float else b.floor_div(totals, counts), dtype=x.dtype)
 
 

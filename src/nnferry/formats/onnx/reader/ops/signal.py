@@ -50,7 +50,8 @@ def dft(
     inverse: int = 0,
     onesided: int = 0,
 ) -> Value:
-    along = constant_int(axis, "the axis") if axis is not None else 1 if ctx.opset < 20 else -2
+    default_axis = 1 if ctx.opset < 20 else -2
+    along = default_axis if axis is None else constant_int(axis, "the axis")
     count = length and _count(b, length)
     return signal.dft(
         b, _checked(x), axis_in(along, x.rank), length=count, inverse=bool(inverse), onesided=bool(onesided)
@@ -61,12 +62,14 @@ def dft(
 def stft(b: Builder, x: Value, step: Value, window: Value | None, length: Value | None, *, onesided: int = 1) -> Value:
     x = b.unsqueeze(x, axes=[2]) if x.rank == 2 else x  # as PyTorch exports real signals
     expect_rank(x, 3)
-    size = _count(b, length) if length is not None else x.shape[1] if window is None else None
+    default_size = x.shape[1] if window is None else None
+    size = default_size if length is None else _count(b, length)
     return signal.stft(b, _checked(x), _count(b, step), window=window, length=size, onesided=bool(onesided))
 
 
 def _cosine_window(b: Builder, size: Value, coefficients: tuple[float, ...], periodic: int, datatype: int) -> Value:
-    size, dtype = _count(b, size), plain_type(datatype)
+    size = _count(b, size)
+    dtype = plain_type(datatype)
     real = FLOAT64 if dtype == FLOAT64 else FLOAT32
     period = b.cast(size if periodic else b.sub(size, 1), dtype=real)
     angles = b.mul(b.cast(b.range(0, size, 1), dtype=real), b.div(math.tau, period))
@@ -109,7 +112,8 @@ def mel_weight_matrix(
     b: Builder, bands: Value, length: Value, rate: Value, low: Value, high: Value, *, output_datatype: int = _FLOAT
 ) -> Value:
     """Triangles whose corners are evenly spaced in mels, each moved down to a bin of the spectrum."""
-    count, points = constant_int(bands, "the number of bands"), constant_int(length, "the transform's length")
+    count = constant_int(bands, "the number of bands")
+    points = constant_int(length, "the transform's length")
     hertz = np.array([constant_number(edge, "each edge") for edge in (low, high)], FLOAT64)
     samples = constant_int(rate, "the sample rate")
     require(min(count, points, samples) > 0, "the band count, length and sample rate must be positive")
@@ -119,7 +123,11 @@ def mel_weight_matrix(
     lowest, highest = np.log1p(hertz / 700)
     mels = np.linspace(lowest, highest, num=count + 2, endpoint=False)
     corners = (points + 1) * 700 * np.expm1(mels) // samples
-    left, center, right, bins = corners[:-2], corners[1:-1], corners[2:], np.arange(points // 2 + 1)[:, None]
-    rising, falling = (bins - left) / np.maximum(center - left, 1), (right - bins) / np.maximum(right - center, 1)
+    left = corners[:-2]
+    center = corners[1:-1]
+    right = corners[2:]
+    bins = np.arange(points // 2 + 1)[:, None]
+    rising = (bins - left) / np.maximum(center - left, 1)
+    falling = (right - bins) / np.maximum(right - center, 1)
     weights = np.where(bins == center, 1, np.maximum(np.where(bins < center, rising, falling), 0))
     return constant(weights, plain_type(output_datatype))

@@ -52,7 +52,8 @@ def _backward_start(b: Builder, start: Any, size: Dim) -> Any:
 def split(
     b: Builder, x: Value, split: Value | None, *, ctx: NodeContext, axis: int = 0, num_outputs: int | None = None
 ) -> list[Value]:
-    axis, count = axis_in(axis, x.rank), len(ctx.outputs)
+    axis = axis_in(axis, x.rank)
+    count = len(ctx.outputs)
     require(num_outputs in (None, count), f"num_outputs is {num_outputs}, but it has {count} outputs")
     if (split := unless_empty(split)) is not None:
         return split_into(b, x, axis, size_operands(b, split, "the split", count))

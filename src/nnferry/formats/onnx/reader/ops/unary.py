@@ -6,16 +6,15 @@ import math
 
 from nnferry.formats.onnx.reader.operands import expect_floats
 from nnferry.formats.onnx.reader.table import NodeContext, reads
-from nnferry.ir import FLOAT32, Builder, Value
+from nnferry.ir import FLOAT32, Builder, OpName, Value
 
-_SAME_NAME = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor Log Log1p Neg Reciprocal Relu Round
-    Sigmoid Sign Sin Sinh Softplus Sqrt Tan Tanh"""
-_UNARY = {name: name.lower() for name in _SAME_NAME.split()} | {
-    "BitwiseNot": "bit_not",
-    "HardSwish": "hard_swish",
-    "IsNaN": "is_nan",
-    "Not": "logical_not",
-}
+_UNARY: dict[str, OpName] = {
+    "Abs": "abs", "Acos": "acos", "Acosh": "acosh", "Asin": "asin", "Asinh": "asinh", "Atan": "atan", "Atanh": "atanh",
+    "BitwiseNot": "bit_not", "Ceil": "ceil", "Cos": "cos", "Cosh": "cosh", "Exp": "exp", "Expm1": "expm1",
+    "Floor": "floor", "IsNaN": "is_nan", "Log": "log", "Log1p": "log1p", "Neg": "neg", "Not": "logical_not",
+    "Reciprocal": "reciprocal", "Round": "round", "Sign": "sign", "Sin": "sin", "Sinh": "sinh", "Sqrt": "sqrt",
+    "Tan": "tan",
+}  # fmt: skip
 
 
 @reads(*_UNARY)

@@ -5,10 +5,19 @@ from __future__ import annotations
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.reader.attributes import Strings
 from nnferry.formats.tensorflow.reader.ops.arithmetic import bias_add
+from nnferry.formats.tensorflow.reader.ops.unary import unary
 from nnferry.formats.tensorflow.reader.table import reads
-from nnferry.ir import Builder, Value, require
+from nnferry.ir import Builder, OpName, Value, require
 
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_PLAIN: dict[str, OpName] = {
+    "Elu": "elu", "Relu": "relu", "Sigmoid": "sigmoid", "Softplus": "softplus", "Tanh": "tanh",
+}  # fmt: skip
+_SELU_ALPHA = 1.6732632423543772
+_SELU_SCALE = 1.0507009873554805
+
+
+for _name, _op in _PLAIN.items():
+    reads(_name)(unary(_op))
 
 
 @reads("ClipByValue")
@@ -52,13 +61,10 @@ def after_fusion(b: Builder, x: Value, names: Strings, extras: tuple[Value, ...]
     for name in names:
         if name in ("BiasAdd", "Add"):
             require(remaining, f"the fused {name} has no operand")
-            x = (
-                bias_add(b, x, remaining.pop(0), data_format=layout)
-                if name == "BiasAdd"
-                else b.add(x, remaining.pop(0))
-            )
+            operand = remaining.pop(0)
+            x = bias_add(b, x, operand, data_format=layout) if name == "BiasAdd" else b.add(x, operand)
         elif name in ("Relu", "Elu", "Tanh", "Sigmoid"):
-            x = b.apply(name.lower(), x)[0]
+            x = b.apply(_PLAIN[name], x)[0]
         elif name in ("Relu6", "LeakyRelu"):
             x = b.clip(x, low=0.0, high=6.0) if name == "Relu6" else b.leaky_relu(x, slope=slope)
         elif name in ("GeluExact", "GeluApproximate"):

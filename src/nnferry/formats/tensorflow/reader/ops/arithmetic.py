@@ -10,11 +10,11 @@ from nnferry.formats.tensorflow.reader.table import reads
 from nnferry.frontend.composites import complex_numbers
 from nnferry.frontend.composites.complex_numbers import Complex, as_complex
 from nnferry.frontend.composites.tensorflow import indexing
-from nnferry.ir import BOOL, Builder, Value, dims, require
+from nnferry.ir import BOOL, Builder, OpName, Value, dims, require
 from nnferry.ir.types import same_size
 from nnferry.ops.movement import along_axis
 
-_BINARY = {
+_BINARY: dict[str, OpName] = {
     "Atan2": "atan2", "BitwiseAnd": "bit_and", "BitwiseOr": "bit_or", "BitwiseXor": "bit_xor",
     "FloorDiv": "floor_div", "FloorMod": "mod", "Greater": "greater", "GreaterEqual": "greater_equal", "Less": "less",
     "LessEqual": "less_equal", "LogicalAnd": "logical_and", "LogicalOr": "logical_or", "Maximum": "maximum",
@@ -22,14 +22,14 @@ _BINARY = {
 }  # fmt: skip
 
 
-def _binary(op: str) -> Callable[[Builder, Value, Value], Value]:
+def _binary(op: OpName) -> Callable[[Builder, Value, Value], Value]:
     def read(b: Builder, x: Value, y: Value) -> Value:
         return b.apply(op, x, y)[0]
 
     return read
 
 
-def _comparison(op: str) -> Callable[..., Value]:
+def _comparison(op: OpName) -> Callable[..., Value]:
     def read(b: Builder, x: Value, y: Value, *, incompatible_shape_error: bool = True) -> Value:
         sizes = zip(reversed(x.shape), reversed(y.shape), strict=False)
         if not incompatible_shape_error and any(dims.broadcast(*pair) is None for pair in sizes):
@@ -39,7 +39,7 @@ def _comparison(op: str) -> Callable[..., Value]:
     return read
 
 
-def _shift(op: str) -> Callable[[Builder, Value, Value], Value]:
+def _shift(op: OpName) -> Callable[[Builder, Value, Value], Value]:
     def read(b: Builder, x: Value, y: Value) -> Value:
         return b.apply(op, x, b.minimum(b.maximum(y, 0), 8 * x.dtype.itemsize - 1))[0]
 
@@ -47,6 +47,8 @@ def _shift(op: str) -> Callable[[Builder, Value, Value], Value]:
 
 
 def _zero_where(op: Callable[[Builder, Value, Value], Value], operand: int) -> Callable[[Builder, Value, Value], Value]:
+    """The result is 0 wherever the operand in this position is."""
+
     def read(b: Builder, x: Value, y: Value) -> Value:
         return b.where(b.equal((x, y)[operand], 0), 0, op(b, x, y))
 

@@ -26,7 +26,8 @@ def bitcast(b: Builder, x: Value, *, type: DType) -> Value:
 def cast(b: Builder, x: Value | Complex, *, DstT: TypeName, Truncate: bool = False) -> Value | Complex:
     if DstT.startswith("complex"):
         return as_complex(b, x).map(lambda part: b.cast(part, dtype=FLOAT32 if DstT == "complex64" else FLOAT64))
-    x, dtype = real_part(x), real_type(DstT)
+    x = real_part(x)
+    dtype = real_type(DstT)
     if Truncate and x.is_float and dtype.kind == "f" and dtype.itemsize < x.dtype.itemsize:
         raise UnsupportedError("a Cast that truncates floats instead of rounding them")
     if DstT == "bfloat16":

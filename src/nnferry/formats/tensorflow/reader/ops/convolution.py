@@ -82,15 +82,21 @@ def _convolution(rank: int, depthwise: bool = False) -> Callable[..., Value]:
         dilations: Ints = (),
     ) -> Value:
         layout = Layout.of(x, data_format, rank)
-        x, kernels = layout.enter(b, x), _filter(b, weight, rank, depthwise)
-        groups = weight.shape[-2] if depthwise else x.shape[1] // kernels.shape[1] if isinstance(x.shape[1], int) else 1
+        x = layout.enter(b, x)
+        kernels = _filter(b, weight, rank, depthwise)
+        if depthwise:
+            groups = weight.type.static_shape[-2]
+        elif isinstance(x.shape[1], int):
+            groups = max(x.shape[1] // kernels.type.static_shape[1], 1)
+        else:
+            groups = 1
         y = b.conv(
             x,
             kernels,
             strides=layout.spatial(strides, "strides"),
             dilations=layout.dilations(dilations),
             pads=layout.pads(padding, explicit_paddings),
-            groups=max(groups, 1) if isinstance(groups, int) else 1,
+            groups=groups,
         )
         return layout.leave(b, y)
 
@@ -142,14 +148,20 @@ def _transposed_convolution(rank: int, depthwise: bool = False) -> Callable[...,
         dilations: Ints = (),
     ) -> Value:
         layout = Layout.of(x, data_format, rank)
-        x, kernels = layout.enter(b, x), _filter(b, weight, rank, depthwise)
-        wanted, channels = entries(b, sizes, "the result's shape"), weight.shape[-2]
+        x = layout.enter(b, x)
+        kernels = _filter(b, weight, rank, depthwise)
+        wanted = entries(b, sizes, "the result's shape")
+        channels = weight.shape[-2]
         if len(wanted) == rank:
-            channels, wanted = wanted.pop(layout.channels), wanted[1:]
+            channels = wanted.pop(layout.channels)
+            wanted = wanted[1:]
         require(len(wanted) == rank - 2, f"the result's shape cannot be {sizes.type}")
         groups = max(channels // kernels.type.static_shape[1], 1) if isinstance(channels, int) else 1
-        steps, gaps = layout.spatial(strides, "strides"), layout.dilations(dilations)
-        pads, starts, ends = layout.pads(padding, explicit_paddings), [], []
+        steps = layout.spatial(strides, "strides")
+        gaps = layout.dilations(dilations)
+        pads = layout.pads(padding, explicit_paddings)
+        starts: list[Value] = []
+        ends: list[Value] = []
         for axis, size in enumerate(wanted):
             full = (x.shape[2 + axis] - 1) * steps[axis] + window_span(kernels.type.static_shape[2 + axis], gaps[axis])
             excess = b.sub(b.value(full), b.cast(b.value(size), dtype=INT64))
@@ -172,8 +184,11 @@ reads("Conv3DBackpropInputV2")(_transposed_convolution(5))
 @reads("ExtractImagePatches")
 def image_patches(b: Builder, x: Value, *, ksizes: Ints, strides: Ints, rates: Ints, padding: str) -> Value:
     layout = Layout.of(x, None, 4)
-    kernel, steps, gaps = layout.spatial(ksizes, "windows"), layout.spatial(strides, "strides"), layout.dilations(rates)
-    (batch, height, width, channels), (rows, columns) = x.shape, kernel
+    kernel = layout.spatial(ksizes, "windows")
+    steps = layout.spatial(strides, "strides")
+    gaps = layout.dilations(rates)
+    batch, height, width, channels = x.shape
+    rows, columns = kernel
     is_tiling = kernel == steps and rows == columns > 0 and gaps == (1, 1)
     if is_tiling and height % rows == width % rows == 0:  # as vision transformers cut their images
         return layout.leave(b, b.space_to_depth(layout.enter(b, x), block=rows))
@@ -189,9 +204,12 @@ def image_patches(b: Builder, x: Value, *, ksizes: Ints, strides: Ints, rates: I
 def morphological_dilation(b: Builder, x: Value, weight: Value, *, strides: Ints, rates: Ints, padding: str) -> Value:
     layout = Layout.of(x, None, 4)
     require(x.is_float and weight.rank == 3 and weight.type.is_static, f"cannot dilate {x.type} by {weight.type}")
-    kernel, steps, gaps = weight.type.static_shape[:2], layout.spatial(strides, "strides"), layout.dilations(rates)
+    kernel = weight.type.static_shape[:2]
+    steps = layout.spatial(strides, "strides")
+    gaps = layout.dilations(rates)
     window = x.shape[1:3], kernel, steps, gaps, layout.pads(padding)
-    counts, pads = window_counts(*window), explicit_pads(*window)
+    counts = window_counts(*window)
+    pads = explicit_pads(*window)
     x = b.pad(x, [0, *pads[:2], 0, 0, *pads[2:], 0], np.finfo(x.dtype).min)
     sums = []
     for tap in itertools.product(*map(range, kernel)):

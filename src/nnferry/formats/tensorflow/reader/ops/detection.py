@@ -6,6 +6,7 @@ import math
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.reader.table import reads
+from nnferry.frontend.composites.detection import suppress_one_class
 from nnferry.frontend.composites.tensorflow.indexing import positions
 from nnferry.frontend.composites.tensorflow.movement import fit_rows
 from nnferry.frontend.operands import check_rank, integer, number, size_of
@@ -23,8 +24,7 @@ def _kept(b: Builder, boxes: Value, scores: Value, limit: Value, overlap: Value,
     check_rank(scores, 1, "the scores")
     overlap = b.cast(overlap, dtype=scores.dtype)
     lowest = None if lowest is None or lowest.scalar() == -math.inf else b.cast(lowest, dtype=scores.dtype)
-    rows = b.nms(b.unsqueeze(boxes, axes=[0]), b.unsqueeze(scores, axes=[0, 1]), limit, overlap, lowest)
-    return b.cast(b.gather(rows, 2, axis=1), dtype=INT32)
+    return b.cast(suppress_one_class(b, boxes, scores, limit, overlap, lowest), dtype=INT32)
 
 
 def _softly_kept(b: Builder, boxes: Value, scores: Value, limit: Value, lowest: Value, sigma: float) -> list[Value]:
@@ -34,10 +34,12 @@ def _softly_kept(b: Builder, boxes: Value, scores: Value, limit: Value, lowest: 
     check_operands(FLOATS, boxes, scores, lowest)
     if not lowest.is_constant or not lowest.scalar() >= 0:
         b.note("soft non-maximum suppression matches TensorFlow's as long as no score is negative")
-    # One box that can never be taken keeps the tensors filled.
+    # One more box, which is never taken, keeps the tensors from being empty.
     one, other = b.emit("split", b.pad(boxes, [0, 0, 1, 0]), axis=1, sizes=[2, 2])
-    low, high = b.minimum(one, other), b.maximum(one, other)
-    areas, places = b.flatten(b.reduce_prod(b.sub(high, low), axes=[1])), positions(b, one.shape[0])
+    low = b.minimum(one, other)
+    high = b.maximum(one, other)
+    areas = b.flatten(b.reduce_prod(b.sub(high, low), axes=[1]))
+    places = positions(b, one.shape[0])
     floor = b.maximum(lowest, _GONE)
 
     def take_best(b: Builder, _: Value, state: list[Value]) -> tuple[Value, list[Value], list[Value]]:
@@ -90,7 +92,8 @@ def suppress_v5(
     if (softness := number(sigma, "soft_nms_sigma")) > 0:
         results = _softly_kept(b, boxes, scores, limit, lowest, softness)
     else:
-        results = [indices := _kept(b, boxes, scores, limit, overlap, lowest), b.gather(scores, indices, axis=0)]
+        indices = _kept(b, boxes, scores, limit, overlap, lowest)
+        results = [indices, b.gather(scores, indices, axis=0)]
     kept = results[0]
     return [*(fit_rows(b, x, limit) if pad_to_max_output_size else x for x in results), b.value(kept.shape[0], INT32)]
 
@@ -111,7 +114,8 @@ def suppress_combined(
     """Boxes are [batch, n, 1 or classes, 4] and scores [batch, n, classes]. Each image's best come first."""
     check_rank(boxes, 4, "the boxes")
     check_rank(scores, 3, "the scores")
-    (batch, count, classes), kinds = scores.shape, boxes.shape[2]
+    batch, count, classes = scores.shape
+    kinds = boxes.shape[2]
     if not isinstance(classes, int) or not isinstance(kinds, int):
         raise UnsupportedError("combined suppression over a dynamic number of classes")
     require(kinds in (1, classes) and classes > 0, f"boxes {boxes.type} do not go with scores {scores.type}")
@@ -123,7 +127,7 @@ def suppress_combined(
         own_scores = b.transpose(b.gather(scores, image, axis=0), perm=(1, 0))
         grouped = reshape_to(b, own_scores, [kinds, classes // kinds, count])
         rows = b.cast(b.nms(own_boxes, grouped, class_limit, overlap, lowest), dtype=INT32)
-        # Rows of zeros keep every tensor filled, whatever was found.
+        # Rows of zeros keep the tensors from being empty, whatever was found.
         is_found = b.less(positions(b, rows.shape[0] + total), rows.shape[0])
         group, member, box = (b.gather(b.pad(rows, [0, 0, total, 0]), column, axis=1) for column in range(3))
         label = b.add(group, member)
@@ -134,9 +138,10 @@ def suppress_combined(
         valid = dims.minimum(rows.shape[0], total)
         is_valid = b.less(positions(b, total), valid)
         columns = (b.gather(x, best, axis=0) for x in (found_scores, b.cast(label, dtype=scores.dtype)))
-        chosen = b.where(
-            b.unsqueeze(is_valid, axes=[1]), b.clip(chosen, low=0.0, high=1.0) if clip_boxes else chosen, 0
-        )
+        is_valid_row = b.unsqueeze(is_valid, axes=[1])
+        if clip_boxes:
+            chosen = b.clip(chosen, low=0.0, high=1.0)
+        chosen = b.where(is_valid_row, chosen, 0)
         return None, [], [chosen, *(b.where(is_valid, x, 0) for x in columns), b.value(valid, INT32)]
 
     return scan(b, batch, [], one_image)[1]

@@ -53,5 +53,6 @@ def true_places(b: Builder, flags: Value) -> Value:
 @reads("DynamicPartition")
 def dynamic_partition(b: Builder, x: Value, partitions: Value, *, num_partitions: int) -> list[Value]:
     require(0 < num_partitions <= 4096, f"cannot make {num_partitions} partitions")
-    rows, labels = reshape_to(b, x, [partitions.size, *x.shape[partitions.rank :]]), b.flatten(partitions)
+    rows = reshape_to(b, x, [partitions.size, *x.shape[partitions.rank :]])
+    labels = b.flatten(partitions)
     return [b.gather(rows, true_places(b, b.equal(labels, label)), axis=0) for label in range(num_partitions)]

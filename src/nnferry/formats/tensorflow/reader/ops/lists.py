@@ -12,6 +12,7 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.reader.table import reads
 from nnferry.formats.tensorflow.reader.tensors import PartialShape
 from nnferry.formats.tensorflow.reader.values import TensorList
+from nnferry.frontend.composites.tensor_list import counts_up
 from nnferry.frontend.operands import check_rank, size_of
 from nnferry.ir import INT32, INT64, Builder, Dim, DType, Value, require
 from nnferry.ops.movement import reshape_to, size_entries
@@ -32,22 +33,14 @@ def _items(b: Builder, elements: TensorList, shape: Value | None = None) -> Valu
     if elements.items is not None:
         return elements.items
     for declared in (_declared(shape), elements.element_shape):
-        if declared is not None and len(sizes := [size for size in declared if size is not None]) == len(declared):
-            return elements.items_for(b, sizes)
+        if declared is not None and None not in declared:
+            return elements.items_for(b, [size for size in declared if size is not None])
     raise UnsupportedError("reading a tensor list of undeclared shape before anything is stored in it")
 
 
 def _with_length(b: Builder, items: Value, length: Dim | Value) -> Value:
     missing = b.maximum(b.sub(b.cast(b.value(length), dtype=INT64), items.shape[0]), 0)
     return b.pad(items, [*[0] * items.rank, missing, *[0] * (items.rank - 1)])
-
-
-def _counts_up(indices: Value) -> bool:
-    """Is it 0, 1, 2 and so on?"""
-    if indices.is_constant:
-        return indices.elements() == list(range(len(indices.elements())))
-    node = indices.made_by("range")
-    return node is not None and (node.inputs[0].scalar(), node.inputs[2].scalar()) == (0, 1)
 
 
 @reads("TensorListReserve", ignores="shape_type")
@@ -79,13 +72,15 @@ def length(b: Builder, elements: TensorList) -> Value:
 @reads("TensorListElementShape")
 def element_shape(b: Builder, elements: TensorList, *, shape_type: DType) -> Value:
     sizes = elements.element_shape if elements.items is None else elements.items.shape[1:]
-    return b.value(-1 if sizes is None else [-1 if size is None else size for size in sizes], shape_type)
+    if sizes is None:
+        return b.value(-1, shape_type)
+    return b.value([-1 if size is None else size for size in sizes], shape_type)
 
 
 @reads("TensorListGetItem", "TensorListGather", ignores=_TYPES)
 def take(b: Builder, elements: TensorList, indices: Value, shape: Value | None = None) -> Value:
     items = _items(b, elements, shape)
-    if indices.rank == 1 and _counts_up(indices):
+    if indices.rank == 1 and counts_up(indices):
         return items if indices.shape[0] == items.shape[0] else slice_axis(b, items, 0, None, indices.shape[0])
     return b.gather(items, indices, axis=0)
 
@@ -103,7 +98,7 @@ def scatter_into(b: Builder, elements: TensorList, rows: Value, indices: Value, 
     require(rows.rank > 0 and rows.dtype == elements.dtype, f"a list of {elements.dtype} cannot hold {rows.type}")
     grows = may_grow or elements.grows
     is_whole = elements.length == rows.shape[0] or (grows and elements.length == 0)
-    if is_whole and (_counts_up(indices) or (elements.length == 1 and not grows)):
+    if is_whole and (counts_up(indices) or (elements.length == 1 and not grows)):
         return elements.holding(rows)
     items = elements.items_for(b, rows.shape[1:])
     if grows:

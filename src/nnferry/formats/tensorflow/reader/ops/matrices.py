@@ -36,7 +36,9 @@ def einstein_sum(b: Builder, first: Value, *others: Value, equation: str) -> Val
 
 @reads("Cross")
 def cross(b: Builder, x: Value, y: Value) -> Value:
-    (x1, x2), (y1, y2) = ([b.gather(v, order, axis=-1) for order in ([1, 2, 0], [2, 0, 1])] for v in (x, y))
+    rotations = ([1, 2, 0], [2, 0, 1])
+    x1, x2 = (b.gather(x, order, axis=-1) for order in rotations)
+    y1, y2 = (b.gather(y, order, axis=-1) for order in rotations)
     return b.sub(b.mul(x1, y2), b.mul(x2, y1))
 
 
@@ -67,11 +69,13 @@ def sparse_product(
     adjoint_b: bool = False,
 ) -> Value:
     require(indices.rank == y.rank == 2 and values.rank == 1, f"cannot multiply {values.type} by {y.type}")
-    rows, columns = (b.gather(indices, int(side), axis=1) for side in (adjoint_a, not adjoint_a))
-    terms = b.mul(
-        b.gather(b.transpose(y, perm=(1, 0)) if adjoint_b else y, columns, axis=0), b.unsqueeze(values, axes=[1])
-    )
-    return reduce_segments(b, terms, rows, b.gather(shape, int(adjoint_a), axis=0), "add")
+    row_axis = 1 if adjoint_a else 0
+    rows = b.gather(indices, row_axis, axis=1)
+    columns = b.gather(indices, 1 - row_axis, axis=1)
+    if adjoint_b:
+        y = b.transpose(y, perm=(1, 0))
+    terms = b.mul(b.gather(y, columns, axis=0), b.unsqueeze(values, axes=[1]))
+    return reduce_segments(b, terms, rows, b.gather(shape, row_axis, axis=0), "add")
 
 
 @reads("MatrixBandPart", ignores="Tindex")

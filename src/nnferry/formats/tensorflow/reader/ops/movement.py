@@ -14,7 +14,7 @@ from nnferry.frontend.composites.complex_numbers import Complex, real_part
 from nnferry.frontend.composites.tensorflow import movement, space_batch
 from nnferry.frontend.composites.tensorflow.indexing import positions
 from nnferry.frontend.operands import axis_of, integer, integers
-from nnferry.ir import INT32, Builder, DType, Value, dims, require
+from nnferry.ir import INT32, Builder, DType, OpName, Value, dims, require
 from nnferry.ir.types import format_shape, normalize_axis
 from nnferry.ops.movement import reshape_to, stack
 
@@ -148,7 +148,7 @@ def default(b: Builder, x: Value) -> Value:
     return x
 
 
-def _block_move(op: str) -> Callable[..., Value]:
+def _block_move(op: OpName) -> Callable[..., Value]:
     def read(b: Builder, x: Value, *, block_size: int, data_format: str = "NHWC") -> Value:
         layout = Layout.of(x, data_format, 4)
         return layout.leave(b, b.apply(op, layout.enter(b, x), block=block_size)[0])

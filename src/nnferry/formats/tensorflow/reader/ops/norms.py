@@ -33,15 +33,17 @@ def fused_batch_norm(
 ) -> list[Value]:
     require(x.rank in (4, 5), f"cannot normalise {x.type}")
     check_operands(FLOATS, scale, offset, mean, variance)
-    axis, dtype, x = channel_axis(data_format, x.rank), x.dtype, b.cast(x, dtype=scale.dtype)
+    axis = channel_axis(data_format, x.rank)
+    dtype = x.dtype
+    x = b.cast(x, dtype=scale.dtype)
     if not is_training:
         return [b.cast(batch_norm(b, x, scale, offset, mean, variance, epsilon, axis), dtype=dtype), mean, variance]
     # Keras computes layer normalisation this way too.
     axes = [other for other in range(x.rank) if other != axis]
-    y = b.layer_norm(
-        x, *(along_axis(b, vector, axis, x.rank) for vector in (scale, offset)), axes=axes, epsilon=epsilon
-    )
-    center, count = b.reduce_mean(x, axes=axes), dims.product(x.shape[other] for other in axes)
+    scale, offset = (along_axis(b, vector, axis, x.rank) for vector in (scale, offset))
+    y = b.layer_norm(x, scale, offset, axes=axes, epsilon=epsilon)
+    center = b.reduce_mean(x, axes=axes)
+    count = dims.product(x.shape[other] for other in axes)
     spread = b.div(b.reduce_sum(b.square(b.sub(x, center)), axes=axes), dims.maximum(count - 1, 1))
     moments = [b.flatten(center), b.flatten(spread)]
     if (rate := exponential_avg_factor) != 1:
@@ -74,9 +76,8 @@ def lrn(
 ) -> Value:
     check_rank(x, 4)
     check_operands(FLOATS, x)
-    return move_axis(
-        b, local_response_norm(b, move_axis(b, x, -1, 1), depth_radius, depth_radius, alpha, beta, bias), 1, -1
-    )
+    y = local_response_norm(b, move_axis(b, x, -1, 1), depth_radius, depth_radius, alpha, beta, bias)
+    return move_axis(b, y, 1, -1)
 
 
 @reads("AdjustContrastv2")

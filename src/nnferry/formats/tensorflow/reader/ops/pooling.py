@@ -10,11 +10,11 @@ from nnferry.formats.tensorflow.reader.table import reads
 from nnferry.frontend.composites.pooling import max_pool_indices
 from nnferry.frontend.composites.tensorflow.indexing import positions
 from nnferry.frontend.operands import integers
-from nnferry.ir import INT64, Builder, DType, Value, dims
+from nnferry.ir import INT64, Builder, DType, OpName, Value, dims
 from nnferry.ops.movement import along_axis, reshape_to
 
 
-def _pool(op: str, rank: int) -> Callable[..., Value]:
+def _pool(op: OpName, rank: int) -> Callable[..., Value]:
     def read(
         b: Builder,
         x: Value,

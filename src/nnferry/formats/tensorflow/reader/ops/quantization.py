@@ -22,7 +22,8 @@ def _limits(low: Value, high: Value, per_channel: bool) -> tuple[Array, Array]:
 def _fake_quant(b: Builder, x: Value, low: Array, high: Array, bits: int, narrow: bool, axis: int | None) -> Value:
     require(2 <= bits <= 16, f"cannot quantise to {bits} bits")
     require(axis is None or (axis >= 0 and x.shape[axis] == low.size), f"{low.size} ranges do not fit {x.type}")
-    first, last = np.float32(narrow), np.float32(2**bits - 1)
+    first = np.float32(1 if narrow else 0)
+    last = np.float32(2**bits - 1)
     # The range is nudged so that zero falls on a level. An empty one gives zeros.
     is_empty = low == high
     scale = np.where(is_empty, np.float32(1), (high - low) / (last - first))
@@ -31,7 +32,7 @@ def _fake_quant(b: Builder, x: Value, low: Array, high: Array, bits: int, narrow
     bottom, top = (np.where(is_empty, np.float32(0), (level - zero) * scale) for level in (first, last))
     if x.is_constant or narrow or is_empty.any():
         x = b.minimum(b.maximum(x, bottom), top)
-    if x.is_constant:  # TensorFlow's own arithmetic, so that each weight gets its very level
+    if x.is_constant:  # TensorFlow's own arithmetic, so that each weight lands on the same level
         x = b.add(b.mul(b.floor(b.add(b.mul(b.sub(x, bottom), np.asarray(1 / scale)), 0.5)), scale), bottom)
     else:
         b.note("FakeQuant rounds a value halfway between two levels up, and the converted model to the even one")
@@ -83,12 +84,16 @@ def quantize_and_dequantize(
     bits = num_bits if bit_count is None else integer(bit_count, "a number of bits")
     if not 2 <= bits <= 16 or x.dtype != FLOAT32:
         raise UnsupportedError(f"quantising {x.dtype} to {bits} bits")
-    if not (bit_count is not None if range_given is None else range_given):
+    if range_given is None:  # V3, which has the bit count as an input, has another default
+        range_given = bit_count is not None
+    if not range_given:
         others = [other for other in range(x.rank) if other != axis]
-        low, high = b.reduce_min(x, axes=others), b.reduce_max(x, axes=others)
+        low = b.reduce_min(x, axes=others)
+        high = b.reduce_max(x, axes=others)
     lows, highs = _limits(low, high, per_channel=axis != -1)
     first, last = integer_range(np.dtype("i2" if signed_input else "u2"), bits)
-    first += narrow_range and signed_input
+    if narrow_range and signed_input:
+        first += 1
     with np.errstate(all="ignore"):
         scale = np.maximum(lows / np.float32(first) if first else 0, highs / np.float32(last)).astype(FLOAT32)
     if not (scale > 0).all():
@@ -114,13 +119,16 @@ def dequantize(
     check_choice("mode", mode, ("MIN_COMBINED", "MIN_FIRST", "SCALED"))
     require(x.dtype.kind in "iu" and dtype == FLOAT32, f"cannot dequantise {x.type} to {dtype}")
     lows, highs = _limits(low, high, per_channel=axis != -1)
-    along, (first, last) = _channel(x, axis, lows.size), integer_range(x.dtype)
+    along = _channel(x, axis, lows.size)
+    first, last = integer_range(x.dtype)
     if mode == "SCALED":
-        scale = np.maximum(lows / np.float32(first + narrow_range), highs / last) if first else highs / last
+        lowest = first + 1 if narrow_range else first
+        scale = np.maximum(lows / np.float32(lowest), highs / last) if first else highs / last
         lows = scale * first
     else:
         scale = (highs - lows) / np.float32(last - first)
-    scale, is_empty = np.where(scale > 0, scale, 1).astype(FLOAT32), scale <= 0
+    is_empty = scale <= 0
+    scale = np.where(scale > 0, scale, 1).astype(FLOAT32)
     if is_empty.any():
         if not is_empty.all():
             raise UnsupportedError("dequantising a channel whose range is empty")

@@ -19,7 +19,7 @@ def _gates(b: Builder, x: Value, state: Value, weight: Value, bias: Value, count
     check_operands(FLOATS, x)
     sums = b.add(b.matmul(b.concat(x, state, axis=1), weight), bias)
     size = weight.shape[1] // count
-    return b.emit("split", sums, axis=1, sizes=[size] * count)
+    return b.apply("split", sums, axis=1, sizes=[size] * count)
 
 
 def _lstm_step(
@@ -31,11 +31,13 @@ def _lstm_step(
     def opened(total: Value, peephole: Value, seen: Value) -> Value:
         return b.sigmoid(b.add(total, b.mul(seen, peephole)) if peepholes else total)
 
-    keep, forget = opened(gate["i"], peep_input, cell), opened(b.add(gate["f"], forget_bias), peep_forget, cell)
+    keep = opened(gate["i"], peep_input, cell)
+    forget = opened(b.add(gate["f"], forget_bias), peep_forget, cell)
     candidate = b.tanh(gate["c"])
     cell = b.add(b.mul(candidate, keep), b.mul(cell, forget))
     cell = b.clip(cell, low=-clip, high=clip) if clip > 0 else cell
-    output, squashed = opened(gate["o"], peep_output, cell), b.tanh(cell)
+    output = opened(gate["o"], peep_output, cell)
+    squashed = b.tanh(cell)
     return [keep, cell, forget, output, candidate, squashed, b.mul(squashed, output)]
 
 

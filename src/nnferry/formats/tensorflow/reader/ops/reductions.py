@@ -8,19 +8,24 @@ from nnferry.formats.tensorflow.reader.table import reads
 from nnferry.frontend.composites.tensorflow.indexing import batched_gather, positions
 from nnferry.frontend.composites.tensorflow.reductions import position_of_extreme, reduce, reduce_segments
 from nnferry.frontend.operands import axes_of, axis_of, check_rank
-from nnferry.ir import INT64, Builder, DType, Value, dims, require
+from nnferry.ir import INT64, Builder, DType, OpName, Value, dims, require
 from nnferry.ops.movement import along_axis
 
 
-def _reduction(op: str) -> Callable[..., Value]:
+def _reduction(op: OpName) -> Callable[..., Value]:
     def read(b: Builder, x: Value, axes: Value, *, keep_dims: bool = False) -> Value:
         return reduce(b, op, x, axes_of(axes, x.rank), keep_dims)
 
     return read
 
 
-for _name in ("Sum", "Mean", "Prod", "Max", "Min", "Any", "All"):
-    reads(_name, linear=_name in ("Sum", "Mean"))(_reduction(f"reduce_{_name.lower()}"))
+reads("Sum", linear=True)(_reduction("reduce_sum"))
+reads("Mean", linear=True)(_reduction("reduce_mean"))
+reads("Prod")(_reduction("reduce_prod"))
+reads("Max")(_reduction("reduce_max"))
+reads("Min")(_reduction("reduce_min"))
+reads("Any")(_reduction("reduce_any"))
+reads("All")(_reduction("reduce_all"))
 
 
 @reads("EuclideanNorm")
@@ -33,14 +38,14 @@ def l2_loss(b: Builder, x: Value) -> Value:
     return b.div(b.reshape(b.reduce_sum(b.square(x), axes=range(x.rank)), []), 2)
 
 
-def _position(op: str) -> Callable[..., Value]:
+def _position(op: OpName) -> Callable[..., Value]:
     def read(b: Builder, x: Value, axis: Value, *, output_type: DType = INT64) -> Value:
         return position_of_extreme(b, op, x, axis, output_type)
 
     return read
 
 
-def _running(op: str) -> Callable[..., Value]:
+def _running(op: OpName) -> Callable[..., Value]:
     def read(b: Builder, x: Value, axis: Value, *, exclusive: bool = False, reverse: bool = False) -> Value:
         return b.apply(op, x, axis=axis_of(axis, x.rank), exclusive=exclusive, reverse=reverse)[0]
 
@@ -91,7 +96,8 @@ def _sparse(kind: str) -> Callable[..., Value]:
 def bincount(b: Builder, x: Value, size: Value, weights: Value, *, binary_output: bool = False) -> Value:
     """A matrix is counted row by row. Empty weights stand for ones, and values from `size` on are left out."""
     require(x.rank in (1, 2), f"cannot count the values of {x.type}")
-    size, rows = b.cast(b.reshape(size, []), dtype=x.dtype), x.shape[:-1]
+    size = b.cast(b.reshape(size, []), dtype=x.dtype)
+    rows = x.shape[:-1]
     starts = b.mul(b.cast(positions(b, dims.product(rows)), dtype=x.dtype), size)
     ids = b.where(b.less(x, size), b.add(x, along_axis(b, starts, 0, x.rank)), -1)
     if binary_output or weights.size == 0:

@@ -67,14 +67,15 @@ def bicubic(
         return _resize("cubic")(b, x, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers)
 
     def weights(index: int, old: int, new: int) -> Array:
-        shift = np.float32(0.5 * half_pixel_centers)
+        shift = np.float32(0.5 if half_pixel_centers else 0)
         centers = (np.arange(new, dtype=FLOAT32) + shift) * _step(old, new, align_corners) - shift
         below = np.floor(centers)
         offsets = np.rint((centers - below) * _BICUBIC_STEPS) / _BICUBIC_STEPS
         taps = below.astype(int)[:, None] + np.arange(-1, 3)
         shares = _cubic(np.abs(offsets[:, None] - np.arange(-1, 3)), -0.5 if half_pixel_centers else -0.75)
         if half_pixel_centers:
-            shares = _normalized(shares * ((taps >= 0) & (taps < old)))
+            is_inside = (taps >= 0) & (taps < old)
+            shares = _normalized(shares * is_inside)
         matrix = np.zeros((new, old))
         np.add.at(matrix, (np.arange(new)[:, None], taps.clip(0, old - 1)), shares)
         return matrix
@@ -87,7 +88,8 @@ def area(b: Builder, x: Value, size: Value, *, align_corners: bool = False) -> V
     def weights(index: int, old: int, new: int) -> Array:
         step = float(_step(old, new, align_corners))
         require(step > 0, "cannot align the corners of a single pixel")
-        starts, edges = np.arange(new)[:, None] * step, np.append(np.arange(old), np.inf)
+        starts = np.arange(new)[:, None] * step
+        edges = np.append(np.arange(old), np.inf)
         return np.asarray(np.diff(np.clip(edges, starts, starts + step)) / step)
 
     return _resample(b, x, size, weights)
@@ -131,6 +133,7 @@ def scale_and_translate(
         step = 1 / scales[index]
         centers = ((np.arange(new, dtype=FLOAT32) + 0.5) * step - step * shifts[index])[:, None]
         distances = np.abs((np.arange(old, dtype=FLOAT32) + 0.5 - centers) * (1 / max(step, 1) if antialias else 1))
-        return _normalized(_KERNELS[kernel_type.lower()](distances) * ((centers >= 0) & (centers <= old)))
+        is_inside = (centers >= 0) & (centers <= old)
+        return _normalized(_KERNELS[kernel_type.lower()](distances) * is_inside)
 
     return _resample(b, x, size, weights)

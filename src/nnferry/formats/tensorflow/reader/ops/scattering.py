@@ -44,7 +44,8 @@ def replace_slice(b: Builder, x: Value, bounds: tuple[Value, Value, Value], mask
 def _scatter(reduction: str, negate: bool = False) -> Callable[..., Value]:
     def read(b: Builder, x: Value, indices: Value, updates: Value, *, bad_indices_policy: str = "") -> Value:
         check_policy(bad_indices_policy)
-        indices = b.unsqueeze(indices, axes=[1] * (indices.rank == 1))
+        if indices.rank == 1:
+            indices = b.unsqueeze(indices, axes=[1])
         return b.scatter_nd(x, indices, b.neg(updates) if negate else updates, reduction=reduction)
 
     return read

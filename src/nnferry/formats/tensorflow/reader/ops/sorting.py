@@ -10,7 +10,7 @@ from nnferry.formats.tensorflow.reader.ops.indexing import true_places
 from nnferry.formats.tensorflow.reader.table import reads
 from nnferry.frontend.composites.tensorflow.indexing import batched_gather
 from nnferry.frontend.operands import axis_of, check_rank
-from nnferry.ir import FLOAT32, INT32, Builder, DType, Value
+from nnferry.ir import FLOAT32, INT32, Builder, DType, OpName, Value
 from nnferry.ops import sorting
 
 
@@ -27,7 +27,8 @@ def top_k(b: Builder, x: Value, *, k: int) -> list[Value]:
 
 @reads("NthElement")
 def nth_element(b: Builder, x: Value, n: Value, *, reverse: bool = False) -> Value:
-    return b.gather(b.top_k(x, b.add(n, 1), axis=-1, largest=reverse), n, axis=-1)
+    values, _ = b.emit("top_k", x, b.add(n, 1), axis=-1, largest=reverse)
+    return b.gather(values, n, axis=-1)
 
 
 @reads("InTopKV2")
@@ -57,7 +58,7 @@ def unique(b: Builder, x: Value, axis: Value | None = None, *, out_idx: DType = 
     return [values, b.cast(inverse, dtype=out_idx), b.cast(counts, dtype=out_idx)]
 
 
-def _search(comparison: str) -> Callable[..., Value]:
+def _search(comparison: OpName) -> Callable[..., Value]:
     def read(b: Builder, table: Value, values: Value, *, out_type: DType = INT32) -> Value:
         check_rank(table, 2, "the sorted values")
         before = b.apply(comparison, b.unsqueeze(table, axes=[1]), b.unsqueeze(values, axes=[2]))[0]

@@ -8,19 +8,18 @@ from nnferry.formats.tensorflow.reader.ops.arithmetic import multiply
 from nnferry.formats.tensorflow.reader.table import reads
 from nnferry.frontend.composites import complex_numbers
 from nnferry.frontend.composites.complex_numbers import Complex
-from nnferry.ir import Builder, Value
+from nnferry.ir import Builder, OpName, Value
 
-_UNARY = {
+_UNARY: dict[str, OpName] = {
     "Abs": "abs", "Acos": "acos", "Acosh": "acosh", "Asin": "asin", "Asinh": "asinh", "Atan": "atan", "Atanh": "atanh",
-    "Ceil": "ceil", "Cos": "cos", "Cosh": "cosh", "Elu": "elu", "Erf": "erf", "Expm1": "expm1",
-    "Floor": "floor", "Inv": "reciprocal", "Invert": "bit_not", "IsInf": "is_inf", "IsNan": "is_nan", "Log": "log",
-    "Log1p": "log1p", "LogicalNot": "logical_not", "Reciprocal": "reciprocal", "Relu": "relu", "Rint": "round",
-    "Rsqrt": "rsqrt", "Sigmoid": "sigmoid", "Sign": "sign", "Sin": "sin", "Sinh": "sinh", "Softplus": "softplus",
-    "Sqrt": "sqrt", "Tan": "tan", "Tanh": "tanh",
+    "Ceil": "ceil", "Cos": "cos", "Cosh": "cosh", "Erf": "erf", "Expm1": "expm1", "Floor": "floor", "Inv": "reciprocal",
+    "Invert": "bit_not", "IsInf": "is_inf", "IsNan": "is_nan", "Log": "log", "Log1p": "log1p",
+    "LogicalNot": "logical_not", "Reciprocal": "reciprocal", "Rint": "round", "Rsqrt": "rsqrt", "Sign": "sign",
+    "Sin": "sin", "Sinh": "sinh", "Sqrt": "sqrt", "Tan": "tan",
 }  # fmt: skip
 
 
-def _unary(op: str) -> Callable[[Builder, Value], Value]:
+def unary(op: OpName) -> Callable[[Builder, Value], Value]:
     def read(b: Builder, x: Value) -> Value:
         return b.apply(op, x)[0]
 
@@ -28,8 +27,8 @@ def _unary(op: str) -> Callable[[Builder, Value], Value]:
 
 
 for _name, _op in _UNARY.items():
-    reads(_name)(_unary(_op))
-reads("Neg", linear=True)(_unary("neg"))
+    reads(_name)(unary(_op))
+reads("Neg", linear=True)(unary("neg"))
 
 
 @reads("Round")
@@ -41,9 +40,9 @@ def round_half_even(b: Builder, x: Value) -> Value:
 def erfc(b: Builder, x: Value) -> Value:
     """1 + erf(-x), with the sign taken into any product, is the form in which GELU is recognised."""
     if (negation := x.made_by("neg")) is not None:
-        return b.add(b.erf(negation.inputs[0]), 1)
-    if (product := x.made_by("mul")) is not None and (negation := product.inputs[0].made_by("neg")) is not None:
-        return b.add(b.erf(b.mul(negation.inputs[0], product.inputs[1])), 1)
+        return b.add(b.erf(negation.input(0)), 1)
+    if (product := x.made_by("mul")) is not None and (negation := product.input(0).made_by("neg")) is not None:
+        return b.add(b.erf(b.mul(negation.input(0), product.input(1))), 1)
     return b.sub(1, b.erf(x))
 
 

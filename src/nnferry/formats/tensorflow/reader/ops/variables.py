@@ -21,7 +21,8 @@ def _held(variable: Variable) -> Value:
 
 def _store(variable: Variable, value: Value) -> Value:
     require(value.dtype == _held(variable).dtype, f"a variable of {_held(variable).type} cannot hold {value.type}")
-    variable.value, variable.is_assigned = value, True
+    variable.value = value
+    variable.is_assigned = True
     return value
 
 
@@ -42,7 +43,8 @@ def variable_shape(b: Builder, variable: Variable, *, out_type: DType = INT32) -
 
 @reads("ResourceGather", ignores=_HINTS)
 def gather(b: Builder, variable: Variable, indices: Value, *, batch_dims: int = 0) -> Value:
-    batch_dims += indices.rank * (batch_dims < 0)
+    if batch_dims < 0:
+        batch_dims += indices.rank
     return batched_gather(b, _held(variable), indices, batch_dims, batch_dims)
 
 
@@ -88,7 +90,8 @@ def assign_slice(
 def _scatter(name: str, by_rows: bool) -> Callable[..., Value]:
     def read(b: Builder, variable: Variable, indices: Value, updates: Value, *, bad_indices_policy: str = "") -> Value:
         check_policy(bad_indices_policy)
-        held, reduction = _held(variable), {"Update": "none", "Sub": "add"}.get(name, name.lower())
+        held = _held(variable)
+        reduction = {"Update": "none", "Sub": "add"}.get(name, name.lower())
         if by_rows:
             updates = b.broadcast_to(updates, [*indices.shape, *held.shape[1:]])
             indices = b.unsqueeze(indices, axes=[-1])

@@ -7,9 +7,12 @@ from collections.abc import Callable
 from nnferry.formats.tflite.reader.table import reads
 from nnferry.frontend.composites.pooling import local_response_norm
 from nnferry.frontend.operands import check_rank
-from nnferry.ir import Builder, Value, require
+from nnferry.ir import Builder, OpName, Value, require
 from nnferry.ops.movement import move_axis
 
+_PLAIN: dict[str, OpName] = {
+    "RELU": "relu", "TANH": "tanh", "ELU": "elu", "HARD_SWISH": "hard_swish", "SIGMOID": "sigmoid",
+}  # fmt: skip
 _BOUNDS = {"RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
 _ONLY_CLAMP = (
     *("ADD", "SUB", "MUL", "DIV", "AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"),
@@ -27,7 +30,7 @@ def activate(b: Builder, x: Value, name: str) -> Value:
         return b.minimum(b.maximum(x, low), high)
     if name == "SIGN_BIT":
         return b.cast(b.less(x, 0), dtype=x.dtype)
-    return x if name == "NONE" else b.apply(name.lower(), x)[0]
+    return x if name == "NONE" else b.apply(_PLAIN[name], x)[0]
 
 
 def fused(b: Builder, x: Value, name: str, code: str) -> Value:

@@ -7,25 +7,26 @@ from collections.abc import Callable
 
 from nnferry.formats.tflite.reader.table import reads
 from nnferry.frontend.composites.tensorflow import indexing as forms
-from nnferry.ir import Builder, Value, require
+from nnferry.ir import Builder, OpName, Value, require
 
-_BINARY = """ADD SUB MUL DIV FLOOR_DIV POW ATAN2 EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL LOGICAL_AND
-    LOGICAL_OR MAXIMUM MINIMUM"""
-_STABLEHLO = {"ADD": "add", "MULTIPLY": "mul", "MAXIMUM": "maximum", "MINIMUM": "minimum"}
+_BINARY: dict[str, OpName] = {
+    "ADD": "add", "SUB": "sub", "MUL": "mul", "DIV": "div", "FLOOR_DIV": "floor_div", "POW": "pow", "ATAN2": "atan2",
+    "EQUAL": "equal", "NOT_EQUAL": "not_equal", "LESS": "less", "LESS_EQUAL": "less_equal", "GREATER": "greater",
+    "GREATER_EQUAL": "greater_equal", "LOGICAL_AND": "logical_and", "LOGICAL_OR": "logical_or", "MAXIMUM": "maximum",
+    "MINIMUM": "minimum", "FLOOR_MOD": "mod", "STABLEHLO_ADD": "add", "STABLEHLO_MULTIPLY": "mul",
+    "STABLEHLO_MAXIMUM": "maximum", "STABLEHLO_MINIMUM": "minimum",
+}  # fmt: skip
 
 
-def _binary(op: str) -> Callable[..., Value]:
+def _binary(op: OpName) -> Callable[..., Value]:
     def read(b: Builder, x: Value, y: Value) -> Value:
         return b.apply(op, x, y)[0]
 
     return read
 
 
-for _name in _BINARY.split():
-    reads(_name)(_binary(_name.lower()))
-for _name, _op in _STABLEHLO.items():
-    reads(f"STABLEHLO_{_name}")(_binary(_op))
-reads("FLOOR_MOD")(_binary("mod"))
+for _name, _op in _BINARY.items():
+    reads(_name)(_binary(_op))
 reads("BITWISE_XOR", numbers="raw")(_binary("bit_xor"))
 
 

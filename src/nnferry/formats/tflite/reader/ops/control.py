@@ -40,7 +40,8 @@ def conditional(
     else_subgraph_index: int,
     ctx: NodeContext,
 ) -> list[Value]:
-    scope, assigned = ctx.scope, _assigned_within(ctx)
+    scope = ctx.scope
+    assigned = _assigned_within(ctx)
 
     def side(index: int) -> BranchBody:
         def build(b: Builder) -> list[Value]:
@@ -60,7 +61,8 @@ def while_loop(
     b: Builder, *initial: SourceValue, cond_subgraph_index: int, body_subgraph_index: int, ctx: NodeContext
 ) -> list[SourceValue]:
     """What the body hands on unchanged is not carried, so weights stay constants and sizes stay known."""
-    scope, assigned = ctx.scope, _assigned_within(ctx)
+    scope = ctx.scope
+    assigned = _assigned_within(ctx)
     source = scope.model.subgraph(body_subgraph_index)
     require(len(source.inputs) == len(source.outputs) == len(initial), "its body does not fit its variables")
     moving = [place for place, index in enumerate(source.outputs) if index != source.inputs[place]]

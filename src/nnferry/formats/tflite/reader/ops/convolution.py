@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nnferry.formats.tflite.reader.operands import static_shape
 from nnferry.formats.tflite.reader.quantization import real_bias
@@ -14,6 +14,9 @@ from nnferry.ir import INT64, Builder, Dim, Value, require
 from nnferry.ops.movement import move_axis
 from nnferry.ops.slicing import pad_or_crop
 from nnferry.ops.windows import SAME_UPPER, Pads, check_window, window_span
+
+if TYPE_CHECKING:
+    from nnferry.ir.op_methods import ConvAttributes
 
 
 def channels_first(b: Builder, x: Value, rank: int = 4) -> Value:
@@ -30,7 +33,7 @@ def pads_of(padding: str, count: int = 2) -> Pads:
 
 
 def _channel_count(x: Value, ctx: NodeContext, default: int) -> int:
-    """Where it is computed at run time, the weights fix it all the same, and the declared shape tells."""
+    """If the count is known only at run time, take it from the declared shape: the weights allow no other."""
     if isinstance(x.shape[1], int):
         return x.shape[1]
     declared = ctx.input(0).declared_shape()
@@ -52,10 +55,17 @@ def conv_2d(
     ctx: NodeContext,
 ) -> Value:
     """The weights are [out, height, width, in / groups]."""
-    bias, x, depth = real_bias(b, bias, x, weight), channels_first(b, x), static_shape(weight, 4)[3]
+    bias = real_bias(b, bias, x, weight)
+    x = channels_first(b, x)
+    depth = static_shape(weight, 4)[3]
     groups = max(_channel_count(x, ctx, depth) // depth, 1)
-    window = {"strides": (stride_h, stride_w), "dilations": (dilation_h_factor, dilation_w_factor)}
-    return channels_last(b, b.conv(x, channels_first(b, weight), bias, **window, pads=pads_of(padding), groups=groups))
+    window: ConvAttributes = {
+        "strides": (stride_h, stride_w),
+        "dilations": (dilation_h_factor, dilation_w_factor),
+        "pads": pads_of(padding),
+        "groups": groups,
+    }
+    return channels_last(b, b.conv(x, channels_first(b, weight), bias, **window))
 
 
 @reads("DEPTHWISE_CONV_2D", numbers="weights")
@@ -74,12 +84,19 @@ def depthwise_conv_2d(
     ctx: NodeContext,
 ) -> Value:
     """The weights are [1, height, width, out]. The runtime takes the multiplier from the shapes, not the option."""
-    bias, x, (one, _, _, count) = real_bias(b, bias, x, weight), channels_first(b, x), static_shape(weight, 4)
+    bias = real_bias(b, bias, x, weight)
+    x = channels_first(b, x)
+    one, _, _, count = static_shape(weight, 4)
     require(one == 1, f"depthwise weights cannot be {weight.type}")
     groups = _channel_count(x, ctx, count // max(depth_multiplier, 1))
-    window = {"strides": (stride_h, stride_w), "dilations": (dilation_h_factor, dilation_w_factor)}
+    window: ConvAttributes = {
+        "strides": (stride_h, stride_w),
+        "dilations": (dilation_h_factor, dilation_w_factor),
+        "pads": pads_of(padding),
+        "groups": groups,
+    }
     weight = b.transpose(weight, perm=(3, 0, 1, 2))
-    return channels_last(b, b.conv(x, weight, bias, **window, pads=pads_of(padding), groups=groups))
+    return channels_last(b, b.conv(x, weight, bias, **window))
 
 
 @reads("CONV_3D")
@@ -121,11 +138,14 @@ def transposed_conv(
     dilations: Sequence[int],
 ) -> Value:
     """The weights are [in, out, *kernel]. What is cut is what a convolution of a tensor of these sizes would pad."""
-    x, kernel = channels_first(b, x, weight.rank), weight.type.static_shape[2:]
+    x = channels_first(b, x, weight.rank)
+    kernel = weight.type.static_shape[2:]
     check_window(len(kernel), kernel, strides, dilations, SAME_UPPER)
-    starts, ends = [], []
+    starts = []
+    ends = []
     for given, size, taps, stride, dilation in zip(x.shape[2:], sizes, kernel, strides, dilations, strict=True):
-        span, wanted = window_span(taps, dilation), b.cast(b.value(size), dtype=INT64)
+        span = window_span(taps, dilation)
+        wanted = b.cast(b.value(size), dtype=INT64)
         excess = b.sub(span - 1, b.mod(b.sub(wanted, 1), stride))
         starts.append(b.floor_div(b.maximum(excess, 0), 2) if padding == "SAME" else b.value(0))
         ends.append(b.sub(b.sub(b.value((given - 1) * stride + span), wanted), starts[-1]))
@@ -143,7 +163,8 @@ def transpose_conv(
 ) -> Value:
     """The weights are [out, height, width, in]."""
     static_shape(weight, 4)
-    bias, sizes = real_bias(b, bias, x, weight), entries(b, shape, "the result's shape", 4)[1:-1]
+    bias = real_bias(b, bias, x, weight)
+    sizes = entries(b, shape, "the result's shape", 4)[1:-1]
     weight = b.transpose(weight, perm=(3, 0, 1, 2))
     return transposed_conv(b, x, weight, bias, sizes, padding, (stride_h, stride_w), (1, 1))
 
@@ -166,6 +187,8 @@ def conv_3d_transpose(
 ) -> Value:
     """The weights are [depth, height, width, out, in]."""
     static_shape(weight, 5)
-    bias, sizes = real_bias(b, bias, x, weight), entries(b, shape, "the result's shape", 5)[1:-1]
-    strides, dilations = (stride_d, stride_h, stride_w), (dilation_d_factor, dilation_h_factor, dilation_w_factor)
+    bias = real_bias(b, bias, x, weight)
+    sizes = entries(b, shape, "the result's shape", 5)[1:-1]
+    strides = (stride_d, stride_h, stride_w)
+    dilations = (dilation_d_factor, dilation_h_factor, dilation_w_factor)
     return transposed_conv(b, x, b.transpose(weight, perm=(4, 3, 0, 1, 2)), bias, sizes, padding, strides, dilations)

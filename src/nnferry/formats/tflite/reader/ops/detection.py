@@ -9,6 +9,7 @@ import numpy as np
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.reader.flexbuffer import parse_options
 from nnferry.formats.tflite.reader.table import NodeContext, reads
+from nnferry.frontend.composites.detection import box_corners, suppress_one_class
 from nnferry.frontend.composites.tensorflow.indexing import positions
 from nnferry.frontend.composites.tensorflow.movement import fit_rows
 from nnferry.frontend.operands import check_rank, scalar, size_of
@@ -29,8 +30,7 @@ def _suppress(b: Builder, boxes: Value, scores: Value, limit: Value, overlap: Va
     check_rank(boxes, 2, "the boxes")
     check_rank(scores, 1, "the scores")
     limits = scalar(b, limit), _just_below(b, scalar(b, overlap)), scalar(b, lowest)
-    rows = b.nms(b.unsqueeze(boxes, axes=[0]), b.unsqueeze(scores, axes=[0, 1]), *limits)
-    return b.cast(b.gather(rows, 2, axis=1), dtype=INT32)
+    return b.cast(suppress_one_class(b, boxes, scores, *limits), dtype=INT32)
 
 
 @reads("NON_MAX_SUPPRESSION_V4")
@@ -106,8 +106,9 @@ def _decode(b: Builder, offsets: Value, anchors: Value, options: _Detector) -> V
     require(offsets.is_float and all(scales), "it needs float offsets and scales other than 0")
     shift, growth = b.emit("split", b.div(slice_axis(b, offsets, 1, None, 4), scales), axis=1, sizes=(2, 2))
     anchor_centers, anchor_sizes = b.emit("split", anchors, axis=1, sizes=(2, 2))
-    centers, halves = b.add(b.mul(shift, anchor_sizes), anchor_centers), b.mul(b.exp(growth), b.mul(anchor_sizes, 0.5))
-    return b.concat(b.sub(centers, halves), b.add(centers, halves), axis=1)
+    centers = b.add(b.mul(shift, anchor_sizes), anchor_centers)
+    halves = b.mul(b.exp(growth), b.mul(anchor_sizes, 0.5))
+    return box_corners(b, centers, halves)
 
 
 def _survivors(b: Builder, boxes: Value, scores: Value, limit: int, options: _Detector) -> tuple[Value, Value]:
@@ -125,7 +126,8 @@ def _best_of_each_box(b: Builder, boxes: Value, scores: Value, options: _Detecto
     width = options.max_classes_per_detection
     if width > options.num_classes:
         raise UnsupportedError("more classes for each detection than there are")
-    count, places = places.shape[0], fit_rows(b, places, options.max_detections)
+    count = places.shape[0]
+    places = fit_rows(b, places, options.max_detections)
     found, classes = b.emit("top_k", b.gather(scores, places, axis=0), width, axis=1)
     repeated = b.tile(b.unsqueeze(places, axes=[1]), [1, width])
     return _Chosen(b.flatten(repeated), b.flatten(classes), b.flatten(found), count, width)
@@ -133,7 +135,8 @@ def _best_of_each_box(b: Builder, boxes: Value, scores: Value, options: _Detecto
 
 def _best_of_each_class(b: Builder, boxes: Value, scores: Value, options: _Detector) -> _Chosen:
     """Each class is suppressed alone, and the best of all survivors are kept."""
-    limit, by_class = options.max_detections, b.transpose(scores, perm=(1, 0))
+    limit = options.max_detections
+    by_class = b.transpose(scores, perm=(1, 0))
     classes, places = _survivors(b, boxes, by_class, min(options.detections_per_class, limit), options)
     count = places.shape[0]
     classes, places = (b.pad(x, [0, limit]) for x in (classes, places))

@@ -17,7 +17,8 @@ def fully_connected(
     """Without `keep_num_dims`, the data is cut into rows as long as the weights', whatever its shape."""
     check_choice("the weights format", weights_format, ["DEFAULT"])
     check_rank(weight, 2, "the weights")
-    bias, depth = real_bias(b, bias, x, weight), weight.shape[1]
+    bias = real_bias(b, bias, x, weight)
+    depth = weight.shape[1]
     if (not keep_num_dims and x.rank != 2) or (x.rank == 2 and dims.surely_different(x.shape[1], depth)):
         require(not keep_num_dims and depth != 0, f"weights {weight.type} do not fit {x.type}")
         rows = dims.exact_quotient(x.size, depth)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from nnferry.frontend.operands import check_rank
 from nnferry.ir import FLOAT32, INT32, Builder, Dim, Value, dims, require
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.windows import explicit_pads
+
+if TYPE_CHECKING:
+    from nnferry.ir.op_methods import MaxPoolAttributes
 
 _PADDINGS = {1: "SAME", 2: "VALID"}
 _ACTIVATIONS = dict(enumerate(("NONE", "RELU", "RELU_N1_TO_1", "RELU6")))
@@ -37,7 +41,8 @@ def transpose_conv_with_bias(b: Builder, x: Value, weight: Value, bias: Value, *
     padding, (stride_w, stride_h) = _fields(ctx, 3)
     require(min(stride_h, stride_w) > 0, "its strides must be positive")
     check_rank(x, 4)
-    strides, kernel = (stride_h, stride_w), static_shape(weight, 4)[1:3]
+    strides = (stride_h, stride_w)
+    kernel = static_shape(weight, 4)[1:3]
     sizes: list[Dim] = []
     for size, stride, taps in zip(x.shape[1:3], strides, kernel, strict=True):
         cut = dims.maximum(taps - (size - 1) % stride - 1, 0) if padding == "SAME" else 0
@@ -61,9 +66,11 @@ def _tiling(ctx: NodeContext) -> tuple[str, tuple[int, int], str]:
 @reads("MaxPoolingWithArgmax2D", custom=True)
 def max_pool_with_argmax(b: Builder, x: Value, *, ctx: NodeContext) -> list[Value]:
     """An index is the row-major position within its own window."""
-    (padding, kernel, activation), x = _tiling(ctx), channels_first(b, x)
-    window = {"kernel": kernel, "strides": kernel, "dilations": (1, 1), "pads": pads_of(padding)}
-    pooled, places = b.max_pool(x, **window), b.cast(max_pool_indices(b, x, **window), dtype=INT32)
+    padding, kernel, activation = _tiling(ctx)
+    x = channels_first(b, x)
+    window: MaxPoolAttributes = {"kernel": kernel, "strides": kernel, "dilations": (1, 1), "pads": pads_of(padding)}
+    pooled = b.max_pool(x, **window)
+    places = b.cast(max_pool_indices(b, x, **window), dtype=INT32)
     top, left = explicit_pads(x.shape[2:], kernel, kernel, (1, 1), pads_of(padding))[:2]
     row = b.mod(b.add(b.floor_div(places, x.shape[3]), top), kernel[0])
     column = b.mod(b.add(b.mod(places, x.shape[3]), left), kernel[1])
@@ -79,6 +86,6 @@ def max_unpool(b: Builder, x: Value, indices: Value, *, ctx: NodeContext) -> Val
     check_rank(x, 4)
     batch, height, width, channels = x.shape
     x, indices = (reshape_to(b, value, [batch * height, 1, width, 1, channels]) for value in (x, indices))
-    grid = np.arange(rows * columns, dtype=FLOAT32).reshape(rows, 1, columns, 1)
-    spread = b.where(b.equal(b.floor(indices), grid), x, 0)
+    window_positions = np.arange(rows * columns, dtype=FLOAT32).reshape(rows, 1, columns, 1)
+    spread = b.where(b.equal(b.floor(indices), window_positions), x, 0)
     return reshape_to(b, spread, [batch, height * rows, width * columns, channels])

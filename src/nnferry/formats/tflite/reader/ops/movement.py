@@ -9,7 +9,7 @@ from nnferry.formats.tflite.reader.table import NodeContext, reads
 from nnferry.frontend.composites.complex_numbers import Complex, real_part
 from nnferry.frontend.composites.tensorflow import movement, space_batch
 from nnferry.frontend.operands import integer, integers, shape_of
-from nnferry.ir import INT32, Array, Builder, Value
+from nnferry.ir import INT32, Array, Builder, OpName, Value
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import stack
 
@@ -74,7 +74,7 @@ def broadcast_to(b: Builder, x: Value, shape: Value) -> Value:
     return b.broadcast_to(x, shape_of(shape))
 
 
-def _block_move(op: str) -> Callable[..., Value]:
+def _block_move(op: OpName) -> Callable[..., Value]:
     def read(b: Builder, x: Value, *, block_size: int) -> Value:
         return channels_last(b, b.apply(op, channels_first(b, x), block=block_size)[0])
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from nnferry.formats.tflite.reader.table import NodeContext, reads
 from nnferry.frontend.composites.tensorflow.random import draw, draw_classes
-from nnferry.ir import Builder, Value
+from nnferry.ir import Builder, OpName, Value
 
 
-def _random(op: str) -> Callable[..., Value]:
+def _random(op: OpName) -> Callable[..., Value]:
     def read(b: Builder, shape: Value) -> Value:
         return draw(b, op, shape)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeGuard
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tflite.reader.cells import LAYER_TENSORS, Lstm, run_rnn
@@ -14,7 +15,8 @@ from nnferry.ir import Builder, Value, require
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.slicing import slice_axis
 
-_PEEPHOLES, _PROJECTION = slice(8, 11), slice(15, 16)
+_PEEPHOLES = slice(8, 11)
+_PROJECTION = slice(15, 16)
 
 
 def _time_first(b: Builder, x: Value, time_major: bool) -> Value:
@@ -88,7 +90,7 @@ def _inputs_of_both(b: Builder, x: Value, extra: Value | None, has_weights: bool
     return [b.concat(x, extra, axis=2)] * 2 if has_weights else [x, extra]
 
 
-def _is_given(value: Value | None) -> bool:
+def _is_given(value: Value | None) -> TypeGuard[Value]:
     return value is not None and value.size != 0
 
 
@@ -114,7 +116,9 @@ def bidirectional_lstm(
 ) -> list[Value]:
     """The tensors are both layers, both pairs of states, a second input, and each layer's four weights for it."""
     require(len(tensors) == 2 * LAYER_TENSORS + 13, f"it cannot have {len(tensors) + 1} inputs")
-    states, extra, extra_weights = tensors[-13:-9], tensors[-9], tensors[-8:]
+    states = tensors[-13:-9]
+    extra = tensors[-9]
+    extra_weights = tensors[-8:]
     runs = []
     for side, data in enumerate(_inputs_of_both(b, x, extra, _is_given(extra_weights[1]), time_major)):
         own = list(tensors[side * LAYER_TENSORS : (side + 1) * LAYER_TENSORS])
@@ -184,7 +188,8 @@ def svdf(
 ) -> list[Value]:
     """The state holds each filter's latest responses, oldest first. Each unit sums `rank` filters."""
     check_rank(x, 2)
-    batch, (filters, memory) = x.shape[0], static_shape(time_weights, 2)
+    batch = x.shape[0]
+    filters, memory = static_shape(time_weights, 2)
     require(rank > 0 and filters % rank == 0, f"{filters} filters do not make units of rank {rank}")
     kept = slice_axis(b, reshape_to(b, state, [batch, filters, memory]), 2, 1)
     history = b.concat(kept, b.unsqueeze(b.linear(x, feature_weights), axes=[2]), axis=2)

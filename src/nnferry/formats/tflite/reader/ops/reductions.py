@@ -7,21 +7,26 @@ from collections.abc import Callable
 from nnferry.formats.tflite.reader.table import NodeContext, reads
 from nnferry.frontend.composites.tensorflow.reductions import position_of_extreme, reduce, reduce_segments
 from nnferry.frontend.operands import axes_of, axis_of, check_rank
-from nnferry.ir import Builder, Value
+from nnferry.ir import Builder, OpName, Value
 
 
-def _reduction(op: str) -> Callable[..., Value]:
+def _reduction(op: OpName) -> Callable[..., Value]:
     def read(b: Builder, x: Value, axes: Value, *, keep_dims: bool) -> Value:
         return reduce(b, op, x, axes_of(axes, x.rank) if x.rank else [], keep_dims)
 
     return read
 
 
-for _name in ("SUM", "MEAN", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL"):
-    reads(_name, options="Reducer")(_reduction(f"reduce_{_name.removeprefix('REDUCE_').lower()}"))
+reads("SUM", options="Reducer")(_reduction("reduce_sum"))
+reads("MEAN", options="Reducer")(_reduction("reduce_mean"))
+reads("REDUCE_PROD", options="Reducer")(_reduction("reduce_prod"))
+reads("REDUCE_MAX", options="Reducer")(_reduction("reduce_max"))
+reads("REDUCE_MIN", options="Reducer")(_reduction("reduce_min"))
+reads("REDUCE_ANY", options="Reducer")(_reduction("reduce_any"))
+reads("REDUCE_ALL", options="Reducer")(_reduction("reduce_all"))
 
 
-def _position(op: str) -> Callable[..., Value]:
+def _position(op: OpName) -> Callable[..., Value]:
     def read(b: Builder, x: Value, axis: Value, *, ctx: NodeContext) -> Value:
         return position_of_extreme(b, op, x, axis, ctx.dtype())
 

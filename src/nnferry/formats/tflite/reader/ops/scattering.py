@@ -43,11 +43,12 @@ def _overlaid(b: Builder, x: Value, update: Value, places: dict[int, Value]) -> 
     """Stretch the update to x's shape and choose, so that no size depends on the starts."""
     is_inside = None
     for axis, start in places.items():
-        length, sources = update.shape[axis], b.sub(positions(b, x.shape[axis]), start)
+        length = update.shape[axis]
+        sources = b.sub(positions(b, x.shape[axis]), start)
         within = along_axis(b, b.logical_and(b.greater_equal(sources, 0), b.less(sources, length)), axis, x.rank)
         is_inside = within if is_inside is None else b.logical_and(is_inside, within)
         if not isinstance(length, int):  # it may be empty, and then there is nothing to gather
-            update = b.pad(update, [*[0] * x.rank, *(int(other == axis) for other in range(x.rank))])
+            update = b.pad(update, [*[0] * x.rank, *(1 if other == axis else 0 for other in range(x.rank))])
         if length != 1:
             update = b.gather(update, b.minimum(b.maximum(sources, 0), update.shape[axis] - 1), axis=axis)
     return update if is_inside is None else b.where(is_inside, update, x)

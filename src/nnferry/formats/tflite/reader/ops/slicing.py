@@ -74,7 +74,9 @@ def dilate(b: Builder, x: Value, dilations: Value, fill: Value) -> Value:
     require(len(steps) == x.rank and min(steps, default=1) > 0, f"dilations {steps} do not fit {x.type}")
     for axis, step in enumerate(steps):
         if step > 1:
-            pads = [(step - 1) * (place == x.rank + axis + 2) for place in range(2 * x.rank + 2)]
+            # Pad the end of a new axis of size 1, and then merge the two axes.
+            ends = [step - 1 if other == axis + 1 else 0 for other in range(x.rank + 1)]
+            pads = [0] * len(ends) + ends
             spaced = b.pad(b.unsqueeze(x, axes=[axis + 1]), pads, scalar(b, fill))
             merged = reshape_to(b, spaced, [*x.shape[:axis], x.shape[axis] * step, *x.shape[axis + 1 :]])
             x = slice_axis(b, merged, axis, None, 1 - step)

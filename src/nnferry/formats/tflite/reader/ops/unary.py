@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nnferry.formats.tflite.reader.table import reads
-from nnferry.ir import Builder, Value
+from nnferry.ir import Builder, OpName, Value
 
-_UNARY = "ABS CEIL COS EXP FLOOR LOG LOGICAL_NOT NEG ROUND RSQRT SIGN SIN SQRT SQUARE"
+_UNARY: dict[str, OpName] = {
+    "ABS": "abs", "CEIL": "ceil", "COS": "cos", "EXP": "exp", "FLOOR": "floor", "LOG": "log",
+    "LOGICAL_NOT": "logical_not", "NEG": "neg", "ROUND": "round", "RSQRT": "rsqrt", "SIGN": "sign", "SIN": "sin",
+    "SQRT": "sqrt", "SQUARE": "square",
+}  # fmt: skip
 
 
-def _unary(op: str) -> Callable[..., Value]:
+def _unary(op: OpName) -> Callable[..., Value]:
     def read(b: Builder, x: Value) -> Value:
         return b.apply(op, x)[0]
 
     return read
 
 
-for _name in _UNARY.split():
-    reads(_name)(_unary(_name.lower()))
+for _name, _op in _UNARY.items():
+    reads(_name)(_unary(_op))
 reads("Erf", "FlexErf", custom=True)(_unary("erf"))

@@ -36,10 +36,12 @@ def read_variable(b: Builder, variable: Resource, *, ctx: NodeContext) -> Value:
 
 
 def current_value(ctx: NodeContext, name: str, declared: TensorType) -> Value:
-    scope, state = ctx.scope, ctx.scope.state
+    scope = ctx.scope
+    state = ctx.scope.state
     if name not in scope.resources:
         if state.assigned is None:
-            state.assigned = _assigned_from(scope.model, (*scope.callers, scope.subgraph.index)[0])
+            entry = scope.callers[0] if scope.callers else scope.subgraph.index
+            state.assigned = _assigned_from(scope.model, entry)
         start = state.initial.get(name)
         if start is not None and state.assigned.isdisjoint((name, None)):
             scope.resources[name] = start
@@ -51,20 +53,21 @@ def current_value(ctx: NodeContext, name: str, declared: TensorType) -> Value:
 def _assigned_from(model: SourceModel, entry: int) -> set[str | None]:
     """The variables that a subgraph and those that it calls may assign. None is one whose handle is passed in."""
     assigned: set[str | None] = set()
-    pending, seen = [entry], {entry}
+    pending = [entry]
+    seen = {entry}
     while pending:
         handles: dict[int, str] = {}
-        for step in model.subgraph(pending.pop()).nodes:
-            if step.code == "VAR_HANDLE":
-                handles |= dict.fromkeys(step.outputs, _handle_name(step))
-            elif step.code == "ASSIGN_VARIABLE":
-                assigned.update(map(handles.get, step.inputs[:1]))
-            elif step.code != "CALL_ONCE":
-                pending += sorted(set(step.callees) - seen)
-                seen.update(step.callees)
+        for node in model.subgraph(pending.pop()).nodes:
+            if node.code == "VAR_HANDLE":
+                handles |= dict.fromkeys(node.outputs, _handle_name(node))
+            elif node.code == "ASSIGN_VARIABLE":
+                assigned.update(map(handles.get, node.inputs[:1]))
+            elif node.code != "CALL_ONCE":
+                pending += sorted(set(node.callees) - seen)
+                seen.update(node.callees)
     return assigned
 
 
-def _handle_name(step: SourceNode) -> str:
-    options = step.options[1]
+def _handle_name(node: SourceNode) -> str:
+    options = node.options[1]
     return _name(getattr(options, "container", None), getattr(options, "shared_name", None))

@@ -11,11 +11,12 @@ from typing import Any
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.torch.reader.pickles import unpickle
-from nnferry.formats.torch.reader.tensors import StoredTensor
+from nnferry.formats.torch.reader.tensors import BFLOAT16, StoredTensor
 from nnferry.ir import Dim, dims
 from nnferry.wire.zip import Archive
 
 STRIDED = 7
+_SERIALIZED_BFLOAT16 = 13
 _LONGEST_EXPRESSION = 2000
 _FOLDS: dict[object, Callable[[Dim, Dim], Dim]] = {
     **dict.fromkeys(("Add", ast.Add), operator.add),
@@ -61,7 +62,11 @@ def variant(record: Any) -> tuple[str, Any]:
 
 def type_code(serialized: Any) -> int:
     """PyTorch's own number for an element type: the format counts from 1, and has no quantised types."""
-    return 15 if serialized == 13 else int(expect(serialized, int, "a type")) - 1 + 100 * (serialized > 13)
+    if serialized == _SERIALIZED_BFLOAT16:
+        return BFLOAT16
+    code = int(expect(serialized, int, "a type")) - 1
+    # Later types are numbered differently, so they are moved past every code that nnferry reads.
+    return code + 100 if serialized > _SERIALIZED_BFLOAT16 else code
 
 
 def parse_size(size: Any, symbol: Callable[[str], Dim]) -> Dim:
@@ -98,7 +103,10 @@ def _evaluate(node: ast.expr, symbol: Callable[[str], Dim]) -> Dim:
 def _fold(function: object, operands: list[Dim]) -> Dim:
     def combine(x: Dim, y: Dim) -> Dim:
         undefined = function not in _FOLDS or (_FOLDS[function] is operator.floordiv and y == 0)
-        return dims.fresh() if undefined or dims.is_unwieldy(result := _FOLDS[function](x, y)) else result
+        if undefined:
+            return dims.fresh()
+        result = _FOLDS[function](x, y)
+        return dims.fresh() if dims.is_unwieldy(result) else result
 
     return functools.reduce(combine, operands) if function in _FOLDS else dims.fresh()
 

@@ -1,4 +1,4 @@
-"""Run an exported graph's nodes on the machine."""
+"""Run an exported graph's nodes on the interpreter."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from nnferry.ir import Value
 from nnferry.ir.types import format_shape
 
 _KEYWORD = 2
+_MEMORY_FORMATS = {1: 0, 4: 1}  # where the file's number differs from PyTorch's: contiguous and preserved
 _UNROLLED_ITERATIONS = 64
 _PYTHON_OPERATORS = {
     "pow": "int_pow", "truediv": "div", "mod": "remainder", "and_": "__and__", "or_": "__or__", "lshift": "__lshift__",
@@ -45,7 +46,9 @@ class Frame:
     """One run of a graph."""
 
     def __init__(self, interpreter: Interpreter, graph: Any, outermost: bool = False) -> None:
-        self._interpreter, self._graph, self._outermost = interpreter, graph, outermost
+        self._interpreter = interpreter
+        self._graph = graph
+        self._outermost = outermost
         self._declared = get(graph, "tensor_values", dict)
         self._values: dict[str, Any] = {}
 
@@ -81,9 +84,9 @@ class Frame:
             case "as_scalar_type", _:
                 return type_code(content)
             case "as_memory_format", int():
-                return {1: 0, 4: 1}.get(content, content)
+                return _MEMORY_FORMATS.get(content, content)
             case "as_layout", _:
-                return int(content != STRIDED)
+                return 0 if content == STRIDED else 1
             case "as_device", _:
                 return Device()
             case "as_graph", _:
@@ -91,7 +94,8 @@ class Frame:
         return self._interpreter.refuse(f"an argument of kind {tag[:40]} is not supported")
 
     def _node(self, node: Any) -> None:
-        interpreter, target = self._interpreter, get(node, "target", str)
+        interpreter = self._interpreter
+        target = get(node, "target", str)
         outputs = [names_in(output) for output in get(node, "outputs", list)]
         label = next((name for name in (node.get("name"), *outputs) if isinstance(name, str)), "")
         interpreter.b.source = f"{label} ({target.removeprefix('torch.ops.')})"
@@ -150,7 +154,8 @@ def _positional_count(name: str, inputs: list[Any]) -> int:
 
 class _Subgraph:
     def __init__(self, interpreter: Interpreter, graph: Any) -> None:
-        self._interpreter, self._graph = interpreter, graph
+        self._interpreter = interpreter
+        self._graph = graph
 
     def __call__(self, arguments: Sequence[Any]) -> list[Any]:
         return Frame(self._interpreter, self._graph).run(arguments)

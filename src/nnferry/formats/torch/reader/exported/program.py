@@ -72,24 +72,8 @@ class ExportedProgram:
         pins: dict[Dim, Dim] = {}
         names = dict(zip(self._own, self.input_names(given), strict=True))
         own = {name: self._user_input(interpreter, state, name, names[name], pins) for name in self._own}
-        if self._guards:
-            listed = "; ".join(str(guard)[:120] for guard in self._guards[:3]) + "; ..." * (len(self._guards) > 3)
-            interpreter.b.note(
-                f"the program holds only under conditions that the converted model does not check: {listed}"
-            )
-        stored: dict[str, Any] = {}
-        arguments = []
-        for kind, spec in self._inputs:
-            if kind in _STORED_KINDS:
-                name = get(spec, f"{kind}_name", str)
-                if not isinstance(record := self._stored.get(name), StoredTensor):
-                    raise malformed(f"the data of {name} is missing")
-                stored[name] = tensor = interpreter.load(record)
-                arguments.append(state.watch(name, tensor, partial(stored.get, name)))
-            elif kind == "user_input":
-                arguments.append(own.get(str(names_in(spec["arg"]))))
-            else:
-                arguments.append(Poison.because(f"an input of kind {kind[:40]} is not supported", "the signature"))
+        self._note_guards(interpreter)
+        arguments, stored = self._arguments(interpreter, state, own)
         results = Frame(interpreter, self._graph, outermost=True).run(arguments)
         if len(results) != len(self._outputs):
             raise malformed("the signature and the graph have different numbers of outputs")
@@ -104,6 +88,34 @@ class ExportedProgram:
             target = expect(tensors.get(get(spec, f"{kind}_name", str)), Tensor, "a changed tensor")
             interpreter.heap.put(target.place, None, content)
         return outputs
+
+    def _note_guards(self, interpreter: Interpreter) -> None:
+        if self._guards:
+            listed = "; ".join(str(guard)[:120] for guard in self._guards[:3])
+            if len(self._guards) > 3:
+                listed += "; ..."
+            interpreter.b.note(
+                f"the program holds only under conditions that the converted model does not check: {listed}"
+            )
+
+    def _arguments(
+        self, interpreter: Interpreter, state: ModuleState, own: dict[str, Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """The graph's arguments in order, and the stored tensors among them by name."""
+        stored: dict[str, Any] = {}
+        arguments = []
+        for kind, spec in self._inputs:
+            if kind in _STORED_KINDS:
+                name = get(spec, f"{kind}_name", str)
+                if not isinstance(record := self._stored.get(name), StoredTensor):
+                    raise malformed(f"the data of {name} is missing")
+                stored[name] = interpreter.load(record)
+                arguments.append(state.watch(name, stored[name], partial(stored.get, name)))
+            elif kind == "user_input":
+                arguments.append(own.get(str(names_in(spec["arg"]))))
+            else:
+                arguments.append(Poison.because(f"an input of kind {kind[:40]} is not supported", "the signature"))
+        return arguments, stored
 
     def _user_input(
         self, interpreter: Interpreter, state: ModuleState, own: str, name: str, pins: dict[Dim, Dim]
@@ -127,7 +139,10 @@ class ExportedProgram:
         """PyTorch records a least size of 2 for sizes that it only assumed not to be 0 or 1."""
         limits = self._ranges.get(name)
         low, high = (limits.get("min_val"), limits.get("max_val")) if isinstance(limits, dict) else (0, None)
-        low = 0 if not isinstance(low, int) or low < 0 else 1 if low == 2 else low
+        if not isinstance(low, int) or low < 0:
+            low = 0
+        elif low == 2:
+            low = 1
         high = high if isinstance(high, int) and low < high < 2**31 else math.inf
         return dims.symbol(name, (low, high))
 

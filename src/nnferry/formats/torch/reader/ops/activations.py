@@ -15,12 +15,13 @@ from nnferry.formats.torch.reader.promotion import (
     scaled,
 )
 from nnferry.formats.torch.reader.table import at_least_1d, aten, no_training
-from nnferry.ir import BOOL, FLOAT32, Builder, DType, Value, require
+from nnferry.ir import BOOL, FLOAT32, Builder, DType, OpName, Value, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import along_axis
 from nnferry.ops.slicing import slice_axis
 
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_SELU_ALPHA = 1.6732632423543772
+_SELU_SCALE = 1.0507009873554805
 
 
 def _plain(name: str, formula: Callable[[Builder, Value], Value]) -> None:
@@ -51,7 +52,8 @@ def rrelu(
 
 @aten("prelu")
 def prelu(b: Builder, x: Value, weight: Value) -> Value:
-    return b.prelu(x, b.reshape(weight, []) if weight.size == 1 else along_axis(b, weight, 1, max(x.rank, 2)))
+    slope = b.reshape(weight, []) if weight.size == 1 else along_axis(b, weight, 1, max(x.rank, 2))
+    return b.prelu(x, slope)
 
 
 @aten("_prelu_kernel")
@@ -108,7 +110,7 @@ def glu(b: Builder, x: Value, dim: int = -1) -> Value:
     return b.mul(slice_axis(b, x, dim, 0, half), b.sigmoid(slice_axis(b, x, dim, half)))
 
 
-def _softmax(op: str) -> None:
+def _softmax(op: OpName) -> None:
     @aten(op, f"special_{op}")
     def softmax(b: Builder, x: Value, dim: int, dtype: DType | None = None) -> Value:
         result = b.apply(op, at_least_1d(b, as_type(b, x, dtype)), axis=dim)[0]
@@ -141,6 +143,12 @@ def native_dropout(b: Builder, x: Value, p: float, train: bool | None) -> tuple[
     return dropout(b, x, p, train is not False), filled(b, x.shape, True, BOOL)
 
 
+@aten("sigmoid", "special_expit")
+def sigmoid(b: Builder, x: Value) -> Value:
+    return b.sigmoid(floating(b, x))
+
+
+_plain("tanh", lambda b, x: b.tanh(floating(b, x)))
 _plain("relu", lambda b, x: b.relu(x))
 _plain("relu6", lambda b, x: hardtanh(b, x, 0, 6))
 _plain("silu", lambda b, x: b.silu(x))
@@ -154,7 +162,8 @@ _plain("selu", lambda b, x: elu(b, x, _SELU_ALPHA, _SELU_SCALE))
 @aten("clamp", "clip", "clamp_min")
 def clamp(b: Builder, x: Value, min: Term | None = None, max: Term | None = None) -> Value:
     x = b.cast(x, dtype=result_type(x, *(bound for bound in (min, max) if bound is not None)))
-    low, high = -math.inf if min is None else min, math.inf if max is None else max
+    low = -math.inf if min is None else min
+    high = math.inf if max is None else max
     if x.is_float and isinstance(low, int | float) and isinstance(high, int | float):
         return b.clip(x, low=float(low), high=float(high))
     x = x if min is None else combine(b, "maximum", x, as_type(b, min, x.dtype))

@@ -22,10 +22,11 @@ from nnferry.formats.torch.reader.table import add_sizes, aten
 from nnferry.formats.torch.reader.values import number
 from nnferry.frontend.composites import complex_numbers
 from nnferry.frontend.composites.complex_numbers import Complex, from_parts
-from nnferry.ir import BOOL, FLOAT64, Builder, Value, dims, require
+from nnferry.ir import BOOL, FLOAT64, Builder, OpName, Value, dims, require
 
 
-def combine(b: Builder, op: str, x: Term, other: Term, alpha: Scalar = 1) -> Value:
+def combine(b: Builder, op: OpName, x: Term, other: Term, alpha: Scalar = 1) -> Value:
+    """Apply the op to x and alpha * other, in their promoted type."""
     left, right = promote(b, x, other)
     result = b.apply(op, countable(b, left), scaled(b, countable(b, right), alpha))[0]
     return b.cast(result, dtype=left.dtype)
@@ -56,17 +57,21 @@ def div(b: Builder, x: Term, other: Term, *, rounding_mode: str | None = None) -
     if rounding_mode is None:
         return b.div(*floats(b, x, other))
     require(rounding_mode in ("floor", "trunc"), f"unknown rounding mode {rounding_mode!r}")
-    quotient = combine(b, "floor_div" if rounding_mode == "floor" else "div", x, other)
-    return quotient if rounding_mode == "floor" else truncate(b, quotient)
+    if rounding_mode == "floor":
+        return combine(b, "floor_div", x, other)
+    return truncate(b, combine(b, "div", x, other))
 
 
 @aten("pow")
 def power(b: Builder, x: Term, exponent: Term) -> Value:
     base, wanted = promote(b, x, exponent)
     known = wanted.scalar() if wanted.rank == 0 else None
-    if known in (1, 2, 3) and base.dtype != BOOL:
-        return base if known == 1 else b.square(base) if known == 2 else b.mul(b.square(base), base)
-    roots = {0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
+    if known == 1 and base.dtype != BOOL:
+        return base
+    if known in (2, 3) and base.dtype != BOOL:
+        square = b.square(base)
+        return square if known == 2 else b.mul(square, base)
+    roots: dict[float | None, OpName] = {0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}
     return b.apply(roots[known], base)[0] if known in roots and base.is_float else combine(b, "pow", base, wanted)
 
 
@@ -75,27 +80,27 @@ def float_power(b: Builder, x: Term, exponent: Term) -> Value:
     return power(b, as_type(b, x, FLOAT64), as_type(b, exponent, FLOAT64))
 
 
-def _binary(op: str, *names: str) -> None:
+def _binary(op: OpName, *names: str) -> None:
     @aten(*names)
     def binary(b: Builder, x: Term, other: Term) -> Value:
         return combine(b, op, x, other)
 
 
-def _comparison(op: str, *names: str) -> None:
-    @aten(op, *names)
+def _comparison(op: OpName, *names: str) -> None:
+    @aten(*names)
     def compare(b: Builder, x: Term, other: Term) -> Value:
-        return b.apply(op if op != "eq" else "equal", *(countable(b, value) for value in promote(b, x, other)))[0]
+        return b.apply(op, *(countable(b, value) for value in promote(b, x, other)))[0]
 
 
-def _logic(word: str) -> None:
+def _logic(word: str, on_bools: OpName, on_bits: OpName) -> None:
     @aten(f"logical_{word}")
     def logical(b: Builder, x: Value, other: Value) -> Value:
-        return b.apply(f"logical_{word}", b.cast(x, dtype=BOOL), b.cast(other, dtype=BOOL))[0]
+        return b.apply(on_bools, b.cast(x, dtype=BOOL), b.cast(other, dtype=BOOL))[0]
 
     @aten(f"bitwise_{word}", f"__{word}__")
     def bitwise(b: Builder, x: Term, other: Term) -> Value:
         left, right = promote(b, x, other)
-        return b.apply(f"logical_{word}" if left.dtype == BOOL else f"bit_{word}", left, right)[0]
+        return b.apply(on_bools if left.dtype == BOOL else on_bits, left, right)[0]
 
 
 _binary("mul", "mul", "multiply")
@@ -106,17 +111,18 @@ _binary("maximum", "maximum")
 _binary("minimum", "minimum")
 _binary("shift_left", "bitwise_left_shift", "__lshift__")
 _binary("shift_right", "bitwise_right_shift", "__rshift__")
-_comparison("eq")
-_comparison("not_equal", "ne")
-_comparison("less", "lt")
-_comparison("less_equal", "le")
-_comparison("greater", "gt")
-_comparison("greater_equal", "ge")
-for _word in ("and", "or", "xor"):
-    _logic(_word)
+_comparison("equal", "eq")
+_comparison("not_equal", "not_equal", "ne")
+_comparison("less", "less", "lt")
+_comparison("less_equal", "less_equal", "le")
+_comparison("greater", "greater", "gt")
+_comparison("greater_equal", "greater_equal", "ge")
+_logic("and", "logical_and", "bit_and")
+_logic("or", "logical_or", "bit_or")
+_logic("xor", "logical_xor", "bit_xor")
 
 
-def _ignoring_nan(b: Builder, op: str, x: Value, other: Value) -> Value:
+def _ignoring_nan(b: Builder, op: OpName, x: Value, other: Value) -> Value:
     x, other = promote(b, x, other)
     result = combine(b, op, x, other)
     return b.where(b.is_nan(x), other, b.where(b.is_nan(other), x, result)) if x.is_float else result
@@ -273,7 +279,8 @@ def _complex_product(b: Builder, x: Complex, y: Complex) -> Complex:
 def _complex_quotient(b: Builder, x: Complex, y: Complex) -> Complex:
     if y.imag.scalar() == 0:
         return Complex(b.div(x.real, y.real), b.div(x.imag, y.real))
-    product, size = _complex_product(b, x, complex_numbers.conjugate(b, y)), complex_numbers.squared_magnitude(b, y)
+    product = _complex_product(b, x, complex_numbers.conjugate(b, y))
+    size = complex_numbers.squared_magnitude(b, y)
     return Complex(b.div(product.real, size), b.div(product.imag, size))
 
 

@@ -13,7 +13,8 @@ from nnferry.formats.torch.reader.promotion import as_type, scaled
 from nnferry.formats.torch.reader.table import FOR_TRAINING, aten, no_training
 from nnferry.formats.torch.reader.values import Number
 from nnferry.frontend.composites.diagonals import diagonal_numbers
-from nnferry.ir import BOOL, FLOAT32, FLOAT64, Builder, DType, Value, require
+from nnferry.frontend.operands import require_at
+from nnferry.ir import BOOL, FLOAT32, FLOAT64, Builder, DType, Value
 from nnferry.ops.movement import move_axis, reshape_to, with_rank
 
 
@@ -24,6 +25,26 @@ def _additive(b: Builder, allowed: Value, dtype: DType) -> Value:
 
 def _lowest(dtype: DType) -> float:
     return float(np.finfo(FLOAT32 if dtype == FLOAT64 else dtype).min)
+
+
+def _score_mask(
+    b: Builder, query: Value, key: Value, attn_mask: Value | None, is_causal: bool
+) -> tuple[Value | None, Value | None]:
+    """What to add to the scores, and which keys each query may see. The latter is None if each surely sees some."""
+    mask = None
+    allowed = None
+    if attn_mask is not None and attn_mask.dtype != BOOL:
+        given = b.cast(attn_mask, dtype=query.dtype)
+        mask = b.maximum(given, _lowest(query.dtype))
+        allowed = b.greater(given, -math.inf)
+    elif attn_mask is not None:
+        mask = _additive(b, attn_mask, query.dtype)
+        allowed = attn_mask
+    if is_causal:
+        causal = b.less_equal(diagonal_numbers(b, query.shape[-2], key.shape[-2]), 0)
+        mask = _additive(b, causal, query.dtype) if mask is None else b.where(causal, mask, _lowest(query.dtype))
+        allowed = allowed and b.logical_and(allowed, causal)
+    return mask, allowed
 
 
 @aten("scaled_dot_product_attention")
@@ -40,24 +61,17 @@ def attention(
     enable_gqa: bool = False,
 ) -> Value:
     no_training(dropout_p > 0, "attention dropout")
-    require(min(query.rank, key.rank, value.rank) >= 2 + enable_gqa and query.is_float, f"{b.source}: bad operands")
+    least_rank = 3 if enable_gqa else 2
+    require_at(b, min(query.rank, key.rank, value.rank) >= least_rank and query.is_float, "bad operands")
     if enable_gqa:
         key, value = (repeat_interleave(b, x, query.shape[-3] // x.shape[-3], -3) for x in (key, value))
-    mask, allowed = None, None
-    if attn_mask is not None and attn_mask.dtype != BOOL:
-        mask = b.cast(attn_mask, dtype=query.dtype)
-        mask, allowed = b.maximum(mask, _lowest(query.dtype)), b.greater(mask, -math.inf)
-    elif attn_mask is not None:
-        mask, allowed = _additive(b, attn_mask, query.dtype), attn_mask
-    if is_causal:
-        causal = b.less_equal(diagonal_numbers(b, query.shape[-2], key.shape[-2]), 0)
-        mask = _additive(b, causal, query.dtype) if mask is None else b.where(causal, mask, _lowest(query.dtype))
-        allowed = allowed and b.logical_and(allowed, causal)
+    mask, allowed = _score_mask(b, query, key, attn_mask, is_causal)
     if scale is None:
         depth = query.shape[-1]
         scale = 1 / math.sqrt(max(depth, 1)) if isinstance(depth, int) else Number(b.rsqrt(as_type(b, depth, FLOAT32)))
     if not isinstance(scale, int | float):
-        query, scale = scaled(b, query, scale), 1.0
+        query = scaled(b, query, scale)
+        scale = 1.0
     result = b.attention(query, key, value, mask, scale=float(scale))
     if allowed is None:
         return result
@@ -97,7 +111,7 @@ def multi_head_attention(
     average_attn_weights: bool = True,
     mask_type: int | None = None,
 ) -> tuple[Value, Value | None]:
-    require(query.rank == key.rank == value.rank == 3 and 0 < heads <= embed_dim, f"{b.source}: bad operands")
+    require_at(b, query.rank == key.rank == value.rank == 3 and 0 < heads <= embed_dim, "bad operands")
     weights, biases = (b.emit("split", each, axis=0, sizes=[embed_dim] * 3) for each in (qkv_weight, qkv_bias))
     q, k, v = (
         move_axis(b, reshape_to(b, b.linear(x, weight, bias), [*x.shape[:2], heads, embed_dim // heads]), 2, 1)
@@ -106,7 +120,8 @@ def multi_head_attention(
     if mask is not None:  # whatever is not zero is masked
         mask = b.unsqueeze(mask, axes=[1, 2]) if mask_type == 1 and mask.rank == 2 else mask
         mask = _additive(b, b.logical_not(b.cast(mask, dtype=BOOL)), query.dtype)
-    scale, shares = 1 / math.sqrt(embed_dim // heads), None
+    scale = 1 / math.sqrt(embed_dim // heads)
+    shares = None
     if need_weights:
         scores = b.matmul(b.mul(q, scale), k, transpose_y=True)
         shares = b.softmax(scores if mask is None else b.add(scores, mask), axis=-1)

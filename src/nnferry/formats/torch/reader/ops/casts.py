@@ -16,10 +16,15 @@ from nnferry.ir import BOOL, FLOAT32, FLOAT64, INT64, Builder, DType, Value
 _LONGEST_LIST = 10_000
 
 
+def _complex_code(x: Complex) -> int:
+    complex64, complex128 = COMPLEX
+    return complex128 if x.real.dtype == FLOAT64 else complex64
+
+
 @aten("dtype")
 def type_code(b: Builder, x: Value | Complex) -> int:
     if isinstance(x, Complex):
-        return COMPLEX[x.real.dtype == FLOAT64]
+        return _complex_code(x)
     return TYPE_NAMES.index(x.dtype.name)
 
 
@@ -65,7 +70,7 @@ def number_to_tensor(b: Builder, x: Scalar) -> Value:
 
 @aten("to", memory="same")
 def complex_to_device(b: Builder, x: Complex, device: Device | None = None, *, dtype: int | None = None) -> Complex:
-    if dtype not in (None, COMPLEX[x.real.dtype == FLOAT64]):
+    if dtype not in (None, _complex_code(x)):
         raise UnsupportedError("changing a complex tensor's type is not supported")
     return x
 

@@ -8,7 +8,8 @@ from nnferry.formats.torch.reader.ops.matrices import prepacked
 from nnferry.formats.torch.reader.overloads import Ints, Sizes
 from nnferry.formats.torch.reader.table import as_dims, aten, batched, like_batch, per_axis
 from nnferry.frontend.composites.patches import extract_patches, fold_patches
-from nnferry.ir import Builder, Value, dims, require
+from nnferry.frontend.operands import require_at
+from nnferry.ir import Builder, OpName, Value, dims, require
 from nnferry.ops.movement import reshape_to
 
 
@@ -30,21 +31,22 @@ def convolution(
     allow_tf32: bool = True,
 ) -> Value:
     count = weight.rank - 2
-    require(count > 0, f"{b.source}: weights {weight.type} have no kernel")
+    require_at(b, count > 0, f"weights {weight.type} have no kernel")
     window = {"strides": per_axis(stride, count), "dilations": per_axis(dilation, count), "groups": groups}
     if isinstance(padding, str):
         require(padding in ("same", "valid"), f"unknown padding {padding!r}")
         spans = zip(weight.shape[2:], per_axis(dilation, count), strict=True)
-        totals = [(size - 1) * step * (padding == "same") for size, step in spans]
-        starts, ends = [total // 2 for total in totals], [total - total // 2 for total in totals]
+        totals = [(size - 1) * step if padding == "same" else 0 for size, step in spans]
+        starts = [total // 2 for total in totals]
+        ends = [total - total // 2 for total in totals]
     else:
-        starts = ends = per_axis(padding, count)
+        starts = per_axis(padding, count)
+        ends = starts
     if transposed:
         ends = [end - extra for end, extra in zip(ends, per_axis(output_padding, count), strict=True)]
-    y = b.apply(
-        "conv_transpose" if transposed else "conv", batched(b, x, count), weight, bias, pads=starts + ends, **window
-    )
-    return like_batch(b, y[0], x, count)
+    op: OpName = "conv_transpose" if transposed else "conv"
+    (y,) = b.apply(op, batched(b, x, count), weight, bias, pads=starts + ends, **window)
+    return like_batch(b, y, x, count)
 
 
 @aten("conv1d", "conv2d", "conv3d", "_convolution_mode")
@@ -94,9 +96,17 @@ def deform_conv(
     offset_groups: int,
     use_mask: bool,
 ) -> Value:
-    window = {"strides": (stride_h, stride_w), "dilations": (dilation_h, dilation_w), "pads": (pad_h, pad_w) * 2}
     return b.deform_conv(
-        x, weight, offset, bias, mask if use_mask else None, groups=groups, offset_groups=offset_groups, **window
+        x,
+        weight,
+        offset,
+        bias,
+        mask if use_mask else None,
+        strides=(stride_h, stride_w),
+        dilations=(dilation_h, dilation_w),
+        pads=(pad_h, pad_w) * 2,
+        groups=groups,
+        offset_groups=offset_groups,
     )
 
 
@@ -116,10 +126,24 @@ def col2im(
     b: Builder, x: Value, output_size: Sizes, kernel_size: Ints, dilation: Ints, padding: Ints, stride: Ints
 ) -> Value:
     sizes = as_dims(b, per_axis(output_size, 2))
-    return like_batch(
-        b, fold_patches(b, batched(b, x, 1), sizes, **_window(kernel_size, dilation, padding, stride)), x, 1
-    )
+    image = fold_patches(b, batched(b, x, 1), sizes, **_window(kernel_size, dilation, padding, stride))
+    return like_batch(b, image, x, 1)
+
+
+def _packed_conv_transpose(
+    b: Builder,
+    x: Value,
+    weight: Value,
+    bias: Value | None,
+    stride: Ints,
+    padding: Ints,
+    output_padding: Ints,
+    dilation: Ints,
+    groups: int,
+) -> Value:
+    """The packed state has the dilation before the groups."""
+    return conv_transpose(b, x, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
 prepacked("conv2d", conv, list, list, list, int)
-prepacked("conv2d_transpose", lambda b, *a: conv_transpose(b, *a[:6], *a[:5:-1]), *[list] * 4, int)
+prepacked("conv2d_transpose", _packed_conv_transpose, list, list, list, list, int)

@@ -96,8 +96,11 @@ def linspace(b: Builder, start: Term, end: Term, steps: Size, *, dtype: DType | 
     known = all(isinstance(item, int | float) for item in (start, end, steps))
     wide = FLOAT64 if known else FLOAT32
     if dtype is not None and dtype.kind != "f":
-        start, end = as_type(b, start, dtype), as_type(b, end, dtype)
-    first, last, count = as_type(b, start, wide), as_type(b, end, wide), b.value(steps, INT64)
+        start = as_type(b, start, dtype)
+        end = as_type(b, end, dtype)
+    first = as_type(b, start, wide)
+    last = as_type(b, end, wide)
+    count = b.value(steps, INT64)
     step = b.div(b.sub(last, first), b.cast(b.maximum(b.sub(count, 1), 1), dtype=wide))
     return b.cast(b.add(first, b.mul(b.cast(b.range(0, count, 1), dtype=wide), step)), dtype=dtype or FLOAT32)
 

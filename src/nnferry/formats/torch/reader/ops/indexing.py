@@ -8,6 +8,7 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.reader.overloads import Indices, Scalar, Size, Sizes
 from nnferry.formats.torch.reader.promotion import as_type
 from nnferry.formats.torch.reader.table import at_least_1d, aten, axis_of
+from nnferry.frontend.operands import require_at
 from nnferry.ir import BOOL, INT64, Builder, Value, dims, require
 from nnferry.ir.types import broadcast_shapes, normalize_axis
 from nnferry.ops.indexing import wrap_indices
@@ -25,9 +26,7 @@ def index_select(b: Builder, x: Value, dim: int, index: Value) -> Value:
 def embedding(
     b: Builder, weight: Value, indices: Value, padding_idx: int = -1, scale_grad: bool = False, sparse: bool = False
 ) -> Value:
-    require(
-        indices.dtype.kind in "iu", f"{b.source}: indices must be integers; give a type, as in --input ids:1x64:int64"
-    )
+    require_at(b, indices.dtype.kind in "iu", "indices must be integers; give a type, as in --input ids:1x64:int64")
     return b.gather(weight, indices, axis=0)
 
 
@@ -79,32 +78,34 @@ def is_mask(index: Value) -> bool:
 def linear_index(b: Builder, x: Value, indices: Indices) -> tuple[list[int], Value]:
     """The indexed axes, and positions in those axes once they are merged into one."""
     axes: list[int] = []
-    axis, flat = 0, None
+    axis = 0
+    flat = None
     for each in indices:
         count = each.rank if each is not None and is_mask(each) else 1
-        require(axis + count <= x.rank, f"{b.source}: too many indices for {x.type}")
+        require_at(b, axis + count <= x.rank, f"too many indices for {x.type}")
         if each is not None:
             size = dims.product(x.shape[axis : axis + count])
             if is_mask(each):
                 fits = not any(map(dims.surely_different, each.shape, x.shape[axis:]))
-                require(fits, f"{b.source}: the mask {each.type} does not fit {x.type}")
+                require_at(b, fits, f"the mask {each.type} does not fit {x.type}")
                 if not count:
                     raise UnsupportedError("indexing by a bool of rank 0 is not supported")
                 each = nonzero_columns(b, b.flatten(each))[0]
             else:
-                require(not each.is_float, f"{b.source}: indices must be integers, not {each.type}")
+                require_at(b, not each.is_float, f"indices must be integers, not {each.type}")
                 each = wrap_indices(b, b.cast(each, dtype=INT64), size)
             flat = each if flat is None else b.add(b.mul(flat, size), each)
             axes += range(axis, axis + count)
         axis += count
-    require(flat is not None, f"{b.source}: needs at least one index")
+    require_at(b, flat is not None, "needs at least one index")
     assert flat is not None
     return axes, flat
 
 
 def gathered_order(x: Value, axes: list[int]) -> tuple[list[int], int]:
-    """A permutation that makes the indexed axes adjacent, and where they then start: first, unless they were so."""
-    if axes[-1] - axes[0] < len(axes):
+    """A permutation that makes the indexed axes adjacent, and where they then start. Scattered ones go first."""
+    are_adjacent = axes[-1] - axes[0] < len(axes)
+    if are_adjacent:
         return list(range(x.rank)), axes[0]
     return [*axes, *(axis for axis in range(x.rank) if axis not in axes)], 0
 

@@ -23,7 +23,7 @@ from nnferry.formats.torch.reader.values import Instance, Tensor
 from nnferry.formats.torch.reader.views import write_through
 from nnferry.frontend.composites.diagonals import diagonal_numbers
 from nnferry.frontend.composites.einsum import einsum
-from nnferry.ir import INT32, Builder, Value, dims, require
+from nnferry.ir import INT32, Builder, OpName, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.matrices import numpy_matmul
 from nnferry.ops.movement import reshape_to, with_rank
@@ -85,7 +85,8 @@ def einstein_sum(b: Builder, equation: str, tensors: Tensors, *, path: Ints | No
 @aten("tensordot")
 def tensordot(b: Builder, x: Value, other: Value, axes: Ints, other_axes: Ints) -> Value:
     require(len(axes) == len(other_axes), "contracts pairs of axes")
-    left, right = list("abcdefghijklmnop"[: x.rank]), list("ABCDEFGHIJKLMNOP"[: other.rank])
+    left = list("abcdefghijklmnop"[: x.rank])
+    right = list("ABCDEFGHIJKLMNOP"[: other.rank])
     for axis, other_axis in zip(axes, other_axes, strict=True):
         right[normalize_axis(other_axis, other.rank)] = left[normalize_axis(axis, x.rank)]
     kept = [letter for letter in left + right if (letter in left) != (letter in right)]
@@ -154,7 +155,7 @@ def fill_diagonal(b: Builder, x: Value, fill_value: Scalar, wrap: bool = False) 
     return diagonal_scatter(b, x, filled(b, [dims.minimum(*x.shape)], fill_value, x.dtype))
 
 
-def _triangle(name: str, keeps: str) -> None:
+def _triangle(name: str, keeps: OpName) -> None:
     @aten(name, memory="dense")
     def triangle(b: Builder, x: Value, diagonal: Size = 0) -> Value:
         require(x.rank >= 2, f"{name} needs a matrix, not {x.type}")
@@ -176,9 +177,8 @@ def prepacked(name: str, layer: Callable[..., Value], *kinds: type) -> None:
         state = tuple(item.place.content if isinstance(item, Tensor) else item for item in state)
         bound = int | float | None
         expected: tuple[Any, ...] = (Value, Value | None, *kinds, bound, bound)
-        require(
-            len(state) == len(expected) and all(map(isinstance, state, expected)), "its packed weights are malformed"
-        )
+        fits = len(state) == len(expected) and all(map(isinstance, state, expected))
+        require(fits, "its packed weights are malformed")
         *arguments, low, high = state
         return clamp(b, layer(b, x, *arguments), low, high)
 

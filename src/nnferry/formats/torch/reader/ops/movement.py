@@ -18,8 +18,10 @@ from nnferry.formats.torch.reader.table import (
     reshape,
 )
 from nnferry.formats.torch.reader.values import DynamicList, Number
-from nnferry.frontend.composites.complex_numbers import Complex
-from nnferry.ir import INT64, Builder, Dim, Sym, Value, constant, dims, require
+from nnferry.frontend.composites.complex_numbers import Complex, real_part
+from nnferry.frontend.composites.tensor_list import concat_rows
+from nnferry.frontend.operands import require_at
+from nnferry.ir import INT64, Builder, Dim, OpName, Sym, Value, constant, dims, require
 from nnferry.ir.types import broadcast_shapes, normalize_axis
 from nnferry.ops.movement import along_axis, move_axis, reshape_to, stack, with_rank
 from nnferry.ops.slicing import slice_axis
@@ -32,7 +34,7 @@ def view(b: Builder, x: Value, size: Any) -> Value:
     if not isinstance(size, list):
         raise UnsupportedError("reinterpreting a tensor's bits as another type is not supported")
     sizes = [each.value if isinstance(each, Number) else each for each in size]
-    require(all(isinstance(each, int | Sym | Value) for each in sizes), f"{b.source}: a shape is a list of integers")
+    require_at(b, all(isinstance(each, int | Sym | Value) for each in sizes), "a shape is a list of integers")
     return reshape(b, x, sizes)
 
 
@@ -54,7 +56,8 @@ def contiguous(b: Builder, x: Value) -> Value:
 
 @aten("flatten", "ravel", memory="unviewable")
 def flatten(b: Builder, x: Value, start_dim: int = 0, end_dim: int = -1) -> Value:
-    start, end = axis_of(x, start_dim), axis_of(x, end_dim) + 1
+    start = axis_of(x, start_dim)
+    end = axis_of(x, end_dim) + 1
     return reshape_to(b, x, [*x.shape[:start], dims.product(x.shape[start:end]), *x.shape[end:]])
 
 
@@ -94,7 +97,7 @@ def atleast_2d(b: Builder, x: Value) -> Value:
 
 @aten("atleast_3d", memory="view")
 def atleast_3d(b: Builder, x: Value) -> Value:
-    return b.unsqueeze(with_rank(b, x, 2), axes=[2] * (x.rank < 3))
+    return x if x.rank >= 3 else b.unsqueeze(with_rank(b, x, 2), axes=[2])
 
 
 @aten("permute", memory="permuted")
@@ -135,12 +138,15 @@ def movedim(b: Builder, x: Value, source: Ints, destination: Ints) -> Value:
 @aten("expand_copy", memory="dense")
 def expand(b: Builder, x: Value, size: Sizes, implicit: bool = False) -> Value:
     require(len(size) >= x.rank, f"cannot expand {x.type} to {len(size)} axes")
-    x, sizes = with_rank(b, x, len(size)), []
+    x = with_rank(b, x, len(size))
+    sizes: list[Size] = []
     for have, wanted in zip(x.shape, size, strict=True):
-        keeps = wanted == -1 or (isinstance(wanted, Value) and isinstance(have, int) and have != 1)
-        sizes.append(
-            have if keeps else b.where(b.less(wanted, 0), have, wanted) if isinstance(wanted, Value) else wanted
-        )
+        if not isinstance(wanted, Value):
+            sizes.append(have if wanted == -1 else wanted)
+        elif isinstance(have, int) and have != 1:  # only an axis of size 1 can grow
+            sizes.append(have)
+        else:
+            sizes.append(b.where(b.less(wanted, 0), have, wanted))
     return x if tuple(sizes) == x.shape else b.broadcast_to(x, sizes)
 
 
@@ -157,26 +163,23 @@ def broadcast_tensors(b: Builder, tensors: Tensors) -> list[Value]:
 @aten("meshgrid", memory="shared")
 def meshgrid(b: Builder, tensors: Tensors, *, indexing: str | None = "ij") -> list[Value]:
     axes = list(range(len(tensors)))
-    axes[:2] = axes[1::-1] if indexing == "xy" else axes[:2]
-    return broadcast_tensors(
-        b, [along_axis(b, b.flatten(x), axis, len(axes)) for x, axis in zip(tensors, axes, strict=True)]
-    )
+    if indexing == "xy":
+        axes[:2] = reversed(axes[:2])
+    lines = [along_axis(b, b.flatten(x), axis, len(axes)) for x, axis in zip(tensors, axes, strict=True)]
+    return broadcast_tensors(b, lines)
 
 
 @aten("cartesian_prod", memory="dense")
 def cartesian_prod(b: Builder, tensors: Tensors) -> Value:
     require(tensors, "needs at least one vector")
-    return b.squeeze(stack(b, [b.flatten(x) for x in meshgrid(b, tensors)], 1), axes=[1] * (len(tensors) == 1))
+    rows = stack(b, [b.flatten(x) for x in meshgrid(b, tensors)], 1)
+    return b.squeeze(rows, axes=[1]) if len(tensors) == 1 else rows
 
 
 @aten("size", "sym_size", "shape")
 def size(b: Builder, x: Value | Complex, dim: int | None = None) -> Any:
-    shape = _real(x).shape
+    shape = real_part(x).shape
     return list(shape) if dim is None else shape[normalize_axis(dim, len(shape))]
-
-
-def _real(x: Value | Complex) -> Value:
-    return x.real if isinstance(x, Complex) else x
 
 
 @aten("len")
@@ -186,12 +189,12 @@ def length(b: Builder, x: Value) -> Any:
 
 @aten("dim", "ndim")
 def rank(b: Builder, x: Value | Complex) -> int:
-    return _real(x).rank
+    return real_part(x).rank
 
 
 @aten("numel", "sym_numel")
 def numel(b: Builder, x: Value | Complex) -> Dim:
-    return _real(x).size
+    return real_part(x).size
 
 
 @aten("_shape_as_tensor")
@@ -201,16 +204,17 @@ def shape_as_tensor(b: Builder, x: Value) -> Value:
 
 @aten("cat", "concat", "concatenate")
 def cat(b: Builder, tensors: Tensors, dim: int = 0) -> Value:
-    require(tensors, f"{b.source}: there is nothing to join")
+    require_at(b, tensors, "there is nothing to join")
     parts = promote(b, *tensors)
     parts = [x for x in parts if x.shape != (0,)] or parts[:1]  # an empty vector goes with any shape
     axis = axis_of(parts[0], dim)
-    return b.concat(*([x for x in parts if x.shape[axis : axis + 1] != (0,)] or parts[:1]), axis=axis)
+    parts = [x for x in parts if x.shape[axis : axis + 1] != (0,)] or parts[:1]
+    return b.concat(*parts, axis=axis)
 
 
 @aten("stack")
 def stack_tensors(b: Builder, tensors: Tensors, dim: int = 0) -> Value:
-    require(tensors, f"{b.source}: there is nothing to stack")
+    require_at(b, tensors, "there is nothing to stack")
     return stack(b, promote(b, *tensors), dim)
 
 
@@ -222,13 +226,13 @@ def stack_dynamic_list(b: Builder, tensors: DynamicList, dim: int = 0) -> Value:
 @aten("cat", "concat", "concatenate")
 def cat_dynamic_list(b: Builder, tensors: DynamicList, dim: int = 0) -> Value:
     axis = normalize_axis(dim, tensors.rows.rank - 1)
-    x = stack_dynamic_list(b, tensors, axis)
-    return reshape_to(b, x, [*x.shape[:axis], x.shape[axis] * x.shape[axis + 1], *x.shape[axis + 2 :]])
+    return concat_rows(b, slice_axis(b, tensors.rows, 0, 1), axis)
 
 
 @aten("hstack")
 def hstack(b: Builder, tensors: Tensors) -> Value:
-    return cat(b, [at_least_1d(b, x) for x in tensors], int(any(x.rank > 1 for x in tensors)))
+    axis = 1 if any(x.rank > 1 for x in tensors) else 0
+    return cat(b, [at_least_1d(b, x) for x in tensors], axis)
 
 
 @aten("vstack", "row_stack")
@@ -255,7 +259,9 @@ def repeat(b: Builder, x: Value, repeats: Sizes) -> Value:
 def repeat_interleave(
     b: Builder, x: Value, repeats: Size | Value, dim: int | None = None, *, output_size: Size | None = None
 ) -> Value:
-    x, axis = (b.flatten(x), 0) if dim is None else (x, normalize_axis(dim, x.rank))
+    if dim is None:
+        x = b.flatten(x)
+    axis = normalize_axis(dim or 0, x.rank)
     if isinstance(repeats, Value) and repeats.size != 1:
         return b.gather(x, repeated_positions(b, repeats, output_size=output_size), axis=axis)
     count = as_size(b, repeats) if isinstance(repeats, Value) else repeats
@@ -265,25 +271,22 @@ def repeat_interleave(
 
 @aten("repeat_interleave")
 def repeated_positions(b: Builder, repeats: Value, *, output_size: Size | None = None) -> Value:
-    if (
-        repeats.is_constant
-        and repeats.rank == 1
-        and 0 <= repeats.array().min(initial=0) <= repeats.array().sum() < 1 << 24
-    ):
-        return constant(np.repeat(np.arange(len(repeats.array())), repeats.array()), repeats.dtype)
+    if repeats.is_constant and repeats.rank == 1:
+        counts = repeats.array()
+        if 0 <= counts.min(initial=0) <= counts.sum() < 1 << 24:
+            return constant(np.repeat(np.arange(len(counts)), counts), repeats.dtype)
     ends = b.cumsum(b.cast(repeats, dtype=INT64), axis=0)
     total = b.value(output_size, INT64) if output_size is not None else b.reshape(slice_axis(b, ends, 0, -1), [])
     passed = b.greater_equal(b.unsqueeze(b.range(0, total, 1), axes=[1]), ends)
     return b.squeeze(b.reduce_sum(b.cast(passed, dtype=repeats.dtype), axes=[1]), axes=[1])
 
 
-def _shuffle(name: str, op: str) -> None:
+def _shuffle(name: str, op: OpName) -> None:
     @aten(name)
     def shuffle(b: Builder, x: Value, factor: int) -> Value:
         require(x.rank >= 3, f"{name} needs at least three axes, not {x.type}")
-        y = b.apply(op, reshape_to(b, x, [dims.product(x.shape[:-3]), *x.shape[-3:]]), block=factor, depth_first=True)[
-            0
-        ]
+        images = reshape_to(b, x, [dims.product(x.shape[:-3]), *x.shape[-3:]])
+        (y,) = b.apply(op, images, block=factor, depth_first=True)
         return reshape_to(b, y, [*x.shape[:-3], *y.shape[1:]])
 
 

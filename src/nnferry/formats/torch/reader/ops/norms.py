@@ -10,14 +10,15 @@ import numpy as np
 from nnferry.formats.torch.reader.ops.reductions import vector_norm
 from nnferry.formats.torch.reader.overloads import Ints, Size, Sizes
 from nnferry.formats.torch.reader.table import FOR_TRAINING, aten, axis_of
-from nnferry.ir import FLOAT32, FLOAT64, Builder, Value, require
+from nnferry.frontend.operands import require_at
+from nnferry.ir import FLOAT32, FLOAT64, Builder, Value
 from nnferry.ops import norms
 from nnferry.ops.movement import along_axis
 
 
 def _own_statistics(b: Builder, x: Value, weight: Value | None, bias: Value | None, axes: Ints, eps: float) -> Value:
-    affine = (None if each is None else along_axis(b, each, 1, x.rank) for each in (weight, bias))
-    return b.layer_norm(x, *affine, axes=axes, epsilon=eps)
+    scale, shift = (each and along_axis(b, each, 1, x.rank) for each in (weight, bias))
+    return b.layer_norm(x, scale, shift, axes=axes, epsilon=eps)
 
 
 def _channel_norm(name: str, other_axes: Ints) -> Callable[..., Value]:
@@ -34,11 +35,11 @@ def _channel_norm(name: str, other_axes: Ints) -> Callable[..., Value]:
         eps: float,
         cudnn_enabled: bool = False,
     ) -> Value:
-        require(x.rank >= 2 and x.is_float, f"{b.source}: needs floats with channels, not {x.type}")
+        require_at(b, x.rank >= 2 and x.is_float, f"needs floats with channels, not {x.type}")
         if not training and running_mean is not None and running_var is not None:
-            affine = (None if each is None else b.cast(each, dtype=x.dtype) for each in (weight, bias))
-            statistics = (b.cast(each, dtype=x.dtype) for each in (running_mean, running_var))
-            return norms.batch_norm(b, x, next(affine), next(affine), next(statistics), next(statistics), eps)
+            scale, shift = (each and b.cast(each, dtype=x.dtype) for each in (weight, bias))
+            mean, variance = (b.cast(each, dtype=x.dtype) for each in (running_mean, running_var))
+            return norms.batch_norm(b, x, scale, shift, mean, variance, eps)
         if running_mean is not None:
             b.note(f"{name} is in training mode: it uses its input's statistics, and its running ones are not updated")
         return _own_statistics(b, x, weight, bias, [*other_axes, *range(2, x.rank)], eps)
@@ -87,7 +88,7 @@ def batch_norm_for_inference(
 
 
 def _trailing_axes(b: Builder, x: Value, shape: Sizes) -> range:
-    require(0 < len(shape) <= x.rank, f"{b.source}: cannot normalise {len(shape)} axes of {x.type}")
+    require_at(b, 0 < len(shape) <= x.rank, f"cannot normalise {len(shape)} axes of {x.type}")
     return range(x.rank - len(shape), x.rank)
 
 
@@ -115,8 +116,9 @@ def native_layer_norm(
 def rms_norm(
     b: Builder, x: Value, normalized_shape: Sizes, weight: Value | None = None, eps: float | None = None
 ) -> Value:
-    epsilon = float(np.finfo(FLOAT64 if x.dtype == FLOAT64 else FLOAT32).eps) if eps is None else eps
-    return b.rms_norm(x, weight, axes=_trailing_axes(b, x, normalized_shape), epsilon=epsilon)
+    if eps is None:
+        eps = float(np.finfo(FLOAT64 if x.dtype == FLOAT64 else FLOAT32).eps)
+    return b.rms_norm(x, weight, axes=_trailing_axes(b, x, normalized_shape), epsilon=eps)
 
 
 @aten("group_norm")

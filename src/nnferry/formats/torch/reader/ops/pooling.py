@@ -25,13 +25,15 @@ def _window(count: int, kernel: Ints, stride: Ints, padding: Ints, dilation: Int
 def _mean_by(b: Builder, x: Value, window: dict[str, Any], divisor: int) -> Value:
     """Sums over whole windows of a tensor padded with zeros, divided by a given number."""
     require(divisor != 0, "the divisor cannot be 0")
-    count, sizes = x.rank - 2, x.shape[2:]
+    count = x.rank - 2
+    sizes = x.shape[2:]
     windows = zip(
         window_counts(sizes, **window), window["strides"], window["kernel"], window["pads"], sizes, strict=False
     )
     ends = [(number - 1) * stride + kernel - before - size for number, stride, kernel, before, size in windows]
     x = pad_spatial(b, x, [*window["pads"][:count], *ends])
-    mean = b.average_pool(x, **window | {"pads": (0,) * 2 * count, "ceil_mode": False})
+    unpadded: dict[str, Any] = window | {"pads": (0,) * 2 * count, "ceil_mode": False}
+    mean = b.average_pool(x, **unpadded)
     return b.mul(mean, math.prod(window["kernel"]) / divisor)
 
 
@@ -50,10 +52,10 @@ def _pools(count: int) -> None:
         dilation: Ints = (1,),
         ceil_mode: bool = False,
     ) -> tuple[Value, ...]:
-        window, whole = _window(count, kernel_size, stride, padding, dilation, ceil_mode), batched(b, x, count)
-        return tuple(
-            like_batch(b, y, x, count) for y in (b.max_pool(whole, **window), max_pool_indices(b, whole, **window))
-        )
+        window = _window(count, kernel_size, stride, padding, dilation, ceil_mode)
+        whole = batched(b, x, count)
+        results = b.max_pool(whole, **window), max_pool_indices(b, whole, **window)
+        return tuple(like_batch(b, y, x, count) for y in results)
 
     @aten(f"max_pool{count}d")
     def max_pool(
@@ -79,7 +81,8 @@ def _pools(count: int) -> None:
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> Value:
-        window, whole = _window(count, kernel_size, stride, padding, [1], ceil_mode), batched(b, x, count)
+        window = _window(count, kernel_size, stride, padding, [1], ceil_mode)
+        whole = batched(b, x, count)
         if divisor_override is not None:
             return like_batch(b, _mean_by(b, whole, window, divisor_override), x, count)
         return like_batch(b, b.average_pool(whole, count_pads=count_include_pad and any(padding), **window), x, count)
@@ -90,7 +93,8 @@ def _pools(count: int) -> None:
 
     @aten(f"adaptive_max_pool{count}d")
     def adaptive_max(b: Builder, x: Value, output_size: Sizes) -> tuple[Value, ...]:
-        whole, sizes = batched(b, x, count), _sizes(b, output_size, count)
+        whole = batched(b, x, count)
+        sizes = _sizes(b, output_size, count)
         results = adaptive_pool(b, whole, sizes, "max"), adaptive_max_pool_indices(b, whole, sizes)
         return tuple(like_batch(b, y, x, count) for y in results)
 

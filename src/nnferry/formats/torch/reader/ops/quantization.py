@@ -21,7 +21,8 @@ def _parameters(x: Value, scale: float | Value, zero_point: int | Value | None, 
         arrays.append(item.array() if isinstance(item, Value) else np.asarray(item))
     scales, zeros = (each.ravel() for each in arrays)
     require(zeros.size in (1, scales.size) and (axis is not None or scales.size == 1), "the scales do not fit")
-    scales, zeros = scales.astype(FLOAT32), np.broadcast_to(zeros, scales.shape).astype(INT64)
+    scales = scales.astype(FLOAT32)
+    zeros = np.broadcast_to(zeros, scales.shape).astype(INT64)
     if axis is None:
         return Quantization(scales.reshape(()), zeros.reshape(()))
     return Quantization(scales, zeros, normalize_axis(axis, x.rank))
@@ -82,11 +83,16 @@ def dequantize_channels(
     return as_type(b, b.dequantize(x, params=_parameters(x, scales, zero_points, axis)), out_dtype)
 
 
+def _narrowest_type(low: int, high: int) -> DType:
+    for name in ("int8", "uint8", "int16"):
+        least, most = integer_range(np.dtype(name))
+        if least <= low <= high <= most:
+            return np.dtype(name)
+    return INT32
+
+
 def _round_trip(b: Builder, x: Value, params: Quantization, low: int, high: int) -> Value:
-    candidates = (np.dtype(name) for name in ("int8", "uint8", "int16"))
-    dtype = next(
-        (each for each in candidates if integer_range(each)[0] <= low <= high <= integer_range(each)[1]), INT32
-    )
+    dtype = _narrowest_type(low, high)
     return b.cast(b.dequantize(_quantize(b, x, params, low, high, dtype), params=params), dtype=x.dtype)
 
 

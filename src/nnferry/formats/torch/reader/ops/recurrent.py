@@ -10,16 +10,18 @@ from nnferry.formats.torch.reader.ops.indexing import index
 from nnferry.formats.torch.reader.overloads import Scalar, Size, Tensors
 from nnferry.formats.torch.reader.promotion import as_type
 from nnferry.formats.torch.reader.table import aten, no_training, reshape, static
-from nnferry.ir import INT64, Builder, Value, require
+from nnferry.frontend.operands import require_at
+from nnferry.ir import INT64, Builder, OpName, Value, require
 from nnferry.ops.loops import scan
 from nnferry.ops.movement import move_axis, reshape_to, stack
 from nnferry.ops.slicing import flip, slice_axis
 
 _GATE_ORDER = {"lstm": [0, 3, 1, 2], "gru": [1, 0, 2]}  # PyTorch's gates, in the IR's order
+_RNN_ACTIVATIONS: dict[str, OpName] = {"rnn_tanh": "tanh", "rnn_relu": "relu"}
 
 
-def _reordered(b: Builder, kind: str, x: Value | None) -> Value | None:
-    if x is None or kind not in _GATE_ORDER:
+def _reordered(b: Builder, kind: str, x: Value) -> Value:
+    if kind not in _GATE_ORDER:
         return x
     order = _GATE_ORDER[kind]
     require(x.rank, "weights need an axis")
@@ -38,11 +40,12 @@ def _step(b: Builder, kind: str, given: Value, state: Tensors, weight: Value, bi
         cell = b.add(b.mul(b.sigmoid(forget), state[1]), b.mul(b.sigmoid(take), b.tanh(candidate)))
         return [b.mul(b.sigmoid(output), b.tanh(cell)), cell]
     if kind == "gru":
-        inputs, hiddens = _gates(b, given, 3), _gates(b, own, 3)
+        inputs = _gates(b, given, 3)
+        hiddens = _gates(b, own, 3)
         reset, update = (b.sigmoid(b.add(inputs[gate], hiddens[gate])) for gate in (0, 1))
         candidate = b.tanh(b.add(inputs[2], b.mul(reset, hiddens[2])))
         return [b.add(candidate, b.mul(update, b.sub(state[0], candidate)))]
-    return b.apply(kind.removeprefix("rnn_"), b.add(given, own))
+    return b.apply(_RNN_ACTIVATIONS[kind], b.add(given, own))
 
 
 def _projected(b: Builder, x: Value, state: Tensors, weights: Sequence[Any], reverse: bool) -> list[Value]:
@@ -66,19 +69,25 @@ def _direction(
         if lengths is not None:
             raise UnsupportedError("packed sequences are not supported together with proj_size")
         return _projected(b, x, state, weights, reverse)
-    w_ih, w_hh, b_ih, b_hh = (_reordered(b, kind, each) for each in weights)
-    starts = [None if each.is_constant and not each.array().any() else each for each in state]
+    w_ih, w_hh = (_reordered(b, kind, each) for each in weights[:2])
+    b_ih, b_hh = (each and _reordered(b, kind, each) for each in weights[2:])
+    hidden = _unless_zero(state[0])
     if kind == "gru":
-        return b.emit("gru", x, w_ih, w_hh, b_ih, b_hh, *starts, lengths, reverse=reverse, linear_before_reset=True)
-    operands = x, w_ih, w_hh, b_ih and b.add(b_ih, b_hh), *starts, lengths
+        return b.emit("gru", x, w_ih, w_hh, b_ih, b_hh, hidden, lengths, reverse=reverse, linear_before_reset=True)
+    bias = b_ih and b.add(b_ih, b_hh)
     if kind == "lstm":
-        return b.emit("lstm", *operands, reverse=reverse)
-    return b.emit("rnn", *operands, reverse=reverse, activations=[(kind.removeprefix("rnn_"), 0.0, 0.0)])
+        return b.emit("lstm", x, w_ih, w_hh, bias, hidden, _unless_zero(state[1]), lengths, reverse=reverse)
+    activations = [(_RNN_ACTIVATIONS[kind], 0.0, 0.0)]
+    return b.emit("rnn", x, w_ih, w_hh, bias, hidden, lengths, reverse=reverse, activations=activations)
+
+
+def _unless_zero(state: Value) -> Value | None:
+    return None if state.is_constant and not state.array().any() else state
 
 
 def _states(b: Builder, kind: str, hx: Value | Tensors) -> list[Value]:
     states = [hx] if isinstance(hx, Value) else list(hx)
-    require(len(states) == 1 + (kind == "lstm"), f"{b.source}: cannot start from {len(states)} states")
+    require_at(b, len(states) == (2 if kind == "lstm" else 1), f"cannot start from {len(states)} states")
     return states
 
 
@@ -92,15 +101,19 @@ def _stack_of_layers(
     lengths: Value | None = None,
 ) -> list[Value]:
     has_biases, layers, bidirectional = layout
-    directions, states = 1 + bidirectional, _states(b, kind, hx)
+    directions = 2 if bidirectional else 1
+    states = _states(b, kind, hx)
     each, rest = divmod(len(params), max(layers * directions, 1))
-    require(layers > 0 and not rest and each - 2 * has_biases in (2, 2 + (kind == "lstm")), f"{b.source}: bad weights")
+    matrices = each - 2 if has_biases else each
+    has_projection = kind == "lstm" and matrices == 3
+    require_at(b, layers > 0 and not rest and (matrices == 2 or has_projection), "bad weights")
     finals = []
     for layer in range(layers):
         sequences = []
         for number in range(layer * directions, (layer + 1) * directions):
             weights: list[Value | None] = list(params[number * each : (number + 1) * each])
-            weights[2:2] = [] if has_biases else [None, None]
+            if not has_biases:
+                weights[2:2] = [None, None]
             state = [b.gather(whole, number, axis=0) for whole in states]
             sequence, *last = _direction(b, kind, x, state, weights, lengths, reverse=number % directions == 1)
             sequences.append(sequence)
@@ -125,9 +138,8 @@ def _family(kind: str) -> None:
     ) -> tuple[Value, ...]:
         no_training(train and dropout > 0 and num_layers > 1, "dropout")
         order = (1, 0, 2) if batch_first else (0, 1, 2)
-        y, *last = _stack_of_layers(
-            b, kind, b.transpose(x, perm=order), hx, params, (has_biases, num_layers, bidirectional)
-        )
+        x = b.transpose(x, perm=order)
+        y, *last = _stack_of_layers(b, kind, x, hx, params, (has_biases, num_layers, bidirectional))
         return b.transpose(y, perm=order), *last
 
     @aten(kind)
@@ -172,8 +184,9 @@ def _count(b: Builder, flags: Value, axis: int) -> Value:
 
 @aten("_pack_padded_sequence")
 def pack(b: Builder, x: Value, lengths: Value, batch_first: bool) -> tuple[Value, Value]:
-    require(x.rank >= 2 and lengths.rank == 1, f"{b.source}: cannot pack {x.type} by {lengths.type}")
-    x, lengths = move_axis(b, x, int(batch_first), 0), b.cast(lengths, dtype=INT64)
+    require_at(b, x.rank >= 2 and lengths.rank == 1, f"cannot pack {x.type} by {lengths.type}")
+    x = move_axis(b, x, 1 if batch_first else 0, 0)
+    lengths = b.cast(lengths, dtype=INT64)
     present = b.less(b.unsqueeze(b.range(0, x.shape[0], 1), axes=[1]), lengths)
     return index(b, x, [present]), slice_axis(b, _count(b, present, 1), 0, 0, b.gather(lengths, 0, axis=0))
 
@@ -193,4 +206,4 @@ def pad_packed(
     extra = b.maximum(b.sub(b.value(total_length, INT64), batch_sizes.size), 0)
     x, lengths, present = _unpack(b, data, b.pad(batch_sizes, [0, extra]))
     x = b.where(b.unsqueeze(present, axes=range(2, x.rank)), x, as_type(b, padding_value, x.dtype))
-    return move_axis(b, x, 0, int(batch_first)), lengths
+    return move_axis(b, x, 0, 1 if batch_first else 0), lengths

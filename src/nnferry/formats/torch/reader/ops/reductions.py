@@ -21,13 +21,14 @@ from nnferry.formats.torch.reader.promotion import (
     promote,
 )
 from nnferry.formats.torch.reader.table import FOR_TRAINING, aten, axes_of
-from nnferry.ir import BOOL, INT64, Builder, DType, Value, dims, require
+from nnferry.frontend.operands import require_at
+from nnferry.ir import BOOL, INT64, Builder, DType, OpName, Value, dims, require
 from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.movement import move_axis
 from nnferry.ops.slicing import slice_axis
 
 
-def reduce(b: Builder, op: str, x: Value, dim: Ints | None, keepdim: bool = False) -> Value:
+def reduce(b: Builder, op: OpName, x: Value, dim: Ints | None, keepdim: bool = False) -> Value:
     axes = axes_of(x, dim)
     return _kept(b, b.apply(op, x, axes=axes)[0], axes, keepdim)
 
@@ -46,7 +47,7 @@ def smaller(b: Builder, x: Value, other: Value) -> Value:
     return combine(b, "minimum", x, other)
 
 
-def _total(name: str, op: str) -> None:
+def _total(name: str, op: OpName) -> None:
     @aten(name)
     def total(
         b: Builder, x: Value, dim: Ints | None = None, keepdim: bool = False, *, dtype: DType | None = None
@@ -55,24 +56,25 @@ def _total(name: str, op: str) -> None:
         return b.cast(reduce(b, op, countable(b, x), dim, keepdim), dtype=x.dtype)
 
 
-def _truth(name: str) -> None:
+def _truth(name: str, op: OpName) -> None:
     @aten(name, f"_is_{name}_true")
     def truth(b: Builder, x: Value, dim: Ints | None = None, keepdim: bool = False) -> Value:
         flags = b.cast(x, dtype=BOOL)
-        flags = flags if dim == [] else reduce(b, f"reduce_{name}", flags, dim, keepdim)
+        flags = flags if dim == [] else reduce(b, op, flags, dim, keepdim)
         return b.cast(flags, dtype=x.dtype if x.dtype == np.uint8 else BOOL)
 
 
-def _extreme(name: str) -> None:
+def _extreme(name: str, value_op: OpName, position_op: OpName) -> None:
     @aten(f"a{name}")
     def values(b: Builder, x: Value, dim: Ints | None = None, keepdim: bool = False) -> Value:
-        return b.cast(reduce(b, f"reduce_{name}", countable(b, x), dim, keepdim), dtype=x.dtype)
+        return b.cast(reduce(b, value_op, countable(b, x), dim, keepdim), dtype=x.dtype)
 
     @aten(f"arg{name}")
     def positions(b: Builder, x: Value, dim: int | None = None, keepdim: bool = False) -> Value:
         if dim is None or not x.rank:
-            return b.reshape(b.apply(f"arg_{name}", countable(b, b.flatten(x)), axis=0)[0], [1] * x.rank * keepdim)
-        return _kept(b, b.apply(f"arg_{name}", countable(b, x), axis=dim)[0], [dim], keepdim)
+            (position,) = b.apply(position_op, countable(b, b.flatten(x)), axis=0)
+            return b.reshape(position, [1] * x.rank if keepdim else [])
+        return _kept(b, b.apply(position_op, countable(b, x), axis=dim)[0], [dim], keepdim)
 
     @aten(name)
     def overall(b: Builder, x: Value) -> Value:
@@ -83,7 +85,7 @@ def _extreme(name: str) -> None:
         return values(b, x, [dim], keepdim), positions(b, x, dim, keepdim)
 
 
-def _running(op: str) -> None:
+def _running(op: OpName) -> None:
     @aten(op)
     def running(b: Builder, x: Value, dim: int, *, dtype: DType | None = None) -> Value:
         x = accumulator(b, x, dtype)
@@ -93,10 +95,10 @@ def _running(op: str) -> None:
 _total("sum", "reduce_sum")
 _total("prod", "reduce_prod")
 _total("mean", "reduce_mean")
-_truth("any")
-_truth("all")
-_extreme("max")
-_extreme("min")
+_truth("any", "reduce_any")
+_truth("all", "reduce_all")
+_extreme("max", "reduce_max", "arg_max")
+_extreme("min", "reduce_min", "arg_min")
 _running("cumsum")
 _running("cumprod")
 
@@ -129,7 +131,8 @@ def count_nonzero(b: Builder, x: Value, dim: Ints | None = None) -> Value:
 
 @aten("logsumexp", "special_logsumexp")
 def logsumexp(b: Builder, x: Value, dim: Ints, keepdim: bool = False) -> Value:
-    x, axes = floating(b, x), axes_of(x, dim)
+    x = floating(b, x)
+    axes = axes_of(x, dim)
     limit = float(np.finfo(x.dtype).max)
     top = b.clip(b.reduce_max(x, axes=axes), low=-limit, high=limit)  # subtracting an infinity would give NaN
     return _kept(b, b.add(b.log(b.reduce_sum(b.exp(b.sub(x, top)), axes=axes)), top), axes, keepdim)
@@ -146,8 +149,9 @@ def _spread(name: str) -> None:
         *,
         correction: float | None = None,
     ) -> Any:
-        axes, lost = axes_of(x, dim), float(unbiased) if correction is None else correction
-        require(x.is_float, f"{b.source}: {name} takes floats, not {x.type}")
+        axes = axes_of(x, dim)
+        lost = float(unbiased) if correction is None else correction
+        require_at(b, x.is_float, f"{name} takes floats, not {x.type}")
         mean = b.reduce_mean(x, axes=axes)
         result = b.reduce_mean(b.square(b.sub(x, mean)), axes=axes)
         if lost:
@@ -262,17 +266,19 @@ def diff(
     require(0 <= n <= 1000, f"cannot take {n} differences")
     x = b.concat(*promote(b, *filter(None, [prepend, x, append])), axis=dim) if n else x
     for _ in range(n):
-        x = b.apply(
-            "logical_xor" if x.dtype == BOOL else "sub", slice_axis(b, x, dim, 1), slice_axis(b, x, dim, 0, -1)
-        )[0]
+        later = slice_axis(b, x, dim, 1)
+        earlier = slice_axis(b, x, dim, 0, -1)
+        x = b.logical_xor(later, earlier) if x.dtype == BOOL else b.sub(later, earlier)
     return x
 
 
-def _loss(name: str, distance: str) -> None:
+def _loss(name: str, distance: OpName) -> None:
     @aten(name)
     def loss(b: Builder, x: Value, target: Value, reduction: int = 1) -> Value:
         each = b.apply(distance, b.sub(*floats(b, x, target)))[0]
-        return reduce(b, "reduce_mean" if reduction == 1 else "reduce_sum", each, None) if reduction else each
+        if not reduction:
+            return each
+        return reduce(b, "reduce_mean" if reduction == 1 else "reduce_sum", each, None)
 
 
 _loss("mse_loss", "square")
@@ -293,12 +299,14 @@ def embedding_bag(
     padding_idx: int | None = None,
 ) -> tuple[Any, ...]:
     require(mode in (0, 1, 2) and (weight.rank, indices.rank, offsets.rank) == (2, 1, 1), "takes vectors and a matrix")
-    rows, count = b.gather(weight, indices, axis=0), offsets.shape[0] - include_last_offset
+    rows = b.gather(weight, indices, axis=0)
+    count = offsets.shape[0] - 1 if include_last_offset else offsets.shape[0]
     rows = rows if per_sample_weights is None else b.mul(rows, b.unsqueeze(per_sample_weights, axes=[1]))
     started = b.greater_equal(b.unsqueeze(b.range(0, indices.size, 1), axes=[1]), b.cast(offsets, dtype=INT64))
     bags = b.sub(b.reduce_sum(b.cast(started, dtype=INT64), axes=[1]), 1)
     if padding_idx is not None and padding_idx >= 0:  # one spare bag takes what belongs to none
         bags = b.where(b.unsqueeze(b.equal(indices, padding_idx), axes=[1]), b.value(count, INT64), bags)
-    zeros, bags = filled(b, [count + 1, weight.shape[1]], 0, weight.dtype), b.broadcast_to(bags, list(rows.shape))
+    zeros = filled(b, [count + 1, weight.shape[1]], 0, weight.dtype)
+    bags = b.broadcast_to(bags, list(rows.shape))
     reduced = scatter_reduce(b, zeros, 0, bags, rows, ("sum", "mean", "amax")[mode], include_self=mode == 0)
     return slice_axis(b, reduced, 0, 0, count), *[FOR_TRAINING] * 3

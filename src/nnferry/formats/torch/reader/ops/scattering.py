@@ -60,7 +60,8 @@ def index_put(
 
 
 def _put_slices(b: Builder, x: Value, dim: int, index: Value, source: Value, reduction: str = "none") -> Value:
-    rows, axis = at_least_1d(b, x), axis_of(x, dim)
+    rows = at_least_1d(b, x)
+    axis = axis_of(x, dim)
     source = b.broadcast_to(b.cast(source, dtype=x.dtype), [*rows.shape[:axis], index.size, *rows.shape[axis + 1 :]])
     return reshape_to(b, put_along(b, rows, axis, b.flatten(index), source, reduction), x.shape)
 
@@ -115,7 +116,10 @@ def scatter_reduce(
     b: Builder, x: Value, dim: int, index: Value, source: Value, reduce: str, *, include_self: bool = True
 ) -> Value:
     if not include_self:
-        neutral = extreme_value(x.dtype, reduce == "amin") if reduce in ("amax", "amin") else int(reduce == "prod")
+        if reduce in ("amax", "amin"):
+            neutral = extreme_value(x.dtype, reduce == "amin")
+        else:
+            neutral = 1 if reduce == "prod" else 0
         x = scatter(b, x, dim, index, as_type(b, neutral, x.dtype))
     result = scatter(b, x, dim, index, source, reduce=reduce)
     if reduce != "mean":

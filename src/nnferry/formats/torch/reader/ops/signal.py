@@ -13,8 +13,9 @@ from nnferry.formats.torch.reader.overloads import Ints, Size, Sizes
 from nnferry.formats.torch.reader.promotion import as_type, filled, floating, scaled
 from nnferry.formats.torch.reader.table import add_sizes, aten, axes_of, batched, like_batch
 from nnferry.frontend.composites import signal
-from nnferry.frontend.composites.complex_numbers import Complex, to_signal
+from nnferry.frontend.composites.complex_numbers import Complex, real_part, to_signal
 from nnferry.frontend.composites.patches import fold_patches
+from nnferry.frontend.operands import require_at
 from nnferry.ir import FLOAT32, Builder, DType, Value, constant, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import move_axis
@@ -46,13 +47,14 @@ def _family(name: str, inverse: bool, onesided: bool) -> None:
     def many_axes(
         b: Builder, x: Value | Complex, s: Sizes | None = None, dim: Ints | None = None, norm: str | None = None
     ) -> Any:
-        rank = (x.real if isinstance(x, Complex) else x).rank
+        rank = real_part(x).rank
         axes = dim or range(-len(s) if s else -rank, 0)
         require(axes and (not s or len(s) == len(axes)), "needs one size for each axis")
-        steps = [(s[index] if s else None, axis, False) for index, axis in enumerate(axes)]
-        steps[-1] = *steps[-1][:2], onesided
-        for size, axis, half in steps if inverse else reversed(steps):
-            x = _transform(b, x, size, axis, norm, inverse, half)
+        # The last axis is the one-sided one, so it goes first from real numbers and last back to them.
+        order = range(len(axes))
+        for index in order if inverse else reversed(order):
+            is_onesided = onesided and index == order[-1]
+            x = _transform(b, x, s[index] if s else None, axes[index], norm, inverse, is_onesided)
         return x
 
     @aten(f"fft_{name}2")
@@ -62,10 +64,10 @@ def _family(name: str, inverse: bool, onesided: bool) -> None:
         return many_axes(b, x, s, dim, norm)
 
 
-_family("fft", False, False)
-_family("ifft", True, False)
-_family("rfft", False, True)
-_family("irfft", True, True)
+_family("fft", inverse=False, onesided=False)
+_family("ifft", inverse=True, onesided=False)
+_family("rfft", inverse=False, onesided=True)
+_family("irfft", inverse=True, onesided=True)
 
 
 @aten("_fft_r2c")
@@ -89,7 +91,7 @@ def ifftshift(b: Builder, x: Value, dim: Ints | None = None) -> Value:
 
 def _frame_window(b: Builder, window: Value | None, n_fft: int, length: int | None, dtype: DType) -> Value:
     length = length or n_fft
-    require(0 < length <= n_fft, f"{b.source}: a window of {length} does not fit in a frame of {n_fft}")
+    require_at(b, 0 < length <= n_fft, f"a window of {length} does not fit in a frame of {n_fft}")
     window = filled(b, [length], 1, dtype) if window is None else b.cast(window, dtype=dtype)
     return b.pad(window, [(n_fft - length) // 2, n_fft - length - (n_fft - length) // 2])
 
@@ -152,11 +154,13 @@ def istft(
 ) -> Value:
     if return_complex:
         raise UnsupportedError("a complex signal is not supported")
-    hop, dtype = hop_length or n_fft // 4, x.real.dtype
+    hop = hop_length or n_fft // 4
+    dtype = x.real.dtype
     bins = slice_axis(b, batched(b, to_signal(b, x), 2), 1, 0, n_fft // 2 + 1)
     frames = b.squeeze(signal.dft(b, bins, 1, length=n_fft, inverse=True, onesided=True), axes=[-1])
     window = b.unsqueeze(_frame_window(b, window, n_fft, win_length, dtype), axes=[0, 2])
-    total, skipped = n_fft + hop * (frames.shape[2] - 1), n_fft // 2 * center
+    total = n_fft + hop * (frames.shape[2] - 1)
+    skipped = n_fft // 2 if center else 0
 
     def overlap(parts: Value) -> Value:
         added = fold_patches(b, parts, [total], kernel=(n_fft,), strides=(hop,), dilations=(1,), pads=(0, 0))
@@ -174,7 +178,7 @@ def _window(name: str, *coefficients: float) -> None:
     @aten(name)
     def window(b: Builder, length: int, periodic: bool = True, *, dtype: DType | None = None) -> Value:
         require(0 <= length < 1 << 24, f"a window cannot have {length} points")
-        phase = np.arange(length) * 2 * np.pi / max(length - (not periodic), 1)
+        phase = np.arange(length) * 2 * np.pi / max(length if periodic else length - 1, 1)
         shape = sum(weight * np.cos(order * phase) for order, weight in enumerate(coefficients))
         return constant(np.asarray(1.0 if length == 1 else shape, dtype or FLOAT32).reshape(length))
 

@@ -10,6 +10,7 @@ from nnferry.formats.torch.reader.overloads import Ints, Scalar, Size, Sizes
 from nnferry.formats.torch.reader.promotion import as_type, filled
 from nnferry.formats.torch.reader.table import add_sizes, as_size, aten, axes_of, static
 from nnferry.formats.torch.reader.values import DynamicList
+from nnferry.frontend.operands import are_static, require_at
 from nnferry.ir import INT64, Builder, Dim, Sym, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.indexing import wrap_indices
@@ -29,7 +30,7 @@ def _bound(bound: Size | None) -> Size | None:
 def slice_tensor(
     b: Builder, x: Value, dim: int = 0, start: Size | None = None, end: Size | None = None, step: int = 1
 ) -> Value:
-    require(step > 0, f"{b.source}: a slice's step must be positive")
+    require_at(b, step > 0, "a slice's step must be positive")
     return slice_axis(b, x, normalize_axis(dim, x.rank), _bound(start), _bound(end), min(step, END))
 
 
@@ -81,7 +82,7 @@ def split(b: Builder, x: Value, split_size: Size, dim: int = 0) -> list[Value]:
 @aten("split", "split_with_sizes", "unsafe_split_with_sizes", memory="view")
 @aten("split_with_sizes_copy")
 def split_with_sizes(b: Builder, x: Value, split_sizes: Sizes, dim: int = 0) -> list[Value]:
-    if all(isinstance(size, int) and size > 0 for size in split_sizes):
+    if are_static(split_sizes) and all(size > 0 for size in split_sizes):
         return b.emit("split", x, axis=dim, sizes=split_sizes)
     starts = itertools.accumulate([0, *split_sizes], functools.partial(add_sizes, b))
     return [narrow(b, x, dim, start, size) for start, size in zip(starts, split_sizes, strict=False)]
@@ -171,7 +172,10 @@ def roll(b: Builder, x: Value, shifts: Sizes, axes: Ints = ()) -> Value:
 def pad(b: Builder, x: Value, pad: Sizes, mode: str = "constant", value: Scalar | None = None) -> Value:
     require(mode in _PAD_MODES and len(pad) % 2 == 0 and len(pad) <= 2 * x.rank, f"cannot pad {x.type} this way")
     unpadded = [0] * (x.rank - len(pad) // 2)
-    amounts = b.value([*unpadded, *pad[-2::-2], *unpadded, *pad[::-2]], INT64)
+    # PyTorch lists a (before, after) pair for each axis, starting from the last.
+    befores = reversed(pad[0::2])
+    afters = reversed(pad[1::2])
+    amounts = b.value([*unpadded, *befores, *unpadded, *afters], INT64)
     if mode in ("constant", "circular"):
         fill = None if value is None or value == 0 else as_type(b, value, x.dtype)
         return pad_or_crop(b, x, amounts, fill, _PAD_MODES[mode])

@@ -62,7 +62,8 @@ def searchsorted(
 ) -> Value:
     """The count of smaller elements, which does not depend on their order: so `sorter` changes nothing."""
     sequence, x = promote(b, sequence, x)
-    sequence = b.unsqueeze(sequence, axes=[-2] * (sequence.rank > 1))
+    if sequence.rank > 1:
+        sequence = b.unsqueeze(sequence, axes=[-2])
     passed = b.apply("less_equal" if right or side == "right" else "less", sequence, b.unsqueeze(x, axes=[-1]))[0]
     return b.squeeze(b.reduce_sum(b.cast(passed, dtype=INT32 if out_int32 else INT64), axes=[-1]), axes=[-1])
 
@@ -96,7 +97,8 @@ def unique_consecutive(
     places = b.range(0, rows.shape[0], 1)
     differs = b.not_equal(rows, b.gather(rows, b.maximum(b.sub(places, 1), 0), axis=0))
     opens = b.logical_or(b.flatten(b.reduce_any(differs, axes=range(1, rows.rank))), b.equal(places, 0))
-    starts, inverse = b.flatten(b.nonzero(opens)), b.sub(b.cumsum(b.cast(opens, dtype=INT64), axis=0), 1)
+    starts = b.flatten(b.nonzero(opens))
+    inverse = b.sub(b.cumsum(b.cast(opens, dtype=INT64), axis=0), 1)
     counts = b.sub(slice_axis(b, b.value([starts, rows.shape[0]]), 0, 1), starts)
     values = move_axis(b, b.gather(rows, starts, axis=0), 0, dim or 0)
     return values, reshape_to(b, inverse, x.shape) if dim is None else inverse, counts

@@ -14,7 +14,7 @@ from nnferry.formats.torch.reader.promotion import (
 )
 from nnferry.formats.torch.reader.table import aten
 from nnferry.frontend.composites.complex_numbers import Complex, exponential, magnitude
-from nnferry.ir import BOOL, INT64, Builder, Value, require
+from nnferry.ir import BOOL, INT64, Builder, OpName, Value, require
 
 Formula = Callable[[Builder, Value], Value]
 
@@ -29,13 +29,13 @@ def complex_exp(b: Builder, x: Complex) -> Complex:
     return exponential(b, x)
 
 
-def _on_floats(formula: Formula | str, *names: str) -> None:
+def _on_floats(formula: Formula | OpName, *names: str) -> None:
     @aten(*names)
     def function(b: Builder, x: Value) -> Value:
         return b.apply(formula, floating(b, x))[0] if isinstance(formula, str) else formula(b, floating(b, x))
 
 
-def _keeping_type(op: str, *names: str, floats_only: bool = False) -> None:
+def _keeping_type(op: OpName, *names: str, floats_only: bool = False) -> None:
     @aten(op, *names)
     def function(b: Builder, x: Value) -> Value:
         return x if floats_only and not x.is_float else b.cast(b.apply(op, countable(b, x))[0], dtype=x.dtype)
@@ -47,13 +47,25 @@ def _test(name: str, formula: Formula, of_integers: bool = False) -> None:
         return formula(b, x) if x.is_float else filled(b, x.shape, of_integers, BOOL)
 
 
-for _name in ("exp", "log", "sqrt", "rsqrt", "reciprocal", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
-    _on_floats(_name, _name)
-for _name in ("log1p", "expm1", "erf"):
-    _on_floats(_name, _name, f"special_{_name}")
-for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
-    _on_floats(f"a{_name}", f"a{_name}", f"arc{_name}")
-_on_floats("sigmoid", "sigmoid", "special_expit")
+_on_floats("exp", "exp")
+_on_floats("log", "log")
+_on_floats("sqrt", "sqrt")
+_on_floats("rsqrt", "rsqrt")
+_on_floats("reciprocal", "reciprocal")
+_on_floats("sin", "sin")
+_on_floats("cos", "cos")
+_on_floats("tan", "tan")
+_on_floats("sinh", "sinh")
+_on_floats("cosh", "cosh")
+_on_floats("log1p", "log1p", "special_log1p")
+_on_floats("expm1", "expm1", "special_expm1")
+_on_floats("erf", "erf", "special_erf")
+_on_floats("asin", "asin", "arcsin")
+_on_floats("acos", "acos", "arccos")
+_on_floats("atan", "atan", "arctan")
+_on_floats("asinh", "asinh", "arcsinh")
+_on_floats("acosh", "acosh", "arccosh")
+_on_floats("atanh", "atanh", "arctanh")
 _on_floats(lambda b, x: b.mul(b.log(x), 1 / math.log(2)), "log2")
 _on_floats(lambda b, x: b.mul(b.log(x), 1 / math.log(10)), "log10")
 _on_floats(lambda b, x: b.pow(2.0, x), "exp2", "special_exp2")
@@ -81,11 +93,15 @@ def square(b: Builder, x: Value) -> Value:
 
 @aten("round")
 def round_half_even(b: Builder, x: Value, *, decimals: int = 0) -> Value:
-    if not x.is_float or not decimals:
-        return b.round(x) if x.is_float else x
+    if not x.is_float:
+        return x
+    if not decimals:
+        return b.round(x)
     require(abs(decimals) < 300, f"cannot round to {decimals} decimals")
-    scale, unscale = (b.mul, b.div) if decimals > 0 else (b.div, b.mul)
-    return unscale(b.round(scale(x, 10.0 ** abs(decimals))), 10.0 ** abs(decimals))
+    factor = 10.0 ** abs(decimals)
+    if decimals > 0:
+        return b.div(b.round(b.mul(x, factor)), factor)
+    return b.mul(b.round(b.div(x, factor)), factor)
 
 
 @aten("logical_not")

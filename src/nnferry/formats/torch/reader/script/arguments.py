@@ -24,22 +24,14 @@ class Slot:
 def plan_arguments(code: Code, forward: ast.FunctionDef, given: Sequence[str]) -> dict[str, Any]:
     """Each argument as a tree whose leaves are slots. Those with a default, or optional, are there only if given."""
     parameters = forward.args.args[1:]
-    first_default = len(parameters) - len(forward.args.defaults)
     fixed = {each.arg: _tree(code, each.arg, each.annotation, []) for each in parameters}
     taken = {slot.name for slot in leaves(fixed) if isinstance(slot, Slot)}
-    optional = {
-        each.arg: DEFAULT if index >= first_default else None
-        for index, each in enumerate(parameters)
-        if index >= first_default or type_parts(each.annotation)[0] == "Optional"
-    }
+    optional = _optional_arguments(forward)
     # A list or a dict takes the inputs that are left over.
     needed = sum(isinstance(slot, Slot) for name in fixed if name not in optional for slot in leaves(fixed[name]))
-    spare = [name for name in given if name not in taken][needed - len(given) :] if len(given) > needed else []
-    trees = {}
-    for each in parameters:
-        named = [name for name in spare if name.startswith(f"{each.arg}_")]
-        trees[each.arg] = _tree(code, each.arg, each.annotation, named or spare)
-        spare[:] = [name for name in spare if name not in named]
+    surplus = len(given) - needed
+    spare = [name for name in given if name not in taken][-surplus:] if surplus > 0 else []
+    trees = _trees(code, parameters, spare)
     for name, tree in trees.items():
         if tree is None and name not in optional:
             raise UnsupportedError(f"forward's argument {name} is not made of tensors and numbers, and has no default")
@@ -50,6 +42,27 @@ def plan_arguments(code: Code, forward: ast.FunctionDef, given: Sequence[str]) -
         if not any(slot is not None and slot.name in given for slot in leaves(planned[name])):
             planned[name] = absent
     return planned
+
+
+def _optional_arguments(forward: ast.FunctionDef) -> dict[str, object]:
+    """The arguments that may be left out, each with what then stands for it."""
+    parameters = forward.args.args[1:]
+    first_default = len(parameters) - len(forward.args.defaults)
+    return {
+        each.arg: DEFAULT if index >= first_default else None
+        for index, each in enumerate(parameters)
+        if index >= first_default or type_parts(each.annotation)[0] == "Optional"
+    }
+
+
+def _trees(code: Code, parameters: Sequence[ast.arg], spare: list[str]) -> dict[str, Any]:
+    """A list or a dict takes the spare inputs that are named after it, or else all of them."""
+    trees = {}
+    for each in parameters:
+        named = [name for name in spare if name.startswith(f"{each.arg}_")]
+        trees[each.arg] = _tree(code, each.arg, each.annotation, named or spare)
+        spare[:] = [name for name in spare if name not in named]
+    return trees
 
 
 def _tree(code: Code, name: str, annotation: ast.expr | None, spare: list[str]) -> Any:

@@ -86,7 +86,8 @@ def _class(name: str, definition: ast.ClassDef) -> Class:
                 made.methods[method] = statement
             case ast.AnnAssign(ast.Name(member), annotation, value):
                 made.fields[member] = annotation
-                made.constants |= {} if value is None else {member: value}
+                if value is not None:
+                    made.constants[member] = value
             case ast.Assign([ast.Name(member)], value):
                 made.constants[member] = value
     return made
@@ -104,7 +105,10 @@ def type_parts(annotation: ast.expr | None) -> tuple[str, list[ast.expr]]:
     """`Dict[str, Tensor]` as its name and its parameters."""
     if isinstance(annotation, ast.Subscript):
         inner = annotation.slice
-        return dotted(annotation.value) or "", list(inner.elts) if isinstance(inner, ast.Tuple) else [inner]
+        parameters = list(inner.elts) if isinstance(inner, ast.Tuple) else [inner]
+        return dotted(annotation.value) or "", parameters
     if isinstance(annotation, ast.Constant):
         return "NoneType", []
-    return "Tensor" if annotation is None else dotted(annotation) or "", []
+    if annotation is None:
+        return "Tensor", []
+    return dotted(annotation) or "", []

@@ -61,14 +61,14 @@ def item_at(m: Interpreter, items: Items | tuple[Any, ...] | str, index: Size) -
 @builtin("__getitem__", "select")
 def dynamic_list_item(m: Interpreter, dynamic_list: DynamicList, index: Size) -> Tensor:
     def refuse_writes(b: Builder, rows: Value) -> Value:
-        raise LimitError(f"{m.b.source}: cannot write into an item of a list whose length depends on the data")
+        raise LimitError("cannot write into an item of a list whose length depends on the data").at(m.b.source)
 
-    return m.heap.view(
-        Storage(dynamic_list.rows), dynamic_list.rows, _row(m, dynamic_list.rows, index, 1), refuse_writes, True, None
-    )
+    rows = dynamic_list.rows
+    return m.heap.view(Storage(rows), rows, _row(m, rows, index, spare=1), refuse_writes, True, None)
 
 
 def _row(m: Interpreter, rows: Value, index: Size, spare: int) -> Value:
+    """`spare` rows at the start are fillers, not items."""
     position = wrap_indices(m.b, m.b.value(index, INT64), rows.shape[0] - spare)
     return m.b.gather(rows, m.b.add(position, spare) if spare else position, axis=0)
 
@@ -129,7 +129,8 @@ def extend(m: Interpreter, items: List, more: Items) -> Items:
     if not items or not isinstance(items[0], DynamicList):
         items += more
         return items
-    rows, contents = items[0].rows, m.read(more)
+    rows = items[0].rows
+    contents = m.read(more)
     if not all(isinstance(new, Value) and (new.dtype, new.shape) == (rows.dtype, rows.shape[1:]) for new in contents):
         items[0] = poison_in(contents) or m.refuse("a list that grows at run time must hold tensors of one shape")
     elif contents:

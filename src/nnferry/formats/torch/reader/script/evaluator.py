@@ -32,7 +32,10 @@ _IMPLICIT = {"int": "Int", "float": "Float", "number": "item"}
 
 class Evaluator:
     def __init__(self, interpreter: Interpreter, code: Code, constants: Sequence[Any], version: int) -> None:
-        self._interpreter, self._code, self._constants, self._version = interpreter, code, constants, version
+        self._interpreter = interpreter
+        self._code = code
+        self._constants = constants
+        self._version = version
         self._module = "forward"
         self._uses: Counter[str] = Counter()
         self._seen: set[ast.stmt] = set()
@@ -43,10 +46,10 @@ class Evaluator:
         owner = self._code.find_class(instance.class_name) if isinstance(instance, Instance) else None
         if owner is None or name not in owner.methods:
             kind = instance.class_name if isinstance(instance, Instance) else type(instance).__name__
-            return self._interpreter.known(
-                self._interpreter.refuse(f"the method {name} of {kind} has no code in the file")
-            )
-        outer, self._module = self._module, instance.path or self._module
+            refused = self._interpreter.refuse(f"the method {name} of {kind} has no code in the file")
+            return self._interpreter.known(refused)
+        outer = self._module
+        self._module = instance.path or self._module
         try:
             return self.call_function(owner.methods[name], [instance, *args], kwargs)
         finally:
@@ -89,20 +92,23 @@ class Evaluator:
             case ast.While(test, body, []):
                 repeat(interpreter, lambda: self.evaluate(test, variables), lambda: self._iterate(body, variables))
             case ast.With(items, body):
-                managers = [self.evaluate(item.context_expr, variables) for item in items]
-                for item, manager in zip(items, managers, strict=True):
-                    entered = self.call_method(manager, "__enter__")
-                    if item.optional_vars is not None:
-                        self._assign(item.optional_vars, entered, variables)
-                self._run(body, variables)
-                for manager in reversed(managers):
-                    self.call_method(manager, "__exit__", [None] * 3)
+                self._with(items, body, variables)
             case ast.FunctionDef(name):
                 interpreter.heap.put(variables, name, partial(self._call_closure, statement, variables))
             case ast.Pass():
                 pass
             case _:
                 raise unsupported_syntax(statement)
+
+    def _with(self, items: list[ast.withitem], body: list[ast.stmt], variables: Variables) -> None:
+        managers = [self.evaluate(item.context_expr, variables) for item in items]
+        for item, manager in zip(items, managers, strict=True):
+            entered = self.call_method(manager, "__enter__")
+            if item.optional_vars is not None:
+                self._assign(item.optional_vars, entered, variables)
+        self._run(body, variables)
+        for manager in reversed(managers):
+            self.call_method(manager, "__exit__", [None] * 3)
 
     def _call_closure(self, function: ast.FunctionDef, outer: Variables, args: list[Any], kwargs: Variables) -> Any:
         return self.call_function(function, args, kwargs, outer)
@@ -128,7 +134,8 @@ class Evaluator:
 
     def _iterate(self, body: list[ast.stmt], variables: Variables, extra: Variables | None = None) -> None:
         """One pass of a loop. Its own variables end with it, so that no later loop has to carry them."""
-        heap, count = self._interpreter.heap, len(variables)
+        heap = self._interpreter.heap
+        count = len(variables)
         self._interpreter.step()
         for name, item in (extra or {}).items():
             heap.put(variables, name, item)
@@ -288,9 +295,13 @@ class Evaluator:
         return item
 
     def _operator(self, name: str, args: list[Any], kwargs: Variables | None = None) -> Any:
-        interpreter, label = self._interpreter, f"{self._module}/{name.rpartition(':')[2]}"
-        uses, self._uses[label] = self._uses[label], self._uses[label] + 1
-        interpreter.b.source = label = f"{label}_{uses}" if uses else label
+        interpreter = self._interpreter
+        label = f"{self._module}/{name.rpartition(':')[2]}"
+        uses = self._uses[label]
+        self._uses[label] += 1
+        if uses:
+            label = f"{label}_{uses}"
+        interpreter.b.source = label
         result = apply_operator(interpreter, name, args, kwargs or {}, self._version)
         if isinstance(result, tuple) and result and isinstance(result[0], Tensor) and name != "__getitem__":
             return tuple(interpreter.name(item, f"{label}.{index}") for index, item in enumerate(result))

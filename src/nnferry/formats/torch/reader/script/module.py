@@ -24,8 +24,10 @@ _NUMBER_TYPES = {"int": INT64, "float": FLOAT32, "bool": BOOL}
 
 class ScriptModule:
     def __init__(self, archive: Archive) -> None:
-        self._archive, self._code = archive, Code(archive)
-        self._root, self._constants = unpickle(archive, "data"), unpickle(archive, "constants")
+        self._archive = archive
+        self._code = Code(archive)
+        self._root = unpickle(archive, "data")
+        self._constants = unpickle(archive, "constants")
         owner = self._code.find_class(self._root.class_name) if isinstance(self._root, Instance) else None
         if owner is None or not isinstance(self._constants, tuple):
             raise archive.damaged("it holds no module, or not the module's code")
@@ -60,7 +62,10 @@ class ScriptModule:
         loader = _Loader(interpreter, state, self._code, evaluator)
         for index, constant in enumerate(self._constants):
             constants.append(loader.watched(f"CONSTANTS.c{index}", constant, partial(constants.__getitem__, index)))
-        module = loader.load(self._root, "")
+        return self._call_forward(evaluator, loader.load(self._root, ""), arguments)
+
+    def _call_forward(self, evaluator: Evaluator, module: Instance, arguments: dict[str, Any]) -> Any:
+        """Call `forward` between its hooks, each of which may replace the inputs or the result."""
         if not any(self._hooks(kind) for kind in ("pre_hooks", "hooks")):
             return evaluator.call_method(module, "forward", (), arguments)
         inputs = tuple(arguments.values())
@@ -92,9 +97,8 @@ class ScriptModule:
                 raise Error(f"input {slot.name} is a single {slot.kind}, so its shape must be empty or 1")
             dtype = _NUMBER_TYPES[slot.kind]
             type = TensorType(spec.dtype or dtype, spec.shape) if spec else TensorType(dtype, ())
-            return Number(
-                interpreter.b.cast(interpreter.b.reshape(interpreter.graph.add_input(type, slot.name), []), dtype=dtype)
-            )
+            given = interpreter.graph.add_input(type, slot.name)
+            return Number(interpreter.b.cast(interpreter.b.reshape(given, []), dtype=dtype))
         if spec is None:
             return Poison.because(f"its shape is not known; give one, as in --input {slot.name}:1x3x224x224", slot.name)
         dtype = spec.dtype or (dtype_of(traced[slot].code) if slot in traced else FLOAT32)
@@ -123,7 +127,10 @@ class _Loader:
     """Turns unpickled records into live values, afresh for each run."""
 
     def __init__(self, interpreter: Interpreter, state: ModuleState, code: Code, evaluator: Evaluator) -> None:
-        self._interpreter, self._state, self._code, self._evaluator = interpreter, state, code, evaluator
+        self._interpreter = interpreter
+        self._state = state
+        self._code = code
+        self._evaluator = evaluator
         self._loaded: dict[int, Any] = {}
 
     def watched(self, name: str, record: Any, current: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Send an operator call to the built-in table or to the machine, with the meaning that it had in its file's day."""
+"""Send an operator call to the built-in table or to the interpreter, with its meaning in the file's version."""
 
 from __future__ import annotations
 
@@ -39,7 +39,8 @@ def apply_operator(m: Interpreter, name: str, args: list[Any], kwargs: dict[str,
                 m.heap.put(args[0], None, poison)
             return poison
         if (found := builtin.match(name, args, kwargs)) is not None:
-            return _apply_builtin(m, name, found[0].function, found[1])
+            overload, arguments = found
+            return _apply_builtin(m, name, overload.function, arguments)
     if name in _CHANGING and args and isinstance(args[0], list | dict):
         m.known(m.refuse(f"{qualified(name)}: {no_overload(args, kwargs)}"))
     return m.call(name, args, _upgraded(m, name, args, kwargs, version))
@@ -60,16 +61,17 @@ def _apply_builtin(m: Interpreter, name: str, function: Any, arguments: dict[str
 def _unreadable(args: list[Any]) -> Poison | None:
     """A list or a dict whose very length depends on something that could not be read."""
     for item in args:
-        suspects = (
-            item.values() if isinstance(item, dict) else item if isinstance(item, list) and len(item) == 1 else ()
-        )
-        for suspect in suspects:
-            if isinstance(suspect, Poison):
-                return suspect
+        if isinstance(item, list) and len(item) == 1 and isinstance(item[0], Poison):
+            return item[0]
+        if isinstance(item, dict):
+            for entry in item.values():
+                if isinstance(entry, Poison):
+                    return entry
     return None
 
 
 def _upgraded(m: Interpreter, name: str, args: list[Any], kwargs: dict[str, Any], version: int) -> dict[str, Any]:
+    """The keywords that give an operator from an old file its old meaning. `args` may be changed in place."""
     if name in ("div", "div_") and version < 4 and "rounding_mode" not in kwargs:
         contents = m.read(args)
         whole = all(isinstance(x, int | Sym) or (isinstance(x, Value) and not x.is_float) for x in contents)
@@ -82,17 +84,17 @@ def _upgraded(m: Interpreter, name: str, args: list[Any], kwargs: dict[str, Any]
     return kwargs
 
 
+def _number_type(item: Any) -> str | None:
+    if isinstance(item, Number):
+        return {"b": "bool", "i": "int", "f": "float"}.get(item.value.dtype.kind)
+    return {bool: "bool", int: "int", Sym: "int", float: "float"}.get(type(item))
+
+
 def is_instance(item: Any, annotation: ast.expr) -> bool:
     name, parts = type_parts(annotation)
     if isinstance(annotation, ast.Tuple) or name == "Union":
-        return any(
-            is_instance(item, each) for each in (annotation.elts if isinstance(annotation, ast.Tuple) else parts)
-        )
-    kind = (
-        item.value.dtype.kind
-        if isinstance(item, Number)
-        else {bool: "b", int: "i", Sym: "i", float: "f"}.get(type(item))
-    )
+        choices = annotation.elts if isinstance(annotation, ast.Tuple) else parts
+        return any(is_instance(item, each) for each in choices)
     match name, parts:
         case "Optional", [inner]:
             return item is None or is_instance(item, inner)
@@ -106,7 +108,7 @@ def is_instance(item: Any, annotation: ast.expr) -> bool:
                 is_instance(k, key) and is_instance(v, inner) for k, v in item.items()
             )
         case "bool" | "int" | "float", _:
-            return kind == name[0]
+            return _number_type(item) == name
     if isinstance(item, Instance | EnumMember):
         return item.class_name == name
     plain: dict[str, type] = {"Tensor": Tensor, "str": str, "NoneType": type(None), "list": list, "tuple": tuple}

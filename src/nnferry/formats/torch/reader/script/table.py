@@ -18,7 +18,7 @@ builtin = Table()
 
 
 def raised(m: Interpreter, message: object) -> RaisedError:
-    return RaisedError(f"{m.b.source}: the model raises an error for these inputs: {str(message)[:300]}")
+    return RaisedError(f"the model raises an error for these inputs: {str(message)[:300]}").at(m.b.source)
 
 
 def check_length(length: int) -> None:

@@ -34,10 +34,9 @@ def _key_mask(b: Builder, mask: Value, batch: Dim, keys: Dim) -> Value:
     """From each sample's length, or its end and start, or a flag for each key or for each query and key."""
     expect_integers(mask)
     if mask.rank in (2, 3):
-        return b.unsqueeze(b.greater(mask, 0), axes=[1, 2][: 4 - mask.rank])
-    if mask.rank != 1 or (
-        isinstance(mask.size, int) and isinstance(batch, int) and mask.size not in (batch, 2 * batch)
-    ):
+        return b.unsqueeze(b.greater(mask, 0), axes=[1, 2] if mask.rank == 2 else [1])
+    is_static = isinstance(mask.size, int) and isinstance(batch, int)
+    if mask.rank != 1 or (is_static and mask.size not in (batch, 2 * batch)):
         raise UnsupportedError(f"a mask of the form {mask.type} is not supported")
     bounds = b.cast(mask, dtype=INT64)
     if mask.size != batch:  # zeros stand in for the starts of a mask that has only ends
@@ -67,12 +66,14 @@ def _attend(
     if past:
         present = [b.concat(*pair, axis=2) for pair in zip(past, present, strict=True)]
     wide, key, value = (stashed(b, x) for x in (query, *present))
-    queries, keys, additive = query.shape[2], key.shape[2], additive and stashed(b, additive)
+    queries = query.shape[2]
+    keys = key.shape[2]
+    additive = additive and stashed(b, additive)
     if mask is not None:
-        additive = plus(
-            b, b.where(_key_mask(b, mask, query.shape[0], keys), b.value(0, wide.dtype), masked_score), additive
-        )
-    conditions = within_window(b, queries, keys, past[0].shape[2] if past else 0, -1, 0) if is_causal else []
+        allowed = _key_mask(b, mask, query.shape[0], keys)
+        additive = plus(b, b.where(allowed, b.value(0, wide.dtype), masked_score), additive)
+    offset = past[0].shape[2] if past else 0
+    conditions = within_window(b, queries, keys, offset, left=-1, right=0) if is_causal else []
     y = b.attention(wide, key, value, masking_bias(b, conditions, additive, wide), scale=scale or default_scale(query))
     return [b.cast(merge_heads(b, y), dtype=query.dtype), *present]
 
@@ -200,8 +201,10 @@ def group_query_attention(
         packed = split_heads(b, query, num_heads + 2 * kv_num_heads)
         query, key, value = split_into(b, packed, 1, [num_heads, kv_num_heads, kv_num_heads])
     else:
-        query, key, value = split_heads(b, query, num_heads), *(split_heads(b, x, kv_num_heads) for x in (key, value))
-    dtype, queries = query.dtype, query.shape[2]
+        query = split_heads(b, query, num_heads)
+        key, value = (split_heads(b, x, kv_num_heads) for x in (key, value))
+    dtype = query.dtype
+    queries = query.shape[2]
     ends = b.add(b.flatten(b.cast(last_keys, dtype=INT64)), 1)
     starts = b.maximum(b.sub(ends, queries), 0)
     if do_rotary:
@@ -224,10 +227,11 @@ def group_query_attention(
     reach = local_window_size - 1 if local_window_size > 0 else -1
     conditions = within_window(b, queries, key.shape[2], along_axis(b, starts, 0, 4), reach, 0)
     conditions.append(b.less(b.range(0, key.shape[2], 1), along_axis(b, ends, 0, 4)))
-    bias, scale = masking_bias(b, conditions, None, query), scale or default_scale(query)
+    bias = masking_bias(b, conditions, None, query)
+    scale = scale or default_scale(query)
     if softcap > 0:
         scores = b.mul(b.tanh(b.matmul(b.mul(query, scale / softcap), key, transpose_y=True)), softcap)
-        y = b.matmul(b.softmax(b.add(scores, bias), axis=-1), value)
+        y = b.matmul(b.softmax(plus(b, scores, bias), axis=-1), value)
     else:
         y = b.attention(query, key, value, bias, scale=scale)
     return [b.cast(merge_heads(b, y), dtype=dtype), *present]

@@ -9,11 +9,11 @@ from nnferry.formats.onnx.reader.ops.convolution import kernel_of, window
 from nnferry.formats.onnx.reader.ops.matrices import gemm, matmul
 from nnferry.formats.onnx.reader.ops.norms import layer_norm, rms_norm
 from nnferry.formats.onnx.reader.table import MICROSOFT, Floats, Ints, NodeContext, reads
-from nnferry.ir import INT32, Builder, Value, require
+from nnferry.ir import INT32, Builder, OpName, Value, require
 from nnferry.ops.movement import move_axis
 
 # Each activation's op, and the attributes that its parameters fill.
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, tuple[OpName, tuple[str, ...]]] = {
     "Clip": ("clip", ("low", "high")),
     "Elu": ("elu", ("alpha",)),
     "HardSigmoid": ("hard_sigmoid", ("alpha", "beta")),
@@ -165,9 +165,9 @@ def embed_layer_norm(
     expect_integers(mask)
     for table in filter(None, (ids, words, positions, segments, mask)):
         expect_rank(table, 2, "the ids, the mask and the tables each")
-    total = b.add(
-        b.gather(words, ids, axis=0), b.gather(positions, position_ids or b.range(0, ids.shape[1], 1), axis=0)
-    )
+    total = b.gather(words, ids, axis=0)
+    position_ids = position_ids or b.range(0, ids.shape[1], 1)
+    total = b.add(total, b.gather(positions, position_ids, axis=0))
     if segment_ids is not None and segments is not None:
         total = b.add(total, b.gather(segments, segment_ids, axis=0))
     if mask is None:

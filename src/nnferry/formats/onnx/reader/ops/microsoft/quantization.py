@@ -8,7 +8,7 @@ import numpy as np
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.onnx.reader.operands import expect_floats, expect_rank_from
-from nnferry.formats.onnx.reader.ops import activations
+from nnferry.formats.onnx.reader.ops.activations import flattening_softmax, softmax
 from nnferry.formats.onnx.reader.ops.matrices import gemm, matmul
 from nnferry.formats.onnx.reader.ops.microsoft.attention import self_attention
 from nnferry.formats.onnx.reader.ops.microsoft.norms import embed_layer_norm, plus
@@ -63,7 +63,7 @@ def leaky_relu(
 
 
 @reads("QLinearSoftmax", domain=MICROSOFT)
-def softmax(
+def qlinear_softmax(
     b: Builder,
     x: Value,
     x_scale: Value,
@@ -74,9 +74,11 @@ def softmax(
     opset: int,
     axis: int | None = None,
 ) -> Tensor:
-    read, default = (activations.softmax, -1) if opset >= 13 else (activations.flattening_softmax, 1)
+    read = softmax if opset >= 13 else flattening_softmax
+    if axis is None:
+        axis = -1 if opset >= 13 else 1
     ctx = NodeContext("Softmax", opset, (), ())
-    real = read(b, dequantized(b, x, x_scale, x_zero), ctx=ctx, axis=default if axis is None else axis)
+    real = read(b, dequantized(b, x, x_scale, x_zero), ctx=ctx, axis=axis)
     return _requantized(b, real, scale, zero, x)
 
 
@@ -151,7 +153,8 @@ def qgemm(
     trans_a: int = 0,
     trans_b: int = 0,
 ) -> Tensor:
-    left, right = dequantized(b, x, x_scale, x_zero), dequantized(b, y, y_scale, y_zero, 0 if trans_b else 1)
+    left = dequantized(b, x, x_scale, x_zero)
+    right = dequantized(b, y, y_scale, y_zero, 0 if trans_b else 1)
     addend = dequantized_bias(b, bias, x_scale, y_scale)
     real = gemm(b, left, right, addend, ctx=ctx, alpha=alpha, beta=alpha, trans_a=trans_a, trans_b=trans_b)
     return real if scale is None else _requantized(b, real, scale, zero, x)
