@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nnferry.errors import Error
 from nnferry.formats.mnn.reader.model import NCHW, UNWRITTEN, Slot, SourceModel, checked_layout, numbers
-from nnferry.formats.mnn.reader.values import carrier
+from nnferry.formats.mnn.reader.values import storage_type
 from nnferry.frontend.cut import check_names, declared_input
 from nnferry.ir import BOOL, INT32, INT64, DType, TensorType, dims, require
 from nnferry.options import ReadOptions
@@ -64,7 +64,7 @@ class Interface:
         if name in self.cuts:
             return declared_input(self._options, name, None, None)
         table = self.declaration(slot)
-        dtype, spec = carrier(table.dtype), self._options.inputs.get(name)
+        dtype, spec = storage_type(table.dtype), self._options.inputs.get(name)
         sizes = [size if size >= 0 else dims.fresh() for size in numbers(table.dims)]
         if spec is None:
             return TensorType(dtype, (dims.fresh(), *sizes[1:]) if open_batch else tuple(sizes))
@@ -78,7 +78,7 @@ class Interface:
     def storage_type(self, name: str, slot: Slot, given: DType) -> DType:
         """The type in which the model computes with an input."""
         if name not in self.cuts:
-            return carrier(self.declaration(slot).dtype)
+            return storage_type(self.declaration(slot).dtype)
         return INT32 if given in (BOOL, INT64) else given
 
     def declaration(self, slot: Slot) -> Table:

@@ -39,10 +39,6 @@ class NodeContext(NamedTuple):
     inputs: Sequence[Tagged]
 
     @property
-    def step(self) -> SourceNode:
-        return self.node
-
-    @property
     def model(self) -> SourceModel:
         return self.scope.model
 

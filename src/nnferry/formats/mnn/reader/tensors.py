@@ -10,7 +10,7 @@ import numpy as np
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.codebook import Codebook
 from nnferry.formats.mnn.reader.model import SourceModel, numbers
-from nnferry.formats.mnn.reader.values import carrier
+from nnferry.formats.mnn.reader.values import storage_type
 from nnferry.ir import (
     FLOAT16,
     FLOAT32,
@@ -67,7 +67,7 @@ def read_blob(b: Builder, model: SourceModel, blob: Table) -> Value:
         return constant(Weights(shape, FLOAT32, lambda: (value.array().astype("<u4") << 16).view(FLOAT32)))
     if blob.dataType == "DT_INT64":
         return constant(data.clip(-(2**31), 2**31 - 1).astype(INT32).reshape(shape))
-    assert value.dtype == carrier(blob.dataType)
+    assert value.dtype == storage_type(blob.dataType)
     return value
 
 

@@ -9,18 +9,18 @@ from nnferry.errors import UnsupportedError
 from nnferry.ir import FLOAT32, INT8, INT32, UINT8, Builder, Dim, DType, Value
 from nnferry.ops.movement import stack
 
-_CARRIERS = {
+_STORAGE_TYPES = {
     "DT_FLOAT": FLOAT32, "DT_DOUBLE": FLOAT32, "DT_HALF": FLOAT32, "DT_BFLOAT16": FLOAT32,
     "DT_INT32": INT32, "DT_INT64": INT32, "DT_BOOL": INT32, "DT_QINT32": INT32,
     "DT_INT8": INT8, "DT_QINT8": INT8, "DT_UINT8": UINT8, "DT_QUINT8": UINT8,
 }  # fmt: skip
 
 
-def carrier(name: str) -> DType:
+def storage_type(name: str) -> DType:
     """The type in which the runtime holds a declared one."""
-    if name not in _CARRIERS:
+    if name not in _STORAGE_TYPES:
         raise UnsupportedError(f"tensors of type {name}")
-    return _CARRIERS[name]
+    return _STORAGE_TYPES[name]
 
 
 @dataclass(frozen=True)

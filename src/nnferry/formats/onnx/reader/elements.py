@@ -20,7 +20,7 @@ class NarrowType:
     """An element type that is carried in a wider one: float32, int8 or uint8."""
 
     name: str
-    carrier: DType
+    storage_type: DType
     bits: int
     mantissa: int = 0
     bias: int = 0
@@ -28,7 +28,7 @@ class NarrowType:
 
     @property
     def is_float(self) -> bool:
-        return self.carrier == FLOAT32
+        return self.storage_type == FLOAT32
 
     @functools.cached_property
     def values(self) -> Array:
@@ -36,7 +36,9 @@ class NarrowType:
         codes = np.arange(1 << self.bits)
         half = len(codes) // 2
         if not self.is_float:
-            return np.where((codes >= half) & (self.carrier == INT8), codes - 2 * half, codes).astype(self.carrier)
+            return np.where((codes >= half) & (self.storage_type == INT8), codes - 2 * half, codes).astype(
+                self.storage_type
+            )
         if not self.mantissa:
             return np.append(np.ldexp(1.0, codes[:-1] - self.bias), np.nan).astype(FLOAT32)
         exponent, fraction = np.divmod(codes[:half], 1 << self.mantissa)

@@ -79,7 +79,7 @@ class OnnxOperator(Operator):
         # Other narrow types are only ever moved, which their storage type does exactly.
         if narrow is BFLOAT16 and any(isinstance(item, Value) and not item.is_constant for item in results):
             b.note("bfloat16 arithmetic is computed in float32")
-        return [Narrow(x, narrow) if isinstance(x, Value) and x.dtype == narrow.carrier else x for x in results]
+        return [Narrow(x, narrow) if isinstance(x, Value) and x.dtype == narrow.storage_type else x for x in results]
 
     def _all_inputs(self, given: Sequence[SourceValue | None], attributes: dict[str, Any], opset: int) -> list[Any]:
         """Those that this opset gives as attributes are taken out of `attributes`."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.onnx.reader.elements import NarrowType, element_type
-from nnferry.formats.onnx.reader.values import Narrow, Tensor, carrier_of, type_of, typed_as
+from nnferry.formats.onnx.reader.values import Narrow, Tensor, stored_value, type_of, typed_as
 from nnferry.ir import BOOL, FLOAT32, FLOAT64, UINT8, Array, DType, TensorType, Weights, constant, require
 from nnferry.wire.bits import unpack_low_first
 from nnferry.wire.mapped import map_file
@@ -53,7 +53,7 @@ class TensorStore:
             raise InvalidModelError(f"{element.name}{list(shape)} needs {needed} bytes, but {len(data)} are stored")
         if isinstance(element, NarrowType):
             weights = Weights(
-                shape, element.carrier, lambda: element.values[unpack_low_first(data, bits, count)].reshape(shape)
+                shape, element.storage_type, lambda: element.values[unpack_low_first(data, bits, count)].reshape(shape)
             )
             return Narrow(constant(weights), element)
         return constant((data != 0 if element == BOOL else data.view(element.newbyteorder("<"))).reshape(shape))
@@ -105,10 +105,10 @@ class TensorStore:
 
     def _sparse(self, proto: Message) -> Tensor:
         shape, stored = _checked_shape(proto), self._dense(proto.values)
-        values, count = carrier_of(stored).array(), math.prod(shape)
+        values, count = stored_value(stored).array(), math.prod(shape)
         if count * values.itemsize > MAX_SPARSE_BYTES:
             raise UnsupportedError(f"a sparse tensor of shape {list(shape)} is over {MAX_SPARSE_BYTES >> 30} GiB dense")
-        indices = carrier_of(self._dense(proto.indices)).array() if values.size else np.zeros(0, np.int64)
+        indices = stored_value(self._dense(proto.indices)).array() if values.size else np.zeros(0, np.int64)
         fits = values.ndim == 1 and indices.shape in (values.shape, (*values.shape, len(shape)))
         require(fits and indices.dtype.kind == "i", f"indices {list(indices.shape)} do not match its values")
         limits = count if indices.ndim == 1 else np.array(shape)

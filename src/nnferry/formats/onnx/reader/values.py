@@ -14,7 +14,7 @@ _BLANK = constant(0)
 
 @dataclass(frozen=True)
 class Narrow:
-    """A tensor of a narrow type, held in that type's carrier."""
+    """A tensor of a narrow type, stored in a wider one."""
 
     value: Value
     type: NarrowType
@@ -56,7 +56,7 @@ class RankError(ShapeError):
     """ONNX itself forbids this rank here, so no run of the source gets past the node."""
 
 
-def carrier_of(tensor: Tensor) -> Value:
+def stored_value(tensor: Tensor) -> Value:
     return tensor.value if isinstance(tensor, Narrow) else tensor
 
 

@@ -57,10 +57,6 @@ class NodeContext(NamedTuple):
     scope: Scope
     node: SourceNode
 
-    @property
-    def step(self) -> SourceNode:
-        return self.node
-
     def input(self, position: int) -> Tensor:
         return self.scope.subgraph.tensor(self.node.inputs[position])
 

@@ -102,7 +102,7 @@ def repeat(interpreter: Interpreter, condition: Callable[[], Any], body: Body, u
 
 
 def too_long(interpreter: Interpreter) -> LimitError:
-    return LimitError(f"{interpreter.b.source}: a loop passes the unrolling limit of {MAX_ITERATIONS} iterations")
+    return LimitError(f"a loop passes the unrolling limit of {MAX_ITERATIONS} iterations").at(interpreter.b.source)
 
 
 def _value(b: Builder, flag: bool | Number) -> Value:

@@ -21,7 +21,7 @@ _AMBIGUOUS_WRITE = (
 
 @dataclass(frozen=True)
 class Cell:
-    """One thing that can change: a place's content, all of a list's items, or one entry of a dict."""
+    """One thing that can change: a storage's content, all of a list's items, or one entry of a dict."""
 
     identity: int
     key: Any
@@ -79,7 +79,7 @@ class Heap:
         return not self._scopes or id(thing) in self._scopes[-1].born
 
     def touch(self, owner: Any, key: Any = None) -> None:
-        """Call before changing a list, a place, or a dict's entry."""
+        """Call before changing a list, a storage, or a dict's entry."""
         if not self.is_new(owner) and (cell := Cell(id(owner), key, owner)) not in self._scopes[-1].before:
             self._scopes[-1].before[cell] = cell.get()
 
@@ -96,10 +96,10 @@ class Heap:
     ) -> Tensor:
         return self.new(Tensor(self.new(Storage(content, ordered, of, derive, seen, copies_if, self._clock))))
 
-    def read(self, b: Builder, place: Storage) -> Content:
-        if place.parent is None or place.made_at == self._clock:
-            return place.content
-        root, *views = _lineage(place)
+    def read(self, b: Builder, storage: Storage) -> Content:
+        if storage.parent is None or storage.made_at == self._clock:
+            return storage.content
+        root, *views = _lineage(storage)
         content = root.content
         for view in views:
             assert view.derive is not None
@@ -109,24 +109,24 @@ class Heap:
                 content = view.derive(b, content)
         return content
 
-    def write(self, b: Builder, place: Storage, content: Content) -> None:
-        for view in _lineage(place)[1:]:
+    def write(self, b: Builder, storage: Storage, content: Content) -> None:
+        for view in _lineage(storage)[1:]:
             if view.copies_if and view.parent is not None:
                 self._detaches(b, view, stale=self.read(b, view.parent) is not view.seen)
-        while place.parent is not None:
-            assert place.derive is not None
-            old = self.read(b, place.parent)
+        while storage.parent is not None:
+            assert storage.derive is not None
+            old = self.read(b, storage.parent)
             if isinstance(old, Value) and isinstance(content, Value):
-                content = write_through(b, old, place.derive, content)
+                content = write_through(b, old, storage.derive, content)
             elif not isinstance(content, Poison):
                 if not isinstance(old, Poison):
                     raise UnsupportedError("writing through a view of a complex tensor is not supported")
                 content = old
-            place = place.parent
-        for other in place.possible_aliases or ():
-            if other is not place:
+            storage = storage.parent
+        for other in storage.possible_aliases or ():
+            if other is not storage:
                 self.put(other, None, Poison.because(_AMBIGUOUS_WRITE, b.source))
-        self.put(place, None, content)
+        self.put(storage, None, content)
 
     def _detaches(self, b: Builder, view: Storage, stale: bool) -> bool:
         """Decide, now that it matters, whether a reshape or contiguous() made a copy."""
@@ -160,13 +160,13 @@ class Heap:
         smaller, larger = sorted((one.possible_aliases or [one], other.possible_aliases or [other]), key=len)
         if smaller is not larger and one is not other:
             larger += smaller
-            for place in (*smaller, one, other):
-                place.possible_aliases = larger
+            for storage in (*smaller, one, other):
+                storage.possible_aliases = larger
 
 
-def _lineage(place: Storage) -> list[Storage]:
+def _lineage(storage: Storage) -> list[Storage]:
     """From the memory's owner down to this view."""
-    chain = [place]
+    chain = [storage]
     while (parent := chain[-1].parent) is not None:
         chain.append(parent)
     return chain[::-1]

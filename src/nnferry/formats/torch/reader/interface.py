@@ -52,7 +52,7 @@ class ModuleState:
         content = self._interpreter.read(item)
         if name in self._changing:
             if isinstance(content, Value) and content.is_constant:
-                item.place.content = self._add_input(name, content.type, content.weights)
+                item.storage.content = self._add_input(name, content.type, content.weights)
             elif isinstance(content, bool | int | float):
                 start = constant(content, result_type(content))
                 item = Number(self._add_input(name, start.type, start.weights))

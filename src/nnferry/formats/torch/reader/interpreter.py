@@ -25,7 +25,8 @@ from nnferry.formats.torch.reader.values import (
 )
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.frontend.cut import declared_input
-from nnferry.ir import Builder, Graph, Value, require
+from nnferry.frontend.operands import require_at
+from nnferry.ir import Builder, Graph, Value
 from nnferry.options import ReadOptions
 from nnferry.support.refusals import Cause
 
@@ -71,14 +72,14 @@ class Interpreter:
             self.stored[record] = tensor = Tensor(Storage(content, record.is_contiguous))
             if 0 not in record.shape:
                 self.heap.may_alias(
-                    tensor.place, self._storages.setdefault((record.archive, record.member), tensor).place
+                    tensor.storage, self._storages.setdefault((record.archive, record.member), tensor).storage
                 )
         return self.stored[record]
 
     def read(self, item: Any) -> Any:
         """The item with each tensor replaced by its present content."""
         if isinstance(item, Tensor):
-            return self.heap.read(self.b, item.place)
+            return self.heap.read(self.b, item.storage)
         return [self.read(child) for child in item] if isinstance(item, list | tuple) else item
 
     def known(self, item: Any) -> Any:
@@ -99,7 +100,7 @@ class Interpreter:
             dtype, shape = (content.dtype, content.shape) if isinstance(content, Value) else (None, None)
             content = self.graph.add_input(declared_input(self.options, name, dtype, shape), name)
             if isinstance(item, Tensor):
-                item.place = Storage(content)
+                item.storage = Storage(content)
             else:
                 item = self.heap.tensor(content)
         elif isinstance(content, Value) and content.name is None and not content.is_constant:
@@ -125,7 +126,7 @@ class Interpreter:
         if base not in aten:
             self.unknown |= refused.causes
         if isinstance(target, Tensor):
-            self.heap.write(self.b, target.place, refused)
+            self.heap.write(self.b, target.storage, refused)
         return poison_in([refused, self.read(args)])
 
     def _apply_custom(self, name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -148,14 +149,14 @@ class Interpreter:
             raise UnsupportedError("sparse and MKL-DNN tensors are not supported")
         if BFLOAT16 in (kwargs.get("dtype"), *(args[1:3] if name == "to" else ())):
             self.b.note(WIDENED_NOTE)
-        require(args or not kwargs, f"{self.b.source}: it has no operands")
-        operands = [leaf.place for leaf in leaves(args) if isinstance(leaf, Tensor)]
+        require_at(self.b, args or not kwargs, "it has no operands")
+        operands = [leaf.storage for leaf in leaves(args) if isinstance(leaf, Tensor)]
         contents, named = self.read(args), {key: self.read(item) for key, item in kwargs.items()}
         if (poison := poison_in([contents, named])) is not None:
             return poison
         found = aten.match(name, contents, named)
         overload, compute = self._select(name, contents, named) if found is None else (found[0], _bound(*found))
-        if name == "as_strided" and (args[0].place.parent is not None or not args[0].place.ordered):
+        if name == "as_strided" and (args[0].storage.parent is not None or not args[0].storage.ordered):
             raise UnsupportedError("it is supported only on a tensor that owns contiguous memory")
         result = compute(self.b, contents[0] if contents else None)
         self.operator_count += any(isinstance(leaf, Value | Complex | Copy) for leaf in leaves(result))
@@ -163,12 +164,12 @@ class Interpreter:
         if overload.memory == "same" and result is contents[0] and not reordered:
             return args[0]
         if overload.memory in _VIEWS:
-            return self._views(overload.memory, args[0].place, contents[0], result, compute, reordered)
+            return self._views(overload.memory, args[0].storage, contents[0], result, compute, reordered)
         dense = overload.memory == "dense" or placement.get("memory_format") == 0 or all(x.ordered for x in operands)
         result = self._wrap(result, dense and not reordered)
         if overload.memory == "shared" or (overload.memory == "same" and reordered):
-            for tensor, place in zip(leaves(result), operands, strict=False):
-                self.heap.may_alias(tensor.place, place)
+            for tensor, storage in zip(leaves(result), operands, strict=False):
+                self.heap.may_alias(tensor.storage, storage)
         return result
 
     def _select(self, name: str, contents: list[Any], named: dict[str, Any]) -> tuple[Overload, Callable[..., Any]]:
@@ -189,7 +190,7 @@ class Interpreter:
             )
         if mixed:
             tensor = self.heap.tensor(result, ordered=False)
-            self.heap.may_alias(tensor.place, of)
+            self.heap.may_alias(tensor.storage, of)
             return tensor
         ordered = memory == "strided" or (of.ordered and memory != "permuted")
         return self.heap.view(of, seen, result, derive, ordered, memory if memory in _VIEWS[2:] else None)
@@ -208,16 +209,16 @@ class Interpreter:
         if isinstance(result, Tensor) and not resizes and aten.versions(name)[-1].memory in _VIEWS:
             if name != "detach" and not self.heap.is_new(target):
                 raise LimitError("a tensor's shape cannot change in place under run-time control").at(self.b.source)
-            target.place = target.place if name == "detach" else result.place
+            target.storage = target.storage if name == "detach" else result.storage
             return target
         old, new = self.read(target), self.read(result)
-        require(isinstance(new, Value | Complex | Poison), f"{self.b.source}: it gives no tensor to store")
+        require_at(self.b, isinstance(new, Value | Complex | Poison), "it gives no tensor to store")
         if isinstance(old, Value) and isinstance(new, Value):
             if resizes and old.size == 0 and self.heap.is_new(target):
-                target.place = self.heap.new(Storage(self.b.cast(new, dtype=old.dtype)))
+                target.storage = self.heap.new(Storage(self.b.cast(new, dtype=old.dtype)))
                 return target
             new = assignable(self.b, new, old)
-        self.heap.write(self.b, target.place, new)
+        self.heap.write(self.b, target.storage, new)
         return target
 
 

@@ -168,9 +168,9 @@ class Joiner:
             return template
         value = next(values)
         if template.kind is Tensor:
-            tensor = heap.tensor(value, all(origin.place.ordered for origin in template.origins))
+            tensor = heap.tensor(value, all(origin.storage.ordered for origin in template.origins))
             for origin in template.origins:
-                heap.may_alias(tensor.place, origin.place)
+                heap.may_alias(tensor.storage, origin.storage)
             return tensor
         if template.kind is DynamicList:
             return heap.new([DynamicList(value)])

@@ -105,7 +105,7 @@ class Overload(Operator):
 
     def can_share_name_with(self, other: Overload) -> bool:
         """The first overload that fits is taken, and only within a module is their order certain."""
-        return (self.function is not other.function and self.function.__module__ == other.function.__module__) or True
+        return self.function is not other.function and self.function.__module__ == other.function.__module__
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:

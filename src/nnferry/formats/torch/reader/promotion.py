@@ -9,7 +9,8 @@ import numpy as np
 
 from nnferry.formats.torch.reader.overloads import Sizes, Term
 from nnferry.formats.torch.reader.values import Number
-from nnferry.ir import BOOL, FLOAT32, INT32, INT64, Builder, DType, Sym, Value, constant, require
+from nnferry.frontend.operands import require_at
+from nnferry.ir import BOOL, FLOAT32, INT32, INT64, Builder, DType, Sym, Value, constant
 
 _CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2}
 _DEFAULTS = (BOOL, INT64, FLOAT32)
@@ -93,6 +94,6 @@ def filled(b: Builder, shape: Sizes, term: Term, dtype: DType | None) -> Value:
 def assignable(b: Builder, new: Value, target: Value) -> Value:
     """What `target[...] = new` stores."""
     extra = range(max(new.rank - target.rank, 0))
-    require(all(new.shape[axis] == 1 for axis in extra), f"{b.source}: cannot store {new.type} in {target.type}")
+    require_at(b, all(new.shape[axis] == 1 for axis in extra), f"cannot store {new.type} in {target.type}")
     new = b.squeeze(b.cast(new, dtype=target.dtype), axes=extra)
     return new if new.shape == target.shape else b.broadcast_to(new, list(target.shape))

@@ -71,12 +71,12 @@ class Storage:
     seen: Content | None = None  # the parent's content when this was made
     copies_if: str | None = None  # "strided" or "unviewable": when PyTorch makes a copy instead of this view
     made_at: int = -1
-    possible_aliases: list[Storage] | None = None  # places that may or may not be the same memory
+    possible_aliases: list[Storage] | None = None  # those that may or may not be the same memory
 
 
 @dataclass(eq=False, slots=True)
 class Tensor:
-    place: Storage
+    storage: Storage
 
 
 @dataclass(eq=False)

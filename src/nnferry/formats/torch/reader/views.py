@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.ir import OPS, Array, Builder, Node, Value, dims, require
+from nnferry.frontend.operands import require_at
+from nnferry.ir import OPS, Array, Builder, Node, Value, dims
 from nnferry.ops.movement import inverse_permutation, move_axis, reshape_to
 from nnferry.ops.slicing import slice_axis, slice_extent
 
@@ -46,7 +47,7 @@ def write_through(b: Builder, x: Value, derive: Derive, new: Value) -> Value:
     if steps is None:
         raise UnsupportedError("writing through this kind of view is not supported")
     view = steps[-1].node.outputs[steps[-1].result] if steps else x
-    require(new.rank == view.rank, f"{b.source}: cannot store {new.type} in {view.type}")
+    require_at(b, new.rank == view.rank, f"cannot store {new.type} in {view.type}")
     new, olds = b.cast(new, dtype=x.dtype), [x]
     for step in steps[:-1]:
         olds.append(step.apply(b, olds[-1]))

@@ -102,7 +102,7 @@ def convolution(
     ctx: NodeContext,
 ) -> Value:
     image = as_image(b, x)
-    window = Window(common, is_depthwise=ctx.step.kind.endswith("Depthwise"), channels=image.shape[1])
+    window = Window(common, is_depthwise=ctx.node.kind.endswith("Depthwise"), channels=image.shape[1])
     if kernel is None:
         stored = Filter(ctx.model, weight, bias, quan_parameter, external)
         kernel = stored.value(b, window.weight_shape(stored.size))
@@ -134,7 +134,7 @@ def deconvolution(
     """The operands are the weights and the bias unless they are stored, then the result's shape if it is given."""
     image = as_image(b, x)
     given = list(operands)
-    window = Window(common, is_depthwise=ctx.step.kind.endswith("Depthwise"), channels=image.shape[1])
+    window = Window(common, is_depthwise=ctx.node.kind.endswith("Depthwise"), channels=image.shape[1])
     wanted = size_entries(b.flatten(given.pop()), "the shape", 4)[1:3] if common.hasOutputShape and given else None
     require(len(given) <= 2, f"it has {len(operands) + 1} inputs")
     if given:
@@ -184,9 +184,9 @@ def convolution_3d(
     depth = stored.size // (outputs * math.prod(kernel))
     offsets = _bias(stored.bias, outputs)
     attrs = {"strides": strides, "dilations": dilations, "groups": groups}
-    if common.padMode == "SAME" and (any(pads) or ctx.step.kind == "ConvTranspose3D"):
+    if common.padMode == "SAME" and (any(pads) or ctx.node.kind == "ConvTranspose3D"):
         raise UnsupportedError("SAME padding beside explicit amounts, or transposed")
-    if ctx.step.kind == "Convolution3D":
+    if ctx.node.kind == "Convolution3D":
         padding = SAME_UPPER if common.padMode == "SAME" else pads
         weights = stored.value(b, (outputs, depth, *kernel))
         return activated(b, b.conv(x, weights, offsets, pads=padding, **attrs), common)

@@ -7,13 +7,13 @@ from nnferry.formats.mnn.reader.model import checked_layout
 from nnferry.formats.mnn.reader.operands import first
 from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.tensors import read_blob
-from nnferry.formats.mnn.reader.values import Tagged, carrier
+from nnferry.formats.mnn.reader.values import Tagged, storage_type
 from nnferry.ir import FLOAT32, Builder, OpName, Value
 
 
 @reads("Const", "TrainableParam", table="Blob", ignores="dims uint8s int8s int32s int64s float32s strings external")
 def const(b: Builder, *, data_format: str, ctx: NodeContext) -> Tagged:
-    return Tagged(read_blob(b, ctx.model, ctx.step.table.main), checked_layout(data_format))
+    return Tagged(read_blob(b, ctx.model, ctx.node.table.main), checked_layout(data_format))
 
 
 @reads("Fill")
@@ -43,9 +43,9 @@ def draw(
     b: Builder, shape: Value, *, seed: int, seed2: int, type: str, low: float, high: float, ctx: NodeContext
 ) -> Value:
     """For the normal distribution, `low` is the mean and `high` the deviation."""
-    if carrier(type) != FLOAT32:
+    if storage_type(type) != FLOAT32:
         raise UnsupportedError(f"random numbers of type {type}")
-    is_uniform = ctx.step.kind == "RandomUniform"
+    is_uniform = ctx.node.kind == "RandomUniform"
     op: OpName = "random_uniform" if is_uniform else "random_normal"
     (drawn,) = b.apply(op, b.flatten(shape), seed=seed or seed2 or None)
     return b.add(b.mul(drawn, high - low if is_uniform else high), low)

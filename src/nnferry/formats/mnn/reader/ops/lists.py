@@ -44,7 +44,7 @@ def create(b: Builder, count: Value, *, dynamic_size: bool, ctx: NodeContext) ->
     size = count.elements()[0]
     is_short = isinstance(size, int) and size <= _MOST_LISTED
     array = TensorArray(count if size is None else size, dynamic_size, (None,) * size if is_short else None)
-    return [Tagged(array, checked_layout(ctx.step.table.defaultDimentionFormat))] * 2
+    return [Tagged(array, checked_layout(ctx.node.table.defaultDimentionFormat))] * 2
 
 
 @reads("TensorArraySize", table="TensorArray", ignores=_HINTS)

@@ -44,7 +44,7 @@ def shape(
     end: int = 0,
     ctx: NodeContext,
 ) -> Tagged:
-    layout = checked_layout(ctx.step.table.defaultDimentionFormat)
+    layout = checked_layout(ctx.node.table.defaultDimentionFormat)
     sizes = x.shape
     if ctx.layout() == PACKED and layout == NHWC:
         sizes = channels_last(b, as_image(b, x)).shape
@@ -53,12 +53,12 @@ def shape(
 
 @reads("Size")
 def size(b: Builder, x: Value, *, ctx: NodeContext) -> Tagged:
-    return Tagged(b.value(x.size, INT32), ctx.step.table.defaultDimentionFormat)
+    return Tagged(b.value(x.size, INT32), ctx.node.table.defaultDimentionFormat)
 
 
 @reads("Rank")
 def rank(b: Builder, x: Value, *, ctx: NodeContext) -> Tagged:
-    return Tagged(b.value(x.rank, INT32), ctx.step.table.defaultDimentionFormat)
+    return Tagged(b.value(x.rank, INT32), ctx.node.table.defaultDimentionFormat)
 
 
 @reads("Reshape")
@@ -151,7 +151,7 @@ def broadcast_to(b: Builder, x: Value, shape: Value, *, axis: int = 0) -> Value:
 
 @reads("DepthToSpace", "SpaceToDepth", table="DepthSpaceParam", on_images=True)
 def move_depth(b: Builder, x: Value, *, block_size: int, mode: str, ctx: NodeContext) -> Value:
-    op: OpName = "depth_to_space" if ctx.step.kind == "DepthToSpace" else "space_to_depth"
+    op: OpName = "depth_to_space" if ctx.node.kind == "DepthToSpace" else "space_to_depth"
     return b.apply(op, x, block=block_size, depth_first=mode == "CRD")[0]
 
 
@@ -170,7 +170,7 @@ def move_batch(
         if block_shape is None or padding is None:
             raise InvalidModelError("it has no block shape or no padding")
         block, margins = (b.value(numbers(blob.int32s), INT32) for blob in (block_shape, padding))
-    move = space_batch.space_to_batch if ctx.step.kind == "SpaceToBatchND" else space_batch.batch_to_space
+    move = space_batch.space_to_batch if ctx.node.kind == "SpaceToBatchND" else space_batch.batch_to_space
     sizes = known_ints(block, "a block shape")
     is_turned = ctx.layout() in (NCHW, PACKED)
     result = move(b, channels_last(b, x) if is_turned else x, sizes, b.reshape(margins, [len(sizes), 2]))

@@ -32,7 +32,7 @@ def normalize_by_statistics(
     slope = per_channel(b, slope_data, x, "scales")
     shift = per_channel(b, bias_data, x, "biases")
     if mean is None or variance is None:
-        if ctx.step.kind == "InstanceNorm":
+        if ctx.node.kind == "InstanceNorm":
             return b.layer_norm(x, slope, shift, axes=range(2, x.rank), epsilon=epsilon)
         mean = per_channel(b, mean_data, x, "means")
         variance = per_channel(b, var_data, x, "variances")
@@ -74,7 +74,7 @@ def layer_norm(
 
 def _normalized_axes(b: Builder, x: Value, listed: Ints, group: int, ctx: NodeContext) -> tuple[Value, list[int]]:
     """The data, reshaped if it is in groups, and the axes of it that the runtime normalises."""
-    if ctx.layout() == PACKED and ctx.step.table.defaultDimentionFormat == PACKED:
+    if ctx.layout() == PACKED and ctx.node.table.defaultDimentionFormat == PACKED:
         return x, [1]
     if group > 1:
         require(x.rank > 0, f"{x.type} has no groups")

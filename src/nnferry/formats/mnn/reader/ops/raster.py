@@ -10,7 +10,7 @@ from nnferry.formats.mnn.reader.operands import Ints
 from nnferry.formats.mnn.reader.ops.arithmetic import combine
 from nnferry.formats.mnn.reader.ops.unary import unary
 from nnferry.formats.mnn.reader.table import NodeContext, reads
-from nnferry.formats.mnn.reader.values import Tagged, carrier
+from nnferry.formats.mnn.reader.values import Tagged, storage_type
 from nnferry.formats.mnn.reader.views import Canvas, View
 from nnferry.formats.mnn.schema_enums import ENUMS
 from nnferry.ir import FLOAT32, Builder, Value, require
@@ -39,7 +39,7 @@ def raster(b: Builder, *sources: Value, attr: Sequence[Table] | None = None, ctx
     layout = ctx.layout() if sources else NCHW
     dtype = sources[0].dtype if sources else FLOAT32
     settings = {entry.key: entry for entry in attr or ()}
-    entry = ctx.scope.body.description(ctx.step.outputs[0])
+    entry = ctx.scope.body.description(ctx.node.outputs[0])
     if "region" in settings and "shape" in settings:
         shape, flat = (numbers(settings[key].list and settings[key].list.i) for key in ("shape", "region"))
         require(len(flat) == _REGION_LENGTH * len(sources), "it does not have one region for each input")
@@ -51,7 +51,7 @@ def raster(b: Builder, *sources: Value, attr: Sequence[Table] | None = None, ctx
         assert entry is not None
         shape = numbers(entry.blob.dims)
         if not sources:
-            dtype = carrier(entry.blob.dataType)
+            dtype = storage_type(entry.blob.dataType)
         regions = [(_view(r.src, numbers(r.size)), _view(r.dst, numbers(r.size))) for r in entry.regions or ()]
         require(len(regions) == len(sources), "it does not have one region for each input")
     canvas = Canvas(shape, dtype)
@@ -76,7 +76,7 @@ def loop(
     fits = len(input_indexes) == len(sources) and len(output_indexes) <= len(blobs) and all(blobs)
     require(fits and loop_number >= 0, "its tensors are not all described")
     results = dict(zip(output_indexes, blobs, strict=False))
-    canvases = {index: Canvas(numbers(blob.dims), carrier(blob.dataType)) for index, blob in results.items()}
+    canvases = {index: Canvas(numbers(blob.dims), storage_type(blob.dataType)) for index, blob in results.items()}
     run = _Run(b, dict(zip(input_indexes, sources, strict=True)), canvases)
     for command in init_command or ():
         if command.op is not None:  # without one it only clears its tensor

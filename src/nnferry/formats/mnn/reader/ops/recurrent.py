@@ -27,7 +27,7 @@ def _joined(b: Builder, directions: Sequence[Sequence[Value]]) -> list[Value]:
 def lstm(
     b: Builder, x: Value, weight: Value, recurrence: Value, bias: Value, *states: Value, ctx: NodeContext
 ) -> list[Value]:
-    op: OpName = "lstm" if ctx.step.kind == "LSTM" else "rnn"
+    op: OpName = "lstm" if ctx.node.kind == "LSTM" else "rnn"
     require(weight.rank == 3 and len(states) <= (2 if op == "lstm" else 1), "its operands do not fit")
     count = static_size(weight.shape[0], "number of directions")
     require(count in (1, 2), f"it has {count} directions")

@@ -44,9 +44,9 @@ def position_of_extreme(
     b: Builder, x: Value, *, out_max_val: int, top_k: int, axis: int, softmax_threshold: int, ctx: NodeContext
 ) -> Value:
     if ctx.layout() != PACKED:  # then the runtime reads only the axis
-        op: OpName = "arg_max" if ctx.step.kind == "ArgMax" else "arg_min"
+        op: OpName = "arg_max" if ctx.node.kind == "ArgMax" else "arg_min"
         return as_int32(b, b.squeeze(b.apply(op, x, axis=axis)[0], axes=[axis]))
-    if softmax_threshold or out_max_val or ctx.step.kind == "ArgMin":
+    if softmax_threshold or out_max_val or ctx.node.kind == "ArgMin":
         raise UnsupportedError("a packed operand and a threshold, values or the minimum")
     require(x.rank > 1, f"{x.type} has no channels")
     if axis == _NO_AXIS:

@@ -9,7 +9,7 @@ import numpy as np
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reader.elements import BFLOAT16, CODES, NarrowType, element_type, plain_type
 from nnferry.formats.onnx.reader.table import reads
-from nnferry.formats.onnx.reader.values import Narrow, Tensor, carrier_of, type_of
+from nnferry.formats.onnx.reader.values import Narrow, Tensor, stored_value, type_of
 from nnferry.ir import FLOAT16, FLOAT32, INT32, Builder, DType, Value, constant, require
 
 _WEIGHT_ELEMENTS = 1024  # smaller half-precision constants are widened, so that they still fold
@@ -32,7 +32,7 @@ def cast_like(b: Builder, x: Tensor, like: Tensor, *, saturate: int = 1, round_m
 
 
 def convert(b: Builder, tensor: Tensor, to: DType | NarrowType, saturate: bool = True) -> Tensor:
-    x = carrier_of(tensor)
+    x = stored_value(tensor)
     if not isinstance(to, NarrowType):
         if x.weights is not None and x.dtype == FLOAT16 and to == FLOAT32 and x.weights.size >= _WEIGHT_ELEMENTS:
             return b.dequantize(x)
@@ -43,7 +43,7 @@ def convert(b: Builder, tensor: Tensor, to: DType | NarrowType, saturate: bool =
         return Narrow(_rounded(b, b.cast(x, dtype=FLOAT32), to, saturate and to is not BFLOAT16), to)
     lowest = int(to.values.min())
     wrapped = b.add(b.mod(b.sub(b.cast(x, dtype=INT32), lowest), 1 << to.bits), lowest)
-    return Narrow(b.cast(wrapped, dtype=to.carrier), to)
+    return Narrow(b.cast(wrapped, dtype=to.storage_type), to)
 
 
 def _before_integer_cast(x: Value) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from nnferry.errors import UnsupportedError
+from nnferry.errors import LimitError, UnsupportedError
 from nnferry.formats.onnx.reader.body import Body
 from nnferry.formats.onnx.reader.branches import ForkError, choose
 from nnferry.formats.onnx.reader.operands import axis_in, expect_integers, expect_rank_from, scalar
@@ -54,6 +54,8 @@ def loop(
     source = b.source
     try:
         return _real_loop(b, trips, flag, initial, body)
+    except LimitError:
+        raise
     except UnsupportedError:
         b.source = source
         if (results := _unrolled_loop(b, trips, flag, initial, body)) is not None:

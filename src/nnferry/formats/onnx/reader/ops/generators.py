@@ -7,7 +7,7 @@ from nnferry.formats.onnx.reader.elements import CODES, plain_type
 from nnferry.formats.onnx.reader.operands import entries, expect_rank, scalar
 from nnferry.formats.onnx.reader.ops.matrices import diagonal_offsets
 from nnferry.formats.onnx.reader.table import Floats, Ints, Strings, reads
-from nnferry.formats.onnx.reader.values import Tensor, carrier_of, type_of, typed_as
+from nnferry.formats.onnx.reader.values import Tensor, stored_value, type_of, typed_as
 from nnferry.ir import FLOAT16, FLOAT32, INT64, Builder, DType, Value, require
 
 _FLOAT = CODES["FLOAT"]
@@ -39,7 +39,7 @@ def literal(
 def constant_of_shape(b: Builder, shape: Value, *, value: Tensor | None = None) -> Tensor:
     entries(shape, "the shape")
     value = value or b.value(0.0)
-    return typed_as(b.broadcast_to(scalar(b, carrier_of(value)), b.flatten(shape)), type_of(value))
+    return typed_as(b.broadcast_to(scalar(b, stored_value(value)), b.flatten(shape)), type_of(value))
 
 
 @reads("Range")

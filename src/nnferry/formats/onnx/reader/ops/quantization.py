@@ -10,7 +10,7 @@ from nnferry.formats.onnx.reader.ops.casts import convert
 from nnferry.formats.onnx.reader.ops.convolution import kernel_of, window
 from nnferry.formats.onnx.reader.ops.matrices import matmul
 from nnferry.formats.onnx.reader.table import MICROSOFT, Ints, reads
-from nnferry.formats.onnx.reader.values import Tensor, carrier_of, type_of, typed_as
+from nnferry.formats.onnx.reader.values import Tensor, stored_value, type_of, typed_as
 from nnferry.ir import FLOAT32, INT32, UINT8, Builder, Dim, DType, Quantization, Value, dims, require
 from nnferry.ops.movement import along_axis
 from nnferry.ops.quantization import integer_range
@@ -20,7 +20,7 @@ _EXACT_TERMS = 2**24 // 255**2  # so many products of 8-bit numbers sum exactly 
 
 def _bits_and_dtype(type: DType | NarrowType) -> tuple[int | None, DType]:
     """The width of a narrow type, or None for an ordinary one, and the type that stores it."""
-    return (type.bits, type.carrier) if isinstance(type, NarrowType) else (None, type)
+    return (type.bits, type.storage_type) if isinstance(type, NarrowType) else (None, type)
 
 
 def _parameters(
@@ -63,7 +63,7 @@ def _check(scale: Value, zero: Value | None, block: int) -> None:
 def dequantized(b: Builder, x: Tensor, scale: Value, zero: Value | None, axis: int = 1, block: int = 0) -> Value:
     """In float32."""
     _check(scale, zero, block)
-    stored = carrier_of(x)
+    stored = stored_value(x)
     require(zero is None or zero.dtype == stored.dtype, f"the zero point is {zero and zero.type}, for {stored.type}")
     if (params := _parameters(stored, type_of(x), scale, zero, axis, block)) is not None:
         return b.dequantize(stored, params=params)
@@ -88,7 +88,7 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    real = dequantized(b, x, carrier_of(scale), None if zero is None else carrier_of(zero), axis, block_size)
+    real = dequantized(b, x, stored_value(scale), None if zero is None else stored_value(zero), axis, block_size)
     return convert(b, real, element_type(output_dtype) if output_dtype else type_of(scale))
 
 
@@ -109,9 +109,9 @@ def quantize_linear(
     to = UINT8 if zero is None else type_of(zero)
     if output_dtype:
         to = element_type(output_dtype)
-    real = b.cast(carrier_of(x), dtype=FLOAT32)
-    scales = carrier_of(scale)
-    zeros = None if zero is None else carrier_of(zero)
+    real = b.cast(stored_value(x), dtype=FLOAT32)
+    scales = stored_value(scale)
+    zeros = None if zero is None else stored_value(zero)
     _check(scales, zeros, block_size)
     bits, dtype = _bits_and_dtype(to)
     require(dtype.kind in "iu" or isinstance(to, NarrowType), f"cannot quantise to {dtype.name}")
@@ -120,7 +120,7 @@ def quantize_linear(
     if params is not None and divided_in is FLOAT32:
         return typed_as(b.quantize(real, params=params, dtype=dtype), to)
     steps = b.div(real, _spread(b, b.cast(scales, dtype=FLOAT32), real, axis, block_size))
-    steps = b.cast(carrier_of(convert(b, steps, divided_in)), dtype=FLOAT32)
+    steps = b.cast(stored_value(convert(b, steps, divided_in)), dtype=FLOAT32)
     steps = steps if dtype.kind == "f" else b.round(steps)
     if zeros is not None:
         steps = b.add(steps, _spread(b, b.cast(zeros, dtype=FLOAT32), real, axis, block_size))
@@ -171,8 +171,8 @@ def qlinear_matmul(
     scale: Value,
     zero: Tensor,
 ) -> Tensor:
-    left = dequantized(b, x, x_scale, carrier_of(x_zero), -2)
-    right = dequantized(b, y, y_scale, carrier_of(y_zero), -1)
+    left = dequantized(b, x, x_scale, stored_value(x_zero), -2)
+    right = dequantized(b, y, y_scale, stored_value(y_zero), -1)
     return quantize_linear(b, matmul(b, left, right), scale, zero, axis=-2)
 
 

@@ -16,7 +16,7 @@ from nnferry.ops.control import BranchBody, branch, loop
 def _assigned_within(ctx: NodeContext) -> list[str]:
     """The variables that the operator's subgraphs may change. Handles can be passed in, so that is any of them."""
     scope = ctx.scope
-    if not touches(scope.model, ctx.step, "ASSIGN_VARIABLE"):
+    if not touches(scope.model, ctx.node, "ASSIGN_VARIABLE"):
         return []
     for name, start in scope.state.initial.items():
         current_value(ctx, name, start.type)
@@ -26,7 +26,7 @@ def _assigned_within(ctx: NodeContext) -> list[str]:
 def _results(
     items: Sequence[SourceValue], resources: dict[str, Value], assigned: Sequence[str], ctx: NodeContext
 ) -> list[Value]:
-    if touches(ctx.scope.model, ctx.step, "ASSIGN_VARIABLE") and resources.keys() - set(assigned):
+    if touches(ctx.scope.model, ctx.node, "ASSIGN_VARIABLE") and resources.keys() - set(assigned):
         raise UnsupportedError("a subgraph that uses a variable with no initial value")
     return [*(as_value(item, "a subgraph's result") for item in items), *(resources[name] for name in assigned)]
 

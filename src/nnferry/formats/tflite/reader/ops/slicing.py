@@ -53,8 +53,8 @@ def split_v(b: Builder, x: Value, sizes: Value, axis: Value, *, ctx: NodeContext
 
 
 def _part_count(ctx: NodeContext) -> int:
-    require(ctx.step.outputs, "it has no outputs")
-    return len(ctx.step.outputs)
+    require(ctx.node.outputs, "it has no outputs")
+    return len(ctx.node.outputs)
 
 
 @reads("PAD", "PADV2")

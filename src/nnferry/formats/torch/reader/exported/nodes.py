@@ -127,7 +127,7 @@ class Frame:
 
     def _check(self, name: str, item: Any) -> None:
         """The file declares every tensor's shape, which guards against damage and against our own misreading."""
-        content = item.place.content if isinstance(item, Tensor) else None
+        content = item.storage.content if isinstance(item, Tensor) else None
         if name in self._declared and isinstance(content, Value) and not self._interpreter.cuts:
             sizes = [variant(size)[1] for size in get(self._declared[name], "sizes", list)]
             pairs = zip(sizes, content.shape, strict=False)

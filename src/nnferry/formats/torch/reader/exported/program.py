@@ -86,7 +86,7 @@ class ExportedProgram:
         outputs = interpreter.read(outputs)
         for tensors, kind, spec, content in changes:
             target = expect(tensors.get(get(spec, f"{kind}_name", str)), Tensor, "a changed tensor")
-            interpreter.heap.put(target.place, None, content)
+            interpreter.heap.put(target.storage, None, content)
         return outputs
 
     def _note_guards(self, interpreter: Interpreter) -> None:

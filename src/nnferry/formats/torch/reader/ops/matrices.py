@@ -174,7 +174,7 @@ def prepacked(name: str, layer: Callable[..., Value], *kinds: type) -> None:
     @aten(f"prepacked::{name}_clamp_run")
     def run(b: Builder, x: Value, packed: Instance) -> Value:
         state = packed.state if isinstance(packed.state, tuple) else ()
-        state = tuple(item.place.content if isinstance(item, Tensor) else item for item in state)
+        state = tuple(item.storage.content if isinstance(item, Tensor) else item for item in state)
         bound = int | float | None
         expected: tuple[Any, ...] = (Value, Value | None, *kinds, bound, bound)
         fits = len(state) == len(expected) and all(map(isinstance, state, expected))

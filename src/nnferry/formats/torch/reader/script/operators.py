@@ -28,7 +28,7 @@ _CHANGING = ("append", "extend", "add_", "_set_item", "insert", "pop", "Delete",
 _GIVING_OLD_ITEMS = ("__getitem__", "select", "TupleIndex", "get", "pop", "Delete", "wait", "append", "add_")
 
 
-def apply_operator(m: Interpreter, name: str, args: list[Any], kwargs: dict[str, Any], version: int) -> Any:
+def apply_operator(interpreter: Interpreter, name: str, args: list[Any], kwargs: dict[str, Any], version: int) -> Any:
     if name in _FACTS:
         return _FACTS[name]
     if name in ("format", "percentFormat", "str") and args:
@@ -36,26 +36,26 @@ def apply_operator(m: Interpreter, name: str, args: list[Any], kwargs: dict[str,
     if name in builtin:
         if name != "RaiseException" and (poison := _unreadable(args)) is not None:
             if name in _CHANGING and isinstance(args[0], list):
-                m.heap.put(args[0], None, poison)
+                interpreter.heap.put(args[0], None, poison)
             return poison
         if (found := builtin.match(name, args, kwargs)) is not None:
             overload, arguments = found
-            return _apply_builtin(m, name, overload.function, arguments)
+            return _apply_builtin(interpreter, name, overload.function, arguments)
     if name in _CHANGING and args and isinstance(args[0], list | dict):
-        m.known(m.refuse(f"{qualified(name)}: {no_overload(args, kwargs)}"))
-    return m.call(name, args, _upgraded(m, name, args, kwargs, version))
+        interpreter.known(interpreter.refuse(f"{qualified(name)}: {no_overload(args, kwargs)}"))
+    return interpreter.call(name, args, _upgraded(interpreter, name, args, kwargs, version))
 
 
-def _apply_builtin(m: Interpreter, name: str, function: Any, arguments: dict[str, Any]) -> Any:
+def _apply_builtin(interpreter: Interpreter, name: str, function: Any, arguments: dict[str, Any]) -> Any:
     try:
-        result = function(m, **arguments)
+        result = function(interpreter, **arguments)
     except LimitError:
         raise
     except UnsupportedError as error:
-        refused = m.refuse(f"{qualified(name)}: {error}")
-        return m.known(refused) if name in _CHANGING else refused
+        refused = interpreter.refuse(f"{qualified(name)}: {error}")
+        return interpreter.known(refused) if name in _CHANGING else refused
     is_old = name in _GIVING_OLD_ITEMS or any(result is argument for argument in arguments.values())
-    return result if is_old else m.heap.new(result)
+    return result if is_old else interpreter.heap.new(result)
 
 
 def _unreadable(args: list[Any]) -> Poison | None:
@@ -70,10 +70,12 @@ def _unreadable(args: list[Any]) -> Poison | None:
     return None
 
 
-def _upgraded(m: Interpreter, name: str, args: list[Any], kwargs: dict[str, Any], version: int) -> dict[str, Any]:
+def _upgraded(
+    interpreter: Interpreter, name: str, args: list[Any], kwargs: dict[str, Any], version: int
+) -> dict[str, Any]:
     """The keywords that give an operator from an old file its old meaning. `args` may be changed in place."""
     if name in ("div", "div_") and version < 4 and "rounding_mode" not in kwargs:
-        contents = m.read(args)
+        contents = interpreter.read(args)
         whole = all(isinstance(x, int | Sym) or (isinstance(x, Value) and not x.is_float) for x in contents)
         if whole and any(isinstance(x, Value) for x in contents):
             return kwargs | {"rounding_mode": "trunc"}

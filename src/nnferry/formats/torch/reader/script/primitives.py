@@ -10,31 +10,33 @@ from nnferry.formats.torch.reader.values import Device, Tensor
 
 
 @builtin("RaiseException")
-def raise_exception(m: Interpreter, message: Any = "", kind: Any = None) -> None:
-    raise raised(m, message if isinstance(message, str) else "an exception")
+def raise_exception(interpreter: Interpreter, message: Any = "", kind: Any = None) -> None:
+    raise raised(interpreter, message if isinstance(message, str) else "an exception")
 
 
 @builtin("wait", "unchecked_unwrap_optional", "_unwrap_optional", "awaitable_wait")
-def itself(m: Interpreter, x: Any) -> Any:
+def itself(interpreter: Interpreter, x: Any) -> Any:
     return x
 
 
 @builtin("__range_length")
-def range_length(m: Interpreter, start: Any, stop: Any, step: int) -> Any:
-    span = m.call("sub", [stop, start] if step > 0 else [start, stop])
-    return m.call("max", [m.call("floordiv", [m.call("add", [span, abs(step) - 1]), abs(step)]), 0])
+def range_length(interpreter: Interpreter, start: Any, stop: Any, step: int) -> Any:
+    span = interpreter.call("sub", [stop, start] if step > 0 else [start, stop])
+    return interpreter.call(
+        "max", [interpreter.call("floordiv", [interpreter.call("add", [span, abs(step) - 1]), abs(step)]), 0]
+    )
 
 
 @builtin("__derive_index")
-def range_item(m: Interpreter, index: Any, start: Any, step: Any) -> Any:
-    return m.call("add", [start, m.call("mul", [index, step])])
+def range_item(interpreter: Interpreter, index: Any, start: Any, step: Any) -> Any:
+    return interpreter.call("add", [start, interpreter.call("mul", [index, step])])
 
 
 @builtin("device")
-def device(m: Interpreter, of: Tensor | str | None = None, index: int | None = None) -> Device:
+def device(interpreter: Interpreter, of: Tensor | str | None = None, index: int | None = None) -> Device:
     return Device()
 
 
 @builtin("type")
-def device_type(m: Interpreter, device: Device) -> str:
+def device_type(interpreter: Interpreter, device: Device) -> str:
     return "cpu"

@@ -10,17 +10,17 @@ from nnferry.ir import Sym
 
 
 @builtin("lower")
-def lower(m: Interpreter, text: str) -> str:
+def lower(interpreter: Interpreter, text: str) -> str:
     return text.lower()
 
 
 @builtin("startswith")
-def starts_with(m: Interpreter, text: str, start: str) -> bool:
+def starts_with(interpreter: Interpreter, text: str, start: str) -> bool:
     return text.startswith(start)
 
 
 @builtin("endswith")
-def ends_with(m: Interpreter, text: str, end: str) -> bool:
+def ends_with(interpreter: Interpreter, text: str, end: str) -> bool:
     return text.endswith(end)
 
 

@@ -17,8 +17,8 @@ Entries: TypeAlias = "dict[Any, Any]"
 builtin = Table()
 
 
-def raised(m: Interpreter, message: object) -> RaisedError:
-    return RaisedError(f"the model raises an error for these inputs: {str(message)[:300]}").at(m.b.source)
+def raised(interpreter: Interpreter, message: object) -> RaisedError:
+    return RaisedError(f"the model raises an error for these inputs: {str(message)[:300]}").at(interpreter.b.source)
 
 
 def check_length(length: int) -> None:
