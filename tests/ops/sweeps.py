@@ -1,4 +1,4 @@
-"""Check one drawn case against an outside answer: its meaning, its expansion and the real runtimes' results."""
+"""Check one drawn case against an outside answer: its reference, its expansion and the real runtimes' results."""
 
 import tempfile
 from collections.abc import Callable
@@ -73,7 +73,7 @@ def _check_static_sizes(value, array):
 
 
 def check_exact(case):
-    """Both the meaning and the full expansion."""
+    """Both the reference and the full expansion."""
     check_rewritten(case, lambda b, node: None)
     return check_rewritten(case, expand_fully)
 

@@ -1,4 +1,4 @@
-"""Each elementwise op's expansion agrees with its NumPy meaning, on the values where formulas go wrong."""
+"""Each elementwise op's expansion agrees with its NumPy reference, on the values where formulas go wrong."""
 
 import itertools
 

@@ -1,69 +1,34 @@
 """Rewrite a graph until every node is one that a target's runtime computes correctly.
 
-    TARGET: Target[Emitter] = Target("MNN")
-
-    @TARGET.emits("softmax", when=lambda node: node.input(0).rank <= 4)
-    def softmax(out: Emitter, node: Node) -> None: ...
-
-    @TARGET.rewrites("less")  # its LESS is wrong on floats
-    def swapped(b: Builder, node: Node) -> Value | None: ...
-
-For each node, the target's rewrites come first, then its native kernels, then the op's own expansion.
+For each node, the target's rules come first, then its native kernels, then the op's own expansion.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Sequence
 
+from nnferry.backend.target import Out, Target
 from nnferry.errors import UnsupportedError
-from nnferry.ir import OPS, Builder, Graph, Node, OpName, Value
+from nnferry.ir import OPS, Builder, Graph, Node, Value
 from nnferry.ir.op import ACTIVATION, CHANNELS_LAST
 from nnferry.ops.movement import move_axis
-from nnferry.passes.rewrite import Rules, reapply, rewrite
+from nnferry.passes.rewrite import Rule, reapply, rewrite
 from nnferry.support.refusals import Refusals
 
-Out = TypeVar("Out")
-Predicate = Callable[[Node], object]
 
+def legalize(graph: Graph, target: Target[Out], extra: Rule | None = None) -> None:
+    """Refuses once, naming every node that has no exact form. A rule refuses a node by raising UnsupportedError.
 
-class Target(Generic[Out]):
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.rules = Rules()
-        self.rewrites = self.rules.on
-        self.kernels: dict[OpName, list[tuple[Predicate | None, Callable[[Out, Node], None]]]] = {}
-
-    def emits(
-        self, *ops: OpName, when: Predicate | None = None
-    ) -> Callable[[Callable[[Out, Node], None]], Callable[[Out, Node], None]]:
-        """Register the function that writes these ops, for the nodes that the runtime gets right."""
-
-        def register(emit: Callable[[Out, Node], None]) -> Callable[[Out, Node], None]:
-            for name in ops:
-                self.kernels.setdefault(name, []).append((when, emit))
-            return emit
-
-        return register
-
-    def kernel_for(self, node: Node) -> Callable[[Out, Node], None] | None:
-        return next((emit for when, emit in self.kernels.get(node.op, ()) if when is None or when(node)), None)
-
-    def emit(self, out: Out, node: Node) -> None:
-        kernel = self.kernel_for(node)
-        assert kernel is not None, f"{node} was not legalised for {self.name}"
-        kernel(out, node)
-
-
-def legalize(graph: Graph, target: Target[Out], extra: Rules | None = None) -> None:
-    """Refuses once, naming every node that has no exact form. A rule refuses a node by raising UnsupportedError."""
+    `extra` is tried before the target's own rules, for those that depend on the options or on the stage of lowering.
+    """
     refusals = Refusals()
 
     def rule(b: Builder, node: Node) -> Value | Sequence[Value] | None:
         try:
             results = extra(b, node) if extra else None
-            results = target.rules(b, node) if results is None else results
-            if results is not None or target.kernel_for(node) is not None:
+            if results is None:
+                results = target.rules(b, node)
+            if results is not None or target.has_kernel(node):
                 return results
             if (results := expand(b, node)) is not None:
                 return results
@@ -86,8 +51,10 @@ def expand(b: Builder, node: Node) -> Value | Sequence[Value] | None:
         (plain,) = reapply(b, node, **{ACTIVATION: None})
         return b.relu(plain) if activation == "relu" else b.clip(plain, low=0.0, high=6.0)
     expansion = OPS[node.op].expand
-    if expansion is None or not node.attrs.get(CHANNELS_LAST):
-        return expansion and expansion(b, *node.inputs, **node.attrs)
+    if expansion is None:
+        return None
+    if not node.attrs.get(CHANNELS_LAST):
+        return expansion(b, *node.inputs, **node.attrs)
     attrs = {name: value for name, value in node.attrs.items() if name != CHANNELS_LAST}
     result = expansion(b, move_axis(b, node.input(0), -1, 1), *node.inputs[1:], **attrs)
     return move_axis(b, result, 1, -1) if isinstance(result, Value) else None

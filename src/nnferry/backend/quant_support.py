@@ -32,8 +32,12 @@ class Weight(NamedTuple):
 
     @property
     def bits(self) -> int:
-        stored, params = self.value.made_by("dequantize"), self.integer_params
-        return (params and params.bits) or 8 * int((stored.input(0) if stored else self.value).dtype.itemsize)
+        stored = self.value.made_by("dequantize")
+        params = self.integer_params
+        if params is not None and params.bits:
+            return params.bits
+        data = stored.input(0) if stored else self.value
+        return 8 * int(data.dtype.itemsize)
 
 
 class Scheme(NamedTuple):
@@ -47,7 +51,8 @@ class Scheme(NamedTuple):
     def limits(self) -> tuple[int, int]:
         """Integer kernels take symmetric 8-bit weights only without -128."""
         high = 2 ** (self.bits - 1) - 1
-        return (-high if self.symmetric and self.bits == 8 else -high - 1), high
+        low = -high if self.symmetric and self.bits == 8 else -high - 1
+        return low, high
 
 
 HALF = Scheme(16)
@@ -77,9 +82,11 @@ def is_matrix_product(weight: Weight) -> bool:
 
 def block_size(weight: Weight, bits: int, options: QuantizeOptions) -> int | None:
     """The smallest block, from the wanted size up, that divides the input channels. MNN runs no other."""
-    inputs, taps = weight.shape[1], math.prod(weight.shape[2:])
+    inputs = weight.shape[1]
+    taps = math.prod(weight.shape[2:])
     wanted = options.block_size
     if wanted is None:
-        wanted = max(BLOCK, (_WIDE_BLOCK if bits > 6 else BLOCK) // taps // BLOCK * BLOCK)
+        channels = (_WIDE_BLOCK if bits > 6 else BLOCK) // taps
+        wanted = max(BLOCK, channels - channels % BLOCK)
     sizes = range(wanted, inputs + 1, min(wanted, BLOCK)) if wanted else ()
     return next((size for size in sizes if inputs % size == 0), None)

@@ -15,26 +15,28 @@ def retype(graph: Graph, types: Mapping[DType, DType], keep_interface: bool = Fa
     With `keep_interface`, casts keep the types of the graph's own inputs and outputs.
     Compressed weights stay as they are stored.
     """
-    declared = [value.dtype for value in graph.inputs], [value.dtype for value in graph.outputs]
+    input_types = [value.dtype for value in graph.inputs]
+    output_types = [value.dtype for value in graph.outputs]
     changed = False
     constants: dict[Value, Value] = {}
     for nested in list(graph.graphs()):
         b = Builder(nested)
         for value in [*nested.inputs, *(value for node in nested for value in node.outputs)]:
             if value.dtype in types:
-                value.type, changed = replace(value.type, dtype=types[value.dtype]), True
+                value.type = replace(value.type, dtype=types[value.dtype])
+                changed = True
         for node in [*nested, nested.sink]:
             if node.op == "cast":
                 node.attrs["dtype"] = node.output.dtype
-            for position, value in enumerate(node.inputs):
-                if value is not None and value.is_constant and value.dtype in types and node.op != "dequantize":
-                    if value not in constants:
-                        constants[value] = b.cast(value, dtype=types[value.dtype])
-                    node.set_input(position, constants[value])
+            for position, operand in enumerate(node.inputs):
+                if operand is not None and operand.is_constant and operand.dtype in types and node.op != "dequantize":
+                    if operand not in constants:
+                        constants[operand] = b.cast(operand, dtype=types[operand.dtype])
+                    node.set_input(position, constants[operand])
                     changed = True
     if changed:
         if keep_interface:
-            _restore_interface(graph, *declared)
+            _restore_interface(graph, input_types, output_types)
         simplify(graph)
     return changed
 
@@ -43,7 +45,8 @@ def _restore_interface(graph: Graph, input_types: list[DType], output_types: lis
     b = Builder(graph, graph.sink.next)
     for value, dtype in zip(graph.inputs, input_types, strict=True):
         if value.dtype != dtype:
-            uses, inner = list(value.uses), value.dtype
+            uses = list(value.uses)
+            inner = value.dtype
             value.type = replace(value.type, dtype=dtype)
             widened = b.cast(value, dtype=inner)
             for node, position in uses:

@@ -10,8 +10,8 @@ from nnferry.support.lazy import load_module
 from nnferry.support.staging import Destination
 
 if TYPE_CHECKING:
-    from nnferry.backend.legalize import Target
     from nnferry.backend.quant_support import QuantSupport
+    from nnferry.backend.target import Target
     from nnferry.formats.info import ModelInfo
     from nnferry.ir import Graph, Model
     from nnferry.options import ReadOptions, WriteOptions

@@ -30,7 +30,7 @@ def _count(size: Dim, batches: set[Sym]) -> int | None:
 
 def _products(node: Node) -> Dim:
     """A loop's body counts once, and a conditional as both its branches."""
-    operands: list[Value] = node.inputs
+    operands = node.operands
     match node.op:
         case "conv" | "deform_conv" | "linear":
             return node.output.size * dims.product(operands[1].shape[1:])

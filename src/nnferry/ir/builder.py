@@ -9,7 +9,7 @@ results = b.apply(node.op, y, **node.attrs)      # an op that is chosen at run t
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -44,13 +44,13 @@ class Builder(OpMethods):
         self.eager = eager
         self._sizes: SizeReader | None = None
 
-    def apply(self, name: OpName, *operands: Operand | None, **attrs: Any) -> list[Value]:
+    def apply(self, name: OpName, *operands: Operand | None, **given: Any) -> list[Value]:
         """Apply an op. The results may be existing values or constants, with no new node."""
         op = OPS[name]
         values = self._operand_values(op, operands)
         try:
-            attrs = _normalized_attributes(op, values, attrs)
-            types = _result_types(op, values, attrs)
+            attrs = _normalized_attributes(op, values, given)
+            types = result_types(op, values, attrs)
             plain = CHANNELS_LAST not in attrs and ACTIVATION not in attrs
             if plain and op.changes_nothing(values, attrs, types[0]):
                 return [values[0]]
@@ -62,7 +62,7 @@ class Builder(OpMethods):
             raise error.at(self.source or name) from None
         if (known := constant_from_contents(contents, types[0])) is not None:
             return [known]
-        node = Node(name, values, cast("Attributes", attrs), self.source)
+        node = Node(name, values, attrs, self.source)
         node.outputs = [Value(result) for result in types]
         node.output.tracked = contents
         self.graph.insert(node, self.before)
@@ -115,14 +115,16 @@ class Builder(OpMethods):
         return Builder(node.graph, node, source=self.source)
 
     def flatten(self, x: Value) -> Value:
-        return x if x.rank == 1 else self.reshape(x, [x.size if isinstance(x.size, int) else -1])
+        if x.rank == 1:
+            return x
+        return self.reshape(x, [x.size if isinstance(x.size, int) else -1])
 
     def note(self, text: str) -> None:
         """Add a line to the conversion's summary, such as an approximation that was made."""
         (self.parent or self.graph).note(text)
 
 
-def evaluate_op(name: OpName, operands: Sequence[Any], attrs: Mapping[Any, Any]) -> list[Array]:
+def evaluate_op(name: OpName, operands: Sequence[Any], attrs: Attributes) -> list[Array]:
     """The op's results in NumPy: from its reference, or else by folding its expansion."""
     attrs = dict(attrs)
     channels_last = attrs.pop(CHANNELS_LAST, False)
@@ -140,7 +142,7 @@ def evaluate_op(name: OpName, operands: Sequence[Any], attrs: Mapping[Any, Any])
     return results
 
 
-def _fold_expansion(op: Op, operands: Sequence[Array | None], attrs: dict[str, Any]) -> list[Array]:
+def _fold_expansion(op: Op, operands: Sequence[Array | None], attrs: Attributes) -> list[Array]:
     values = [None if operand is None else constant(operand) for operand in operands]
     results = op.expand(Builder(Graph(), eager=True), *values, **attrs) if op.expand else None
     if results is None:
@@ -158,7 +160,7 @@ def _known_sizes(op: Op, operands: Sequence[Value | None]) -> list[int]:
     return [size for size in sizes if isinstance(size, int)]
 
 
-def _normalized_attributes(op: Op, operands: Sequence[Any], given: dict[str, Any]) -> dict[str, Any]:
+def _normalized_attributes(op: Op, operands: Sequence[Any], given: dict[str, Any]) -> Attributes:
     attrs = op.defaults | {name: _plain(value) for name, value in given.items()}
     for name in (CHANNELS_LAST, ACTIVATION):
         if name in attrs and not attrs[name]:
@@ -170,7 +172,7 @@ def _normalized_attributes(op: Op, operands: Sequence[Any], given: dict[str, Any
         attrs["axes"] = tuple(normalize_axis(axis, rank) for axis in attrs["axes"])
         if len(set(attrs["axes"])) < len(attrs["axes"]):
             raise ShapeError(f"axes {list(given['axes'])} repeat an axis")
-    return attrs
+    return cast("Attributes", attrs)
 
 
 def _plain(value: Any) -> Any:
@@ -180,7 +182,7 @@ def _plain(value: Any) -> Any:
     return _plain(value.tolist()) if isinstance(value, (np.generic, np.ndarray)) else value
 
 
-def _result_types(op: Op, operands: Sequence[Any], attrs: dict[str, Any]) -> list[TensorType]:
+def result_types(op: Op, operands: Sequence[Any], attrs: Attributes) -> list[TensorType]:
     channels_last = CHANNELS_LAST in attrs
     if channels_last or ACTIVATION in attrs:
         attrs = {name: value for name, value in attrs.items() if name not in (CHANNELS_LAST, ACTIVATION)}

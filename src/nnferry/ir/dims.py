@@ -11,7 +11,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import TypeAlias, overload
 
 Dim: TypeAlias = "int | Sym"
 Bounds = tuple[float, float]
@@ -110,7 +110,8 @@ class Sym:
 
 
 def _term_text(monomial: Monomial, factor: int) -> str:
-    return "*".join([str(factor)] * (factor != 1 or not monomial) + [atom.key for atom in monomial])
+    keys = [atom.key for atom in monomial]
+    return "*".join(keys if factor == 1 and keys else [str(factor), *keys])
 
 
 def terms_of(dim: Dim) -> dict[Monomial, int]:
@@ -152,7 +153,8 @@ def bounds(dim: Dim) -> Bounds:
         for atom in monomial:
             corners = [a * b if a and b else 0 for a in term for b in atom.bounds]
             term = (min(corners), max(corners))
-        low, high = low + term[0], high + term[1]
+        low = low + term[0]
+        high = high + term[1]
     return low, high
 
 
@@ -206,7 +208,8 @@ def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
         if terms[top] % divisor_terms[lead]:
             return None
         step = from_terms({tuple(rest): terms[top] // divisor_terms[lead]})
-        quotient, dividend = quotient + step, dividend - step * divisor
+        quotient = quotient + step
+        dividend = dividend - step * divisor
     return quotient
 
 
@@ -225,7 +228,8 @@ def _floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     if isinstance(rest, int):
         return whole
     common = math.gcd(divisor, *(factor for monomial, factor in rest.terms.items() if monomial))
-    rest, divisor = from_terms({m: factor // common for m, factor in rest.terms.items()}), divisor // common
+    rest = from_terms({m: factor // common for m, factor in rest.terms.items()})
+    divisor //= common
     offset = terms_of(rest).get((), 0)
     inner = shifted.atom if isinstance(shifted := rest - offset, Sym) else None
     if inner and inner.kind == "floordiv" and isinstance(inner.args[1], int):
@@ -234,6 +238,10 @@ def _floor_divide(dividend: Dim, divisor: Dim) -> Dim:
     return whole + _compound("floordiv", (rest, divisor), (low, high))
 
 
+@overload
+def ceil_div(dividend: int, divisor: int) -> int: ...
+@overload
+def ceil_div(dividend: Dim, divisor: Dim) -> Dim: ...
 def ceil_div(dividend: Dim, divisor: Dim) -> Dim:
     """For a positive divisor."""
     return (dividend + divisor - 1) // divisor
@@ -263,9 +271,11 @@ def broadcast(a: Dim, b: Dim) -> Dim | None:
         return a
     if a == 1:
         return b
-    if isinstance(a, int) or isinstance(b, int):
-        return None if isinstance(a, int) and isinstance(b, int) else a if isinstance(a, int) else b
-    parts = {part for d in (a, b) for part in (d.atom.args if d.atom and d.atom.kind == "broadcast" else (d,))}
+    if isinstance(a, int):
+        return None if isinstance(b, int) else a
+    if isinstance(b, int):
+        return b
+    parts = {part for size in (a, b) for part in _args_of(size, "broadcast") or (size,)}
     # min(n, limit) can only broadcast with n to give n.
     kept = sorted((part for part in parts if not parts & set(_args_of(part, "min"))), key=str)
     return kept[0] if len(kept) == 1 else _compound("broadcast", tuple(kept), (0, math.inf))

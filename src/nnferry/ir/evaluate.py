@@ -21,7 +21,8 @@ def evaluate_graph(graph: Graph, inputs: Sequence[Array], observe: Observer | No
     def store(values: Sequence[Value], arrays: Sequence[Array]) -> None:
         for value, array in zip(values, arrays, strict=True):
             with np.errstate(all="ignore"):
-                known[value], unread[value] = np.asarray(array, value.dtype), len(value.uses)
+                known[value] = np.asarray(array, value.dtype)
+                unread[value] = len(value.uses)
             if observe:
                 observe(value, known[value])
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from nnferry.ir import dims
-from nnferry.ir.graph import TRACKED_ELEMENTS, Value
+from nnferry.ir.graph import TRACKED_ELEMENTS, Attributes, Value
 from nnferry.ir.op import Op
 from nnferry.ir.op_names import OpName
 from nnferry.ir.types import Array, TensorType
@@ -31,15 +31,17 @@ def identity_key(value: Value | None) -> object:
 def fold_constants(
     op: Op,
     operands: Sequence[Value | None],
-    attrs: dict[str, Any],
+    attrs: Attributes,
     types: Sequence[TensorType],
-    evaluate: Callable[[OpName, Sequence[Any], dict[str, Any]], list[Array]],
+    evaluate: Callable[[OpName, Sequence[Any], Attributes], list[Array]],
     eager: bool,
 ) -> list[Value] | None:
     """The results as constants, if every operand is one. `eager` computes them now, whatever their size."""
-    sources = [value.weights for value in operands if value is not None and value.weights is not None]
-    if len(sources) < sum(value is not None for value in operands):
-        return None
+    sources = []
+    for value in filter(None, operands):
+        if value.weights is None:
+            return None
+        sources.append(value.weights)
     if not eager and not (op.foldable and (op.evaluate or op.expand)):
         return None
 
@@ -47,28 +49,37 @@ def fold_constants(
         return evaluate(op.name, [None if value is None else value.array() for value in operands], attrs)
 
     if eager or not all(result.is_static for result in types):
-        return list(map(_realized, compute(), types))
-    read, written = sum(source.size for source in sources), sum(math.prod(t.static_shape) for t in types)
+        return _computed(compute, types)
+    read = sum(source.size for source in sources)
+    written = sum(math.prod(t.static_shape) for t in types)
     if written > max(read, _GROWTH_ELEMENTS):
         return None
     if written <= TRACKED_ELEMENTS:
-        return list(map(_realized, compute(), types))
+        return _computed(compute, types)
 
     # Weights that several nodes share must stay shared when each node transforms them alike.
-    first = next(value for value in operands if value is not None)
+    first = next(filter(None, operands))
     key = (op.name, *map(identity_key, operands), *attrs.items())
     first.derived = first.derived or {}
     if key not in first.derived:
         depth = 1 + max(source.depth for source in sources)
-        if max(read, written) <= _EAGER_ELEMENTS or depth > _DEEPEST_RECIPE:
-            first.derived[key] = list(map(_realized, compute(), types))
-        else:
-            recipes = [partial(lambda index: compute()[index], index) for index in range(len(types))]
-            first.derived[key] = [
-                Value(result, weights=Weights(result.static_shape, result.dtype, recipe, depth))
-                for result, recipe in zip(types, recipes, strict=True)
-            ]
+        is_deferred = max(read, written) > _EAGER_ELEMENTS and depth <= _DEEPEST_RECIPE
+        first.derived[key] = _deferred(compute, types, depth) if is_deferred else _computed(compute, types)
     return first.derived[key]
+
+
+def _computed(compute: Callable[[], list[Array]], types: Sequence[TensorType]) -> list[Value]:
+    return list(map(_realized, compute(), types))
+
+
+def _deferred(compute: Callable[[], list[Array]], types: Sequence[TensorType], depth: int) -> list[Value]:
+    def result_at(index: int) -> Array:
+        return compute()[index]
+
+    return [
+        Value(result, weights=Weights(result.static_shape, result.dtype, partial(result_at, index), depth))
+        for index, result in enumerate(types)
+    ]
 
 
 def _realized(array: Array, type: TensorType) -> Value:
@@ -88,7 +99,7 @@ def contents_or_unknown(value: Value) -> Array:
     return np.full([size if isinstance(size, int) else 1 for size in value.shape], None, object)  # 1 broadcasts
 
 
-def track_contents(op: Op, operands: Sequence[Value | None], attrs: dict[str, Any], result: TensorType) -> Array | None:
+def track_contents(op: Op, operands: Sequence[Value | None], attrs: Attributes, result: TensorType) -> Array | None:
     """What is known of a small result's elements, if anything."""
     if not is_small(result):
         return None
@@ -111,9 +122,14 @@ def track_contents(op: Op, operands: Sequence[Value | None], attrs: dict[str, An
 def _movable(op: Op, operands: Sequence[Value | None]) -> list[Array] | None:
     arrays = []
     for position, value in enumerate(operands):
-        if value is None or not (value.is_constant if position in op.index_operands else is_small(value.type)):
+        if value is None:
             return None
-        arrays.append(value.array() if position in op.index_operands else contents_or_unknown(value))
+        if position in op.index_operands and value.is_constant:
+            arrays.append(value.array())
+        elif position not in op.index_operands and is_small(value.type):
+            arrays.append(contents_or_unknown(value))
+        else:
+            return None
     return arrays
 
 

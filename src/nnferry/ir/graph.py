@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, Final, NamedTuple, TypeAlias, cast
 
 from nnferry.ir import dims
 from nnferry.ir.dims import Dim
@@ -14,7 +14,7 @@ from nnferry.ir.weights import Weights
 Attributes: TypeAlias = "dict[AttributeName, Any]"
 
 TRACKED_ELEMENTS = 64
-CONTROL_FLOW = ("if", "while")
+CONTROL_FLOW: Final = ("if", "while")
 RETURN = cast(OpName, "return")  # the op of a graph's sink
 
 
@@ -110,23 +110,32 @@ class Node:
         self.op: OpName = op
         self.attrs = attrs
         self.source = source  # the source model's node that this one comes from
-        self.inputs: list[Any] = []  # Value or None
+        self.inputs: list[Value | None] = []
         self.outputs: list[Value] = []
         self.graph: Graph | None = None
-        self.previous = self.next = self
+        self.previous = self
+        self.next = self
         for value in inputs:
             self.append_input(value)
         for subgraph in self.subgraphs:
             subgraph.owner = self
 
     def input(self, position: int) -> Value:
-        value: Value | None = self.inputs[position]
+        value = self.inputs[position]
         assert value is not None, f"{self} has no operand {position}"
         return value
 
     def optional_input(self, position: int) -> Value | None:
-        value: Value | None = self.inputs[position]
-        return value
+        return self.inputs[position]
+
+    @property
+    def operands(self) -> list[Value]:
+        """The inputs that are present. Optional ones come last, so the others keep their positions."""
+        return [value for value in self.inputs if value is not None]
+
+    def attributes(self) -> dict[str, Any]:
+        """A copy of `attrs` that takes any name, such as those of a target's private op."""
+        return dict(self.attrs.items())
 
     @property
     def output(self) -> Value:
@@ -183,7 +192,7 @@ class Graph:
 
     @property
     def outputs(self) -> list[Value]:
-        return self.sink.inputs
+        return cast("list[Value]", self.sink.inputs)  # none is ever absent
 
     def add_input(self, type: TensorType, name: str | None = None) -> Value:
         type.check_limits()
@@ -224,11 +233,13 @@ class Graph:
 
     def insert(self, node: Node, before: Node) -> None:
         node.graph = self
-        node.previous, node.next = before.previous, before
+        node.previous = before.previous
+        node.next = before
         before.previous.next = node
         before.previous = node
         for value in node.outputs:
-            value.graph, value.producer = self, node
+            value.graph = self
+            value.producer = node
 
     def remove_if_unused(self, node: Node) -> None:
         """Remove the node if nothing reads its results, and then whatever only it needed."""
@@ -239,7 +250,8 @@ class Graph:
                 continue
             pending += [value.producer for value in node.inputs if value is not None and value.producer is not None]
             node.set_inputs([])
-            node.previous.next, node.next.previous = node.next, node.previous
+            node.previous.next = node.next
+            node.next.previous = node.previous
             node.graph = None
             for subgraph in node.subgraphs:
                 subgraph.discard()

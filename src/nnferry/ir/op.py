@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple, TypeAlias, TypeVar, cast
 
-from nnferry.ir.graph import Node, Value
+from nnferry.ir.graph import Attributes, Node, Value
 from nnferry.ir.op_names import OpName
 from nnferry.ir.types import TensorType
 
@@ -43,6 +43,9 @@ class Op:
     foldable: bool = True  # False keeps the node even when its operands are constant
     random: bool = False
     moves_data: bool = False  # it only selects and rearranges elements, so its reference also runs on symbolic ones
+    reshapes: bool = False  # its result is operand 0's elements, in the same order
+    has_weights: bool = False  # operand 1 is weights, which may be stored compressed, and operand 2 an optional bias
+    reduces: bool = False  # it combines the elements along `axes`, which stay with size 1
     inserts_axes: bool = False  # its `axes` count in its result, not in its operand
     evaluate: Callable[..., Any] | None = None
     expand: Callable[..., Results | None] | None = None
@@ -55,10 +58,10 @@ class Op:
         self.defaults = dict(self.type_rule.__kwdefaults__ or {})
         self.arity = self.type_rule.__code__.co_argcount
 
-    def changes_nothing(self, operands: Sequence[Any], attrs: dict[str, Any], result: TensorType) -> bool:
-        return (
-            self.is_identity is not None and result.shape == operands[0].shape and self.is_identity(*operands, **attrs)
-        )
+    def changes_nothing(self, operands: Sequence[Any], attrs: Attributes, result: TensorType) -> bool:
+        if self.is_identity is None or result.shape != operands[0].shape:
+            return False
+        return self.is_identity(*operands, **attrs)
 
     def reference(self, function: Function) -> Function:
         """Set the NumPy reference: arrays in, arrays out. An op without one is evaluated through its expansion."""

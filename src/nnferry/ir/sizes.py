@@ -48,7 +48,8 @@ class SizeReader:
         known = self._known.get(size)
         if known is None or (known.producer is not None and known.producer.graph is None):
             known = self._find(size, self._candidates(size))
-            known = known or (self._read_atom(size.atom) if size.atom else self._add_terms(size))
+            if known is None:
+                known = self._read_atom(size.atom) if size.atom else self._add_terms(size)
             self._known[size] = known
         return known
 
@@ -64,10 +65,10 @@ class SizeReader:
     def _in_scope(self) -> Iterator[Value]:
         yield from self._b.graph.inputs
         if self._b.before is not self._b.graph.sink:
-            yield from filter(None, self._b.before.inputs)
+            yield from self._b.before.operands
         for node in self._b.graph.before(self._b.before):
             yield from node.outputs
-            yield from filter(None, node.inputs)
+            yield from node.operands
 
     def _find(self, size: Sym, values: Iterable[Value]) -> Value | None:
         for value in values:
@@ -77,17 +78,16 @@ class SizeReader:
 
     def _add_terms(self, size: Sym) -> Value:
         terms = []
-        for monomial, factor in size.terms.items():
+        for monomial, coefficient in size.terms.items():
             factors = [self.read(dims.from_atom(atom)) for atom in monomial]
-            terms.append(
-                functools.reduce(
-                    self._b.mul, [*factors, self.read(factor)] if factor != 1 else factors or [self.read(1)]
-                )
-            )
+            if coefficient != 1 or not factors:
+                factors.append(self.read(coefficient))
+            terms.append(functools.reduce(self._b.mul, factors))
         return functools.reduce(self._b.add, terms)
 
     def _read_atom(self, atom: Atom) -> Value:
-        b, size = self._b, dims.from_atom(atom)
+        b = self._b
+        size = dims.from_atom(atom)
         if not self._follows_from_inputs(size) and (found := self._find(size, self._in_scope())) is not None:
             return found
         if atom.kind == "symbol":
@@ -104,7 +104,8 @@ class SizeReader:
             return self._solve(atom)
 
     def _read_outside(self, size: Sym) -> Value | None:
-        b, owner = self._b, self._b.graph.owner
+        b = self._b
+        owner = self._b.graph.owner
         if b.parent is not None:
             return b.parent.value(size)
         if owner is None or owner.graph is None:

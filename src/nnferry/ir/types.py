@@ -49,7 +49,7 @@ class Quantization:
 
     Per tensor: scalars, and no axis. Per channel: vectors along `axis`. In blocks: arrays of the tensor's rank,
     with one entry for every `block_size` elements along `axis`. `bits` below the element type's width narrows
-    its range (4-bit values are held one to an int8).
+    its range (4-bit values are stored one to an int8).
     """
 
     scale: Array

@@ -1,5 +1,6 @@
 """The IR's operators, one file per family. Importing this package registers them all."""
 
+from nnferry.ir import OPS
 from nnferry.ops import (  # noqa: F401
     activations,
     arithmetic,
@@ -24,3 +25,8 @@ from nnferry.ops import (  # noqa: F401
     sorting,
     unary,
 )
+
+# The ops with each trait, for `made_by` and for registering rules.
+RESHAPES = tuple(op.name for op in OPS.values() if op.reshapes)
+WEIGHTED = tuple(op.name for op in OPS.values() if op.has_weights)
+REDUCTIONS = tuple(op.name for op in OPS.values() if op.reduces)

@@ -82,7 +82,8 @@ def hard_sigmoid(x: Value, *, alpha: float, beta: float) -> TensorType:
 hard_sigmoid.reference(lambda x, *, alpha, beta: np.clip(x * alpha + beta, 0, 1))
 hard_sigmoid.expansion(lambda b, x, *, alpha, beta: b.clip(b.add(b.mul(x, alpha), beta), low=0.0, high=1.0))
 
-_GELU_CUBIC, _GELU_SCALE = 0.044715, math.sqrt(2 / math.pi)
+_GELU_CUBIC = 0.044715
+_GELU_SCALE = math.sqrt(2 / math.pi)
 
 
 @op("gelu", axis_rule=ELEMENTWISE)

@@ -28,7 +28,9 @@ def _when_natural(rule: Callable[[Dim, Dim], Dim]) -> Callable[[Dim, Dim], Dim |
 
 
 def _decided(yes: bool, no: bool) -> bool | None:
-    return True if yes else False if no else None
+    if yes:
+        return True
+    return False if no else None
 
 
 def _sizes_le(x: Dim, y: Dim) -> bool | None:
@@ -129,10 +131,13 @@ def _(b: Builder, x: Value, y: Value) -> Value | None:
     """Integers, by repeated squaring. Any exponent past these bits overflows unless the base is -1, 0 or 1."""
     if x.is_float:
         return None
-    result, base, rest = b.value(1, x.dtype), x, b.abs(y)
+    result = b.value(1, x.dtype)
+    base = x
+    rest = b.abs(y)
     for _bit in range(6):
         result = b.where(b.equal(b.mod(rest, 2), 1), b.mul(result, base), result)
-        base, rest = b.mul(base, base), b.floor_div(rest, 2)
+        base = b.mul(base, base)
+        rest = b.floor_div(rest, 2)
     result = b.where(b.logical_and(b.greater(rest, 0), b.equal(x, 0)), 0, result)
     return b.where(b.logical_and(b.less(y, 0), b.not_equal(b.abs(x), 1)), 0, result)
 

@@ -6,7 +6,21 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nnferry.errors import UnsupportedError
-from nnferry.ir import BOOL, Array, Builder, Graph, Operand, ShapeError, TensorType, Value, dims, op, require
+from nnferry.ir import (
+    BOOL,
+    Array,
+    Attributes,
+    Builder,
+    Graph,
+    Operand,
+    OpName,
+    ShapeError,
+    TensorType,
+    Value,
+    dims,
+    op,
+    require,
+)
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.ir.types import format_shape
 
@@ -57,7 +71,8 @@ def while_loop(condition: Value, *operands: Value, body: Graph) -> list[TensorTy
 
 @while_loop.reference
 def _(condition: Array, *operands: Array, body: Graph) -> list[Array]:
-    carried, captured = list(operands[: len(body.outputs) - 1]), operands[len(body.outputs) - 1 :]
+    carried = list(operands[: len(body.outputs) - 1])
+    captured = operands[len(body.outputs) - 1 :]
     for _iteration in range(_MAX_EVALUATED_ITERATIONS):
         if not condition:
             return carried
@@ -66,9 +81,11 @@ def _(condition: Array, *operands: Array, body: Graph) -> list[Array]:
 
 
 def _nested(b: Builder) -> Builder:
-    depth, outer = 0, b
+    depth = 0
+    outer = b
     while outer.parent is not None:
-        depth, outer = depth + 1, outer.parent
+        depth = depth + 1
+        outer = outer.parent
     if depth >= MAX_NESTING:
         raise UnsupportedError(f"{b.source}: control flow is nested more than {MAX_NESTING} deep")
     return Builder(Graph(), source=b.source, parent=b)
@@ -132,7 +149,8 @@ def loop(b: Builder, condition: Operand, initial: Sequence[Operand], body: LoopB
 
     The callback is called again whenever a carried value's size turns out to change between iterations.
     """
-    flag, start = _flag(b, condition), [b.value(value) for value in initial]
+    flag = _flag(b, condition)
+    start = [b.value(value) for value in initial]
     if flag.scalar() is False or not start:
         return start
     types = [value.type for value in start]
@@ -182,10 +200,12 @@ def inline(b: Builder, graph: Graph, arguments: Sequence[Value]) -> list[Value]:
     return [values.get(value, value) for value in graph.outputs]
 
 
-def apply(b: Builder, name: str, operands: Sequence[Any], attrs: dict[str, Any]) -> list[Value]:
-    """`emit`, for the op and attributes of an existing node: its subgraphs are rebuilt, not shared."""
+def apply(b: Builder, name: OpName, operands: Sequence[Any], attrs: Attributes) -> list[Value]:
+    """`b.apply`, for the op and attributes of an existing node: its subgraphs are rebuilt, not shared."""
     if name == "if":
-        then, otherwise, captured = attrs["then"], attrs["otherwise"], operands[1:]
+        then = attrs["then"]
+        otherwise = attrs["otherwise"]
+        captured = operands[1:]
         return branch(b, operands[0], lambda b: inline(b, then, captured), lambda b: inline(b, otherwise, captured))
     if name == "while":
         count = len(attrs["body"].outputs)

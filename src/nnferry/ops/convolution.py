@@ -46,7 +46,7 @@ def _result(x: Value, bias: Value | None, channels: int, spatial: list[Dim]) -> 
     return TensorType(x.dtype, (x.shape[0], channels, *spatial))
 
 
-@op("conv")
+@op("conv", has_weights=True)
 def conv(
     x: Value,
     weight: Value,
@@ -67,7 +67,9 @@ def conv(
 def _(
     x: Array, weight: Array, bias: Array | None, *, strides: Sizes, dilations: Sizes, pads: Pads, groups: int
 ) -> Array:
-    batch, (outputs, inputs), kernel = len(x), weight.shape[:2], weight.shape[2:]
+    batch = len(x)
+    outputs, inputs = weight.shape[:2]
+    kernel = weight.shape[2:]
     counts = static(window_counts(x.shape[2:], kernel, strides, dilations, pads))
     padded = pad_array(widened(x), static(explicit_pads(x.shape[2:], kernel, strides, dilations, pads)))
     taps = np.moveaxis(widened(weight).reshape(groups, outputs // groups, inputs, -1), -1, 0).copy()
@@ -93,7 +95,7 @@ def _(b: Builder, x: Value, weight: Value, bias: Value | None, **attrs: Any) -> 
     )
 
 
-@op("conv_transpose")
+@op("conv_transpose", has_weights=True)
 def conv_transpose(
     x: Value,
     weight: Value,
@@ -122,7 +124,10 @@ def conv_transpose(
 def _(
     x: Array, weight: Array, bias: Array | None, *, strides: Sizes, dilations: Sizes, pads: Sizes, groups: int
 ) -> Array:
-    batch, sizes, (inputs, outputs), kernel = len(x), x.shape[2:], weight.shape[:2], weight.shape[2:]
+    batch = len(x)
+    sizes = x.shape[2:]
+    inputs, outputs = weight.shape[:2]
+    kernel = weight.shape[2:]
     columns = widened(x).reshape(batch, groups, inputs // groups, math.prod(sizes))
     taps = widened(weight).reshape(groups, inputs // groups, outputs, -1).transpose(3, 0, 2, 1).copy()
     full = [(n - 1) * s + window_span(k, d) for n, s, k, d in zip(sizes, strides, kernel, dilations, strict=True)]
@@ -165,7 +170,8 @@ def deform_conv(
     """As ONNX's DeformConv."""
     result: Any = conv.type_rule(x, weight, bias, strides=strides, dilations=dilations, pads=pads, groups=groups)
     check_operands(FLOATS, x, offset, *filter(None, [mask]))
-    channels, taps = weight.type.static_shape[1] * groups, math.prod(weight.type.static_shape[2:])
+    channels = weight.type.static_shape[1] * groups
+    taps = math.prod(weight.type.static_shape[2:])
     require(
         offset_groups > 0 and channels % offset_groups == 0, f"{channels} channels do not make {offset_groups} groups"
     )
@@ -193,8 +199,11 @@ def _(
     offset_groups: int,
 ) -> Value:
     """Sample the displaced patches, and multiply them by the weights."""
-    (batch, _, *sizes), kernel = x.shape, weight.type.static_shape[2:]
-    channels, taps, images = weight.shape[1] * groups, math.prod(kernel), batch * offset_groups
+    batch, _, *sizes = x.shape
+    kernel = weight.type.static_shape[2:]
+    channels = weight.shape[1] * groups
+    taps = math.prod(kernel)
+    images = batch * offset_groups
     counts = window_counts(sizes, kernel, strides, dilations, pads)
     points = taps * dims.product(counts)
     offset = reshape_to(b, precise(b, offset), [images * taps, len(sizes), dims.product(counts)])

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnferry.ir import Builder, Dim, Node, Value, dims
+from nnferry.ir import Builder, Dim, Node, OpName, Value, dims
 from nnferry.ops.movement import along_axis, reshape_to
 from nnferry.ops.slicing import flip
 from nnferry.ops.windows import (
@@ -40,7 +40,7 @@ _MAX_PHASES = 1 << 16  # each has its own copy of the weights
 class Conv(NamedTuple):
     """The operands and attributes of a channels-first `conv` or `conv_transpose` with no fused activation."""
 
-    op: str
+    op: OpName
     x: Value
     weight: Value
     bias: Value | None
@@ -51,7 +51,8 @@ class Conv(NamedTuple):
 
     @staticmethod
     def of(node: Node) -> Conv:
-        x, weight, bias = node.inputs
+        x, weight = node.operands[:2]
+        bias = node.optional_input(2)
         return Conv(node.op, x, weight, bias, **node.attrs)
 
     @property
@@ -92,7 +93,9 @@ def as_2d(b: Builder, conv: Conv) -> Value | None:
 def _by_depth_taps(b: Builder, conv: Conv) -> Value:
     """The sum of one convolution for each depth of the kernel, with the data's depth in the batch."""
     batch, channels, depth, *plane = conv.x.shape
-    (taps, *kernel), stride, dilation = conv.kernel, conv.strides[0], conv.dilations[0]
+    taps, *kernel = conv.kernel
+    stride = conv.strides[0]
+    dilation = conv.dilations[0]
     before, after = explicit_pads([depth], [taps], [stride], [dilation], pads_of_axes(conv.pads, 0, 1))
     layers = b.transpose(reshape_to(b, conv.x, [batch, channels, depth, dims.product(plane)]), perm=(0, 2, 1, 3))
     if conv.is_transposed:
@@ -103,7 +106,8 @@ def _by_depth_taps(b: Builder, conv: Conv) -> Value:
     inner = conv._replace(
         bias=None, strides=conv.strides[1:], dilations=conv.dilations[1:], pads=pads_of_axes(conv.pads, 1)
     )
-    count, parts = sources[0].shape[1], []
+    count = sources[0].shape[1]
+    parts = []
     for tap, (source, weight) in enumerate(zip(sources, tap_slices(b, weights, 2, taps), strict=True)):
         y = inner.apply(
             b,
@@ -182,8 +186,9 @@ def transposed_as_conv(b: Builder, conv: Conv) -> Value:
 
 def _by_phases(b: Builder, conv: Conv) -> Value:
     """One set of channels for each of the result's places within a stride, then interleaved. No work goes to zeros."""
-    (inputs, outputs), (down, across) = conv.weight.shape[:2], conv.strides
-    rows, columns = (-(-size // stride) for size, stride in zip(conv.kernel, conv.strides, strict=True))
+    inputs, outputs = conv.weight.shape[:2]
+    down, across = conv.strides
+    rows, columns = (dims.ceil_div(size, stride) for size, stride in zip(conv.kernel, conv.strides, strict=True))
     spare = [rows * down - conv.kernel[0], columns * across - conv.kernel[1]]
     order = np.arange(rows * down * columns * across).reshape(rows, down, columns, across)[::-1, :, ::-1]
     weight = reshape_to(b, pad_spatial(b, conv.weight, [0, 0, *spare]), [inputs, outputs, order.size])
@@ -207,7 +212,8 @@ def _by_phases(b: Builder, conv: Conv) -> Value:
 def _by_stuffing(b: Builder, conv: Conv) -> Value:
     """A flipped kernel over a zero-stuffed input."""
     inputs, outputs = conv.weight.type.static_shape[:2]
-    count, groups = len(conv.kernel), conv.groups
+    count = len(conv.kernel)
+    groups = conv.groups
     weight = reshape_to(b, conv.weight, [groups, inputs // groups, outputs, math.prod(conv.kernel)])
     weight = b.transpose(flip(b, weight, [3]), perm=(0, 2, 1, 3))
     weight = reshape_to(b, weight, [groups * outputs, inputs // groups, *conv.kernel])
@@ -219,13 +225,15 @@ def _by_stuffing(b: Builder, conv: Conv) -> Value:
     assert not isinstance(conv.pads, str)
     pads = tuple(margin - cut for margin, cut in zip(margins, conv.pads, strict=True))
     if min(pads) < 0:
-        x, pads = _trim(b, x, [-amount for amount in pads]), (0,) * len(pads)
+        x = _trim(b, x, [-amount for amount in pads])
+        pads = (0,) * len(pads)
     return conv.apply(b, op="conv", x=x, weight=weight, strides=(1,) * count, pads=pads)
 
 
 def contract_patches(b: Builder, patches: Value, weight: Value, bias: Value | None, groups: int) -> Value:
     """Apply a convolution's weights to patches [batch, channels * kernel, *spatial]."""
-    (batch, _, *spatial), (outputs, *window) = patches.shape, weight.type.static_shape
+    batch, _, *spatial = patches.shape
+    outputs, *window = weight.type.static_shape
     columns = reshape_to(b, patches, [batch, groups, math.prod(window), dims.product(spatial)])
     product = b.matmul(reshape_to(b, weight, [1, groups, outputs // groups, math.prod(window)]), columns)
     y = _add_bias(b, reshape_to(b, product, [batch, outputs, dims.product(spatial)]), bias)

@@ -39,15 +39,18 @@ def _(boxes: Array, scores: Array, limit: Array, iou_threshold: Array, score_thr
     boxes = boxes.astype(np.promote_types(boxes.dtype, np.float32))
     chosen: list[tuple[int, int, int]] = []
     for image, kind in np.ndindex(*scores.shape[:2]):
-        corners, ranking = boxes[image].reshape(-1, 2, 2), scores[image, kind]
-        low, high = corners.min(axis=1), corners.max(axis=1)
+        corners = boxes[image].reshape(-1, 2, 2)
+        ranking = scores[image, kind]
+        low = corners.min(axis=1)
+        high = corners.max(axis=1)
         areas = (high - low).prod(axis=1)
         waiting = np.argsort(-ranking, kind="stable")
         if score_threshold is not None:
             waiting = waiting[ranking[waiting] > score_threshold]
         end = len(chosen) + int(limit)
         while len(waiting) and len(chosen) < end:
-            best, waiting = waiting[0], waiting[1:]
+            best = waiting[0]
+            waiting = waiting[1:]
             chosen.append((image, kind, best))
             sides = np.minimum(high[waiting], high[best]) - np.maximum(low[waiting], low[best])
             shared = np.maximum(sides, 0).prod(axis=1)
@@ -72,15 +75,18 @@ def _(
         ranking = b.where(b.greater(ranking, precise(b, score_threshold)), ranking, -math.inf)
     corners = b.transpose(precise(b, boxes), perm=(0, 2, 1))
     if not isinstance(count, int):  # there may be no box, and then no best one
-        ranking, corners = b.pad(ranking, [0, 0, 0, 1], -math.inf), b.pad(corners, [0, 0, 0, 0, 0, 1])
+        ranking = b.pad(ranking, [0, 0, 0, 1], -math.inf)
+        corners = b.pad(corners, [0, 0, 0, 0, 0, 1])
     one, other = b.emit("split", corners, axis=1, sizes=(2, 2))
-    lows, highs = b.minimum(one, other), b.maximum(one, other)
+    lows = b.minimum(one, other)
+    highs = b.maximum(one, other)
 
     def each_class(b: Builder, carried: list[Value]) -> tuple[Value, list[Value]]:
         row, chosen = carried
         image = b.floor_div(row, classes)
         label = b.value([image, b.sub(row, b.mul(image, classes))], INT32)
-        low, high = b.gather(lows, image, axis=0), b.gather(highs, image, axis=0)
+        low = b.gather(lows, image, axis=0)
+        high = b.gather(highs, image, axis=0)
         chosen = _choose(b, low, high, b.gather(ranking, row, axis=0), limit, threshold, label, chosen)
         return b.greater(batch * classes, b.add(row, 1)), [b.add(row, 1), chosen]
 
@@ -108,7 +114,8 @@ def _choose(
         union = b.sub(b.add(areas, b.gather(areas, best, axis=0)), shared)
         overlaps = b.greater(b.div(shared, b.maximum(union, float(np.finfo(np.float32).tiny))), threshold)
         ranking = b.where(b.logical_or(overlaps, b.equal(numbers, best)), -math.inf, ranking)
-        chosen, room = b.concat(chosen, b.reshape(b.concat(label, best, axis=0), [1, 3]), axis=0), b.sub(room, 1)
+        chosen = b.concat(chosen, b.reshape(b.concat(label, best, axis=0), [1, 3]), axis=0)
+        room = b.sub(room, 1)
         proceed, best = look(b, ranking, room)
         return proceed, [best, ranking, room, chosen]
 

@@ -14,7 +14,11 @@ from nnferry.ir.types import broadcast_shapes
 ELEMENTWISE = AxisRule(operands=None)
 
 # Sets of NumPy kind codes.
-FLOATS, INTEGERS, NUMBERS, BOOLS, ANY = "f", "iu", "fiu", "b", "fiub"
+FLOATS = "f"
+INTEGERS = "iu"
+NUMBERS = "fiu"
+BOOLS = "b"
+ANY = "fiub"
 
 SymbolicRule = Callable[..., Any]
 
@@ -117,7 +121,9 @@ def where(condition: Value, x: Value, y: Value) -> TensorType:
 @where.propagate_values
 def _(condition: Value, x: Value, y: Value) -> Array:
     def element(flag: Any, one: Any, other: Any) -> Any:
-        return (one if one == other else None) if flag is None else one if flag else other
+        if flag is None:
+            return one if one == other else None
+        return one if flag else other
 
     return np.asarray(np.frompyfunc(element, 3, 1)(*map(contents_or_unknown, (condition, x, y))), object)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from nnferry.ir import INT64, OPS, Array, AxisRule, Builder, Operand, TensorType, Value, dims, op, require
+from nnferry.ir import INT64, OPS, Array, AxisRule, Builder, Node, Operand, TensorType, Value, dims, op, require
 from nnferry.ir.types import same_size
 from nnferry.ops.elementwise import ANY, INTEGERS, check_operands
 from nnferry.ops.movement import along_axis, reshape_to
@@ -14,28 +14,33 @@ def _is_natural(x: Value, depth: int = 6) -> bool:
     """Can these integers be shown never to be negative?"""
     if x.is_constant:
         return bool((x.array() >= 0).all())
-    node = x.producer
-    if x.dtype.kind in "ub" or (
-        x.tracked is not None and all(e is not None and dims.surely_le(0, e) for e in x.tracked.flat)
-    ):
+    if x.dtype.kind in "ub":
         return True
+    if x.tracked is not None and all(element is not None and dims.surely_le(0, element) for element in x.tracked.flat):
+        return True
+    node = x.producer
     if node is None or not depth or x.is_float:
         return False
-    if node.op in ("arg_max", "arg_min", "nonzero", "nms", "shape", "relu") or (
-        node.op == "top_k" and x is node.outputs[1]
-    ):
+    if node.op in ("arg_max", "arg_min", "nonzero", "nms", "shape", "relu"):
         return True
+    if node.op == "top_k":
+        return x is node.outputs[1]
     if node.op == "maximum":
-        return any(_is_natural(value, depth - 1) for value in node.inputs)
-    if node.op in ("concat", "minimum", "where") or (node.op in ("add", "mul") and x.dtype == INT64):
-        sources = node.inputs
-    elif node.op == "range":
-        sources = node.inputs[::2]
-    elif OPS[node.op].moves_data or (node.op == "cast" and node.input(0).dtype.itemsize < x.dtype.itemsize):
-        sources = node.inputs[:1]
-    else:
-        return False
-    return all(_is_natural(value, depth - 1) for value in sources)
+        return any(_is_natural(value, depth - 1) for value in node.operands)
+    sources = _sign_sources(node)
+    return bool(sources) and all(_is_natural(value, depth - 1) for value in sources)
+
+
+def _sign_sources(node: Node) -> list[Value]:
+    """The operands of which one must be negative for the result to be. None are given if that is not known."""
+    dtype = node.output.dtype
+    if node.op in ("concat", "minimum", "where") or (node.op in ("add", "mul") and dtype == INT64):
+        return node.operands
+    if node.op == "range":
+        start, _, step = node.operands
+        return [start, step]
+    is_widening = node.op == "cast" and node.input(0).dtype.itemsize < dtype.itemsize
+    return [node.input(0)] if is_widening or OPS[node.op].moves_data else []
 
 
 def wrap_indices(b: Builder, indices: Value, size: Operand) -> Value:

@@ -23,13 +23,14 @@ def filter_weight(b: Builder, distance: Value, mode: str, cubic_a: float = -0.75
     if mode == "linear":
         return b.relu(b.sub(1, distance))
     # Each piece is 0 where the other begins, so clipping selects between them.
-    near, far = b.minimum(distance, 1), b.clip(distance, low=1.0, high=2.0)
+    near = b.minimum(distance, 1)
+    far = b.clip(distance, low=1.0, high=2.0)
     inner = b.add(b.mul(b.sub(b.mul(near, cubic_a + 2), cubic_a + 3), b.square(near)), 1)
     return b.add(inner, b.mul(b.mul(b.sub(far, 1), cubic_a), b.square(b.sub(far, 2))))
 
 
 def clamped(b: Builder, position: Value, size: Dim, margin: int = 0) -> Value:
-    """Float positions held within an axis, or within a margin around it."""
+    """Float positions clamped to an axis, or to a margin around it."""
     if isinstance(size, int):
         return b.clip(position, low=float(-margin), high=float(size - 1 + margin))
     return b.minimum(b.maximum(position, -margin), size - 1 + margin)
@@ -71,13 +72,15 @@ def _padded(b: Builder, tap: Tap, size: Dim, padding: str, align_corners: bool) 
     elif padding == "reflection":
         period = dims.maximum(2 * size - 2, 1) if align_corners else 2 * size
         phase = b.mod(position, period)
-        position = b.minimum(phase, b.sub(period - (not align_corners), phase))
+        mirror = period if align_corners else period - 1
+        position = b.minimum(phase, b.sub(mirror, phase))
     return Tap(clamped(b, position, size), weight)
 
 
 def pixel_rows(b: Builder, x: Value) -> Value:
     """[batch, channels, *spatial] as [pixels, channels], so that one index reads every channel."""
-    batch, channels, plane = *x.shape[:2], dims.product(x.shape[2:])
+    batch, channels = x.shape[:2]
+    plane = dims.product(x.shape[2:])
     if x.rank > 4:
         x = reshape_to(b, x, [batch, channels, plane])
     return reshape_to(b, b.transpose(x, perm=(0, *range(2, x.rank), 1)), [batch * plane, channels])

@@ -11,7 +11,7 @@ from nnferry.ops.movement import reshape_to
 from nnferry.ops.slicing import END, slice_axis
 
 # (builder, iteration number, carried values) -> (whether to go on or None, next carried values, values to stack)
-ScanBody = Callable[[Builder, Value, list[Value]], tuple[Operand, Sequence[Value], Sequence[Value]]]
+ScanBody = Callable[[Builder, Value, list[Value]], "tuple[Operand | None, Sequence[Value], Sequence[Value]]"]
 
 
 class _Stack(NamedTuple):
@@ -55,7 +55,7 @@ class _StacksChangedError(Exception):
 
 
 def scan(
-    b: Builder, trips: Operand, initial: Sequence[Operand], body: ScanBody, *, condition: Operand = True
+    b: Builder, trips: Operand | None, initial: Sequence[Operand], body: ScanBody, *, condition: Operand = True
 ) -> tuple[list[Value], list[Value]]:
     """Run the body at most `trips` times (None: no limit), while `condition` and then the body's own one hold.
 
@@ -63,7 +63,8 @@ def scan(
     is an int64 scalar. The body may use outer values, and may be called several times to settle its types.
     """
     limit = None if trips is None else _limit(b, trips)
-    flag, start = b.reshape(b.value(condition, BOOL), []), [b.value(value) for value in initial]
+    flag = b.reshape(b.value(condition, BOOL), [])
+    start = [b.value(value) for value in initial]
     if flag.scalar() is True and limit == 1:
         _, carried, items = body(b, b.value(0), start)
         return list(carried), [b.unsqueeze(item, axes=[0]) for item in items]
@@ -75,13 +76,11 @@ def scan(
         nonlocal runs_to_limit
         index, *rest = variables
         proceed, carried, items = body(b, index, rest[: len(start)])
-        found = [_Stack(x.dtype, tuple(_outer_size(size, first_inner_symbol) for size in x.shape)) for x in items]
-        if stacks is None or _widened(stacks, found) != stacks:
-            raise _StacksChangedError(found if stacks is None else _widened(stacks, found))
+        confirmed = _confirmed_stacks(stacks, items, first_inner_symbol)
         proceed = b.reshape(b.value(True if proceed is None else proceed, BOOL), [])
         runs_to_limit = flag.scalar() is True and proceed.scalar() is True
         results = [b.add(index, 1), *carried]
-        for stack, own, item in zip(stacks, _shared_out(stacks, rest[len(start) :]), items, strict=True):
+        for stack, own, item in zip(confirmed, _shared_out(confirmed, rest[len(start) :]), items, strict=True):
             results += stack.push(b, own, item)
         return _may_run(b, proceed, results[0], limit), results
 
@@ -100,12 +99,24 @@ def scan(
     return results[: len(start)], [stack.finish(b, own, count) for stack, own in pairs]
 
 
+def _confirmed_stacks(stacks: list[_Stack] | None, items: Sequence[Value], first_inner_symbol: Sym) -> list[_Stack]:
+    """The stacks, if they fit what the body gives. Otherwise the loop must be built again."""
+    found = [_Stack(x.dtype, tuple(_outer_size(size, first_inner_symbol) for size in x.shape)) for x in items]
+    if stacks is None:
+        raise _StacksChangedError(found)
+    if (widened := _widened(stacks, found)) != stacks:
+        raise _StacksChangedError(widened)
+    return stacks
+
+
 def _limit(b: Builder, trips: Operand) -> Dim | Value | None:
     """Exporters write "no limit" as the largest integer, which targets without int64 could not hold."""
     if not isinstance(trips, int | Sym):
         value = b.cast(reshape_to(b, b.value(trips), []), dtype=INT64)
-        if (trips := value.elements()[0]) is None:
+        known = value.elements()[0]
+        if known is None:
             return value
+        trips = known
     assert isinstance(trips, int | Sym)
     return None if isinstance(trips, int) and trips >= END else trips
 
@@ -131,7 +142,7 @@ def _widened(stacks: Sequence[_Stack], found: Sequence[_Stack]) -> list[_Stack]:
 
 def _shared_out(stacks: Sequence[_Stack], variables: Sequence[Value]) -> list[list[Value]]:
     remaining = iter(variables)
-    return [[next(remaining) for _ in range(1 + stack.is_flat)] for stack in stacks]
+    return [[next(remaining) for _ in range(2 if stack.is_flat else 1)] for stack in stacks]
 
 
 def stacking_concats(node: Node) -> dict[int, Node]:

@@ -15,8 +15,8 @@ def matmul(x: Value, y: Value, *, transpose_x: bool = False, transpose_y: bool =
     """Both operands have rank 2 or more, and their leading axes broadcast. For vectors, see `numpy_matmul`."""
     check_operands(NUMBERS, x, y)
     require(min(x.rank, y.rank) >= 2, f"cannot multiply {x.type} by {y.type}")
-    rows, inner = x.shape[:-3:-1] if transpose_x else x.shape[-2:]
-    other_inner, columns = y.shape[:-3:-1] if transpose_y else y.shape[-2:]
+    rows, inner = reversed(x.shape[-2:]) if transpose_x else x.shape[-2:]
+    other_inner, columns = reversed(y.shape[-2:]) if transpose_y else y.shape[-2:]
     same_size(inner, other_inner, "the inner sizes of a matrix product")
     return TensorType(x.dtype, (*broadcast_shapes(x.shape[:-2], y.shape[:-2]), rows, columns))
 
@@ -37,11 +37,17 @@ def _(b: Builder, x: Value, y: Value, *, transpose_x: bool, transpose_y: bool) -
 
 def numpy_matmul(b: Builder, x: Value, y: Value) -> Value:
     """NumPy's `@`, where a vector is a row on the left and a column on the right."""
-    product = b.matmul(b.unsqueeze(x, axes=[0] * (x.rank == 1)), b.unsqueeze(y, axes=[1] * (y.rank == 1)))
-    return b.squeeze(product, axes=[-2] * (x.rank == 1) + [-1] * (y.rank == 1))
+    added_axes = []
+    if x.rank == 1:
+        x = b.unsqueeze(x, axes=[0])
+        added_axes.append(-2)
+    if y.rank == 1:
+        y = b.unsqueeze(y, axes=[1])
+        added_axes.append(-1)
+    return b.squeeze(b.matmul(x, y), axes=added_axes)
 
 
-@op("linear")
+@op("linear", has_weights=True)
 def linear(x: Value, weight: Value, bias: Value | None = None) -> TensorType:
     """x [..., in] times weight [out, in] transposed, plus bias [out]."""
     check_operands(FLOATS, x, weight, *filter(None, [bias]))

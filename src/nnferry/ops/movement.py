@@ -55,7 +55,7 @@ def _reshaped(x: Value, shape: Value) -> Shape:
     return tuple(entries)
 
 
-@op("reshape", index_operands=(1,), moves_data=True, evaluate=lambda x, shape: x.reshape(shape))
+@op("reshape", reshapes=True, index_operands=(1,), moves_data=True, evaluate=lambda x, shape: x.reshape(shape))
 def reshape(x: Value, shape: Value) -> TensorType:
     """One entry may be -1. A 0 is a size of 0: it copies nothing."""
     return x.type.with_shape(_reshaped(x, shape))
@@ -80,7 +80,7 @@ def _squeezed(x: Value, axes: tuple[int, ...]) -> Shape:
     return tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
 
 
-@op("squeeze", moves_data=True, evaluate=lambda x, *, axes: x.squeeze(axes))
+@op("squeeze", reshapes=True, moves_data=True, evaluate=lambda x, *, axes: x.squeeze(axes))
 def squeeze(x: Value, *, axes: tuple[int, ...]) -> TensorType:
     for axis in axes:
         require(
@@ -98,7 +98,7 @@ def _unsqueezed(x: Value, axes: tuple[int, ...]) -> Shape:
     return tuple(1 if axis in axes else next(sizes) for axis in range(x.rank + len(axes)))
 
 
-@op("unsqueeze", inserts_axes=True, moves_data=True, evaluate=lambda x, *, axes: np.expand_dims(x, axes))
+@op("unsqueeze", reshapes=True, inserts_axes=True, moves_data=True, evaluate=lambda x, *, axes: np.expand_dims(x, axes))
 def unsqueeze(x: Value, *, axes: tuple[int, ...]) -> TensorType:
     """`axes` count in the result."""
     return x.type.with_shape(_unsqueezed(x, axes))
@@ -131,6 +131,17 @@ def inverse_permutation(perm: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(perm)), key=perm.__getitem__))
 
 
+def consecutive_runs(perm: Sequence[int]) -> list[list[int]]:
+    """The runs of axes that a permutation keeps together, in the result's order."""
+    runs: list[list[int]] = []
+    for axis in perm:
+        if runs and runs[-1][-1] + 1 == axis:
+            runs[-1].append(axis)
+        else:
+            runs.append([axis])
+    return runs
+
+
 def move_axis(b: Builder, x: Value, source: int, destination: int) -> Value:
     perm = [axis for axis in range(x.rank) if axis != source % x.rank]
     perm.insert(destination % x.rank, source % x.rank)
@@ -144,9 +155,10 @@ def concat(*parts: Value, axis: int) -> TensorType:
     for part in parts[1:]:
         require(part.rank == len(sizes), f"cannot join {format_shape(parts[0].shape)} and {format_shape(part.shape)}")
         for index, size in enumerate(part.shape):
-            sizes[index] = (
-                sizes[index] + size if index == axis else same_size(sizes[index], size, f"the sizes of axis {index}")
-            )
+            if index == axis:
+                sizes[index] += size
+            else:
+                sizes[index] = same_size(sizes[index], size, f"the sizes of axis {index}")
     shared = all(part.type.quant == parts[0].type.quant for part in parts)
     return parts[0].type.with_shape(sizes) if shared else TensorType(parts[0].dtype, tuple(sizes))
 
@@ -201,12 +213,17 @@ broadcast_to.identity_when(lambda x, shape: tuple(shape.elements()) == x.shape)
 
 @broadcast_to.expansion
 def _(b: Builder, x: Value, shape: Value) -> Value:
-    wanted, known = entries_as_operands(b, shape), shape.elements()
+    wanted = entries_as_operands(b, shape)
+    known = shape.elements()
     x = with_rank(b, x, len(wanted))
-    repeats = [
-        size if have == 1 else 1 if isinstance(have, int) or have == entry else b.where(b.equal(have, 1), size, 1)
-        for have, size, entry in zip(x.shape, wanted, known, strict=True)
-    ]
+    repeats = []
+    for have, size, entry in zip(x.shape, wanted, known, strict=True):
+        if have == 1:
+            repeats.append(size)
+        elif isinstance(have, int) or have == entry:
+            repeats.append(1)
+        else:
+            repeats.append(b.where(b.equal(have, 1), size, 1))
     return b.tile(x, repeats)
 
 
@@ -218,10 +235,14 @@ def expand(b: Builder, x: Value, shape: Operand) -> Value:
         return b.broadcast_to(x, list(broadcast_shapes(x.shape, entries)))
     wanted = [1] * (x.rank - len(entries)) + entries_as_operands(b, shape)
     x = with_rank(b, x, len(wanted))
-    sizes = [
-        size if have == 1 else have if isinstance(have, int) else b.where(b.equal(size, 1), have, size)
-        for have, size in zip(x.shape, wanted, strict=True)
-    ]
+    sizes = []
+    for have, size in zip(x.shape, wanted, strict=True):
+        if have == 1:
+            sizes.append(size)
+        elif isinstance(have, int):
+            sizes.append(have)
+        else:
+            sizes.append(b.where(b.equal(size, 1), have, size))
     return b.broadcast_to(x, sizes)
 
 
@@ -244,7 +265,8 @@ def value_range(start: Value, limit: Value, step: Value) -> TensorType:
 
 def _range_length(start: Array, limit: Array, step: Array) -> int:
     if start.dtype.kind != "f":
-        return max(0, -((int(start) - int(limit)) // int(step)))
+        span = int(limit) - int(start) if step > 0 else int(start) - int(limit)
+        return max(0, dims.ceil_div(span, abs(int(step))))
     count = np.ceil((limit - start) / step)
     require(np.isfinite(count), "a range must be finite")
     return max(0, int(count))
@@ -263,9 +285,8 @@ def depth_to_space(x: Value, *, block: int, depth_first: bool = False) -> Tensor
 def _(b: Builder, x: Value, *, block: int, depth_first: bool) -> Value:
     batch, channels, height, width = x.shape
     depth = channels // block**2
-    parts, perm = (
-        ([depth, block, block], (0, 1, 4, 2, 5, 3)) if depth_first else ([block, block, depth], (0, 3, 4, 1, 5, 2))
-    )
+    parts = [depth, block, block] if depth_first else [block, block, depth]
+    perm = (0, 1, 4, 2, 5, 3) if depth_first else (0, 3, 4, 1, 5, 2)
     x = b.transpose(reshape_to(b, x, [batch, *parts, height, width]), perm=perm)
     return reshape_to(b, x, [batch, depth, height * block, width * block])
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nnferry.ir import FLOAT32, Builder, Dim, DType, Node, Value, dims
+from nnferry.ir import FLOAT32, Builder, Dim, DType, Node, OpName, Value, dims
 from nnferry.ops.interpolation import is_inside
 from nnferry.ops.movement import along_axis, reshape_to
 from nnferry.ops.windows import (
@@ -40,7 +40,7 @@ _SMALL_PLANE = 1024  # up to here, one table of corrections is smaller than a se
 class Pool(NamedTuple):
     """The attributes of a channels-first `max_pool` or `average_pool` with no fused activation."""
 
-    op: str
+    op: OpName
     kernel: Sizes
     strides: Sizes
     dilations: Sizes
@@ -74,7 +74,8 @@ class Pool(NamedTuple):
         pads = self.own_pads(sizes)
         if self.ceil_mode and not isinstance(self.pads, str):
             for axis, (size, count, stride) in enumerate(zip(sizes, self.counts(sizes), self.strides, strict=True)):
-                span, end = window_span(self.kernel[axis], self.dilations[axis]), len(sizes) + axis
+                span = window_span(self.kernel[axis], self.dilations[axis])
+                end = len(sizes) + axis
                 needed = (count - 1) * stride + span - size - pads[axis]
                 pads[end] = max(needed, 0) if isinstance(needed, int) else min(self.pads[end] + stride, span) - 1
         return pads
@@ -147,7 +148,9 @@ def without_pads(b: Builder, x: Value, pool: Pool) -> Value | None:
 
 def _correction(b: Builder, x: Value, pool: Pool, axis: int, before: Dim) -> Value:
     """For each window along an axis, the kernel's size over the number of taps that lie in the data."""
-    size, count, kernel = x.shape[2 + axis], pool.counts(x.shape[2:])[axis], pool.kernel[axis]
+    size = x.shape[2 + axis]
+    count = pool.counts(x.shape[2:])[axis]
+    kernel = pool.kernel[axis]
     positions = b.cast(
         window_positions(b, count, kernel, pool.strides[axis], pool.dilations[axis], before), dtype=FLOAT32
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnferry.ir import Array, Builder, TensorType, Value, op, require
+from nnferry.ir import Array, Builder, OpName, TensorType, Value, op, require
 from nnferry.ops import pool_steps as steps
 from nnferry.ops.elementwise import FLOATS, NUMBERS, check_operands
 from nnferry.ops.windows import Pads, Sizes, pad_array, static, tap_views, widened, window_counts
@@ -57,7 +57,8 @@ def _(x: Array, **attrs: Any) -> Array:
 
 @average_pool.reference
 def _(x: Array, **attrs: Any) -> Array:
-    pool, sizes = steps.Pool("average_pool", **attrs), x.shape[2:]
+    pool = steps.Pool("average_pool", **attrs)
+    sizes = x.shape[2:]
     total = _combined(np.add, widened(x), pool, 0)
     counted = pad_array(np.ones(sizes, total.dtype), static(pool.own_pads(sizes)), pool.count_pads)
     counted = pad_array(counted, (0,) * len(sizes) + pool.strides)
@@ -65,7 +66,7 @@ def _(x: Array, **attrs: Any) -> Array:
     return np.asarray(total / np.maximum(functools.reduce(np.add, views), 1), x.dtype)
 
 
-def _expand(name: str, b: Builder, x: Value, **attrs: Any) -> Value | None:
+def _expand(name: OpName, b: Builder, x: Value, **attrs: Any) -> Value | None:
     pool = steps.Pool(name, **attrs)
     return (
         steps.as_float(b, x, pool)

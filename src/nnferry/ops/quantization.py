@@ -21,6 +21,7 @@ from nnferry.ir import (
     TensorType,
     Value,
     Weights,
+    dims,
     op,
     require,
 )
@@ -41,7 +42,7 @@ def _check(x: Value, params: Quantization) -> None:
         size = x.shape[params.axis]
         expected = [size]
         if params.block_size:
-            expected = [*x.shape[: params.axis], -(-size // params.block_size), *x.shape[params.axis + 1 :]]
+            expected = [*x.shape[: params.axis], dims.ceil_div(size, params.block_size), *x.shape[params.axis + 1 :]]
     found = params.scale.shape
     fits = len(found) == len(expected) and all(
         a == b or not isinstance(b, int) for a, b in zip(found, expected, strict=True)
@@ -100,12 +101,16 @@ def dequantize(x: Value, *, params: Quantization | None = None) -> TensorType:
 def real_numbers(x: Array, *, params: Quantization | None) -> Array:
     if params is None:
         return x.astype(FLOAT32)
-    shape, scale, zero = x.shape, params.scale, params.zero_point
+    shape = x.shape
+    scale = params.scale
+    zero = params.zero_point
     if params.axis is not None and params.block_size and shape[params.axis] % params.block_size == 0:
         x = x.reshape(*shape[: params.axis], -1, params.block_size, *shape[params.axis + 1 :])
-        scale, zero = np.expand_dims(scale, params.axis + 1), np.expand_dims(zero, params.axis + 1)
+        scale = np.expand_dims(scale, params.axis + 1)
+        zero = np.expand_dims(zero, params.axis + 1)
     else:
-        scale, zero = spread(params, scale, shape), spread(params, zero, shape)
+        scale = spread(params, scale, shape)
+        zero = spread(params, zero, shape)
     real = np.array(x if x.itemsize < 4 else x.astype(np.int64) - zero, FLOAT32, order="C")
     if x.itemsize < 4 and zero.any():
         real -= zero
@@ -137,7 +142,7 @@ def _(b: Builder, x: Value, *, qparams: Quantization) -> Value:
 
 @op("requantize", foldable=False)
 def requantize(x: Value, *, qparams: Quantization | None) -> TensorType:
-    """The edge of an integer island (see passes/integer_islands.py): the runtime holds the result on this grid."""
+    """The edge of an integer region (backend/int8/regions.py). The result is kept with these qparams, or as floats."""
     return TensorType(FLOAT32, x.shape, qparams)
 
 

@@ -167,7 +167,8 @@ def _over_time(
     buffers = [slice_axis(b, projected, 2, None, recurrence.shape[1])] if is_fixed else []
 
     def body(b: Builder, index: Value, carried: list[Value]) -> tuple[None, list[Value], list[Value]]:
-        time, old = b.sub(steps - 1, index) if reverse else index, carried[: len(initial)]
+        time = b.sub(steps - 1, index) if reverse else index
+        old = carried[: len(initial)]
         new = cell(b, b.squeeze(projected, axes=[0]) if steps == 1 else b.gather(projected, time, axis=0), old)
         output = new[0]
         if ends is not None:  # going backwards too, the state then waits until the sequence's own end

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from nnferry.ir import INT32, INT64, Array, AxisRule, Builder, Op, Shape, TensorType, Value, dims, op, require
+from nnferry.ir import INT32, INT64, Array, AxisRule, Builder, Op, OpName, Shape, TensorType, Value, dims, op, require
 from nnferry.ops.elementwise import BOOLS, NUMBERS, check_operands
 from nnferry.ops.loops import doubling
-from nnferry.ops.slicing import flip, slice_axis
+from nnferry.ops.slicing import flip, prepend, slice_axis
 
 
 def _reduced(x: Value, axes: tuple[int, ...]) -> Shape:
@@ -19,7 +19,7 @@ def _reduced(x: Value, axes: tuple[int, ...]) -> Shape:
 
 
 def _reduction(name: str, kinds: str, function: Callable[..., Any], symbolic: Callable[..., Any] | None = None) -> Op:
-    @op(name, axis_rule=AxisRule())
+    @op(name, axis_rule=AxisRule(), reduces=True)
     def declared(x: Value, *, axes: tuple[int, ...]) -> TensorType:
         check_operands(kinds, x)
         return TensorType(x.dtype, _reduced(x, axes))
@@ -107,7 +107,7 @@ def shifted_pairs(b: Builder, x: Value, axis: int, distance: Value) -> tuple[Val
     return head, earlier, later
 
 
-def _running(name: str, function: Callable[..., Any], combine: str, neutral: int) -> Op:
+def _running(name: OpName, function: Callable[..., Any], combine: OpName, neutral: int) -> Op:
     @op(name, axis_rule=AxisRule())
     def declared(x: Value, *, axis: int, exclusive: bool = False, reverse: bool = False) -> TensorType:
         check_operands(NUMBERS, x)
@@ -127,8 +127,7 @@ def _running(name: str, function: Callable[..., Any], combine: str, neutral: int
         if reverse:
             return flip(b, b.apply(name, flip(b, x, [axis]), axis=axis, exclusive=exclusive)[0], [axis])
         if exclusive:
-            pads = [int(position == axis) for position in range(2 * x.rank)]
-            return b.apply(name, slice_axis(b, b.pad(x, pads, neutral), axis, None, -1), axis=axis)[0]
+            return b.apply(name, slice_axis(b, prepend(b, x, axis, neutral), axis, None, -1), axis=axis)[0]
 
         def step(b: Builder, distance: Value, carried: list[Value]) -> list[Value]:
             head, earlier, later = shifted_pairs(b, carried[0], axis, distance)

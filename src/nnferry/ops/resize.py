@@ -139,15 +139,19 @@ def picked_pixels(old: int, new: int, coordinates: str, rounding: str, scale: fl
 
 def same_pixels(node: Node, *, coordinates: str, rounding: str) -> bool:
     """Whether a nearest resize surely picks the pixels that this rule does, with the scale new size / old size."""
-    x, _, scales, roi = node.inputs
-    own, other = (node.attrs["coordinates"], node.attrs["rounding"]), (coordinates, rounding)
+    x = node.input(0)
+    scales = node.optional_input(2)
+    roi = node.optional_input(3)
+    own = (node.attrs["coordinates"], node.attrs["rounding"])
+    other = (coordinates, rounding)
     if node.attrs["mode"] != "nearest" or roi is not None or not (scales is None or scales.is_constant):
         return False
     factors = [None] * len(node.attrs["axes"]) if scales is None else scales.elements()
     for axis, scale in zip(node.attrs["axes"], factors, strict=True):
         if node.attrs.get(CHANNELS_LAST):
             axis = [0, x.rank - 1, *range(1, x.rank - 1)][axis]
-        old, new = x.shape[axis], node.output.shape[axis]
+        old = x.shape[axis]
+        new = node.output.shape[axis]
         if scale is None and own == other:
             continue
         if not (isinstance(old, int) and isinstance(new, int)):
@@ -156,7 +160,8 @@ def same_pixels(node: Node, *, coordinates: str, rounding: str) -> bool:
             pinned = ratio != 1 and {"align_corners", "tf_crop_and_resize"} & {own[0], coordinates}
             if not isinstance(ratio, int) or scale not in (None, ratio) or pinned:
                 return False
-            old, new = 4, 4 * ratio
+            old = 4
+            new = 4 * ratio
         if not np.array_equal(picked_pixels(old, new, *own, scale), picked_pixels(old, new, *other)):
             return False
     return True

@@ -34,7 +34,8 @@ class Mapping(NamedTuple):
 
     def coordinates(self, b: Builder, rule: str) -> Value:
         """Each new pixel's place among the old. The order of float32 operations decides pixels on exact boundaries."""
-        index, length = b.cast(b.range(0, self.new, 1), dtype=FLOAT32), self.length(b)
+        index = b.cast(b.range(0, self.new, 1), dtype=FLOAT32)
+        length = self.length(b)
         gaps = b.maximum(b.sub(length, 1), 1)
         if rule == "align_corners":
             return b.div(b.mul(index, self.old - 1), gaps)
@@ -83,7 +84,8 @@ def filter_taps(
 
 
 def apply_taps(b: Builder, x: Value, axis: int, positions: Value, weights: Value) -> Value:
-    weights, (taps, count) = b.cast(weights, dtype=x.dtype), positions.shape
+    weights = b.cast(weights, dtype=x.dtype)
+    taps, count = positions.shape
     if isinstance(taps, int) and taps <= _UNROLLED_TAPS:
 
         def term(tap: int) -> Value:
@@ -91,7 +93,8 @@ def apply_taps(b: Builder, x: Value, axis: int, positions: Value, weights: Value
             return b.mul(pixels, along_axis(b, b.gather(weights, tap, axis=0), axis, x.rank))
 
         return functools.reduce(b.add, map(term, range(taps)))
-    before, after = x.shape[:axis], x.shape[axis + 1 :]
+    before = x.shape[:axis]
+    after = x.shape[axis + 1 :]
     lines = reshape_to(b, x, [dims.product(before), x.shape[axis], dims.product(after)])
     total = b.reduce_sum(b.mul(b.gather(lines, positions, axis=1), b.unsqueeze(weights, axes=[2])), axes=[1])
     return reshape_to(b, total, [*before, count, *after])

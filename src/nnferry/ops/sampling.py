@@ -84,7 +84,8 @@ class _Bins:
 
     def taps(self, b: Builder, number: Value, mode: str) -> list[Tap]:
         """The neighbours of each bin's sample of this number. A box with fewer samples repeats its last one."""
-        number, samples = b.cast(number, dtype=self.width.dtype), b.maximum(self.samples, 1)
+        number = b.cast(number, dtype=self.width.dtype)
+        samples = b.maximum(self.samples, 1)
         offset = b.add(b.minimum(number, b.sub(samples, 1)), 0.5)
         place = b.add(self.starts, b.div(b.mul(offset, self.width), samples))
         if mode == "avg":
@@ -113,9 +114,11 @@ def _(
     mode: str,
 ) -> Value:
     """One sample of every bin at a time, so that memory follows the result. "max" takes the largest weighted tap."""
-    corners = b.unsqueeze(b.sub(b.mul(precise(b, boxes), spatial_scale), 0.5 * aligned), axes=[1])
+    offset = 0.5 if aligned else 0.0
+    corners = b.unsqueeze(b.sub(b.mul(precise(b, boxes), spatial_scale), offset), axes=[1])
     down, across = (_Bins(b, corners, axis, x.shape[2 + axis], size[axis], sampling_ratio, aligned) for axis in (0, 1))
-    rows, images = pixel_rows(b, x), b.unsqueeze(b.cast(images, dtype=INT32), axes=[1, 2])
+    rows = pixel_rows(b, x)
+    images = b.unsqueeze(b.cast(images, dtype=INT32), axes=[1, 2])
     if down.most_samples.is_constant and across.most_samples.is_constant:
         count = down.most_samples.scalar() * across.most_samples.scalar()
         require(0 < count < 2**31, "a bin needs 2^31 samples or more")

@@ -4,7 +4,22 @@ from __future__ import annotations
 
 import numpy as np
 
-from nnferry.ir import BOOL, INT32, Array, AxisRule, Builder, Dim, DType, Shape, TensorType, Value, dims, op, require
+from nnferry.ir import (
+    BOOL,
+    INT32,
+    Array,
+    AxisRule,
+    Builder,
+    Dim,
+    DType,
+    OpName,
+    Shape,
+    TensorType,
+    Value,
+    dims,
+    op,
+    require,
+)
 from nnferry.ir.types import same_size
 from nnferry.ops.elementwise import ANY, INTEGERS, check_operands
 from nnferry.ops.indexing import check_indices, flat_element_positions, flat_row_positions, index_depth
@@ -16,8 +31,8 @@ from nnferry.ops.sorting import positions_below, sort
 
 REDUCTIONS = ("none", "add", "mul", "max", "min")
 
-_COMBINE = {"add": "add", "mul": "mul", "max": "maximum", "min": "minimum"}
-_REDUCE = {"add": "reduce_sum", "mul": "reduce_prod", "max": "reduce_max", "min": "reduce_min"}
+_COMBINE: dict[str, OpName] = {"add": "add", "mul": "mul", "max": "maximum", "min": "minimum"}
+_REDUCE: dict[str, OpName] = {"add": "reduce_sum", "mul": "reduce_prod", "max": "reduce_max", "min": "reduce_min"}
 _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 # Comparing every row with every update is quadratic, so it serves only when one of them is few or both are small.
@@ -93,7 +108,8 @@ def is_zeros(x: Value) -> bool:
 
 def as_rows(b: Builder, x: Value, indices: Value, updates: Value) -> tuple[Value, Value, Value]:
     """A scatter_nd's operands as a matrix, a vector of row numbers, and a matrix with one row for each."""
-    depth, count = index_depth(x, indices), dims.product(indices.shape[:-1])
+    depth = index_depth(x, indices)
+    count = dims.product(indices.shape[:-1])
     width = dims.product(x.shape[depth:])
     if depth == 0:
         positions = b.broadcast_to(b.value(0, INT32), [count])
@@ -128,8 +144,9 @@ def _(b: Builder, x: Value, indices: Value, updates: Value, *, reduction: str) -
 
 
 def _neutral(reduction: str, dtype: DType) -> Array:
-    number = extreme_value(dtype, reduction == "min") if reduction in ("max", "min") else int(reduction == "mul")
-    return np.array(number, dtype)
+    if reduction in ("max", "min"):
+        return np.array(extreme_value(dtype, highest=reduction == "min"), dtype)
+    return np.array(1 if reduction == "mul" else 0, dtype)
 
 
 def _is_cheap_to_pair(rows: Dim, updates: Dim, width: Dim = 1) -> bool:

@@ -29,7 +29,8 @@ def _clamped_bound(bound: Any, size: Dim, step: int) -> Dim | None:
 
 def slice_extent(size: Dim, start: Any, end: Any, step: int) -> tuple[Dim, Dim] | None:
     """The first position taken and how many are, if the bounds (numbers, sizes or None) tell."""
-    first, last = _clamped_bound(start, size, step), _clamped_bound(end, size, step)
+    first = _clamped_bound(start, size, step)
+    last = _clamped_bound(end, size, step)
     if first is None or last is None:
         return None
     span = dims.maximum(last - first if step > 0 else first - last, 0)
@@ -86,10 +87,14 @@ def clamp_bound(b: Builder, bound: int | Value, size: Dim, step: int) -> Value:
     return b.where(b.less(bound, 0), b.maximum(b.add(b.minimum(bound, 0), size), low), b.minimum(bound, high))
 
 
-def slice_axis(b: Builder, x: Value, axis: int, start: Operand = None, end: Operand = None, step: int = 1) -> Value:
+def slice_axis(
+    b: Builder, x: Value, axis: int, start: Operand | None = None, end: Operand | None = None, step: int = 1
+) -> Value:
     """x[start:end:step] along one axis; a bound may be None, a number, a symbolic size or a scalar value."""
-    start = (0 if step > 0 else -1) if start is None else start
-    end = (END if step > 0 else -END) if end is None else end
+    if start is None:
+        start = 0 if step > 0 else -1
+    if end is None:
+        end = END if step > 0 else -END
     return b.slice(x, [start], [end], axes=[axis], steps=[step])
 
 
@@ -169,10 +174,18 @@ def _source_positions(b: Builder, positions: Value, size: Dim, mode: str) -> Val
         return b.mod(positions, size)
     period = 2 * size if mode == "symmetric" else dims.maximum(2 * size - 2, 1)
     phase = b.mod(positions, period)
-    return b.minimum(phase, b.sub(period - (mode == "symmetric"), phase))
+    mirror = period - 1 if mode == "symmetric" else period
+    return b.minimum(phase, b.sub(mirror, phase))
 
 
-def pad_or_crop(b: Builder, x: Value, pads: Operand, fill: Operand = None, mode: str = "constant") -> Value:
+def prepend(b: Builder, x: Value, axis: int, fill: Operand) -> Value:
+    """One more slice at the start of an axis."""
+    pads = [0] * (2 * x.rank)
+    pads[axis] = 1
+    return b.pad(x, pads, fill)
+
+
+def pad_or_crop(b: Builder, x: Value, pads: Operand, fill: Operand | None = None, mode: str = "constant") -> Value:
     """Pad, where negative entries crop. Modes that copy the data see it cropped."""
     pads = b.value(pads)
     entries = size_entries(pads, "the pads", 2 * x.rank)
@@ -180,7 +193,8 @@ def pad_or_crop(b: Builder, x: Value, pads: Operand, fill: Operand = None, mode:
     axes = [axis for axis in range(x.rank) if may_crop[axis] or may_crop[x.rank + axis]]
     if not axes:
         return b.pad(x, pads, fill, mode=mode)
-    cuts, added = entries_as_operands(b, b.maximum(b.neg(pads), 0)), b.maximum(pads, 0)
+    cuts = entries_as_operands(b, b.maximum(b.neg(pads), 0))
+    added = b.maximum(pads, 0)
 
     def cropped(x: Value) -> Value:
         ends = [END if cuts[x.rank + axis] == 0 else b.sub(x.shape[axis], cuts[x.rank + axis]) for axis in axes]

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from nnferry.ir import BOOL, INT32, INT64, Array, AxisRule, Builder, Dim, TensorType, Value, dims, op, require
+from nnferry.ir import BOOL, INT32, INT64, Array, AxisRule, Builder, Dim, OpName, TensorType, Value, dims, op, require
 from nnferry.ops.control import branch, loop
 from nnferry.ops.elementwise import INTEGERS, NUMBERS, check_operands
 from nnferry.ops.loops import scan
@@ -57,7 +57,8 @@ def _bitonic_order(b: Builder, keys: Value, axis: int, descending: bool) -> Valu
 
     Every exchange puts the better element first, so a partner past the end is skipped and any length works.
     """
-    size, precedes = keys.shape[axis], "greater" if descending else "less"
+    size = keys.shape[axis]
+    precedes: OpName = "greater" if descending else "less"
     own = positions_below(b, size)
 
     def exchange(b: Builder, variables: list[Value]) -> tuple[Value, list[Value]]:
@@ -67,7 +68,8 @@ def _bitonic_order(b: Builder, keys: Value, axis: int, descending: bool) -> Valu
         shifted = b.where(b.less(offset, distance), distance, b.neg(distance))
         partner = b.add(own, b.where(b.equal(distance, run), mirrored, shifted))
         partner = b.where(b.less(partner, size), partner, own)
-        other_keys, other_order = b.gather(keys, partner, axis=axis), b.gather(order, partner, axis=axis)
+        other_keys = b.gather(keys, partner, axis=axis)
+        other_order = b.gather(order, partner, axis=axis)
         wins_tie = b.logical_and(b.equal(other_keys, keys), b.less(other_order, order))
         other_wins = b.logical_or(b.apply(precedes, other_keys, keys)[0], wins_tie)
         swaps = b.logical_xor(other_wins, along_axis(b, b.less(partner, own), axis, keys.rank))
@@ -76,7 +78,8 @@ def _bitonic_order(b: Builder, keys: Value, axis: int, descending: bool) -> Valu
         distance = b.where(merged, run, b.floor_div(distance, 2))
         return b.less(run, size), [run, distance, b.where(swaps, other_keys, keys), b.where(swaps, other_order, order)]
 
-    one, order = b.value(1, INT32), b.broadcast_to(along_axis(b, own, axis, keys.rank), list(keys.shape))
+    one = b.value(1, INT32)
+    order = b.broadcast_to(along_axis(b, own, axis, keys.rank), list(keys.shape))
     return loop(b, b.less(1, size), [one, one, keys, order], exchange)[3]
 
 
@@ -93,7 +96,7 @@ def top_k_with_ties_restored(b: Builder, x: Value, k: Value, *, axis: int, large
         return _top_k_without_kernel(b, x, k, axis=axis, largest=largest)
 
     def smallest(b: Builder, keys: Value) -> Value:
-        return b.top_k_any_ties(keys, k, axis=axis, largest=False)
+        return b.emit("top_k_any_ties", keys, k, axis=axis, largest=False)[0]
 
     def restored(b: Builder) -> list[Value]:
         values, found = b.emit("top_k_any_ties", x, k, axis=axis, largest=largest)
@@ -126,17 +129,21 @@ def unique(b: Builder, x: Value, axis: int | None = None, *, ascending: bool = T
 
     Also gives three int64 vectors: where each first appears, which of them each slice is, and how often each appears.
     """
-    x, axis = (b.flatten(x), 0) if axis is None else (x, axis)
+    if axis is None:
+        x = b.flatten(x)
+        axis = 0
     count = x.shape[axis]
     slices = move_axis(b, x, axis, 0)
     rows = reshape_to(b, slices, [count, dims.product(slices.shape[1:])])
-    order, positions = _row_order(b, rows), b.range(0, count, 1)
+    order = _row_order(b, rows)
+    positions = b.range(0, count, 1)
     rows = b.gather(rows, order, axis=0)
     differs = b.not_equal(rows, b.gather(rows, b.maximum(b.sub(positions, 1), 0), axis=0))
     opens_run = b.logical_or(b.flatten(b.reduce_any(differs, axes=[1])), b.equal(positions, 0))
     starts = b.flatten(b.nonzero(opens_run))
     ends = b.gather(b.concat(starts, [count], axis=0), b.range(1, starts.shape[0] + 1, 1), axis=0)
-    first, counts = b.gather(order, starts, axis=0), b.sub(ends, starts)
+    first = b.gather(order, starts, axis=0)
+    counts = b.sub(ends, starts)
     runs = b.sub(b.cumsum(b.cast(opens_run, dtype=INT64), axis=0), 1)
     which = b.gather(runs, sort(b, order, 0)[1], axis=0)
     if not ascending:

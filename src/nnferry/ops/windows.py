@@ -13,7 +13,8 @@ from nnferry.ir import Array, Builder, Dim, Operand, Value, dims, require
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.slicing import END, pad_or_crop, slice_axis
 
-SAME_UPPER, SAME_LOWER = "same_upper", "same_lower"
+SAME_UPPER = "same_upper"
+SAME_LOWER = "same_lower"
 MAX_SPAN = 1 << 24  # along one axis; several forms hold a table of this length
 MAX_TAPS = 1 << 14  # along one axis, where each becomes a node
 
@@ -68,7 +69,9 @@ def window_counts(
     require(min(pads) >= 0, f"pads {list(pads)} cannot be negative")
     counts = []
     for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True)):
-        span, before, after = window_span(kernel[axis], dilations[axis]), pads[axis], pads[len(sizes) + axis]
+        span = window_span(kernel[axis], dilations[axis])
+        before = pads[axis]
+        after = pads[len(sizes) + axis]
         slack = min(after - span + stride - 1, -1) if ceil_mode else after - span
         count = (size + before + slack) // stride + 1
         require(
@@ -100,7 +103,7 @@ def effective_dilations(kernel: Sequence[int], dilations: Sequence[int]) -> Size
     return tuple(1 if size == 1 else dilation for size, dilation in zip(kernel, dilations, strict=True))
 
 
-def pad_spatial(b: Builder, x: Value, pads: Sequence[Dim], fill: Operand = None) -> Value:
+def pad_spatial(b: Builder, x: Value, pads: Sequence[Dim], fill: Operand | None = None) -> Value:
     """Pad the trailing axes: starts, then ends. Negative amounts crop."""
     count = len(pads) // 2
     others = [0] * (x.rank - count)
@@ -108,7 +111,8 @@ def pad_spatial(b: Builder, x: Value, pads: Sequence[Dim], fill: Operand = None)
     if all(isinstance(amount, int) for amount in pads):
         cuts = [max(-amount, 0) for amount in amounts if isinstance(amount, int)]
         if axes := [axis for axis in range(x.rank) if cuts[axis] or cuts[x.rank + axis]]:
-            starts, ends = [cuts[axis] for axis in axes], [-cuts[x.rank + axis] or END for axis in axes]
+            starts = [cuts[axis] for axis in axes]
+            ends = [-cuts[x.rank + axis] or END for axis in axes]
             x = b.slice(x, starts, ends, axes=axes, steps=[1] * len(axes))
         return b.pad(x, [dims.maximum(amount, 0) for amount in amounts], fill)
     return pad_or_crop(b, x, amounts, fill)

@@ -21,16 +21,19 @@ def permuted_operands(node: Node) -> Sequence[int]:
     rule = OPS[node.op].axis_rule
     assert rule is not None, f"{node.op} has no axis rule"
     positions = range(len(node.inputs)) if rule.operands is None else rule.operands
-    return [position for position in positions if node.inputs[position] is not None and node.inputs[position].rank]
+    return [position for position in positions if (value := node.optional_input(position)) and value.rank]
 
 
 def apply_permuted(b: Builder, node: Node, perm: Sequence[int], operands: Sequence[Value | None]) -> list[Value]:
     """The node's op on operands that are already transposed by `perm`. The results are transposed alike."""
-    rule, operands, new_axis = OPS[node.op].axis_rule, list(operands), inverse_permutation(perm)
+    rule = OPS[node.op].axis_rule
+    operands = list(operands)
+    new_axis = inverse_permutation(perm)
     assert rule is not None
     for position in rule.per_axis:
-        runs = range(0, node.inputs[position].shape[0], len(perm))
-        operands[position] = b.gather(operands[position], [run + axis for run in runs for axis in perm], axis=0)
+        vector = node.input(position)
+        runs = range(0, vector.type.static_shape[0], len(perm))
+        operands[position] = b.gather(vector, [run + axis for run in runs for axis in perm], axis=0)
     changes: dict[str, object] = {}
     if "axis" in node.attrs:
         changes["axis"] = new_axis[node.attrs["axis"]]
@@ -43,8 +46,15 @@ def permuted(b: Builder, node: Node, perm: Sequence[int]) -> list[Value]:
     """The same results, computed on operands transposed by `perm`; for instance to bring an axis last."""
     operands = list(node.inputs)
     for position in permuted_operands(node):
-        operands[position] = b.transpose(with_rank(b, operands[position], len(perm)), perm=perm)
+        operands[position] = b.transpose(with_rank(b, node.input(position), len(perm)), perm=perm)
     return [b.transpose(result, perm=inverse_permutation(perm)) for result in apply_permuted(b, node, perm, operands)]
+
+
+def move_axis_last(b: Builder, node: Node) -> list[Value] | None:
+    """A rule for the ops whose kernel works only along the last axis."""
+    axis = node.attrs["axis"]
+    others = [other for other in range(node.output.rank) if other != axis]
+    return None if axis == node.output.rank - 1 else permuted(b, node, [*others, axis])
 
 
 def computed_as(b: Builder, node: Node, old: DType, new: DType) -> list[Value]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from typing import NamedTuple
 
-from nnferry.ir import Builder, Value
+from nnferry.ir import Builder, Node, Value
 from nnferry.ops.slicing import slice_axis, slice_extent
 
 _MAX_DEPTH = 8
@@ -28,8 +28,11 @@ def column_range(value: Value) -> tuple[Value, int, int] | None:
     if node is None or value.rank != 2 or not isinstance(width := node.input(0).shape[1], int):
         return None
     if node.op == "split":
-        index, sizes = node.outputs.index(value), node.attrs["sizes"]
-        return (node.input(0), sum(sizes[:index]), sum(sizes[: index + 1])) if node.attrs["axis"] == 1 else None
+        if node.attrs["axis"] != 1:
+            return None
+        index = node.outputs.index(value)
+        sizes = node.attrs["sizes"]
+        return node.input(0), sum(sizes[:index]), sum(sizes[: index + 1])
     if (node.attrs["axes"], node.attrs["steps"]) != ((1,), (1,)):
         return None
     first, count = slice_extent(width, node.input(1).scalar(), node.input(2).scalar(), 1) or (None, None)
@@ -43,14 +46,16 @@ def affine_form(b: Builder, value: Value, depth: int = 0) -> AffineForm | None:
     if (part := column_range(value)) is not None:
         whole = affine_form(b, part[0], depth + 1)
         return whole and whole.columns(b, *part[1:])
-    if node.op == "linear" and all(operand is None or operand.is_constant for operand in node.inputs[1:]):
-        return _product(b, *node.inputs)
+    if node.op == "linear" and all(operand.is_constant for operand in node.operands[1:]):
+        return _product(b, node.input(0), node.input(1), node.optional_input(2))
     if node.op == "matmul" and node.input(1).is_constant and not node.attrs["transpose_x"]:
-        weight = node.inputs[1] if node.attrs["transpose_y"] else b.transpose(node.inputs[1], perm=(1, 0))
+        weight = node.input(1) if node.attrs["transpose_y"] else b.transpose(node.input(1), perm=(1, 0))
         return _product(b, node.input(0), weight, None)
-    if node.op != "add":
-        return None
-    one, other = (_addend(b, operand, width, depth + 1) for operand in node.inputs)
+    return _sum(b, node, width, depth + 1) if node.op == "add" else None
+
+
+def _sum(b: Builder, node: Node, width: int, depth: int) -> AffineForm | None:
+    one, other = (_addend(b, operand, width, depth) for operand in node.operands)
     if one is None or other is None or one.weights.keys() & other.weights.keys():
         return None
     return AffineForm(one.weights | other.weights, b.add(one.bias, other.bias))
@@ -65,9 +70,9 @@ def _addend(b: Builder, value: Value, width: int, depth: int) -> AffineForm | No
 
 def _product(b: Builder, x: Value, weight: Value, bias: Value | None) -> AffineForm | None:
     joined = x.made_by("concat")
-    sources = joined.inputs if joined is not None and joined.attrs["axis"] == 1 else [x]
-    widths = [source.shape[1] for source in sources]
-    if len(set(sources)) < len(sources) or not all(isinstance(width, int) for width in widths):
+    sources = joined.operands if joined is not None and joined.attrs["axis"] == 1 else [x]
+    widths = [width for source in sources if isinstance(width := source.shape[1], int)]
+    if len(set(sources)) < len(sources) or len(widths) < len(sources):
         return None
     bounds = itertools.pairwise(itertools.accumulate(widths, initial=0))
     weights = {source: slice_axis(b, weight, 1, *pair) for source, pair in zip(sources, bounds, strict=True)}

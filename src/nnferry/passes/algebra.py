@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from nnferry.ir import Builder, Node, Value
+from nnferry.ir import Builder, Node, OpName, Value
 from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.slicing import slice_axis
 from nnferry.passes.rewrite import Rules, reapply
@@ -14,12 +14,19 @@ from nnferry.passes.rewrite import Rules, reapply
 RULES = Rules()
 
 _CHECKED_ELEMENTS = 1 << 16
+_FLOAT_POWERS: dict[float, OpName] = {0.5: "sqrt", -0.5: "rsqrt", -1.0: "reciprocal"}
 
 
 def scalar_operand(node: Node, position: int = 1) -> float | None:
     """The number at this position, if it is a constant of one element that leaves the result's shape alone."""
-    number = node.inputs[position].scalar()
-    return number if number is not None and node.inputs[1 - position].shape == node.output.shape else None
+    number = node.input(position).scalar()
+    return number if number is not None and node.input(1 - position).shape == node.output.shape else None
+
+
+def both_orders(node: Node) -> list[tuple[Value, Value]]:
+    """The operands of a commutative op, either way round."""
+    x, y = node.operands
+    return [(x, y), (y, x)]
 
 
 def is_all(value: Value, number: float) -> bool:
@@ -28,44 +35,44 @@ def is_all(value: Value, number: float) -> bool:
 
 
 @RULES.on("add", "mul", "maximum", "minimum")
-def constant_on_the_right(b: Builder, node: Node) -> Value | None:
-    x, y = node.inputs
+def move_constant_right(b: Builder, node: Node) -> Value | None:
+    x, y = node.operands
     return reapply(b, node, y, x)[0] if x.is_constant and not y.is_constant else None
 
 
 @RULES.on("add", "sub", "mul", "div", "pow", "logical_and", "logical_or")
 def drop_neutral_operand(b: Builder, node: Node) -> Value | None:
-    x, y = node.inputs
+    x, y = node.operands
     neutral = 0 if node.op in ("add", "sub", "logical_or") else 1
     return x if x.shape == node.output.shape and is_all(y, neutral) else None
 
 
 @RULES.on("sub")
-def subtract_as_add(b: Builder, node: Node) -> Value | None:
-    x, y = node.inputs
+def convert_sub_to_add(b: Builder, node: Node) -> Value | None:
+    x, y = node.operands
     return b.add(x, b.neg(y)) if x.is_float and y.is_constant else None
 
 
 @RULES.on("mul")
-def multiply_by_itself(b: Builder, node: Node) -> Value | None:
-    x, y = node.inputs
+def convert_mul_to_square(b: Builder, node: Node) -> Value | None:
+    x, y = node.operands
     return b.square(x) if x is y and x.is_float else None
 
 
 @RULES.on("pow")
-def small_power(b: Builder, node: Node) -> Value | None:
-    x, exponent = node.input(0), scalar_operand(node)
+def expand_small_pow(b: Builder, node: Node) -> Value | None:
+    x = node.input(0)
+    exponent = scalar_operand(node)
     if exponent == 2:
         return b.square(x)
     if exponent == 3:
         return b.mul(b.square(x), x)
-    name = {0.5: "sqrt", -0.5: "rsqrt", -1.0: "reciprocal"}.get(exponent) if exponent and x.is_float else None
-    return b.apply(name, x)[0] if name else None
+    return b.apply(_FLOAT_POWERS[exponent], x)[0] if x.is_float and exponent in _FLOAT_POWERS else None
 
 
 @RULES.on("div", "reciprocal")
-def divide_by_root(b: Builder, node: Node) -> Value | None:
-    root = node.inputs[-1].only_made_by("sqrt")
+def fuse_rsqrt(b: Builder, node: Node) -> Value | None:
+    root = node.operands[-1].only_made_by("sqrt")
     if root is None or feeds_a_threshold(node.output):
         return None
     inverse = b.rsqrt(root.input(0))
@@ -86,11 +93,12 @@ def feeds_a_threshold(value: Value) -> bool:
 
 
 @RULES.on("maximum", "minimum")
-def bound_as_clip(b: Builder, node: Node) -> Value | None:
+def convert_bound_to_clip(b: Builder, node: Node) -> Value | None:
     bound = scalar_operand(node)
     if bound is None or not node.output.is_float or math.isnan(bound):
         return None
-    return b.clip(node.input(0), **{"low" if node.op == "maximum" else "high": bound})
+    x = node.input(0)
+    return b.clip(x, low=bound) if node.op == "maximum" else b.clip(x, high=bound)
 
 
 def _clip_bounds(node: Node) -> tuple[float, float]:
@@ -99,45 +107,51 @@ def _clip_bounds(node: Node) -> tuple[float, float]:
 
 @RULES.on("clip", "relu")
 def merge_clips(b: Builder, node: Node) -> Value | None:
-    x, (low, high) = node.input(0), _clip_bounds(node)
+    x = node.input(0)
+    low, high = _clip_bounds(node)
     if not x.is_float or low > high:
         return None
     if (inner := x.only_made_by("clip", "relu")) is not None:
         inner_low, inner_high = _clip_bounds(inner)
         if inner_low <= inner_high:
-            low, high = min(max(inner_low, low), high), min(max(inner_high, low), high)
-            return b.clip(inner.inputs[0], low=low, high=high)
+            merged_low = min(max(inner_low, low), high)
+            merged_high = min(max(inner_high, low), high)
+            return b.clip(inner.input(0), low=merged_low, high=merged_high)
     return b.relu(x) if node.op == "clip" and (low, high) == (0, math.inf) else None
 
 
 @RULES.on("prelu")
-def uniform_slope(b: Builder, node: Node) -> Value | None:
+def convert_prelu_to_leaky_relu(b: Builder, node: Node) -> Value | None:
     slope = scalar_operand(node)
     return b.leaky_relu(node.input(0), slope=slope) if slope is not None and node.output.is_float else None
 
 
 @RULES.on("where")
-def decided_where(b: Builder, node: Node) -> Value | None:
-    condition, x, y = node.inputs
-    chosen = x if is_all(condition, True) else y if is_all(condition, False) else None
-    return chosen if chosen is not None and chosen.shape == node.output.shape else None
+def fold_constant_where(b: Builder, node: Node) -> Value | None:
+    condition, x, y = node.operands
+    for outcome, chosen in ((True, x), (False, y)):
+        if is_all(condition, outcome):
+            return chosen if chosen.shape == node.output.shape else None
+    return None
 
 
 @RULES.on("add", "sub", "mul", "div", "where")
-def broadcast_implicitly(b: Builder, node: Node) -> Value | None:
+def drop_broadcast_to(b: Builder, node: Node) -> Value | None:
     """These ops broadcast by themselves, so an operand need not be enlarged first."""
-    for position, value in enumerate(node.inputs):
+    for position, value in enumerate(node.operands):
         if (inner := value.made_by("broadcast_to")) is not None:
-            operands = [*node.inputs[:position], inner.inputs[0], *node.inputs[position + 1 :]]
+            operands = node.operands
+            operands[position] = inner.input(0)
             if broadcast_shapes(*(operand.shape for operand in operands)) == node.output.shape:
                 return reapply(b, node, *operands)[0]
     return None
 
 
 @RULES.on("gather")
-def gather_as_slice(b: Builder, node: Node) -> Value | None:
+def convert_gather_to_slice(b: Builder, node: Node) -> Value | None:
     """Runtimes copy a run of elements faster than they look each one up."""
-    (x, indices), axis = node.inputs, node.attrs["axis"]
+    x, indices = node.operands
+    axis = node.attrs["axis"]
     if not (x.is_float and indices.is_constant and indices.rank <= 1 and isinstance(x.shape[axis], int)):
         return None
     positions = indices.array().ravel()

@@ -9,7 +9,7 @@ from nnferry.passes.movement import fits_constant_shape, moves_nothing
 from nnferry.passes.rewrite import Rules
 
 RULES = Rules(simplify.RULES)
-RULES.on("linear")(fuse_linear.flattened_transpose_into_weights)
+RULES.on("linear")(fuse_linear.fold_transpose_into_weights)
 
 
 def cleanup(graph: Graph) -> None:
@@ -17,9 +17,9 @@ def cleanup(graph: Graph) -> None:
 
 
 @RULES.on("transpose")
-def transpose_as_reshape(b: Builder, node: Node) -> Value | None:
+def convert_transpose_to_reshape(b: Builder, node: Node) -> Value | None:
     """Only now: until the layout is settled, such a transpose can still cancel another."""
-    x, shape = node.input(0), node.output.shape
-    return (
-        reshape_to(b, x, shape) if moves_nothing(x.shape, node.attrs["perm"]) and fits_constant_shape(shape) else None
-    )
+    x = node.input(0)
+    shape = node.output.shape
+    is_reshape = moves_nothing(x.shape, node.attrs["perm"]) and fits_constant_shape(shape)
+    return reshape_to(b, x, shape) if is_reshape else None

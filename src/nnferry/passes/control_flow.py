@@ -13,7 +13,7 @@ RULES = Rules()
 
 def _has_needless_capture(node: Node, first: int) -> bool:
     """`first` is the position among a subgraph's inputs at which the captured ones start."""
-    captured = node.inputs[1 + first :]
+    captured = node.operands[1 + first :]
     unused = (not any(graph.inputs[first + index].uses for graph in node.subgraphs) for index in range(len(captured)))
     return any(value.is_constant for value in captured) or len(set(captured)) < len(captured) or any(unused)
 
@@ -26,7 +26,7 @@ def _with_gaps(node: Node, kept: Sequence[int], results: Sequence[Value]) -> lis
 
 @RULES.on("if")
 def rebuild_branch(b: Builder, node: Node) -> Sequence[Value] | None:
-    condition, *captured = node.inputs
+    condition, *captured = node.operands
     used = [index for index, value in enumerate(node.outputs) if value.uses]
     if not (condition.is_constant or len(used) < len(node.outputs) or _has_needless_capture(node, 0)):
         return None
@@ -35,10 +35,10 @@ def rebuild_branch(b: Builder, node: Node) -> Sequence[Value] | None:
         results = inline(b, graph, captured)
         return [results[index] for index in used]
 
-    then, otherwise = node.attrs["then"], node.attrs["otherwise"]
-    return _with_gaps(
-        node, used, branch(b, condition, lambda b: results_of(b, then), lambda b: results_of(b, otherwise))
-    )
+    then = node.attrs["then"]
+    otherwise = node.attrs["otherwise"]
+    results = branch(b, condition, lambda b: results_of(b, then), lambda b: results_of(b, otherwise))
+    return _with_gaps(node, used, results)
 
 
 def _needed_variables(body: Graph, wanted: Iterable[int]) -> set[int]:
@@ -56,14 +56,15 @@ def _needed_variables(body: Graph, wanted: Iterable[int]) -> set[int]:
             needed.add(position[value])
             pending.append(body.outputs[1 + position[value]])
         elif value.producer is not None:
-            pending += filter(None, value.producer.inputs)
+            pending += value.producer.operands
     return needed
 
 
 @RULES.on("while")
 def rebuild_loop(b: Builder, node: Node) -> Sequence[Value] | None:
-    condition, *operands = node.inputs
-    body, count = node.attrs["body"], len(node.outputs)
+    condition, *operands = node.operands
+    body = node.attrs["body"]
+    count = len(node.outputs)
     needed = _needed_variables(body, (index for index, value in enumerate(node.outputs) if value.uses))
     changing = [index for index in sorted(needed) if body.outputs[1 + index] is not body.inputs[index]]
     if len(changing) == count and condition.scalar() is not False and not _has_needless_capture(node, count):

@@ -6,10 +6,12 @@ This is how batch normalisation, biases and scales disappear.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Final
 
 import numpy as np
 
 from nnferry.ir import Builder, Node, Value, dims
+from nnferry.ops import WEIGHTED
 from nnferry.ops.movement import along_axis
 from nnferry.ops.norms import scale_and_shift
 from nnferry.passes.algebra import feeds_a_threshold
@@ -19,15 +21,15 @@ from nnferry.passes.rewrite import Rules, reapply
 RULES = Rules()
 
 _SMALL_ELEMENTS = 1 << 16
-_SCALINGS = ("mul", "div")
+_SCALINGS: Final = ("mul", "div")
 
 
 def _constant_operand(node: Node) -> Value | None:
     """The small, finite float constant of `x * c`, `x / c` or `x + c`, if it does not enlarge x."""
-    x, constant = node.inputs
+    x, constant = node.operands
     if not x.is_float or constant.weights is None or constant.weights.size > _SMALL_ELEMENTS:
         return None
-    if x.shape != node.output.shape or set(node.attrs):
+    if x.shape != node.output.shape or node.attrs:
         return None
     data = constant.array()
     return constant if np.isfinite(data).all() and (node.op != "div" or _is_moderate(constant)) else None
@@ -35,7 +37,8 @@ def _constant_operand(node: Node) -> Value | None:
 
 def _is_moderate(constant: Value) -> bool:
     """Far enough from 0 and from overflow to be inverted or multiplied by another such number."""
-    size, limit = np.abs(constant.array()), np.finfo(constant.dtype).max ** 0.25
+    size = np.abs(constant.array())
+    limit = np.finfo(constant.dtype).max ** 0.25
     return bool(((size > 1 / limit) & (size < limit)).all())
 
 
@@ -57,20 +60,22 @@ def _may_rewrite(weight: Value) -> bool:
 
 
 def _scaled_outputs(b: Builder, layer: Node, factors: Value) -> Value:
-    weight = layer.inputs[1]
+    weight = layer.input(1)
     if layer.op != "conv_transpose":
         return b.mul(weight, along_axis(b, factors, 0, weight.rank))
-    groups, (inputs, outputs) = layer.attrs["groups"], weight.shape[:2]
+    groups = layer.attrs["groups"]
+    inputs, outputs = weight.shape[:2]
     factors = b.broadcast_to(b.reshape(factors, [groups, 1, outputs]), [groups, inputs // groups, outputs])
     return b.mul(weight, b.reshape(factors, [inputs, outputs, *[1] * (weight.rank - 2)]))
 
 
 @RULES.on("add", *_SCALINGS)
-def into_layer_before(b: Builder, node: Node) -> Value | None:
-    layer = node.input(0).only_made_by("conv", "conv_transpose", "linear")
+def fold_into_layer_before(b: Builder, node: Node) -> Value | None:
+    layer = node.input(0).only_made_by(*WEIGHTED)
     if layer is None or (constant := _constant_operand(node)) is None:
         return None
-    x, weight, bias = layer.inputs
+    x, weight = layer.operands[:2]
+    bias = layer.optional_input(2)
     vector = _per_channel(b, constant, node.output, node.output.rank - 1 if layer.op == "linear" else 1)
     if vector is None or not (bias is None or bias.is_constant):
         return None
@@ -84,26 +89,34 @@ def into_layer_before(b: Builder, node: Node) -> Value | None:
 
 
 @RULES.on("add", *_SCALINGS)
-def into_norm_before(b: Builder, node: Node) -> Value | None:
-    norm = node.input(0).only_made_by("layer_norm", *["rms_norm"] * (node.op != "add"))
+def fold_into_norm_before(b: Builder, node: Node) -> Value | None:
+    norm = node.input(0).only_made_by("layer_norm", "rms_norm")
     if norm is None or (constant := _constant_operand(node)) is None:
         return None
-    x, scale, bias = [*norm.inputs, None][:3]
+    has_bias = norm.op == "layer_norm"
+    if node.op == "add" and not has_bias:
+        return None
+    x = norm.input(0)
+    scale = norm.optional_input(1)
+    bias = norm.optional_input(2) if has_bias else None
     if not all(value is None or value.is_constant for value in (scale, bias)):
         return None
     if node.op == "add":
         bias = scale_and_shift(b, constant, None, bias)
     else:
         factor = _factor(b, node, constant)
-        scale, bias = scale_and_shift(b, factor, scale, None), bias and b.mul(bias, factor)
+        scale = scale_and_shift(b, factor, scale, None)
+        bias = bias and b.mul(bias, factor)
     b.source = norm.source
-    return reapply(b, norm, *[x, scale, bias][: len(norm.inputs)])[0]
+    operands = [x, scale, bias] if has_bias else [x, scale]
+    return reapply(b, norm, *operands)[0]
 
 
 def _axis_after(moves: Sequence[Node], axis: int) -> int | None:
     """Where an axis ends up after these transposes and reshapes, if it stays whole."""
     for move in moves:
-        old, new = move.input(0).shape, move.output.shape
+        old = move.input(0).shape
+        new = move.output.shape
         if move.op == "transpose":
             axis = move.attrs["perm"].index(axis)
             continue
@@ -116,13 +129,14 @@ def _axis_after(moves: Sequence[Node], axis: int) -> int | None:
 
 
 @RULES.on("add", *_SCALINGS)
-def above_movement(b: Builder, node: Node) -> Value | None:
+def hoist_affine_above_moves(b: Builder, node: Node) -> Value | None:
     """A bias may follow a reshape or a transpose, and attention scales its queries after splitting them into heads."""
     x, moves = moves_behind(node.input(0))
-    layer = x.only_made_by("conv", "conv_transpose", "linear")
+    layer = x.only_made_by(*WEIGHTED)
     if not moves or layer is None or (constant := _constant_operand(node)) is None:
         return None
-    _, weight, bias = layer.inputs
+    weight = layer.input(1)
+    bias = layer.optional_input(2)
     if not (bias is None or bias.is_constant) or not (node.op == "add" or _may_rewrite(weight)):
         return None
     if constant.scalar() is not None:
@@ -144,10 +158,11 @@ def merge_constants(b: Builder, node: Node) -> Value | None:
     inner = node.input(0).only_made_by("add", *_SCALINGS)
     if inner is None or (node.op == "add" and inner.op != "add") or feeds_a_threshold(node.output):
         return None
-    first, second = _constant_operand(inner), _constant_operand(node)
+    first = _constant_operand(inner)
+    second = _constant_operand(node)
     if first is None or second is None or not _merged_size_is_small(first, second) or not _is_moderate(second):
         return None
-    x = inner.inputs[0]
+    x = inner.input(0)
     if node.op == "add":
         return b.add(x, b.add(first, second)) if _is_moderate(first) else None
     factor = _factor(b, node, second)
@@ -161,13 +176,14 @@ def merge_constants(b: Builder, node: Node) -> Value | None:
 
 def _input_factors(b: Builder, layer: Node, constant: Value) -> Value | None:
     """A constant on the layer's input, shaped to multiply its weights."""
-    x, weight = layer.inputs[:2]
+    x, weight = layer.operands[:2]
     if constant.scalar() is not None:
         return b.reshape(constant, [])
     vector = _per_channel(b, constant, x, x.rank - 1 if layer.op == "linear" else 1)
     if vector is None:
         return None
-    groups, (outputs, inputs) = layer.attrs.get("groups", 1), weight.shape[:2]
+    groups = layer.attrs.get("groups", 1)
+    outputs, inputs = weight.shape[:2]
     if groups > 1:
         vector = b.broadcast_to(b.reshape(vector, [groups, 1, inputs]), [groups, outputs // groups, inputs])
     return b.reshape(vector, [-1, inputs, *[1] * (weight.rank - 2)])
@@ -179,8 +195,9 @@ def _pads_nothing(layer: Node) -> bool:
 
 
 @RULES.on("conv", "linear")
-def into_layer_after(b: Builder, node: Node) -> Value | None:
-    x, weight, bias = node.inputs
+def fold_into_layer_after(b: Builder, node: Node) -> Value | None:
+    x, weight = node.operands[:2]
+    bias = node.optional_input(2)
     step = x.only_made_by("add", *_SCALINGS)
     if step is None or not _may_rewrite(weight) or not (bias is None or bias.is_constant):
         return None
@@ -194,7 +211,7 @@ def into_layer_after(b: Builder, node: Node) -> Value | None:
         return reapply(b, node, step.input(0), weight, scale_and_shift(b, shift, None, bias))[0]
     # The padding must stay zero, so the addition stays; but a multiplication before it can change places with it.
     scaling = step.input(0).only_made_by("mul")
-    factor = scaling and _constant_operand(scaling)
+    factor = _constant_operand(scaling) if scaling else None
     if scaling is None or factor is None or factor.scalar() is None or not _is_moderate(factor):
         return None
     shifted = b.add(scaling.input(0), b.div(constant, factor))

@@ -15,7 +15,8 @@ def _spatial_padding(node: Node, fill: float) -> tuple[Value, list[int]] | None:
     pad = node.input(0).only_made_by("pad")
     if pad is None or pad.attrs["mode"] != "constant" or isinstance(node.attrs["pads"], str):
         return None
-    x, amounts, value = pad.inputs
+    x, amounts = pad.operands[:2]
+    value = pad.optional_input(2)
     if not amounts.is_constant or (0 if value is None else value.scalar()) != fill:
         return None
     starts, ends = amounts.array().reshape(2, -1).tolist()
@@ -25,13 +26,13 @@ def _spatial_padding(node: Node, fill: float) -> tuple[Value, list[int]] | None:
 
 
 @RULES.on("conv")
-def into_convolution(b: Builder, node: Node) -> Value | None:
+def fold_pad_into_conv(b: Builder, node: Node) -> Value | None:
     found = _spatial_padding(node, 0)
     return found and reapply(b, node, found[0], *node.inputs[1:], pads=found[1])[0]
 
 
 @RULES.on("max_pool")
-def into_max_pool(b: Builder, node: Node) -> Value | None:
+def fold_pad_into_max_pool(b: Builder, node: Node) -> Value | None:
     """Zeros never win over the result of a ReLU, provided that every window holds some real data."""
     pad = node.input(0).made_by("pad")
     if pad is None or node.attrs["ceil_mode"] or max(node.attrs["dilations"]) > 1:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from nnferry.ir import Builder, Node, Value
 from nnferry.ops.movement import move_axis
-from nnferry.passes.algebra import scalar_operand
+from nnferry.passes.algebra import both_orders, scalar_operand
 from nnferry.passes.rewrite import Rules
 
 RULES = Rules()
@@ -19,18 +19,19 @@ def _unscaled(value: Value) -> tuple[Value, float]:
 
 
 @RULES.on("matmul")
-def attention(b: Builder, node: Node) -> Value | None:
-    weights, value = node.inputs
+def fuse_attention(b: Builder, node: Node) -> Value | None:
+    weights, value = node.operands
     softmax = weights.only_made_by("softmax")
     if softmax is None or softmax.attrs["axis"] != weights.rank - 1 or any(node.attrs.values()):
         return None
     masking = softmax.input(0).only_made_by("add")
-    for scores, mask in (masking.inputs, masking.inputs[::-1]) if masking else [(softmax.input(0), None)]:
+    readings = both_orders(masking) if masking else [(softmax.input(0), None)]
+    for scores, mask in readings:
         scores, scale = _unscaled(scores)
         product = scores.only_made_by("matmul")
         if product is None or product.attrs["transpose_x"]:
             continue
-        (query, query_scale), (key, key_scale) = map(_unscaled, product.inputs)
+        (query, query_scale), (key, key_scale) = map(_unscaled, product.operands)
         key = key if product.attrs["transpose_y"] else move_axis(b, key, -1, -2)
         b.source = softmax.source
         return b.attention(query, key, value, mask, scale=scale * query_scale * key_scale)

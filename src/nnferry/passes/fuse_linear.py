@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from nnferry.ir import Builder, Node, Value, dims
+from nnferry.ir.op_names import AttributeName
 from nnferry.ops.movement import inverse_permutation, move_axis, reshape_to
 from nnferry.ops.quantization import is_stored
 from nnferry.passes.movement import moves_nothing
@@ -12,8 +13,8 @@ RULES = Rules()
 
 
 @RULES.on("matmul")
-def matmul_as_linear(b: Builder, node: Node) -> Value | None:
-    x, weight = node.inputs
+def convert_matmul_to_linear(b: Builder, node: Node) -> Value | None:
+    x, weight = node.operands
     if not (x.is_float and is_stored(weight) and dims.product(weight.shape[:-2]) == 1 and weight.rank <= x.rank):
         return None
     weight = b.reshape(weight, weight.shape[-2:])
@@ -22,18 +23,20 @@ def matmul_as_linear(b: Builder, node: Node) -> Value | None:
 
 
 @RULES.on("matmul")
-def transpose_as_flag(b: Builder, node: Node) -> Value | None:
-    for position, flag in enumerate(("transpose_x", "transpose_y")):
-        inner = node.inputs[position].only_made_by("transpose")
-        if inner is not None and inner.attrs["perm"] == (
-            *range(inner.output.rank - 2),
-            inner.output.rank - 1,
-            inner.output.rank - 2,
-        ):
-            operands = list(node.inputs)
-            operands[position] = inner.inputs[0]
+def fold_transpose_into_matmul(b: Builder, node: Node) -> Value | None:
+    flags: tuple[AttributeName, ...] = ("transpose_x", "transpose_y")
+    for position, flag in enumerate(flags):
+        inner = node.input(position).only_made_by("transpose")
+        if inner is not None and _swaps_last_axes(inner.attrs["perm"]):
+            operands = node.operands
+            operands[position] = inner.input(0)
             return reapply(b, node, *operands, **{flag: not node.attrs[flag]})[0]
     return None
+
+
+def _swaps_last_axes(perm: tuple[int, ...]) -> bool:
+    rank = len(perm)
+    return perm == (*range(rank - 2), rank - 1, rank - 2)
 
 
 def _can_reorder(weight: Value) -> bool:
@@ -43,14 +46,17 @@ def _can_reorder(weight: Value) -> bool:
 
 
 @RULES.on("linear")
-def flattened_transpose_into_weights(b: Builder, node: Node) -> Value | None:
+def fold_transpose_into_weights(b: Builder, node: Node) -> Value | None:
     """Flattening a transposed tensor only reorders the features, which the weights can do instead."""
-    x, weight, bias = node.inputs
+    x, weight = node.operands[:2]
+    bias = node.optional_input(2)
     flatten = x.only_made_by("reshape")
     inner = flatten and flatten.input(0).only_made_by("transpose")
     if inner is None or not _can_reorder(weight):
         return None
-    source, perm, shape = inner.inputs[0], inner.attrs["perm"], inner.output.shape
+    source = inner.input(0)
+    perm = inner.attrs["perm"]
+    shape = inner.output.shape
     kept = next((axis for axis in range(len(shape)) if dims.product(shape[axis:]) == weight.shape[1]), None)
     if kept is None or perm[:kept] != tuple(range(kept)) or moves_nothing(source.shape, perm):
         return None

@@ -9,8 +9,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator, Sequence
 
-from nnferry.ir import Builder, Dim, Node, Value, dims
+from nnferry.ir import Builder, Dim, Node, OpName, Value, dims
 from nnferry.passes.affine_forms import AffineForm, affine_form, column_range
+from nnferry.passes.algebra import both_orders
 from nnferry.passes.rewrite import Rules
 
 RULES = Rules()
@@ -40,7 +41,7 @@ class _Loop:
     def __init__(self, b: Builder, node: Node) -> None:
         body = node.attrs["body"]
         self.b = b
-        self.outer: dict[Value, Value] = dict(zip(body.inputs, node.inputs[1:], strict=True))
+        self.outer: dict[Value, Value] = dict(zip(body.inputs, node.operands[1:], strict=True))
         self.updates: dict[Value, Value] = dict(zip(body.inputs, body.outputs[1:], strict=False))
         self.counters = {old for old in self.updates if self._counts(old)}
         self.trips = self._trips(node.input(0), body.outputs[0])
@@ -57,9 +58,9 @@ class _Loop:
         limits = []
         for test in _conjuncts(proceed):
             node = test.made_by("less")
-            if node is None or node.input(0) not in counts or node.inputs[1] in self.updates or test.rank:
+            if node is None or node.input(0) not in counts or node.input(1) in self.updates or test.rank:
                 return None
-            limits.append(self.outer.get(node.inputs[1], node.inputs[1]).elements()[0])
+            limits.append(self.outer.get(node.input(1), node.input(1)).elements()[0])
         if None in limits:
             return None
         trips: Dim = functools.reduce(dims.minimum, limits)
@@ -73,7 +74,7 @@ class _Loop:
     def sequence(self, value: Value) -> Value | None:
         """[time, batch, features]"""
         node = value.made_by("gather")
-        if node is None or node.attrs["axis"] != 0 or node.inputs[1] not in self.counters:
+        if node is None or node.attrs["axis"] != 0 or node.input(1) not in self.counters:
             return self._sequences.get(value)
         whole = self.outer.get(node.input(0)) if node.input(0) not in self.updates else None
         return whole if whole is not None and whole.rank == 3 and whole.shape[0] == self.trips else None
@@ -94,13 +95,14 @@ class _Loop:
     def result(self, old: Value) -> Value | None:
         new = self.updates[old]
         if old in self.counters:
+            assert self.trips is not None
             return self.b.value(self.trips, old.dtype)
         if (state := _as_row(new)) in self.last:
             return self.b.unsqueeze(self.last[state], axes=[0])
         node = new.made_by("scatter_nd")
         if node is None or node.attrs["reduction"] != "none":
             return self.last.get(new)
-        buffer, index, row = node.inputs
+        buffer, index, row = node.operands
         buffer = spread.input(0) if (spread := buffer.made_by("broadcast_to")) else buffer
         is_filled = buffer is old and self.outer[old].shape[0] == self.trips and index.shape == (1, 1)
         while moved := index.made_by("reshape", "unsqueeze"):
@@ -110,7 +112,7 @@ class _Loop:
 
 def _conjuncts(test: Value, depth: int = 3) -> list[Value]:
     node = test.made_by("logical_and")
-    return [part for side in node.inputs for part in _conjuncts(side, depth - 1)] if node and depth else [test]
+    return [part for side in node.operands for part in _conjuncts(side, depth - 1)] if node and depth else [test]
 
 
 def _as_row(value: Value) -> Value:
@@ -120,25 +122,24 @@ def _as_row(value: Value) -> Value:
     return node.input(0) if node is not None and is_row else Value(value.type)
 
 
-def _pairs(value: Value, op: str) -> Iterator[tuple[Value, Value]]:
-    """The operands of a commutative op, either way round."""
-    if (node := value.made_by(op)) is not None:
-        yield node.input(0), node.inputs[1]
-        yield node.inputs[1], node.input(0)
+def _pairs(value: Value, op: OpName) -> list[tuple[Value, Value]]:
+    """The operands either way round, if this commutative op made the value."""
+    node = value.made_by(op)
+    return both_orders(node) if node else []
 
 
-def _partner(value: Value, op: str, known: Value) -> Value | None:
+def _partner(value: Value, op: OpName, known: Value) -> Value | None:
     return next((other for one, other in _pairs(value, op) if one is known), None)
 
 
-def _gate(b: Builder, value: Value | None, activation: str) -> AffineForm | None:
+def _gate(b: Builder, value: Value | None, activation: OpName) -> AffineForm | None:
     """What the activation is applied to. It may be applied to several gates before they are split."""
     if value is None:
         return None
-    whole, *bounds = column_range(value) or (value,)
-    node = whole.made_by(activation)
+    part = column_range(value)
+    node = (part[0] if part else value).made_by(activation)
     form = None if node is None else affine_form(b, node.input(0))
-    return form.columns(b, *bounds) if form and bounds else form
+    return form.columns(b, *part[1:]) if form and part else form
 
 
 def _layer(loop: _Loop, old: Value, gates: Sequence[AffineForm | None]) -> list[Value] | None:
@@ -156,7 +157,8 @@ def _layer(loop: _Loop, old: Value, gates: Sequence[AffineForm | None]) -> list[
 
 
 def _lstm(loop: _Loop, old: Value, new: Value) -> bool:
-    b, cells = loop.b, {after: before for before, after in loop.updates.items()}
+    b = loop.b
+    cells = {after: before for before, after in loop.updates.items()}
     for emit, squashed in _pairs(new, "mul"):
         node = squashed.made_by("tanh")
         if node is None or (cell := node.input(0)) not in cells or cell.shape[1:] != old.shape[1:]:
@@ -175,14 +177,16 @@ def _gru(loop: _Loop, old: Value, new: Value) -> bool:
     for kept, added in _pairs(new, "add"):
         update = _partner(kept, "mul", old)
         for share, candidate in _pairs(added, "mul"):
-            rest, squash = share.made_by("sub"), candidate.made_by("tanh")
-            if rest is None or squash is None or rest.input(0).scalar() != 1 or rest.inputs[1] is not update:
+            rest = share.made_by("sub")
+            squash = candidate.made_by("tanh")
+            if rest is None or squash is None or rest.input(0).scalar() != 1 or rest.input(1) is not update:
                 continue
             for reset, form, late_bias in _resets(b, squash.input(0), old):
                 if layer := _layer(loop, old, [_gate(b, update, "sigmoid"), _gate(b, reset, "sigmoid"), form]):
                     biases = late_bias and b.pad(late_bias, [2 * old.shape[1], 0])
                     starts = loop.starts(layer[0], old)
-                    return loop.record([new], b.emit("gru", *layer, biases, *starts, linear_before_reset=bool(biases)))
+                    results = b.apply("gru", *layer, biases, *starts, linear_before_reset=bool(biases))
+                    return loop.record([new], results)
     return False
 
 
@@ -195,14 +199,11 @@ def _resets(b: Builder, total: Value, old: Value) -> Iterator[tuple[Value, Affin
                 yield reset, AffineForm(weights, form.bias), None
     for direct, gated in _pairs(total, "add"):
         for reset, recalled in _pairs(gated, "mul"):
-            form, late = affine_form(b, direct), affine_form(b, recalled)
-            if (
-                form
-                and late
-                and list(late.weights) == [old]
-                and old not in form.weights
-                and late.bias.shape == form.bias.shape
-            ):
+            form = affine_form(b, direct)
+            late = affine_form(b, recalled)
+            if form is None or late is None or late.bias.shape != form.bias.shape:
+                continue
+            if list(late.weights) == [old] and old not in form.weights:
                 yield reset, AffineForm(form.weights | late.weights, form.bias), late.bias
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from nnferry.ir import OPS, Builder, Graph, Node, Value
 from nnferry.ir.types import Tensors
 
-TO_LAST, TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
+TO_LAST = (0, 2, 3, 1)
+TO_FIRST = (0, 3, 1, 2)
 
 _CHANNELS_FIRST_OPS = (
     *("conv", "conv_transpose", "deform_conv", "max_pool", "average_pool"),
@@ -30,7 +31,7 @@ class ChannelsLast(NamedTuple):
 
     @classmethod
     def of(cls, graph: Graph, usually_channels_last: bool) -> ChannelsLast:
-        """The nearest convolution or pool tells where the channels are. Without one, the source's custom does."""
+        """The nearest convolution or pool tells where the channels are. Without one, the source's convention does."""
         usual = 3 if usually_channels_last else 1
 
         def is_first(value: Value, forwards: bool) -> bool:
@@ -49,7 +50,7 @@ class ChannelsLast(NamedTuple):
                 new = Value(old.type.with_shape(old.shape[axis] for axis in TO_LAST), old.name)
                 new.graph = graph
                 graph.inputs[position] = new
-                b = Builder(graph, graph.sink.next, source=old.name)
+                b = Builder(graph, graph.sink.next, source=old.name or "")
                 old.replace_uses_with(b.transpose(new, perm=TO_FIRST))
         for position, name in enumerate(graph.output_names):
             if name in self.outputs:

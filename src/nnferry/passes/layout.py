@@ -60,7 +60,7 @@ def _improve(graph: Graph, fixed: Fixed) -> bool:
 
 
 def _touches_transpose(node: Node) -> bool:
-    before = (value.producer for value in node.inputs if value is not None)
+    before = (value.producer for value in node.operands)
     after = (user for value in node.outputs for user, _ in value.uses)
     return any(other is not None and other.op == "transpose" for other in (*before, *after))
 
@@ -77,7 +77,7 @@ def _regions(nodes: list[Node]) -> list[list[Node]]:
 
     first_to_touch: dict[Value, Node] = {}
     for node in nodes:
-        operands = (node.inputs[position] for position in permuted_operands(node))
+        operands = (node.input(position) for position in permuted_operands(node))
         for value in (*operands, *node.outputs):
             if value.rank == node.output.rank and not is_stored(value):
                 leader[find(node)] = find(first_to_touch.setdefault(value, node))
@@ -92,7 +92,7 @@ def _compose(first: Sequence[int], second: Sequence[int]) -> Perm:
 
 
 def _price(value: Value, perm: Perm, applied: Perm | None = None) -> int:
-    """The bytes moved by transposing the value, which is held transposed by `applied`. A mere reshape costs 1."""
+    """The bytes moved by transposing the value, which is already transposed by `applied`. A mere reshape costs 1."""
     return _price_of_shape(value.shape, value.dtype.itemsize, perm, applied)
 
 
@@ -111,7 +111,7 @@ class _Region:
         self._nodes = nodes
         self._uses = {(node, position) for node in nodes for position in permuted_operands(node)}
         self._results = dict.fromkeys(value for node in nodes for value in node.outputs)
-        operands = (node.inputs[position] for node in nodes for position in permuted_operands(node))
+        operands = (node.input(position) for node in nodes for position in permuted_operands(node))
         self._operands = [
             value for value in dict.fromkeys(operands) if value not in self._results and not is_stored(value)
         ]
@@ -134,35 +134,40 @@ class _Region:
         return all(use in self._uses or use[0].op == "shape" for use in value.uses)
 
     def _saving(self, perm: Perm) -> int:
-        saving, back = 0, inverse_permutation(perm)
-        for value in self._operands:
-            source, wanted = value, perm
-            if (node := value.made_by("transpose")) is not None and value.rank == len(perm):
-                source, wanted = node.input(0), _compose(node.attrs["perm"], perm)
-                if source in self._results:  # a transpose within the region changes its axes, but stays
-                    saving -= 0 if self._is_private(value) else _price(value, perm)
-                    continue
-                saving += _price(source, node.attrs["perm"]) if self._is_private(value) else 0
-            saving -= _price(source, wanted)
-        for value in self._results:
-            before, after = set(), set()
-            for node, position in value.uses:
-                if node.op == "transpose" and not self._is_private(node.output):
-                    before.add(node.attrs["perm"])
-                    after.add(_compose(back, node.attrs["perm"]))
-                elif (node, position) not in self._uses and node.op not in ("shape", "transpose"):
-                    after.add(back)
-            saving += sum(_price(value, old) for old in before) - sum(_price(value, new, perm) for new in after)
-        return saving
+        on_operands = sum(self._saving_on_operand(value, perm) for value in self._operands)
+        return on_operands + sum(self._saving_on_result(value, perm) for value in self._results)
+
+    def _saving_on_operand(self, value: Value, perm: Perm) -> int:
+        node = value.made_by("transpose")
+        if node is None or value.rank != len(perm):
+            return -_price(value, perm)
+        source = node.input(0)
+        if source in self._results:  # a transpose within the region changes its axes, but stays
+            return 0 if self._is_private(value) else -_price(value, perm)
+        removed = _price(source, node.attrs["perm"]) if self._is_private(value) else 0
+        return removed - _price(source, _compose(node.attrs["perm"], perm))
+
+    def _saving_on_result(self, value: Value, perm: Perm) -> int:
+        back = inverse_permutation(perm)
+        before: set[Perm] = set()
+        after: set[Perm] = set()
+        for node, position in value.uses:
+            if node.op == "transpose" and not self._is_private(node.output):
+                before.add(node.attrs["perm"])
+                after.add(_compose(back, node.attrs["perm"]))
+            elif (node, position) not in self._uses and node.op not in ("shape", "transpose"):
+                after.add(back)
+        return sum(_price(value, old) for old in before) - sum(_price(value, new, perm) for new in after)
 
     def _permute(self, perm: Perm) -> None:
         restored: list[Value] = []
         for node in self._nodes:
             if node.graph is None:
                 continue
-            b, operands = Builder(node.graph, node, source=node.source), list(node.inputs)
+            b = Builder(node.graph, node, source=node.source)
+            operands = list(node.inputs)
             for position in permuted_operands(node):
-                operands[position] = transposed(b, with_rank(b, operands[position], len(perm)), perm)
+                operands[position] = transposed(b, with_rank(b, node.input(position), len(perm)), perm)
             results = apply_permuted(b, node, perm, operands)
             results = [b.transpose(result, perm=inverse_permutation(perm)) for result in results]
             replace(node, results)

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnferry.ir import Builder, Node, Shape, Sym, Value
+from nnferry.ops import RESHAPES
 from nnferry.ops.movement import reshape_to
 from nnferry.passes.rewrite import Rules, reapply
 
 RULES = Rules()
-RESHAPES = ("reshape", "squeeze", "unsqueeze")
 
 
 def moves_nothing(shape: Shape, perm: Sequence[int]) -> bool:
@@ -29,7 +29,7 @@ def fits_constant_shape(shape: Shape) -> bool:
 def transposed(b: Builder, x: Value, perm: Sequence[int]) -> Value:
     """A transpose of x, merged with the one that made x."""
     if (inner := x.made_by("transpose")) is not None:
-        return b.transpose(inner.inputs[0], perm=[inner.attrs["perm"][axis] for axis in perm])
+        return b.transpose(inner.input(0), perm=[inner.attrs["perm"][axis] for axis in perm])
     return b.transpose(x, perm=perm)
 
 
@@ -37,7 +37,8 @@ def moves_behind(value: Value) -> tuple[Value, list[Node]]:
     """Walk back through transposes and reshapes that nothing else needs: where they start, and the nodes."""
     moves: list[Node] = []
     while (move := value.only_made_by("transpose", *RESHAPES)) is not None:
-        value, moves = move.input(0), [move, *moves]
+        value = move.input(0)
+        moves = [move, *moves]
     return value, moves
 
 
@@ -54,16 +55,17 @@ def merge_transposes(b: Builder, node: Node) -> Value | None:
 
 def _same_order_source(x: Value) -> Value:
     """The earliest value that holds x's elements in x's order."""
-    while (node := x.producer) is not None and (
-        node.op in RESHAPES or (node.op == "transpose" and moves_nothing(node.input(0).shape, node.attrs["perm"]))
-    ):
+    while node := x.made_by(*RESHAPES, "transpose"):
+        if node.op == "transpose" and not moves_nothing(node.input(0).shape, node.attrs["perm"]):
+            break
         x = node.input(0)
     return x
 
 
 @RULES.on(*RESHAPES)
 def merge_reshapes(b: Builder, node: Node) -> Value | None:
-    source, shape = _same_order_source(node.input(0)), node.output.shape
+    source = _same_order_source(node.input(0))
+    shape = node.output.shape
     if source.shape == shape:
         return source
     is_plain = node.op == "reshape" and node.input(1).is_constant
@@ -72,49 +74,48 @@ def merge_reshapes(b: Builder, node: Node) -> Value | None:
     if source is node.input(0):
         return None
     if node.op == "reshape":
-        return b.reshape(source, node.inputs[1])
+        return b.reshape(source, node.input(1))
     inner = node.input(0).made_by("unsqueeze")
     if node.op != "unsqueeze" or inner is None:
         return None
     places = [axis for axis in range(len(shape)) if axis not in node.attrs["axes"]]
-    return b.unsqueeze(
-        inner.inputs[0], axes=sorted([*node.attrs["axes"], *(places[axis] for axis in inner.attrs["axes"])])
-    )
+    inner_axes = [places[axis] for axis in inner.attrs["axes"]]
+    return b.unsqueeze(inner.input(0), axes=sorted([*node.attrs["axes"], *inner_axes]))
 
 
 @RULES.on("shape")
-def shape_before_transpose(b: Builder, node: Node) -> Value | None:
+def hoist_shape_above_transpose(b: Builder, node: Node) -> Value | None:
     inner = node.input(0).made_by("transpose")
-    return inner and b.gather(b.shape(inner.inputs[0]), inner.attrs["perm"], axis=0)
+    return b.gather(b.shape(inner.input(0)), inner.attrs["perm"], axis=0) if inner else None
 
 
 @RULES.on("gather")
 def merge_gathers(b: Builder, node: Node) -> Value | None:
-    (x, indices), inner = node.inputs, node.input(0).made_by("gather")
-    if (
-        inner is None
-        or x.rank != 1
-        or inner.inputs[0].rank != 1
-        or not (indices.is_constant and inner.inputs[1].is_constant)
-    ):
+    x, indices = node.operands
+    inner = node.input(0).made_by("gather")
+    if inner is None or x.rank != 1 or not indices.is_constant:
         return None
-    return b.gather(inner.inputs[0], b.gather(inner.inputs[1], indices, axis=0), axis=0)
+    source, inner_indices = inner.operands
+    if source.rank != 1 or not inner_indices.is_constant:
+        return None
+    return b.gather(source, b.gather(inner_indices, indices, axis=0), axis=0)
 
 
 @RULES.on("cast")
 def merge_casts(b: Builder, node: Node) -> Value | None:
     inner = node.input(0).made_by("cast")
-    if inner is None or inner.inputs[0].dtype != node.output.dtype:
+    if inner is None or inner.input(0).dtype != node.output.dtype:
         return None
-    first, middle = inner.inputs[0].dtype, inner.output.dtype
+    first = inner.input(0).dtype
+    middle = inner.output.dtype
     is_lossless = np.can_cast(first, middle, "safe") and first.itemsize < middle.itemsize
-    return inner.inputs[0] if is_lossless else None
+    return inner.input(0) if is_lossless else None
 
 
 @RULES.on("concat")
 def drop_empty_parts(b: Builder, node: Node) -> Value | None:
-    parts = [part for part in node.inputs if part.shape[node.attrs["axis"]] != 0]
-    return b.concat(*parts, **node.attrs) if 0 < len(parts) < len(node.inputs) else None
+    parts = [part for part in node.operands if part.shape[node.attrs["axis"]] != 0]
+    return b.concat(*parts, **node.attrs) if 0 < len(parts) < len(node.operands) else None
 
 
 @RULES.on("concat")

@@ -16,6 +16,7 @@ from nnferry.passes import (
 )
 from nnferry.passes.layout import optimize_layout
 from nnferry.passes.rewrite import Rules
+from nnferry.passes.sequence import Pass, run_passes
 from nnferry.passes.size_arithmetic import rebuild_size_arithmetic
 
 _FUSIONS = Rules(
@@ -31,9 +32,14 @@ _FUSIONS = Rules(
 )
 
 
-def optimize(graph: Graph) -> None:
-    rebuild_size_arithmetic(graph)
+_PASSES = [
+    Pass("rebuild size arithmetic", rebuild_size_arithmetic),
     # Patterns show only once duplicates are shared and a channels-last source's transposes have cancelled.
-    simplify.simplify(graph)
-    optimize_layout(graph)
-    simplify.simplify(graph, _FUSIONS)
+    Pass("simplify", simplify.simplify),
+    Pass("optimize layout", optimize_layout),
+    Pass("fuse", lambda graph: simplify.simplify(graph, _FUSIONS)),
+]
+
+
+def optimize(graph: Graph) -> None:
+    run_passes(graph, _PASSES)

@@ -3,39 +3,52 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-import nnferry.ops  # noqa: F401  (rules call ops by name)
 from nnferry.ir import Builder, Dim, Graph, Node, OpName, Shape, Value
+from nnferry.ops import RESHAPES
 
 # Gives values that equal the node's results, built with the builder; or None to leave the node alone.
 Rule = Callable[[Builder, Node], "Value | Sequence[Value] | None"]
+AnyRule = TypeVar("AnyRule", bound=Rule)
 
 _MAX_GENERATIONS = 200
 
 
 class Rules:
-    """Rules by the op at which their pattern ends. The first that applies wins."""
+    """Rules by the op at which their pattern ends, after those of the included tables. The first that applies wins."""
 
     def __init__(self, *included: Rules) -> None:
-        self._entries: list[tuple[tuple[OpName, ...], Rule]] = [entry for rules in included for entry in rules._entries]
+        self._entries: dict[Rule, tuple[OpName, ...]] = {}
         self._by_op: dict[OpName, list[Rule]] = {}
+        self._is_included = False
+        for rules in included:
+            rules._is_included = True
+            for rule, ops in rules._entries.items():
+                self._add(rule, ops)
 
-    def on(self, *ops: OpName) -> Callable[[Rule], Rule]:
+    def on(self, *ops: OpName) -> Callable[[AnyRule], AnyRule]:
         """Register a rule for these ops, or for every op if none is named."""
 
-        def register(rule: Rule) -> Rule:
-            self._entries.append((ops, rule))
-            self._by_op.clear()
+        def register(rule: AnyRule) -> AnyRule:
+            self._add(rule, ops)
             return rule
 
         return register
 
+    def _add(self, rule: Rule, ops: tuple[OpName, ...]) -> None:
+        if rule in self._entries:
+            raise ValueError(f"{rule} is registered twice")
+        if self._is_included or self._by_op:  # what applies would depend on the order of imports
+            raise ValueError(f"{rule} is registered in a table that is already in use")
+        self._entries[rule] = ops
+
     def ops(self) -> set[OpName]:
-        return {name for ops, _ in self._entries for name in ops}
+        return {name for ops in self._entries.values() for name in ops}
 
     def __call__(self, b: Builder, node: Node) -> Value | Sequence[Value] | None:
         if node.op not in self._by_op:
-            self._by_op[node.op] = [rule for ops, rule in self._entries if not ops or node.op in ops]
+            self._by_op[node.op] = [rule for rule, ops in self._entries.items() if not ops or node.op in ops]
         for rule in self._by_op[node.op]:
             if (results := rule(b, node)) is not None:
                 return results
@@ -108,7 +121,7 @@ def _keep_sizes(value: Value, shape: Shape) -> None:
 def _name_rearranged(value: Value) -> None:
     """Name what the value merely rearranges too, marked with @, so that the name outlives a move that cancels."""
     name = value.name
-    while name and (node := value.made_by("transpose", "reshape", "squeeze", "unsqueeze")):
+    while name and (node := value.made_by("transpose", *RESHAPES)):
         value = node.input(0)
         if value.name or value.producer is None:
             return
@@ -132,4 +145,4 @@ def remove_dead_nodes(graph: Graph) -> None:
 
 def reapply(b: Builder, node: Node, *operands: Value | None, **changes: object) -> list[Value]:
     """The node's op again, on these operands (by default its own) and with some attributes changed."""
-    return b.apply(node.op, *(operands or node.inputs), **{**node.attrs, **changes})
+    return b.apply(node.op, *(operands or node.inputs), **(node.attributes() | changes))

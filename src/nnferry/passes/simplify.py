@@ -20,9 +20,7 @@ def simplify(graph: Graph, rules: Rule = RULES) -> None:
     seen: dict[object, Node] = {}
 
     def rule(b: Builder, node: Node) -> Value | Sequence[Value] | None:
-        results = _fold(b, node)
-        results = _shared(seen, node) if results is None else results
-        return rules(b, node) if results is None else results
+        return _fold(b, node) or _shared(seen, node) or rules(b, node)
 
     rewrite(graph, rule)
 

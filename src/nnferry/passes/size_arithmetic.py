@@ -19,7 +19,8 @@ def rebuild_size_arithmetic(graph: Graph) -> None:
     for node in list(graph):
         if node.output.tracked is not None and _follows_from(node.output, given):
             continue
-        b.before, b.source = node, node.source
+        b.before = node
+        b.source = node.source
         for position, value in enumerate(node.inputs):
             if value is not None and value.producer is not None and _follows_from(value, given):
                 if value not in rebuilt:

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from nnferry.ir import OPS, Builder, Dim, Node, Shape, Value, dims
+from nnferry.ops import RESHAPES
 from nnferry.ops.movement import inverse_permutation, reshape_to
-from nnferry.passes.movement import RESHAPES, moves_nothing
+from nnferry.passes.movement import moves_nothing
 from nnferry.passes.rewrite import Rules
 
-SINK, RAISE = Rules(), Rules()
+SINK = Rules()
+RAISE = Rules()
 
 _PLAIN_RANK = 4  # every runtime transposes this many axes well
 _LOOK_AHEAD = 8
@@ -17,20 +19,30 @@ _LOOK_AHEAD = 8
 
 def _axis_groups(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]] | None:
     """The shortest runs of old and new axes that hold the same elements. Axes of size 1 are left out."""
-    sides = [[axis for axis, size in enumerate(shape) if size != 1] for shape in (old, new)]
+    old_axes = [axis for axis, size in enumerate(old) if size != 1]
+    new_axes = [axis for axis, size in enumerate(new) if size != 1]
     groups = []
-    while sides[0] and sides[1]:
-        group = ([sides[0].pop(0)], [sides[1].pop(0)])
-        sizes: list[Dim] = [old[group[0][0]], new[group[1][0]]]
-        while sizes[0] != sizes[1]:
-            is_short = (dims.exact_quotient(sizes[1 - side], sizes[side]) is not None for side in (0, 1))
-            side = next((side for side, short in enumerate(is_short) if short), None)
-            if side is None or not sides[side]:
+    while old_axes and new_axes:
+        old_run = [old_axes.pop(0)]
+        new_run = [new_axes.pop(0)]
+        while (old_size := _size(old, old_run)) != (new_size := _size(new, new_run)):
+            if dims.exact_quotient(new_size, old_size) is not None:
+                shorter = old_run
+                waiting = old_axes
+            elif dims.exact_quotient(old_size, new_size) is not None:
+                shorter = new_run
+                waiting = new_axes
+            else:
                 return None
-            group[side].append(sides[side].pop(0))
-            sizes[side] = sizes[side] * (old, new)[side][group[side][-1]]
-        groups.append(group)
-    return None if sides[0] or sides[1] else groups
+            if not waiting:
+                return None
+            shorter.append(waiting.pop(0))
+        groups.append((old_run, new_run))
+    return None if old_axes or new_axes else groups
+
+
+def _size(shape: Shape, axes: Sequence[int]) -> Dim:
+    return dims.product(shape[axis] for axis in axes)
 
 
 def _order_before(perm: Sequence[int], permuted: Shape, reshaped: Shape) -> list[int] | None:
@@ -66,24 +78,25 @@ def _reaches_transpose(value: Value, downstream: bool) -> bool:
 
 
 @SINK.on(*RESHAPES)
-def sink(b: Builder, node: Node) -> Value | None:
-    inner, shape = node.input(0).only_made_by("transpose"), node.output.shape
-    if inner is None or moves_nothing(inner.inputs[0].shape, inner.attrs["perm"]):
+def sink_transpose(b: Builder, node: Node) -> Value | None:
+    inner = node.input(0).only_made_by("transpose")
+    shape = node.output.shape
+    if inner is None or moves_nothing(inner.input(0).shape, inner.attrs["perm"]):
         return None
     if len(shape) > max(_PLAIN_RANK, inner.output.rank) and not _transposes_next(node.output):
         return None
     order = _order_before(inner.attrs["perm"], inner.output.shape, shape)
     if order is None or not _reaches_transpose(node.output, downstream=True):
         return None
-    return b.transpose(reshape_to(b, inner.inputs[0], [shape[axis] for axis in order]), perm=inverse_permutation(order))
+    return b.transpose(reshape_to(b, inner.input(0), [shape[axis] for axis in order]), perm=inverse_permutation(order))
 
 
 @RAISE.on("transpose")
-def raise_above(b: Builder, node: Node) -> Value | None:
+def raise_transpose(b: Builder, node: Node) -> Value | None:
     inner = node.input(0).only_made_by(*RESHAPES)
     if inner is None or moves_nothing(inner.output.shape, node.attrs["perm"]):
         return None
-    source = inner.inputs[0]
+    source = inner.input(0)
     if source.rank > max(_PLAIN_RANK, node.output.rank) and not source.made_by("transpose"):
         return None
     order = _order_before(inverse_permutation(node.attrs["perm"]), inner.output.shape, source.shape)

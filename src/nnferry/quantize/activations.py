@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from nnferry.backend.int8.fake_quantize import MOVES, data_operands
 from nnferry.ir import FLOAT32, Graph, Node, Quantization, Value
+from nnferry.ops import RESHAPES, WEIGHTED
 from nnferry.ops.quantization import is_stored
 from nnferry.quantize.layers import layer_name
 from nnferry.quantize.ranges import Range, joined, qparams_for
@@ -54,7 +55,7 @@ class Planner:
         if layer.op not in self._integer_ops or layer.graph is not self._graph:
             return False
         has_stored_bias = all(value is None or is_stored(value) for value in layer.inputs[2:])
-        return has_stored_bias and self._is_measured(layer.inputs[:1], layer)
+        return has_stored_bias and self._is_measured(layer.operands[:1], layer)
 
     def plan(self, layers: Collection[Node], kept: Collection[Node], integer_io: bool) -> ActivationQParams:
         inside = self._with_links(layers, kept)
@@ -80,13 +81,13 @@ class Planner:
         count = 2 if node.op in ("add", "sub", "mul") else 1
         if node.op in MOVES:
             count = len(data_operands(node))
-        return [(position, value) for position, value in enumerate(node.inputs[:count]) if not _is_scalar(value)]
+        return [(position, value) for position, value in enumerate(node.operands[:count]) if not _is_scalar(value)]
 
     def _with_links(self, layers: Collection[Node], kept: Collection[Node]) -> list[Node]:
         reached = {value for layer in layers for value in (layer.input(0), *_results(layer))}
         links, fused = [], {node for layer in layers for node in activations_after(layer)}
         for node in self._graph:
-            if node in layers or node in kept or node in fused or node.op in ("conv", "conv_transpose", "linear"):
+            if node in layers or node in kept or node in fused or node.op in WEIGHTED:
                 continue
             if node.op in (*self._integer_ops, *_SHARING_A_SCALE) and node.output.dtype == FLOAT32:
                 operands = [value for _, value in self._activations(node)]
@@ -157,6 +158,6 @@ def _rearranged(starts: Iterable[Value]) -> set[Value]:
 
 def _inherited(value: Value, activations: ActivationQParams) -> Quantization | None:
     """The scale that the value's elements already have, before they were rearranged."""
-    while node := value.made_by("reshape", "squeeze", "unsqueeze", "transpose"):
+    while node := value.made_by(*RESHAPES, "transpose"):
         value = node.input(0)
     return activations.results.get(value)

@@ -93,7 +93,7 @@ class ErrorEstimator:
                 arrays[value], readers[value] = array, layers
             if (node := value.producer) in stored and node and value is node.output:
                 errors[node] = _layer_error(node, arrays, stored[node], plan, array)
-                for operand in filter(readers.__contains__, node.inputs):
+                for operand in filter(readers.__contains__, node.operands):
                     readers[operand].discard(node)
                     if not readers[operand]:
                         del arrays[operand], readers[operand]

@@ -19,7 +19,7 @@ def find_weights(graph: Graph) -> list[Weight]:
     weights = []
     for node in graph.all_nodes():
         for position, kind, axis in _roles(node):
-            value = node.inputs[position]
+            value = node.input(position)
             if is_stored(value) and value.dtype == FLOAT32 and value.size != 0:
                 weights.append(Weight(node, position, value, kind, axis))
     return weights
@@ -36,14 +36,14 @@ def _roles(node: Node) -> Iterator[tuple[int, Kind, int]]:
     elif node.op in ("lstm", "gru", "rnn"):
         yield from ((1, "matrix", 0), (2, "matrix", 0))
     elif node.op == "matmul":
-        x, y = node.inputs
+        x, y = node.operands
         roles = ((0, x, x.rank - 2 + node.attrs["transpose_x"]), (1, y, y.rank - 1 - node.attrs["transpose_y"]))
         yield from ((position, "matrix", axis) for position, value, axis in roles if _holds(value, _SMALLEST_TABLE))
     elif node.op == "gather" and node.attrs["axis"] == 0 and (table := node.input(0)).rank == 2:
         if _holds(table, _SMALLEST_TABLE) and table.type.static_shape[1] >= _NARROWEST_TABLE:
             yield 0, "table", 0
     elif node.op in ("add", "slice"):  # position embeddings
-        large = (position for position, value in enumerate(node.inputs) if _holds(value, _SMALLEST_CONSTANT))
+        large = (position for position, value in enumerate(node.operands) if _holds(value, _SMALLEST_CONSTANT))
         yield from ((position, "constant", 0) for position in large)
 
 

@@ -41,12 +41,12 @@ class Plan:
         edits: list[_Edit] = []
 
         def redirect(node: Node, position: int, value: Value) -> None:
-            edits.append((node, position, node.inputs[position]))
+            edits.append((node, position, node.input(position)))
             node.set_input(position, value)
 
         for (node, position), qparams in self.activations.operands.items():
-            if self.activations.results.get(node.inputs[position]) != qparams:
-                redirect(node, position, _fake_quantized(_before(node), node.inputs[position], qparams))
+            if self.activations.results.get(node.input(position)) != qparams:
+                redirect(node, position, _fake_quantized(_before(node), node.input(position), qparams))
         for value, qparams in self.activations.results.items():
             uses, producer = list(value.uses), value.producer or graph.sink
             rounded = _fake_quantized(Builder(graph, producer.next, source=producer.source), value, qparams)

@@ -17,6 +17,7 @@ from nnferry.formats import TARGETS
 from nnferry.formats.base import Format
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Array, Graph, Node
 from nnferry.ir.types import Tensors
+from nnferry.ops import WEIGHTED
 from nnferry.ops.quantization import is_stored, real_weights
 from nnferry.options import QuantizeOptions
 from nnferry.passes.rewrite import rewrite
@@ -49,8 +50,7 @@ class Quantizer:
         return self._samples[0].feeds(graph) if self._samples else None
 
     def __call__(self, graph: Graph, format: Format) -> Compression:
-        layers = ("conv", "conv_transpose", "linear")
-        if any(node.op in layers and node.output.dtype != FLOAT32 for node in graph.all_nodes()):
+        if any(node.op in WEIGHTED and node.output.dtype != FLOAT32 for node in graph.all_nodes()):
             retype(graph, {FLOAT16: FLOAT32, FLOAT64: FLOAT32}, keep_interface=True)
             graph.note("the quantised model computes in float32; inputs and outputs keep their types")
         return _Job(graph, format.writer.QUANTIZATION, self.options, self._samples).run()

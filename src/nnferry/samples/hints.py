@@ -96,7 +96,7 @@ def _reach(start: Value) -> Iterator[tuple[Node, int]]:
 
 
 def _tested_constants(value: Value) -> list[int]:
-    tested = (node.inputs[1 - position].scalar() for node, position in _reach(value) if node.op == "equal")
+    tested = (node.input(1 - position).scalar() for node, position in _reach(value) if node.op == "equal")
     return list(dict.fromkeys(number for number in tested if number is not None and number >= 0))
 
 
@@ -123,7 +123,7 @@ def _longest_sequence(graph: Graph, value: Value) -> int | None:
     for node, position in _reach(value):
         if _LENGTH_OPERAND.get(node.op) == position and isinstance(length := node.input(0).shape[0], int):
             return length
-        if node.op in _ORDERINGS and (other := node.inputs[1 - position]).is_constant and other.size != 1:
+        if node.op in _ORDERINGS and (other := node.input(1 - position)).is_constant and other.size != 1:
             steps = np.unique(other.array())
             if np.array_equal(steps, np.arange(len(steps))):
                 return len(steps)

@@ -80,4 +80,4 @@ def _is_random(node: Node) -> bool:
 
 
 def _multiplies_by_zero(node: Node) -> bool:
-    return node.op == "mul" and any(value.scalar() == 0 for value in node.inputs)
+    return node.op == "mul" and any(value.scalar() == 0 for value in node.operands)

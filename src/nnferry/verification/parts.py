@@ -59,7 +59,7 @@ def _labels(graph: Graph, output: Value) -> Array:
     """Number the parts, and move the numbers as the graph moves the elements."""
     wanted, steps = {output}, []
     for node in reversed(graph):
-        data = node.inputs if node.op == "concat" else node.inputs[:1]
+        data = node.operands if node.op == "concat" else node.operands[:1]
         if node.op in JOINING_OPS and node.output in wanted and all(value.type.is_static for value in data):
             wanted.update(data)
             steps.append((node, data))

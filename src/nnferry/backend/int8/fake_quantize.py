@@ -1,35 +1,42 @@
 """Turn the `quantize` and `dequantize` around 8-bit activations into `fake_quantize`, which takes and gives floats.
 
-The writers' rewrites then meet float tensors only, and `integer_islands` finds the integer kernels afterwards.
+The writers' rewrites then meet float tensors only, and `regions.form_regions` finds the integer kernels afterwards.
 """
 
 from __future__ import annotations
 
+from typing import Final
+
 import numpy as np
 
 from nnferry.ir import FLOAT32, INT8, UINT8, Builder, DType, Graph, Node, Quantization, Value
+from nnferry.ops import RESHAPES, WEIGHTED
 from nnferry.ops.quantization import is_stored
-from nnferry.passes.movement import RESHAPES
 from nnferry.passes.rewrite import Rules, reapply, remove_dead_nodes, rewrite
 from nnferry.passes.simplify import RULES as SIMPLIFICATIONS
 from nnferry.passes.simplify import simplify
 
 # Ops whose results are elements of their data, or zeros. Rounding before them and after them comes to the same.
-MOVES = (
+MOVES: Final = (
     *RESHAPES, "transpose", "concat", "split", "slice", "gather", "pad", "max_pool", "relu", "depth_to_space",
     "space_to_depth",
 )  # fmt: skip
-LAYERS = ("conv", "conv_transpose", "linear", "matmul")
+LAYERS: Final = (*WEIGHTED, "matmul")
+
+
+_FLOAT_MOVES = Rules()
+_LATE_INTEGERS = Rules()
+_FAKE_QUANTIZE = Rules()
 
 
 def data_operands(node: Node) -> list[Value]:
     """Those that one of `MOVES` takes its elements from."""
-    return node.inputs if node.op == "concat" else node.inputs[:1]
+    return node.operands if node.op == "concat" else [node.input(0)]
 
 
 def is_move(node: Node) -> bool:
     if node.op == "pad":
-        return node.inputs[2] is None or node.input(2).scalar() == 0
+        return node.optional_input(2) is None or node.input(2).scalar() == 0
     return node.op in MOVES
 
 
@@ -54,49 +61,56 @@ def _is_dequantized(value: Value) -> bool:
 
 
 def to_fake_quantize(graph: Graph, dtype: DType) -> None:
-    """Where the integers themselves are needed, as at the interface, their op stays, next to a snap."""
+    """Where the integers themselves are needed, as at the interface, their op stays, next to a `fake_quantize`."""
     rewrite(graph, _FLOAT_MOVES)
-    for node in list(graph):
-        x, b = node.input(0) if node.op == "dequantize" else None, Builder(graph, node.next, source=node.source)
-        if x is None or x.is_constant or (qparams := per_tensor_qparams(node.attrs["params"], x.dtype, dtype)) is None:
-            continue
-        source, uses = x.made_by("quantize"), list(node.output.uses)
-        is_round_trip = source is not None and source.attrs["params"] == node.attrs["params"]
-        rounded = b.fake_quantize(
-            b.cast(source.input(0), dtype=FLOAT32) if source and is_round_trip else node.output, qparams=qparams
-        )
-        for user, position in uses:
-            user.set_input(position, rounded)
+    for node in [node for node in graph if node.op == "dequantize"]:
+        _insert_after_dequantize(Builder(graph, node.next, source=node.source), node, dtype)
     remove_dead_nodes(graph)
     rewrite(graph, _LATE_INTEGERS)
-    for node in list(graph):
-        qparams = per_tensor_qparams(node.attrs["params"], node.output.dtype, dtype) if node.op == "quantize" else None
-        if qparams is not None and node.input(0).dtype == FLOAT32:
-            node.set_input(0, Builder(graph, node, source=node.source).fake_quantize(node.input(0), qparams=qparams))
+    for node in [node for node in graph if node.op == "quantize"]:
+        _insert_before_quantize(Builder(graph, node, source=node.source), node, dtype)
     simplify(graph, Rules(_FAKE_QUANTIZE, SIMPLIFICATIONS))
 
 
-_FLOAT_MOVES, _LATE_INTEGERS, _FAKE_QUANTIZE = Rules(), Rules(), Rules()
+def _insert_after_dequantize(b: Builder, node: Node, dtype: DType) -> None:
+    x = node.input(0)
+    if x.is_constant or (qparams := per_tensor_qparams(node.attrs["params"], x.dtype, dtype)) is None:
+        return
+    uses = list(node.output.uses)
+    source = x.made_by("quantize")
+    if source is not None and source.attrs["params"] == node.attrs["params"]:
+        real = b.cast(source.input(0), dtype=FLOAT32)
+    else:
+        real = node.output
+    rounded = b.fake_quantize(real, qparams=qparams)
+    for user, position in uses:
+        user.set_input(position, rounded)
+
+
+def _insert_before_quantize(b: Builder, node: Node, dtype: DType) -> None:
+    x = node.input(0)
+    qparams = per_tensor_qparams(node.attrs["params"], node.output.dtype, dtype)
+    if qparams is not None and x.dtype == FLOAT32:
+        node.set_input(0, b.fake_quantize(x, qparams=qparams))
 
 
 @_FLOAT_MOVES.on("dequantize")
 def dequantize_before_move(b: Builder, node: Node) -> Value | None:
-    (x,), params = node.inputs, node.attrs["params"]
+    (x,) = node.operands
+    params = node.attrs["params"]
     move = x.made_by(*MOVES)
-    if (
-        move is None
-        or move.op == "relu"
-        or per_tensor_qparams(params, x.dtype, INT8) is None
-        or move.input(0).is_constant
-    ):
+    if move is None or move.op == "relu" or move.input(0).is_constant:
+        return None
+    if per_tensor_qparams(params, x.dtype, INT8) is None:
         return None
     data = [b.dequantize(value, params=params) for value in data_operands(move)]
     others = move.inputs[len(data) :]
     if move.op == "pad" and move.attrs["mode"] == "constant":
-        if (others[1].scalar() if others[1] else 0) != params.zero_point:
+        fill = move.optional_input(2)
+        if (fill.scalar() if fill else 0) != params.zero_point:
             return None
         others[1] = None
-    position: int = move.outputs.index(x)
+    position = move.outputs.index(x)
     return reapply(b, move, *data, *others)[position]
 
 
@@ -123,5 +137,7 @@ def note_simulated_layers(graph: Graph, runtime: str) -> None:
         for node in nested:
             source = node.input(0).made_by("dequantize") if node.op in LAYERS else None
             if source is not None and not is_stored(source.output) and source.attrs["params"] is not None:
-                kind = f"{source.input(0).dtype.name} activations" + " in a branch or a loop" * (nested is not graph)
+                kind = f"{source.input(0).dtype.name} activations"
+                if nested is not graph:
+                    kind += " in a branch or a loop"
                 graph.note(f"{runtime} computes the layers with {kind} in float, and rounds as the source does")

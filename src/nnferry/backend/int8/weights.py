@@ -19,7 +19,8 @@ RULES = Rules()
 
 @RULES.on("gather")
 def gather_before_dequantize(b: Builder, node: Node) -> Value | None:
-    (table, params), indices = stored_form(node.input(0)) or (None, None), node.inputs[1]
+    table, params = stored_form(node.input(0)) or (None, None)
+    indices = node.input(1)
     if table is None or params is None or table.rank != 2 or node.attrs["axis"] != 0 or indices.is_constant:
         return None
     count, width = table.type.static_shape
@@ -28,7 +29,8 @@ def gather_before_dequantize(b: Builder, node: Node) -> Value | None:
         return None
     rows = b.flatten(indices)
     steps, lowest = _steps(b, table, params, rows)
-    scale, zero = params.scale.astype(FLOAT32), params.zero_point.astype(FLOAT32) - lowest
+    scale = params.scale.astype(FLOAT32)
+    zero = params.zero_point.astype(FLOAT32) - lowest
     if block:
         steps = reshape_to(b, steps, [rows.shape[0], width // block, block])
 
@@ -51,11 +53,13 @@ def _compact(b: Builder, values: Array) -> Value:
 
 def _steps(b: Builder, table: Value, params: Quantization, rows: Value) -> tuple[Value, int]:
     """The rows' integers as floats, counted from the number that is also given."""
-    bits, (count, width) = params.bits or 8, table.type.static_shape
+    bits = params.bits or 8
+    count, width = table.type.static_shape
     parts = next(parts for parts in (4, 2, 1) if parts * bits <= 8 and width % parts == 0)
     if parts == 1:
         return b.cast(b.gather(_plain(table), rows, axis=0), dtype=FLOAT32), 0
-    lowest, base = integer_range(table.dtype, bits)[0], 2 ** (8 // parts)
+    lowest = integer_range(table.dtype, bits)[0]
+    base = 2 ** (8 // parts)
 
     def packed() -> Array:
         """A byte holds one element from each part of its row, as the digits of a number."""
@@ -63,7 +67,8 @@ def _steps(b: Builder, table: Value, params: Quantization, rows: Value) -> tuple
         return np.asarray(sum((digits[:, part] - lowest).astype(UINT8) * base**part for part in range(parts)))
 
     stored = constant(Weights((count, width // parts), UINT8, packed, depth=1), name=table.name)
-    rest, pieces = b.cast(b.gather(stored, rows, axis=0), dtype=FLOAT32), []
+    rest = b.cast(b.gather(stored, rows, axis=0), dtype=FLOAT32)
+    pieces = []
     for _part in range(parts - 1):
         higher = b.floor(b.mul(rest, 1 / base))
         pieces.append(b.sub(rest, b.mul(higher, float(base))))

@@ -90,10 +90,10 @@ def test_a_quantized_layer_keeps_its_interface():
     assert "computed in float32" in written.notes
 
 
-@pytest.mark.parametrize(("dtype", "carrier"), [("float16", "float32"), ("uint8", "int32"), ("uint32", "int64")])
-def test_an_input_of_a_missing_type_is_widened_with_a_note(dtype, carrier):
+@pytest.mark.parametrize(("dtype", "storage_type"), [("float16", "float32"), ("uint8", "int32"), ("uint32", "int64")])
+def test_an_input_of_a_missing_type_is_widened_with_a_note(dtype, storage_type):
     written = check(lambda b, x: b.add(x, x), {"x": np.array([1, 200], dtype)})
-    assert written.graph.inputs[0].dtype == carrier
+    assert written.graph.inputs[0].dtype == storage_type
     assert dtype in written.notes
 
 

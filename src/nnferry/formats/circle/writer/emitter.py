@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from nnferry.formats.circle.writer.ops.casts import widen
+from nnferry.formats.circle.writer.ops.quantization import dequantized
 from nnferry.formats.tflite.writer.emitter import Emitter, ints
 from nnferry.ir import FLOAT32, INT32, Builder, Graph, Value
 
@@ -25,7 +25,8 @@ class CircleEmitter(Emitter):
         """Compressed weights are stored in the kernel's order too."""
         if (node := value.made_by("dequantize")) is None:
             return super().transposed(value, perm)
-        stored, params = Builder(Graph()).transpose(node.input(0), perm=perm), node.attrs["params"]
+        stored = Builder(Graph()).transpose(node.input(0), perm=perm)
+        params = node.attrs["params"]
         if params.axis is not None:
             params = replace(params, axis=perm.index(params.axis))
-        return widen(self, stored, params, Value(stored.type.with_dtype(FLOAT32)))
+        return dequantized(self, stored, params, Value(stored.type.with_dtype(FLOAT32)))

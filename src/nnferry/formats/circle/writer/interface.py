@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from nnferry.backend.retype import retype
+from nnferry.backend.rules.dtype import WIDER_INTEGERS
 from nnferry.errors import UnsupportedError
 from nnferry.formats.circle.writer.ops.casts import BYTES
 from nnferry.formats.circle.writer.ops.movement import COMPUTED
-from nnferry.formats.circle.writer.rules.narrow_types import WIDER
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, INT8, Builder, Graph, Value
 
 _MAX_RANK = 6
@@ -31,26 +31,27 @@ def _fault(value: Value) -> str | None:
         return f"has {value.rank} axes, and the limit is {_MAX_RANK}"
     if value.dtype in BYTES and 0 in value.shape:
         return f"is an empty tensor of {value.dtype.name}"
-    return None if value.dtype in (*COMPUTED, *WIDER, *_FLOATS) else f"is {value.dtype.name}"
+    return None if value.dtype in (*COMPUTED, *WIDER_INTEGERS, *_FLOATS) else f"is {value.dtype.name}"
 
 
 def widen_interface(graph: Graph) -> None:
-    """Carry each type that onert lacks as one that it has."""
+    """Store each type that onert lacks as one that it has."""
     if retype(graph, dict.fromkeys(_FLOATS, FLOAT32)):
         graph.note("float16 and float64 values, inputs and outputs included, are float32: onert has no other float")
     b = Builder(graph, graph.sink.next)
     for value in graph.inputs:
-        if value.dtype in WIDER and value.dtype != INT8:  # the Python binding fails on a uint8 input
-            uses, declared = list(value.uses), value.dtype
-            value.type = value.type.with_dtype(WIDER[declared])
+        if value.dtype in WIDER_INTEGERS and value.dtype != INT8:  # the Python binding fails on a uint8 input
+            uses = list(value.uses)
+            declared = value.dtype
+            value.type = value.type.with_dtype(WIDER_INTEGERS[declared])
             graph.note(f"input {value.name} is {value.dtype.name}: onert cannot be fed {declared.name}")
             narrowed = b.cast(value, dtype=declared)
             for node, position in uses:
                 node.set_input(position, narrowed)
     for position, (name, value) in enumerate(zip(graph.output_names, graph.outputs, strict=True)):
-        if value.dtype in WIDER and value.dtype not in BYTES:
-            graph.sink.set_input(position, Builder(graph).cast(value, dtype=WIDER[value.dtype]))
-            graph.note(f"output {name} is {WIDER[value.dtype].name}: onert has no {value.dtype.name}")
+        if value.dtype in WIDER_INTEGERS and value.dtype not in BYTES:
+            graph.sink.set_input(position, Builder(graph).cast(value, dtype=WIDER_INTEGERS[value.dtype]))
+            graph.note(f"output {name} is {WIDER_INTEGERS[value.dtype].name}: onert has no {value.dtype.name}")
 
 
 def isolate_outputs(graph: Graph) -> None:

@@ -2,54 +2,63 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 from nnferry.backend.legalize import legalize
-from nnferry.backend.naming import unique_names
 from nnferry.backend.retype import retype
 from nnferry.backend.rules.activations import fuse_activations
-from nnferry.formats.mnn.writer import quantization as quantized
-from nnferry.formats.mnn.writer.emitter import TARGET, Emitter, Net
+from nnferry.formats.mnn.writer import quantization
+from nnferry.formats.mnn.writer.emitter import Emitter, Net
 from nnferry.formats.mnn.writer.ops.activations import APPROXIMATIONS
 from nnferry.formats.mnn.writer.quant_support import QUANTIZATION
 from nnferry.formats.mnn.writer.rules import packing, scaling
 from nnferry.formats.mnn.writer.storage_types import check_wide_constants, note_narrowing
-from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, OPS, Graph, Model, Node
+from nnferry.formats.mnn.writer.target import TARGET
+from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Graph, Model, Node
 from nnferry.options import WriteOptions
 from nnferry.passes.cleanup import cleanup
 from nnferry.passes.rewrite import Rules, rewrite
+from nnferry.passes.sequence import Pass, run_passes
 
 __all__ = ["QUANTIZATION", "TARGET", "lower", "write"]
 
 
 def lower(graph: Graph, options: WriteOptions) -> None:
-    check_wide_constants(graph)
-    note_narrowing(graph)
+    first_rules = Rules(quantization.RULES, APPROXIMATIONS) if options.approximate else quantization.RULES
+    passes = [
+        Pass("check wide constants", check_wide_constants),
+        Pass("note narrowing", note_narrowing),
+        Pass("compute in float32", _compute_in_float32),
+        Pass("prepare quantization", quantization.prepare),
+        Pass("legalize", partial(legalize, target=TARGET, extra=first_rules)),
+        Pass("keep tensors packed", partial(rewrite, rule=packing.RULES)),
+        Pass("cleanup", cleanup),
+        Pass("legalize after cleanup", partial(legalize, target=TARGET, extra=quantization.RULES)),
+        Pass("fuse scales", partial(rewrite, rule=scaling.RULES)),
+        Pass("fuse activations", partial(fuse_activations, accepts=_applies_activation)),
+        Pass("finish quantization", quantization.finish),
+    ]
+    run_passes(graph, passes)
+
+
+def _compute_in_float32(graph: Graph) -> None:
     for dtype in (FLOAT16, FLOAT64):
         if retype(graph, {dtype: FLOAT32}):
             graph.note(f"MNN holds and computes {dtype.name} tensors as float32")
-    quantized.prepare(graph)
-    legalize(graph, TARGET, Rules(quantized.RULES, APPROXIMATIONS) if options.approximate else quantized.RULES)
-    rewrite(graph, packing.RULES)
-    cleanup(graph)
-    legalize(graph, TARGET, quantized.RULES)  # tidying makes new nodes, which may need fitting too
-    rewrite(graph, scaling.RULES)
-    fuse_activations(graph, _applies_activation)
-    quantized.finish(graph)
 
 
 def _applies_activation(node: Node, activation: str) -> bool:
     """A sum's ReLU turns -inf into NaN, so it is used only for a residual connection."""
     if node.op == "add" and activation == "relu":
-        return node.input(0).shape == node.input(1).shape and any(
-            value.made_by("conv", "fake_quantize") for value in node.inputs
-        )
+        x, y = node.operands
+        return x.shape == y.shape and any(value.made_by("conv", "fake_quantize") for value in (x, y))
     return node.op in ("conv", "conv_transpose")
 
 
 def write(model: Model, path: Path, options: WriteOptions) -> int:
     graph = model.graph
-    net = Net(unique_names(graph), [node for node in graph.all_nodes() if OPS[node.op].random])
+    net = Net(TARGET, graph)
     out = Emitter(net, graph)
     *_, names = out.emit_graph()
     tables = {
@@ -57,7 +66,7 @@ def write(model: Model, path: Path, options: WriteOptions) -> int:
         "sourceType": "ONNX",  # makes the runtime report NCHW as the model's layout
         "oplists": out.ops,
         "tensorName": names,
-        "extraTensorDescribe": quantized.describe_tensors(out, graph),
+        "extraTensorDescribe": quantization.describe_tensors(out, graph),
         "outputName": graph.output_names,
         "subgraphs": net.subgraphs or None,
     }

@@ -1,6 +1,6 @@
 """Collects the operators of one MNN graph, and keeps track of which tensors hold each value.
 
-A tensor is *plain* (tagged NCHW, whatever its rank) or *packed* (NC4HW4, with channels in vector lanes). A kernel
+A tensor is *plain* (tagged NCHW, whatever its rank) or *packed* (NC4HW4, with channels grouped into vectors). A kernel
 asks for each operand in the form that it needs, and a value is converted at most once.
 """
 
@@ -10,40 +10,40 @@ import functools
 import itertools
 import operator
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
-from nnferry.backend.legalize import Target
+from nnferry.backend.naming import unique_names
+from nnferry.backend.target import Target
 from nnferry.formats.mnn.writer.fusion_barriers import FUSED_MOVES, CopyChain
 from nnferry.formats.mnn.writer.serialize import Storage, Table
-from nnferry.formats.mnn.writer.storage_types import TYPE_NAMES, carried, carried_weights, storage
-from nnferry.ir import FLOAT32, INT32, UINT8, Array, DType, Graph, Node, Shape, Value, Weights
+from nnferry.formats.mnn.writer.storage_types import TYPE_NAMES, storage, storage_weights, to_storage
+from nnferry.ir import FLOAT32, INT32, OPS, UINT8, Array, DType, Graph, Node, Shape, Value, Weights
 from nnferry.ir.types import broadcast_shapes
 
 Tensor = int  # a position in the graph's list of tensors
 Parameters = tuple[str, Table] | None
 
-TARGET: Target[Emitter] = Target("MNN")
 
 _SHARED_ELEMENTS = 64
 _REPEATED = ("Shape", "GatherV2", "Unsqueeze", "ConvertTensor", "BroadcastTo")  # by kernels, on the same operands
 _NO_CHAIN = CopyChain()
 
 
-@dataclass
 class Net:
     """What a file's graphs share."""
 
-    names: dict[Value, str]
-    random_nodes: list[Node]
-    storage: Storage = field(default_factory=Storage)
-    subgraphs: list[Table] = field(default_factory=list)
+    def __init__(self, target: Target[Emitter], graph: Graph) -> None:
+        self.target = target
+        self.names = unique_names(graph)
+        self.random_nodes = [node for node in graph.all_nodes() if OPS[node.op].random]
+        self.storage = Storage()
+        self.subgraphs: list[Table] = []
 
 
 class Emitter:
-    def __init__(self, model: Net, graph: Graph) -> None:
-        self.model = model
+    def __init__(self, net: Net, graph: Graph) -> None:
+        self.net = net
         self.ops: list[Table] = []
         self._graph = graph
         self._names: list[str | None] = []
@@ -76,9 +76,11 @@ class Emitter:
         return self._shared[key]
 
     def define(self, value: Value, tensor: Tensor, packed: bool = False) -> None:
-        (self._packed if packed else self._plain)[value] = tensor
         if packed:
+            self._packed[value] = tensor
             self.chains[value] = CopyChain(frozenset([value.shape]))
+        else:
+            self._plain[value] = tensor
 
     def define_all(self, values: Sequence[Value], tensors: Sequence[Tensor], packed: bool = False) -> None:
         for value, tensor in zip(values, tensors, strict=True):
@@ -123,18 +125,18 @@ class Emitter:
         return self.add("ConvertTensor", ("TensorConvertInfo", {"source": source, "dest": destination}), x)
 
     def _constant(self, value: Value) -> Tensor:
-        weights = carried_weights(value)
+        weights = storage_weights(value)
         return self.array(weights.load()) if weights.size <= _SHARED_ELEMENTS else self._blob(weights)
 
     def _blob(self, weights: Weights) -> Tensor:
         vector = "float32s" if weights.dtype == FLOAT32 else "int32s"
         blob = {"dims": weights.shape, "dataFormat": "NCHW", "dataType": TYPE_NAMES[weights.dtype], vector: weights}
-        self.model.storage.allow_external(blob, (blob, vector))
+        self.net.storage.allow_external(blob, (blob, vector))
         return self.add("Const", ("Blob", blob))
 
     def array(self, data: Array) -> Tensor:
         """A small constant, shared with every equal one."""
-        data = carried(data)
+        data = to_storage(data)
         key = (data.dtype, data.shape, data.tobytes())
         if key not in self._shared:
             self._shared[key] = self._blob(Weights.of(data))
@@ -192,7 +194,7 @@ class Emitter:
             if node in aliases:
                 self.alias(node.output, aliases[node])
             else:
-                TARGET.emit(self, node)
+                self.net.target.emit(self, node)
             if node.op in FUSED_MOVES and node.output not in self.chains:
                 self._extend_chain(node)
         return inputs, list(map(self._output, graph.outputs, graph.output_names)), self.finish()
@@ -219,7 +221,7 @@ class Emitter:
     def _input(self, value: Value) -> Tensor:
         dtype = self._edge_type(value)
         tensor = self.placeholder(value.shape, dtype)
-        self._names[tensor] = value.name if self._graph.owner is None else self.model.names[value]
+        self._names[tensor] = value.name if self._graph.owner is None else self.net.names[value]
         self.define(value, self.cast(tensor, UINT8, INT32) if dtype == UINT8 else tensor)
         return tensor
 
@@ -240,7 +242,7 @@ class Emitter:
         """A value's name goes to its plain tensor if it has one. All other tensors are numbered."""
         taken = set(self._names)
         for value, tensor in self.tensors():
-            name = self.model.names.get(value)
+            name = self.net.names.get(value)
             if self._names[tensor] is None and value.name and name not in taken:
                 self._names[tensor] = name
                 taken.add(name)

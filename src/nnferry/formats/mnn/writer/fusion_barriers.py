@@ -2,7 +2,8 @@
 
 The runtime fuses a chain of moves into one strided copy. If that copy packs or unpacks, and swaps two blocks of axes
 whose sizes are the packed tensor's channels and area, it is run as a conversion from or to channels-last, whichever
-axes were really swapped. Where that could be wrong, a real copy must part the transpose from the packing.
+axes were really swapped. Where that could be wrong, the writer inserts a copy, so that MNN cannot fuse the transpose
+with the NC4HW4 conversion.
 """
 
 from __future__ import annotations
@@ -13,9 +14,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from nnferry.ir import Dim, Shape, Value, dims
+from nnferry.ops import RESHAPES
+from nnferry.ops.movement import consecutive_runs
 
-FUSED_MOVES = ("reshape", "squeeze", "unsqueeze", "transpose", "slice", "split", "concat", "pad", "tile", "gather",
-               "broadcast_to", "identity", "cast")  # fmt: skip
+FUSED_MOVES = (
+    *RESHAPES, "transpose", "slice", "split", "concat", "pad", "tile", "gather", "broadcast_to", "identity", "cast",
+)  # fmt: skip
 
 Transpose = tuple[Shape, tuple[int, ...]]  # the operand's shape, and the permutation
 
@@ -45,7 +49,8 @@ class CopyChain(NamedTuple):
 
 def is_read_in_other_rows(value: Value) -> bool:
     """Whether a move that may be fused with the value's own reads it in rows of another length."""
-    pending, seen = [value], set()
+    pending = [value]
+    seen = set()
     while pending:
         for node, position in pending.pop().uses:
             if node in seen or node.op not in FUSED_MOVES or (position and node.op != "concat"):
@@ -64,12 +69,15 @@ def _has_area(shape: Shape) -> bool:
 @functools.lru_cache(maxsize=256)
 def _may_be_mistaken(transpose: Transpose, packed: Shape, packing: bool) -> bool:
     sizes, perm = transpose
-    batch, channels, area = packed[0], packed[1], dims.product(packed[2:])
+    batch = packed[0]
+    channels = packed[1]
+    area = dims.product(packed[2:])
     for axes in _axes_longer_than_one(sizes):
-        blocks = _blocks([axes.index(axis) for axis in perm if axis in axes])
+        blocks = consecutive_runs([axes.index(axis) for axis in perm if axis in axes])
         if not 2 <= len(blocks) <= 3 or blocks[-1] == max(blocks):
             continue
-        source_inner, result_inner = max(blocks), blocks[-1]
+        source_inner = max(blocks)
+        result_inner = blocks[-1]
         kept = [position for block in blocks if block not in (source_inner, result_inner) for position in block]
         read, written, outer = (
             dims.product(sizes[axes[i]] for i in block) for block in (source_inner, result_inner, kept)
@@ -86,12 +94,6 @@ def _axes_longer_than_one(sizes: Shape) -> Iterator[list[int]]:
     choices = [[size != 1] if isinstance(size, int) else [True, False] for size in sizes]
     for flags in itertools.product(*choices):
         yield list(itertools.compress(range(len(sizes)), flags))
-
-
-def _blocks(perm: Sequence[int]) -> list[list[int]]:
-    """The runs of axes that stay together, in the result's order."""
-    runs = itertools.groupby(enumerate(perm), lambda pair: pair[1] - pair[0])
-    return [[axis for _, axis in run] for _, run in runs]
 
 
 def _may_equal(left: Sequence[Dim], right: Sequence[Dim]) -> bool:

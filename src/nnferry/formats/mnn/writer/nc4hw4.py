@@ -22,16 +22,16 @@ def is_per_channel(constant: Value, x: Value) -> bool:
 def runs_packed(out: Emitter, node: Node) -> bool:
     """It follows its full-sized operands, so that a chain of convolutions never unpacks."""
     result = node.output
-    operands = [value for value in node.inputs if not (is_scalar(value) and not out.is_packed(value))]
+    operands = [value for value in node.operands if not (is_scalar(value) and not out.is_packed(value))]
     if not result.is_float or any(value.rank != result.rank for value in operands):
         return False
     full = [value for value in operands if value.shape == result.shape and not value.is_constant] or operands
-    return any(out.is_packed(value) for value in full) and all(value.rank <= result.rank for value in node.inputs)
+    return any(out.is_packed(value) for value in full) and all(value.rank <= result.rank for value in node.operands)
 
 
 def emit_elementwise(out: Emitter, node: Node, compute: Callable[..., Tensor]) -> None:
     packed = runs_packed(out, node)
-    tensors = [_operand(out, value, packed) for value in node.inputs]
+    tensors = [_operand(out, value, packed) for value in node.operands]
     out.define(node.output, compute(*tensors), packed)
 
 

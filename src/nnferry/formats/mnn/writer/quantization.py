@@ -5,17 +5,17 @@ from __future__ import annotations
 import numpy as np
 
 from nnferry.backend.int8 import fake_quantize, weights
-from nnferry.backend.int8.regions import form_regions, is_quantized
+from nnferry.backend.int8.regions import form_regions, is_quantized, qparams_of
 from nnferry.formats.mnn.writer.emitter import Emitter
 from nnferry.formats.mnn.writer.ops.quantization import is_blob
 from nnferry.formats.mnn.writer.serialize import Table
 from nnferry.formats.mnn.writer.weights import fits_table
 from nnferry.ir import INT8, Builder, Graph, Node, Value
 from nnferry.ir.op import ACTIVATION
+from nnferry.ops import RESHAPES
 from nnferry.ops.convolution_steps import Conv, without_groups
 from nnferry.ops.quantization import is_stored, stored_form
 from nnferry.passes import fold_affine, quantized_weights
-from nnferry.passes.movement import RESHAPES
 from nnferry.passes.quantized_weights import expanded, is_incidental
 from nnferry.passes.rewrite import Rules, reapply, rewrite
 from nnferry.passes.simplify import RULES as SIMPLIFICATIONS
@@ -44,7 +44,7 @@ def _expand_small_constants(b: Builder, node: Node) -> Value | None:
 
 
 @RULES.on("dequantize")
-def expand_other_types(b: Builder, node: Node) -> Value | None:
+def expand_unstorable_weights(b: Builder, node: Node) -> Value | None:
     if not node.input(0).is_constant or is_blob(node):
         return None
     b.note(f"MNN cannot store {node.input(0).dtype.name} weights with such scales, so they are expanded to float32")
@@ -53,7 +53,8 @@ def expand_other_types(b: Builder, node: Node) -> Value | None:
 
 @RULES.on("conv", "conv_transpose")
 def fit_compressed_weights(b: Builder, node: Node) -> Value | list[Value] | None:
-    x, weight, bias = node.inputs
+    x, weight = node.operands[:2]
+    bias = node.optional_input(2)
     if (stored := stored_form(weight)) is None or x.rank != 4:
         return None
     if not fits_table(node):
@@ -69,14 +70,11 @@ def finish(graph: Graph) -> None:
     for node in graph:
         if node.op == "add" and is_quantized(node.output):
             node.attrs = {}  # the integer kernel gives garbage with a ReLU, and the result's range stands in for it
-        rounding = node.input(0).made_by("fake_quantize") if node.op == "quantize" else None
-        if (
-            rounding
-            and fake_quantize.per_tensor_qparams(node.attrs["params"], node.output.dtype, INT8)
-            == rounding.attrs["qparams"]
-        ):
-            node.set_input(0, rounding.input(0))
-            graph.remove_if_unused(rounding)
+        elif node.op == "quantize" and (rounding := node.input(0).made_by("fake_quantize")):
+            qparams = fake_quantize.per_tensor_qparams(node.attrs["params"], node.output.dtype, INT8)
+            if qparams == rounding.attrs["qparams"]:  # `quantize` rounds alike by itself
+                node.set_input(0, rounding.input(0))
+                graph.remove_if_unused(rounding)
 
 
 def _moves(node: Node) -> bool:
@@ -89,34 +87,36 @@ def _computes(node: Node) -> bool:
     if node.op == "average_pool":
         return bool(node.input(0).type.quant == node.output.type.quant)
     if node.op in ("add", "sub", "mul"):
-        return all(is_quantized(x) and x.shape == node.output.shape for x in node.inputs) and _clamps_alike(node)
+        return all(is_quantized(x) and x.shape == node.output.shape for x in node.operands) and _clamps_alike(node)
     return False
 
 
 def _clamps_alike(node: Node) -> bool:
     """Whether the ends of the result's range do the activation's work. A convolution applies a ReLU itself."""
-    qparams, activation = node.output.type.quant, node.attrs.get(ACTIVATION)
-    assert qparams is not None
+    qparams = qparams_of(node.output)
+    activation = node.attrs.get(ACTIVATION)
     stops_at_zero = activation is None or node.op == "conv" or qparams.zero_point == -128
-    return bool(stops_at_zero and (activation != "relu6" or (126.5 - int(qparams.zero_point)) * qparams.scale <= 6))
+    stops_at_six = activation != "relu6" or (126.5 - int(qparams.zero_point)) * qparams.scale <= 6
+    return bool(stops_at_zero and stops_at_six)
 
 
 def _convolves(node: Node) -> bool:
-    data, params = stored_form(node.inputs[1]) or (None, None)
+    data, params = stored_form(node.input(1)) or (None, None)
     if data is None or params is None or params.block_size or (params.bits or 8) != 8 or not _clamps_alike(node):
         return False
     if node.attrs["groups"] == 1 and data.shape[:2] != (1, 1):
         return True
     # The depthwise kernel knows no zero point of weights, and holds its bias and the result's zero in int32.
-    source, result, bias = node.input(0).type.quant, node.output.type.quant, node.inputs[2]
-    assert result is not None
+    source = qparams_of(node.input(0))
+    result = qparams_of(node.output)
+    bias = node.optional_input(2)
     offsets = np.abs(0 if bias is None else bias.array()) + abs(int(result.zero_point)) * result.scale
     fits = offsets / (source.scale * np.maximum(params.scale, _FINEST_DEPTHWISE_SCALE)) < 2**31 - 2**24
     return bool(fits.all() and (params.zero_point == (0 if data.dtype == INT8 else 128)).all())
 
 
 def describe_tensors(out: Emitter, graph: Graph) -> list[Table] | None:
-    """The scales of the held values' tensors."""
+    """The scales of the quantised values' tensors."""
     scales = _described_scales(graph)
     zeros = {value: float(value.type.quant.zero_point) for value in scales if value.type.quant}
     described = {tensor: value for value, tensor in out.tensors() if value in scales}
@@ -134,8 +134,7 @@ def _described_scales(graph: Graph) -> dict[Value, np.float32]:
     scales: dict[Value, np.float32] = {}
     for node in graph:
         for value in filter(is_quantized, node.outputs):
-            assert value.type.quant is not None
-            scale = np.float32(value.type.quant.scale)
+            scale = np.float32(qparams_of(value).scale)
             if node.op in _POOLS:
                 scale = np.nextafter(scale, 2 * scale) if scales[node.input(0)] == scale else scale
             elif node.op in _MOVES:

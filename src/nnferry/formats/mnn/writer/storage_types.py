@@ -1,21 +1,25 @@
-"""MNN computes in float32 and int32 alone. Values keep their IR types, and travel in one of those two."""
+"""MNN computes in float32 and int32 alone. Values keep their IR types, and are stored as one of those two."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from nnferry.ir import FLOAT32, INT32, UINT8, Array, DType, Graph, Node, Value, Weights
+from nnferry.ops import RESHAPES
 from nnferry.support.refusals import Refusals
 
-INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
+INT32_MIN = -(2**31)
+INT32_MAX = 2**31 - 1
+EXACT_IN_FLOAT = 2**24
 
 TYPE_NAMES = {FLOAT32: "DT_FLOAT", INT32: "DT_INT32", UINT8: "DT_UINT8"}
 
 _COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "arg_max", "arg_min")
 _SELECTIONS = (
-    "reshape", "squeeze", "unsqueeze", "transpose", "concat", "split", "slice", "gather", "broadcast_to", "tile",
+    *RESHAPES, "transpose", "concat", "split", "slice", "gather", "broadcast_to", "tile",
     "pad", "where", "maximum", "minimum", "reduce_max", "reduce_min",
 )  # fmt: skip
+_LIMITS = {("slice", 1), ("slice", 2), ("nms", 2)}  # the operands that only bound a size
 
 
 def storage(dtype: DType) -> DType:
@@ -27,20 +31,24 @@ def is_wide(dtype: DType) -> bool:
     return dtype.kind != "f" and not np.can_cast(dtype, INT32)
 
 
-def carried(array: Array) -> Array:
-    """The data in its carrier type. Integers saturate, which `check_wide_constants` has found harmless."""
+def is_narrow(dtype: DType) -> bool:
+    return dtype.kind in "iu" and dtype.itemsize < 4
+
+
+def to_storage(array: Array) -> Array:
+    """The data in its storage type. Integers saturate, which `check_wide_constants` has found harmless."""
     if is_wide(array.dtype):
         array = array.clip(INT32_MIN if array.dtype.kind == "i" else 0, INT32_MAX)
     with np.errstate(over="ignore"):
         return np.asarray(array, storage(array.dtype))
 
 
-def carried_weights(value: Value) -> Weights:
+def storage_weights(value: Value) -> Weights:
     weights = value.weights
     assert weights is not None, f"{value} is not constant"
     if weights.dtype == storage(weights.dtype):
         return weights
-    return Weights(weights.shape, storage(weights.dtype), lambda: carried(weights.load()))
+    return Weights(weights.shape, storage(weights.dtype), lambda: to_storage(weights.load()))
 
 
 def note_narrowing(graph: Graph) -> None:
@@ -51,24 +59,26 @@ def note_narrowing(graph: Graph) -> None:
 
 def check_wide_constants(graph: Graph) -> None:
     """Refuse an integer constant beyond int32, unless it only stands for "larger than anything"."""
-    refusals, seen = Refusals(), set[Value]()
-    for nested in graph.graphs():
-        for node in (*nested, nested.sink):
-            for value in node.inputs:
-                if value is None or not value.is_constant or not is_wide(value.dtype) or value in seen:
-                    continue
-                seen.add(value)
-                array = value.array()
-                for extreme in (int(array.min(initial=0)), int(array.max(initial=0))):
-                    if not INT32_MIN <= extreme <= INT32_MAX and (user := _first_exact_use(value, extreme > 0)):
-                        refusals.add(f"the constant {extreme}", user.source or "an output")
+    refusals = Refusals()
+    for value in _wide_constants(graph):
+        array = value.array()
+        for extreme in (int(array.min(initial=0)), int(array.max(initial=0))):
+            if not INT32_MIN <= extreme <= INT32_MAX and (user := _first_exact_use(value, extreme > 0)):
+                refusals.add(f"the constant {extreme}", user.source or "an output")
     refusals.raise_if_any("MNN computes integers in 32 bits, which cannot hold", "write .tflite or .onnx instead")
+
+
+def _wide_constants(graph: Graph) -> list[Value]:
+    nodes = (node for nested in graph.graphs() for node in (*nested, nested.sink))
+    operands = dict.fromkeys(value for node in nodes for value in node.operands)
+    return [value for value in operands if value.is_constant and is_wide(value.dtype)]
 
 
 def _first_exact_use(constant: Value, positive: bool) -> Node | None:
     """A node that the saturated constant can reach and that needs its true value."""
     absorbing = ("minimum", "reduce_min") if positive else ("maximum", "reduce_max")
-    pending, seen = [constant], {constant}
+    pending = [constant]
+    seen = {constant}
     while pending:
         for node, position in pending.pop().uses:
             if node.op in _COMPARISONS or node.op in absorbing or (node.op, position) in _LIMITS:
@@ -80,4 +90,10 @@ def _first_exact_use(constant: Value, positive: bool) -> Node | None:
     return None
 
 
-_LIMITS = {("slice", 1), ("slice", 2), ("nms", 2)}
+def gives_floats(node: Node) -> bool:
+    return node.output.is_float
+
+
+def gives_integers(node: Node) -> bool:
+    """Booleans too, which are stored as 0 and 1."""
+    return not node.output.is_float

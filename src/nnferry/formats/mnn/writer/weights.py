@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import struct
-from dataclasses import dataclass
 from typing import BinaryIO
 
 import numpy as np
@@ -14,7 +13,8 @@ from nnferry.ir import FLOAT32, UINT8, Array, Node, Quantization, Value, Weights
 from nnferry.ops.quantization import integer_range, stored_form
 from nnferry.wire.mapped import release_pages
 
-_PACKED_INTEGERS, _HALVES = 1, 3
+_PACKED_INTEGERS = 1
+_HALVES = 3
 _SMALLEST_BLOCK = 16  # the low-memory kernels give garbage for tiny blocks
 _CHUNK_ELEMENTS = 1 << 20
 _NOTHING = Weights.of(np.empty(0, UINT8))
@@ -22,7 +22,7 @@ _NOTHING = Weights.of(np.empty(0, UINT8))
 
 def fits_table(node: Node) -> bool:
     """Whether the node's weights are compressed in a way that its table can hold."""
-    stored = stored_form(node.inputs[1])
+    stored = stored_form(node.input(1))
     if stored is None or stored[1] is None:
         return stored is not None
     return stored[0].dtype.itemsize == 1 and _by_run(stored[1].scale, stored[1], node) is not None
@@ -44,12 +44,13 @@ def _by_run(values: Array, params: Quantization, node: Node) -> Array | None:
 
 def store_compressed(storage: Storage, table: Table, node: Node) -> None:
     """The table must already have its bias."""
-    stored = stored_form(node.inputs[1])
+    stored = stored_form(node.input(1))
     assert stored is not None
     data, params = stored
-    if (key := (node.inputs[1], node.op)) not in storage.compressed:
+    if (key := (node.input(1), node.op)) not in storage.compressed:
         storage.compressed[key] = _integers(data, params, node) if params else {"type": _HALVES, "buffer": data.weights}
-    table["quanParameter"] = quan = dict(storage.compressed[key])
+    quan = dict(storage.compressed[key])
+    table["quanParameter"] = quan
     absent = {"alpha": _NOTHING, "index": _NOTHING}  # a side file lists their sizes all the same
     scales = absent if params is None else quan
     storage.allow_external(table, (quan, "buffer"), (scales, "alpha"), (table, "bias"), (absent, "index"))
@@ -58,7 +59,8 @@ def store_compressed(storage: Storage, table: Table, node: Node) -> None:
 def _integers(data: Value, params: Quantization, node: Node) -> Table:
     assert data.weights is not None
     bits = max(params.bits or 8, 2)
-    lowest, signed_lowest = integer_range(data.dtype, bits)[0], -(2 ** (bits - 1))
+    lowest = integer_range(data.dtype, bits)[0]
+    signed_lowest = -(2 ** (bits - 1))
     scale, zero = (_by_run(values, params, node) for values in (params.scale, params.zero_point))
     assert scale is not None and zero is not None
     steps_below_zero = zero.astype(FLOAT32) - lowest
@@ -77,14 +79,14 @@ def _integers(data: Value, params: Quantization, node: Node) -> Table:
     }
 
 
-@dataclass(frozen=True)
 class _Packed:
     """Two sizes, a table of all the integers, and each weight's place in it, most significant bit first."""
 
-    weights: Weights
-    sizes: tuple[int, int]
-    bits: int
-    lowest: int
+    def __init__(self, weights: Weights, sizes: tuple[int, int], bits: int, lowest: int) -> None:
+        self.weights = weights
+        self.sizes = sizes
+        self.bits = bits
+        self.lowest = lowest
 
     @property
     def has_wide_sizes(self) -> bool:

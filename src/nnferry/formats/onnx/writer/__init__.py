@@ -2,31 +2,43 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 from nnferry.backend.legalize import legalize
 from nnferry.backend.naming import separate_outputs
-from nnferry.formats.onnx.writer import ops, quantization  # noqa: F401
+from nnferry.formats.onnx.writer import quantization
 from nnferry.formats.onnx.writer.emitter import Emitter
-from nnferry.formats.onnx.writer.ops import TARGET
 from nnferry.formats.onnx.writer.quant_support import QUANTIZATION
 from nnferry.formats.onnx.writer.serialize import ModelFile
+from nnferry.formats.onnx.writer.target import TARGET
 from nnferry.ir import Graph, Model, Node
 from nnferry.options import WriteOptions
 from nnferry.passes.cleanup import cleanup
 from nnferry.passes.layout import optimize_layout
+from nnferry.passes.rewrite import Rules
+from nnferry.passes.sequence import Pass, if_changed, run_passes
 
 __all__ = ["QUANTIZATION", "TARGET", "lower", "write"]
 
 
 def lower(graph: Graph, options: WriteOptions) -> None:
+    first_rules = quantization.APPROXIMATE if options.approximate else quantization.EXACT
+    first_legalize = partial(_legalize_adds_transposes, extra=first_rules)
+    passes = [
+        Pass("legalize", if_changed(first_legalize, partial(optimize_layout, fixed=_needs_its_layout))),
+        Pass("cleanup", cleanup),
+        Pass("legalize after cleanup", partial(legalize, target=TARGET)),
+        Pass("separate outputs", separate_outputs),
+    ]
+    run_passes(graph, passes)
+
+
+def _legalize_adds_transposes(graph: Graph, extra: Rules) -> bool:
+    """Legalise, and tell whether that left transposes which the layout pass has not seen."""
     settled = _transposes(graph)
-    legalize(graph, TARGET, quantization.APPROXIMATE if options.approximate else quantization.EXACT)
-    if _transposes(graph) - settled:
-        optimize_layout(graph, fixed=_needs_its_layout)
-    cleanup(graph)
-    legalize(graph, TARGET)
-    separate_outputs(graph)
+    legalize(graph, TARGET, extra)
+    return bool(_transposes(graph) - settled)
 
 
 def _transposes(graph: Graph) -> set[Node]:

@@ -58,7 +58,8 @@ class Emitter:
 
     def node(self, op_type: str, inputs: Sequence[Input], outputs: Sequence[Input], **attributes: Any) -> Message:
         """Add a node. Attributes that are None are left out."""
-        operands, results = list(map(self.name, inputs)), list(map(self.name, outputs))
+        operands = list(map(self.name, inputs))
+        results = list(map(self.name, outputs))
         for names in (operands, results):
             while names and not names[-1]:
                 names.pop()
@@ -108,8 +109,9 @@ def declare(infos: Any, name: str, type: TensorType, *, name_sizes: bool = False
 
 def _add_attribute(proto: Message, name: str, value: Any) -> None:
     is_list = isinstance(value, list | tuple)
-    items = [item.encode() if isinstance(item, str) else item for item in (value if is_list else [value])]
-    kind, field = _ATTRIBUTE_FIELDS[type(value[0] if is_list else value)]
+    given = list(value) if is_list else [value]
+    kind, field = _ATTRIBUTE_FIELDS[type(given[0])]
+    items = [item.encode() if isinstance(item, str) else item for item in given]
     if is_list:
         proto.attribute.add(name=name, type=_KINDS[f"{kind}S"], **{f"{kind.lower()}s": items})
     else:

@@ -9,10 +9,12 @@ import math
 from dataclasses import replace
 
 from nnferry.formats.onnx.writer.ops.quantization import quantizes_natively
-from nnferry.formats.onnx.writer.target import TARGET
 from nnferry.ir import INT8, INT32, UINT8, Builder, Node, Quantization, Value, dims
+from nnferry.ops import RESHAPES, WEIGHTED
 from nnferry.ops.movement import reshape_to
 from nnferry.passes.rewrite import Rules, reapply
+
+RULES = Rules()
 
 
 def _shifted(params: Quantization) -> Quantization:
@@ -25,31 +27,32 @@ def _as_unsigned(b: Builder, x: Value) -> Value:
     return b.bit_xor(b.cast(x, dtype=UINT8), 128)
 
 
-@TARGET.rewrites("dequantize")
-def unsigned_activations(b: Builder, node: Node) -> Value | None:
+@RULES.on("dequantize")
+def dequantize_as_unsigned(b: Builder, node: Node) -> Value | None:
     """On x86 the runtime makes this change itself, but beside a reshape it then fails to load its own result."""
-    (x,) = node.inputs
+    (x,) = node.operands
     if x.dtype != INT8 or x.is_constant:
         return None
     return b.dequantize(_as_unsigned(b, x), params=_shifted(node.attrs["params"]))
 
 
-@TARGET.rewrites("quantize")
-def signed_results(b: Builder, node: Node) -> Value | None:
+@RULES.on("quantize")
+def quantize_as_unsigned(b: Builder, node: Node) -> Value | None:
     is_read_back = any(user.op == "dequantize" for user in node.output.users)
     if node.output.dtype != INT8 or is_read_back or node.input(0).producer is None or not quantizes_natively(node):
         return None
     return b.cast(b.bit_xor(_as_unsigned(b, node.output), 128), dtype=INT8)
 
 
-@TARGET.rewrites("conv", "linear", "matmul")
-def unsigned_weights(b: Builder, node: Node) -> list[Value] | None:
+@RULES.on("conv", "linear", "matmul")
+def convert_weights_to_unsigned(b: Builder, node: Node) -> list[Value] | None:
     """The same weights as uint8. On x86 without VNNI, the runtime's kernels for int8 ones saturate at 16 bits."""
-    x, weight = node.inputs[:2]
+    x, weight = node.operands[:2]
     stored = weight.made_by("dequantize")
     if stored is None or stored.input(0).dtype != INT8 or not _is_quantized(x):
         return None
-    (integers,), params = stored.inputs, stored.attrs["params"]
+    (integers,) = stored.operands
+    params = stored.attrs["params"]
     is_depthwise = node.op == "conv" and weight.shape[:2] == (node.attrs["groups"], 1)
     if not integers.is_constant or (params.bits or 8) < 8 or is_depthwise:
         return None
@@ -57,17 +60,17 @@ def unsigned_weights(b: Builder, node: Node) -> list[Value] | None:
     return reapply(b, node, x, weight, *node.inputs[2:])
 
 
-@TARGET.rewrites("conv", "conv_transpose", "linear")
+@RULES.on(*WEIGHTED)
 def keep_float_weights(b: Builder, node: Node) -> list[Value] | None:
     """Between quantised layers the runtime would quantise float weights too. An op that changes nothing stops it."""
-    x, weight = node.inputs[:2]
+    x, weight = node.operands[:2]
     stored = weight.made_by("dequantize")
     is_float = weight.is_constant or (stored is not None and stored.attrs["params"] is None)
     return reapply(b, node, b.maximum(x, -math.inf), *node.inputs[1:]) if is_float and _is_quantized(x) else None
 
 
 def _is_quantized(x: Value) -> bool:
-    while node := x.made_by("reshape", "transpose", "squeeze", "unsqueeze", "slice", "max_pool"):
+    while node := x.made_by(*RESHAPES, "transpose", "slice", "max_pool"):
         x = node.input(0)
     stored = x.made_by("dequantize")
     return stored is not None and stored.attrs["params"] is not None
@@ -75,14 +78,15 @@ def _is_quantized(x: Value) -> bool:
 
 def _has_compressed_weights(node: Node) -> bool:
     """Whether a linear would become the MatMul of floats by stored integers that the runtime fuses."""
-    x, weight = node.inputs[:2]
+    x, weight = node.operands[:2]
     stored = weight.made_by("dequantize")
     if stored is None or stored.attrs["params"] is None or not stored.input(0).is_constant:
         return False
     return x.rank != 2 and not _is_quantized(x)
 
 
-APPROXIMATE, EXACT = Rules(), Rules()
+APPROXIMATE = Rules()
+EXACT = Rules()
 
 
 @APPROXIMATE.on("linear")
@@ -92,10 +96,11 @@ def note_rounded_activations(b: Builder, node: Node) -> None:
 
 
 @EXACT.on("linear")
-def multiply_in_floats(b: Builder, node: Node) -> Value | None:
+def flatten_linear_to_gemm(b: Builder, node: Node) -> Value | None:
     """The runtime leaves a Gemm with transposed weights alone."""
     if not _has_compressed_weights(node):
         return None
-    x, weight, bias = node.inputs
+    x, weight = node.operands[:2]
+    bias = node.optional_input(2)
     rows = reshape_to(b, x, [dims.product(x.shape[:-1]), x.shape[-1]])
     return reshape_to(b, b.linear(rows, weight, bias), node.output.shape)

@@ -16,13 +16,17 @@ from nnferry.wire.payload import Payload
 from nnferry.wire.proto_schema import Message
 from nnferry.wire.proto_write import Payloads
 
-OPSET, IR_VERSION = 21, 10  # ONNX 1.16: the first with 4-bit and blocked quantisation
+# ONNX 1.16: the first with 4-bit and blocked quantisation.
+OPSET = 21
+IR_VERSION = 10
 
 DATA_TYPES = SCHEMA.enum("DataType")
 _TYPE_NAMES = {"float32": "FLOAT", "float64": "DOUBLE"}
 
 _PROTOBUF_LIMIT = 2**31 - 1
-_PAGE, _CACHE_LINE, _MAPPED_FROM = 4096, 64, 1 << 20
+_PAGE = 4096
+_CACHE_LINE = 64
+_MAPPED_FROM = 1 << 20
 
 
 def element_type(dtype: DType) -> int:

@@ -6,27 +6,35 @@ A kernel may look through its operand's producer to fuse with it. Operators that
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
-from nnferry.backend.legalize import Target
+from nnferry.backend.target import Target
 from nnferry.ir import INT32, INT64, Builder, Dim, DType, Graph, TensorType, Value, constant
 
 
-@dataclass(slots=True)
 class Operator:
-    code: str
-    inputs: Sequence[Value | None]
-    outputs: Sequence[Value]
-    options: dict[str, Any]  # a Subgraph stands for its index
-    is_pinned: bool = False  # it stays even if nothing reads its result
+    __slots__ = ("code", "inputs", "is_pinned", "options", "outputs")
+
+    def __init__(
+        self,
+        code: str,
+        inputs: Sequence[Value | None],
+        outputs: Sequence[Value],
+        options: dict[str, Any],
+        is_pinned: bool = False,
+    ) -> None:
+        self.code = code
+        self.inputs = inputs
+        self.outputs = outputs
+        self.options = options  # a Subgraph stands for its index
+        self.is_pinned = is_pinned  # it stays even if nothing reads its result
 
 
-@dataclass(eq=False)
 class Subgraph:
-    inputs: Sequence[Value]
-    outputs: Sequence[Value]
-    operators: list[Operator] = field(default_factory=list)
+    def __init__(self, inputs: Sequence[Value], outputs: Sequence[Value], operators: list[Operator]) -> None:
+        self.inputs = inputs
+        self.outputs = outputs
+        self.operators = operators
 
 
 class Emitter:

@@ -11,7 +11,7 @@ import numpy as np
 
 from nnferry.backend.int8.regions import is_quantized
 from nnferry.formats.tflite.writer.emitter import Operator, Subgraph, needed_operators
-from nnferry.formats.tflite.writer.ops.quantization import is_centered, scalar_grid
+from nnferry.formats.tflite.writer.ops.quantization import is_centered, scalar_qparams
 from nnferry.ir import FLOAT32, INT8, INT32, Builder, DType, Graph, Quantization, Value, Weights, constant
 from nnferry.ops.quantization import integer_bias
 from nnferry.passes.quantized_weights import transposed_params
@@ -46,12 +46,15 @@ class _Resolver:
         self._folder = Builder(Graph())
 
     def visit(self, operator: Operator) -> None:
-        inputs, result = list(operator.inputs), operator.outputs[0]
+        inputs = list(operator.inputs)
+        result = operator.outputs[0]
         if operator.code == "TRANSPOSE" and inputs[0] in self._stored and inputs[1] is not None:
-            operator.code, inputs = "DEQUANTIZE", [self._transposed(self._stored[inputs[0]], inputs[1].elements())]
+            operator.code = "DEQUANTIZE"
+            inputs = [self._transposed(self._stored[inputs[0]], inputs[1].elements())]
         if operator.code == "DEQUANTIZE" and (data := inputs[0]) is not None and data.is_constant:
             is_signed = data.type.quant is not None and is_centered(data, data.type.quant)
-            self._stored[result] = inputs[0] = self._as(data, INT8) if is_signed else data
+            self._stored[result] = self._as(data, INT8) if is_signed else data
+            inputs[0] = self._stored[result]
         elif operator.code in _LAYERS and inputs[1] in self._stored:
             self._give_weights(inputs, result, *_LAYERS[operator.code])
         elif operator.code in _ARITHMETIC and is_quantized(result):
@@ -63,7 +66,9 @@ class _Resolver:
         return Value(replace(moved.type, quant=transposed_params(data.type.quant, perm)), data.name, moved.weights)
 
     def _give_weights(self, inputs: list[Value | None], result: Value, data_at: int, bias_at: int) -> None:
-        weights, x, bias = self._stored[inputs[1]], inputs[data_at], [*inputs, None][bias_at]
+        weights = self._stored[inputs[1]]
+        x = inputs[data_at]
+        bias = inputs[bias_at] if bias_at < len(inputs) else None
         params = weights.type.quant
         if params is not None and params.block_size:
             inputs[1] = weights
@@ -79,19 +84,19 @@ class _Resolver:
 
     def _integers(self, value: Value, dtype: DType) -> Value:
         if (number := value.scalar()) is not None:
-            return self._as(
-                constant(np.full(value.type.static_shape, 127 * np.sign(number), INT8), quant=scalar_grid(number)),
-                dtype,
-            )
+            steps = np.full(value.type.static_shape, 127 * np.sign(number), INT8)
+            return self._as(constant(steps, quant=scalar_qparams(number)), dtype)
         return self._as(self._stored[value], dtype) if value in self._stored else value
 
     def _as(self, data: Value, dtype: DType) -> Value:
         """The same real numbers in the other 8-bit type."""
-        params, weights = data.type.quant, data.weights
+        params = data.type.quant
+        weights = data.weights
         assert params is not None and weights is not None
         if data.dtype == dtype:
             return data
-        shift = 2 ** ((params.bits or 8) - 1) * (-1 if dtype == INT8 else 1)
+        half_range = 2 ** ((params.bits or 8) - 1)
+        shift = -half_range if dtype == INT8 else half_range
         recipe = Weights(weights.shape, dtype, lambda: weights.load().astype(np.int16) + shift)
         params = replace(params, zero_point=(params.zero_point.astype(INT32) + shift).astype(dtype))
         return constant(self._retyped.setdefault((weights, dtype), recipe), name=data.name, quant=params)

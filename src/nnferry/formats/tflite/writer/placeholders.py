@@ -85,22 +85,19 @@ def _search(graph: Graph, symbols: list[str], rules: list[_Rule]) -> dict[str, i
 
 
 def _rules(node: Node) -> Iterator[_Rule]:
-    operands, result = [value for value in node.inputs if value is not None], node.output
-    x, axis = operands[0], node.attrs.get("axis", 0)
+    operands = node.operands
+    result = node.output
+    x = operands[0]
+    axis = node.attrs.get("axis", 0)
     yield from (("reaches", size, 1) for size in result.shape if isinstance(size, Sym))
     if node.op in ("reshape", "squeeze", "depth_to_space", "space_to_depth"):
         yield "equals", x.size, result.size
     elif node.op == "concat":
         yield from (("equals", part.shape[i], result.shape[i]) for part in operands for i in range(x.rank) if i != axis)
-    elif node.op == "linear":
-        yield "equals", x.shape[-1], operands[1].shape[1]
-    elif node.op == "matmul":
-        transposed = node.attrs["transpose_x"], node.attrs["transpose_y"]
-        yield "equals", x.shape[-1 - transposed[0]], operands[1].shape[-2 + transposed[1]]
+    elif node.op in ("linear", "matmul", "conv"):
+        yield "equals", *_contracted_sizes(node)
     elif node.op == "split":
         yield "equals", x.shape[axis], sum(node.attrs["sizes"])
-    elif node.op == "conv":
-        yield "equals", x.shape[-1], operands[1].shape[1] * node.attrs["groups"]
     elif node.op == "top_k":
         yield "reaches", x.shape[axis], result.shape[axis]
     elif node.op == "gather" and operands[1].is_constant and isinstance(x.shape[axis], Sym):
@@ -108,3 +105,13 @@ def _rules(node: Node) -> Iterator[_Rule]:
     elif OPS[node.op].axis_rule is ELEMENTWISE:
         for value in operands:
             yield from (("broadcasts to", a, b) for a, b in zip(value.shape[::-1], result.shape[::-1], strict=False))
+
+
+def _contracted_sizes(node: Node) -> tuple[Dim, Dim]:
+    """What a product sums over, in each of its two operands. A convolution is channels-last by now."""
+    x, y = node.operands[:2]
+    if node.op != "matmul":
+        return x.shape[-1], y.shape[1] * node.attrs.get("groups", 1)
+    x_inner = -2 if node.attrs["transpose_x"] else -1
+    y_inner = -1 if node.attrs["transpose_y"] else -2
+    return x.shape[x_inner], y.shape[y_inner]

@@ -18,7 +18,8 @@ def _is_int4(value: Value) -> bool:
 class QuantizedSerializer(Serializer):
     def linked_fields(self, value: Value, index: Callable[[Value], int]) -> Table:
         """Blocks keep their scales in a tensor of their own."""
-        params, table = value.type.quant, Table()
+        params = value.type.quant
+        table = Table()
         if params is None or (params.block_size and not value.is_constant):
             return {}
         if params.block_size:
@@ -26,7 +27,8 @@ class QuantizedSerializer(Serializer):
             details = {"scales": scales, "zero_points": -1, "block_size": params.block_size}
             table = {"details": ("BlockwiseQuantization", details)}
         else:
-            scale, zero = np.asarray(params.scale, FLOAT32).ravel(), np.asarray(params.zero_point, INT64).ravel()
+            scale = np.asarray(params.scale, FLOAT32).ravel()
+            zero = np.asarray(params.zero_point, INT64).ravel()
             table = {"scale": scale, "zero_point": zero, "quantized_dimension": params.axis or None}
         return {"quantization": table} | ({"type": "INT4"} if _is_int4(value) else {})
 

@@ -10,7 +10,7 @@ from typing import Any
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.writer.emitter import Operator, Subgraph
 from nnferry.formats.tflite.writer.versions import operator_version
-from nnferry.ir import Dim, Value, Weights
+from nnferry.ir import Dim, Value, Weights, dims
 from nnferry.ir.folding import identity_key
 from nnferry.wire.flat_schema import Schema
 from nnferry.wire.flat_writer import Encoded, encode
@@ -70,7 +70,7 @@ class Serializer:
             table.update(offset=0, size=weights.nbytes)
         end = encode(self._schema, model, alignment=_ALIGNMENT).nbytes
         for table in large:
-            table["offset"] = end + -end % _ALIGNMENT
+            table["offset"] = dims.ceil_div(end, _ALIGNMENT) * _ALIGNMENT
             end = table["offset"] + table["size"]
         offsets = [table["offset"] for table in large]
         return encode(self._schema, model, alignment=_ALIGNMENT), list(zip(offsets, payloads, strict=True))

@@ -60,19 +60,28 @@ def _is_dilated(operator: Operator) -> bool:
 
 
 def _transposed_convolution(operator: Operator) -> int:
-    return 4 if operator.options["fused_activation_function"] != "NONE" else 3 if len(operator.inputs) == 4 else 1
+    if operator.options["fused_activation_function"] != "NONE":
+        return 4
+    has_bias = len(operator.inputs) == 4
+    return 3 if has_bias else 1
 
 
 def _dequantize(operator: Operator) -> int:
     stored = _operand(operator, 0).type
     if stored.quant is None:
         return 3  # float16
-    return 6 if (stored.quant.bits or 8) <= 4 else 5 if stored.quant.axis is not None else 1 + (stored.dtype == INT8)
+    if (stored.quant.bits or 8) <= 4:
+        return 6
+    if stored.quant.axis is not None:
+        return 5
+    return 2 if stored.dtype == INT8 else 1
 
 
 def _fully_connected(operator: Operator) -> int:
     params = _operand(operator, 1).type.quant
-    return 10 if params and params.block_size else 5 if operator.options["keep_num_dims"] else 1
+    if params and params.block_size:
+        return 10
+    return 5 if operator.options["keep_num_dims"] else 1
 
 
 _BY_FEATURE: dict[str, Callable[[Operator], int]] = {
@@ -89,7 +98,8 @@ _BY_FEATURE: dict[str, Callable[[Operator], int]] = {
 
 
 def operator_version(operator: Operator) -> int:
-    code, result = operator.code, operator.outputs[0]
+    code = operator.code
+    result = operator.outputs[0]
     return max(
         _BY_TYPE[code].get(result.dtype.name, 1) if code in _BY_TYPE else 1,
         _ON_INT8.get(code, 1) if result.dtype == INT8 else 1,

@@ -59,7 +59,7 @@ def write_through(b: Builder, x: Value, derive: Derive, new: Value) -> Value:
 def _undo(b: Builder, step: _Step, old: Value, new: Value) -> Value:
     op = step.node.op
     attrs = step.node.attrs
-    operands = step.node.inputs[1:]
+    operands = step.node.operands[1:]
     if op in _RESHAPES or (op == "broadcast_to" and old.size == new.size):
         return reshape_to(b, new, old.shape)
     if op == "transpose":
@@ -128,9 +128,9 @@ def is_copied(b: Builder, root: Value, path: Sequence[Derive], shape: Sequence[A
 
 def _replay(step: _Step, mock: Array) -> Array | None:
     node, evaluate = step.node, OPS[step.node.op].evaluate
-    if node.op == "gather" and node.inputs[1].rank == 0:
+    if node.op == "gather" and node.input(1).rank == 0:
         return np.moveaxis(mock, node.attrs["axis"], 0)[0, ...]
-    if node.op not in _STRIDED or evaluate is None or not all(value.is_constant for value in node.inputs[1:]):
+    if node.op not in _STRIDED or evaluate is None or not all(value.is_constant for value in node.operands[1:]):
         return None
-    moved = evaluate(mock, *(value.array() for value in node.inputs[1:]), **node.attrs)
+    moved = evaluate(mock, *(value.array() for value in node.operands[1:]), **node.attrs)
     return np.asarray(moved[step.result] if node.op == "split" else moved)

@@ -8,17 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from nnferry.backend.target import Kernels
 from nnferry.formats.circle.writer.ops.movement import duplicate
 from nnferry.formats.tflite.writer.emitter import Emitter, Operator, Subgraph
-from nnferry.formats.tflite.writer.operands import Kernels
 from nnferry.ir import INT32, Graph, Node, TensorType, Value
 
-KERNELS: Kernels = Kernels("control")
+KERNELS: Kernels[Emitter] = Kernels()
 
 
 def _operands(out: Emitter, node: Node) -> list[Value]:
     """Constants too: onert mixes up those that both backends read."""
-    return [duplicate(out, x, Value(x.type)) for x in node.inputs]
+    return [duplicate(out, x, Value(x.type)) for x in node.operands]
 
 
 def _twins(values: Sequence[Value]) -> list[Value]:
@@ -43,7 +43,8 @@ def _branch(out: Emitter, graph: Graph, results: Sequence[Value]) -> Subgraph:
     inner = out.subgraph(graph)
     if all(value.type.is_static for value in (*graph.inputs, *results)):
         return inner
-    inputs, outputs = _twins(inner.inputs), _twins(inner.outputs)
+    inputs = _twins(inner.inputs)
+    outputs = _twins(inner.outputs)
     operators = [*_sized_late(inputs, inner.inputs), *inner.operators, *_sized_late(inner.outputs, outputs)]
     return Subgraph(inputs, outputs, operators)
 
@@ -57,11 +58,13 @@ def conditional(out: Emitter, node: Node) -> None:
 @KERNELS.emits("while")
 def while_loop(out: Emitter, node: Node) -> None:
     """WHILE knows only variables, so the condition is one, and so is each captured value."""
-    flag, body = node.input(0), out.subgraph(node.attrs["body"])
+    flag = node.input(0)
+    body = out.subgraph(node.attrs["body"])
     captured = body.inputs[len(node.outputs) :]
     body = Subgraph([Value(flag.type), *body.inputs], [*body.outputs, *captured], body.operators)
 
-    variables, verdict = _twins(body.inputs), Value(flag.type)
+    variables = _twins(body.inputs)
+    verdict = Value(flag.type)
     condition = Subgraph(variables, [verdict], [Operator("CAST", variables[:1], [verdict], {})])
 
     results = [Value(flag.type), *node.outputs, *_twins(captured)]

@@ -7,46 +7,40 @@ branch. An input is never empty, because onert cannot bind one.
 from __future__ import annotations
 
 import functools
-import math
 
-import numpy as np
-
-from nnferry.formats.tflite.writer.operands import REDUCERS
+from nnferry.backend.rules.empty import neutral_element
 from nnferry.ir import Builder, Dim, Graph, Node, Shape, Sym, Value, dims
-from nnferry.ir.builder import evaluate_op
 from nnferry.ir.graph import CONTROL_FLOW
 from nnferry.ir.op import CHANNELS_LAST
+from nnferry.ops import REDUCTIONS, RESHAPES
 from nnferry.ops.control import branch
 from nnferry.passes.rewrite import reapply, replace
 
-_TAKE_EMPTY = {
-    "shape", "reshape", "squeeze", "unsqueeze", "cast", "identity", "concat", "gather", "range", "broadcast_to",
-    *CONTROL_FLOW,
-}  # fmt: skip
+_TAKE_EMPTY = {"shape", *RESHAPES, "cast", "identity", "concat", "gather", "range", "broadcast_to", *CONTROL_FLOW}
 _TRIAL_SIZES = (1, 2, 3, 2**16)  # x[1:] is empty at the smallest size, and x[-2:1] at large ones
 _CHOOSE_SIZES = ("range", "gather", "slice", "tile", "broadcast_to", *CONTROL_FLOW)
 
 
 def guard_empty_operands(graph: Graph) -> bool:
     """Tells whether there was any size to guard against."""
-    doubtful: set[Dim] = set()
+    maybe_zero: set[Dim] = set()
     given = {symbol for value in graph.inputs for size in value.shape for symbol in dims.symbols_in(size)}
-    _guard_graph(graph, given, doubtful)
-    return bool(doubtful)
+    _guard_graph(graph, given, maybe_zero)
+    return bool(maybe_zero)
 
 
-def _guard_graph(graph: Graph, given: set[Sym], doubtful: set[Dim]) -> None:
-    """`doubtful` collects the sizes that may be 0."""
+def _guard_graph(graph: Graph, given: set[Sym], maybe_zero: set[Dim]) -> None:
+    """`maybe_zero` collects the sizes that may be 0."""
     for node in list(graph):
-        sizes = dict.fromkeys(size for value in node.inputs if value is not None for size in value.shape)
-        at_risk = [size for size in sizes if size in doubtful]
+        sizes = dict.fromkeys(size for value in node.operands for size in value.shape)
+        at_risk = [size for size in sizes if size in maybe_zero]
         for subgraph in node.subgraphs:
             variables = (size for value in subgraph.inputs for size in value.shape if size not in sizes)
-            doubtful.update(size for size in variables if _can_be_zero(size, given))
-            _guard_graph(subgraph, given, doubtful)
+            maybe_zero.update(size for size in variables if _can_be_zero(size, given))
+            _guard_graph(subgraph, given, maybe_zero)
         if (at_risk or node.op in _CHOOSE_SIZES) and CHANNELS_LAST not in node.attrs:  # a window needs an image
             made = (size for value in node.outputs for size in value.shape if size not in sizes)
-            doubtful.update(size for size in made if _can_be_zero(size, given))
+            maybe_zero.update(size for size in made if _can_be_zero(size, given))
         if at_risk and node.op not in _TAKE_EMPTY:
             _guard(Builder(graph, node, source=node.source), node, at_risk)
 
@@ -74,7 +68,7 @@ def _guard(b: Builder, node: Node, at_risk: list[Dim]) -> None:
 
 
 def _read(b: Builder, node: Node, size: Dim) -> Value:
-    x = next(x for x in node.inputs if x is not None and size in x.shape)
+    x = next(x for x in node.operands if size in x.shape)
     return b.gather(b.shape(x), x.shape.index(size), axis=0)
 
 
@@ -90,10 +84,7 @@ def _result_shapes(node: Node) -> list[Shape] | None:
 
 def _filler(b: Builder, node: Node) -> Value:
     """What every element of the result is, if it has any."""
-    dtype = node.output.dtype
-    if node.op == "pad" and node.inputs[2] is not None:
-        return b.value(node.inputs[2])
-    if node.op not in REDUCERS or node.op == "reduce_mean":
-        return b.value(math.nan if node.op == "reduce_mean" else 0, dtype)
-    (neutral,) = evaluate_op(node.op, [np.zeros(0, dtype)], {"axes": (0,)})
-    return b.value(neutral.astype(dtype).reshape(()))
+    if node.op in REDUCTIONS:
+        return neutral_element(node)
+    fill = node.optional_input(2) if node.op == "pad" else None
+    return fill or b.value(0, node.output.dtype)

@@ -1,41 +1,44 @@
-"""Integers and flags, which most of onert's kernels lack. Every form is exact over the type's whole range."""
+"""Integers and booleans, which most of onert's kernels lack. Every form is exact over the type's whole range."""
 
 from __future__ import annotations
 
+from typing import Final
+
 import numpy as np
 
+from nnferry.backend.rules.dtype import widen
 from nnferry.formats.tflite.writer.rules import integers as lite
-from nnferry.ir import BOOL, FLOAT32, INT32, INT64, Builder, Node, Value
+from nnferry.ir import BOOL, FLOAT32, INT32, INT64, Builder, Node, OpName, Value
 from nnferry.ops.loops import doubling
-from nnferry.ops.reductions import extreme_value, shifted_pairs
-from nnferry.ops.slicing import slice_axis
-from nnferry.passes.adapters import computed_as
+from nnferry.ops.reductions import shifted_pairs
+from nnferry.ops.slicing import prepend, slice_axis
 from nnferry.passes.rewrite import Rules, reapply
 
-RULES = Rules()
-RULES.on("fmod")(lite.remainder)
-RULES.on("div")(lite.long_division)
-
-_COMBINE = {"reduce_sum": "add", "reduce_prod": "mul", "reduce_max": "maximum"}
+_MOVES: Final = ("transpose", "concat", "slice", "split", "gather", "tile", "broadcast_to", "pad")
+_COMBINE: dict[OpName, OpName] = {"reduce_sum": "add", "reduce_prod": "mul", "reduce_max": "maximum"}
+_NEUTRAL: dict[OpName, int] = {"reduce_sum": 0, "reduce_prod": 1, "reduce_max": -(2**63)}
 
 
-@RULES.on("transpose", "concat", "slice", "split", "gather", "tile", "broadcast_to", "pad")
-def flags_as_numbers(b: Builder, node: Node) -> list[Value] | None:
-    is_fill = node.op == "broadcast_to" and node.input(0).size == 1
-    return computed_as(b, node, BOOL, INT32) if node.output.dtype == BOOL and not is_fill else None
+def _is_fill(node: Node) -> bool:
+    return node.op == "broadcast_to" and node.input(0).size == 1
+
+
+RULES = Rules(widen({BOOL: INT32}, *_MOVES, unless=_is_fill))
+RULES.on("fmod")(lite.expand_int64_fmod)
+RULES.on("div")(lite.expand_int64_div)
 
 
 @RULES.on("gather_nd", "gather_elements")
-def narrow_indices(b: Builder, node: Node) -> list[Value] | None:
-    x, indices = node.inputs
+def narrow_gather_indices(b: Builder, node: Node) -> list[Value] | None:
+    x, indices = node.operands
     return reapply(b, node, x, b.cast(indices, dtype=INT32)) if indices.dtype == INT64 else None
 
 
 @RULES.on("transpose", "gather")
-def moved_by_halves(b: Builder, node: Node) -> Value | None:
+def move_int64_by_halves(b: Builder, node: Node) -> Value | None:
     if node.output.dtype != INT64:
         return None
-    x, *others = node.inputs
+    x, *others = node.operands
     high, low = (b.cast(reapply(b, node, half, *others)[0], dtype=INT64) for half in _halves(b, x))
     return b.add(b.mul(high, 2**32), low)
 
@@ -46,19 +49,20 @@ def _halves(b: Builder, x: Value) -> tuple[Value, Value]:
     rest = b.sub(x, b.cast(low, dtype=INT64))
     coarse = b.cast(b.mul(b.cast(rest, dtype=FLOAT32), 2.0**-42), dtype=INT32)
     rest = b.sub(rest, b.mul(b.cast(coarse, dtype=INT64), 2**42))
-    return b.add(b.mul(coarse, 2**10), b.cast(b.mul(b.cast(rest, dtype=FLOAT32), 2.0**-32), dtype=INT32)), low
+    high = b.add(b.mul(coarse, 2**10), b.cast(b.mul(b.cast(rest, dtype=FLOAT32), 2.0**-32), dtype=INT32))
+    return high, low
 
 
 @RULES.on("where")
-def chosen_by_arithmetic(b: Builder, node: Node) -> Value | None:
+def expand_integer_where(b: Builder, node: Node) -> Value | None:
     """Any overflow of the difference wraps back."""
-    condition, x, y = node.inputs
+    condition, x, y = node.operands
     return b.add(y, b.mul(b.sub(x, y), b.cast(condition, dtype=x.dtype))) if x.dtype.kind == "i" else None
 
 
 @RULES.on("div")
-def truncated(b: Builder, node: Node) -> Value | None:
-    x, y = node.inputs
+def expand_int32_div(b: Builder, node: Node) -> Value | None:
+    x, y = node.operands
     if x.dtype != INT32:
         return None
     floored = b.floor_div(x, y)
@@ -67,15 +71,14 @@ def truncated(b: Builder, node: Node) -> Value | None:
 
 
 @RULES.on(*_COMBINE)
-def reduced_by_doubling(b: Builder, node: Node) -> Value | None:
+def expand_int64_reduction(b: Builder, node: Node) -> Value | None:
     """The last of the running totals."""
-    x: Value = node.input(0)
+    x = node.input(0)
     if x.dtype != INT64:
         return None
-    neutral = extreme_value(INT64, False) if node.op == "reduce_max" else int(node.op == "reduce_prod")
     for axis in node.attrs["axes"]:
         if not isinstance(x.shape[axis], int):  # it may be empty
-            x = b.pad(x, [int(position == axis) for position in range(2 * x.rank)], neutral)
+            x = prepend(b, x, axis, _NEUTRAL[node.op])
 
         def step(b: Builder, distance: Value, carried: list[Value], axis: int = axis) -> list[Value]:
             head, earlier, later = shifted_pairs(b, carried[0], axis, distance)
@@ -86,9 +89,9 @@ def reduced_by_doubling(b: Builder, node: Node) -> Value | None:
 
 
 @RULES.on("bit_xor")
-def bit_by_bit(b: Builder, node: Node) -> Value:
+def expand_bit_xor(b: Builder, node: Node) -> Value:
     """There is no bitwise kernel. A floored remainder by a power of two keeps the bits below it."""
-    x, y = (b.unsqueeze(b.cast(value, dtype=INT64), axes=[-1]) for value in node.inputs)
+    x, y = (b.unsqueeze(b.cast(value, dtype=INT64), axes=[-1]) for value in node.operands)
     places = np.left_shift(1, np.arange(min(8 * node.output.dtype.itemsize, 62), dtype=INT64))
     own, other = (b.greater_equal(b.mod(value, places * 2), places) for value in (x, y))
     low = b.reduce_sum(b.mul(b.cast(b.logical_xor(own, other), dtype=INT64), places), axes=[-1])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 
 from nnferry.errors import UnsupportedError
 from nnferry.ir import INT32, INT64, Builder, Node, Value, dims
@@ -19,9 +18,9 @@ _LONGEST_STEP = 2**30
 
 
 @RULES.on("while")
-def entered_at_least_once(b: Builder, node: Node) -> list[Value] | None:
+def guard_while_with_if(b: Builder, node: Node) -> list[Value] | None:
     """A WHILE that runs no iteration leaks a tensor, and a later loop then fails to allocate its own."""
-    flag, *operands = node.inputs
+    flag, *operands = node.operands
     if flag.is_constant:
         return None
     start = operands[: len(node.outputs)]
@@ -29,9 +28,10 @@ def entered_at_least_once(b: Builder, node: Node) -> list[Value] | None:
 
 
 @RULES.on("linear")
-def on_rows(b: Builder, node: Node) -> Value | None:
+def flatten_linear_to_rows(b: Builder, node: Node) -> Value | None:
     """FULLY_CONNECTED ignores `keep_num_dims`."""
-    x, weight, bias = node.inputs
+    x, weight = node.operands[:2]
+    bias = node.optional_input(2)
     if x.rank == 2:
         return None
     (rows,) = reapply(b, node, reshape_to(b, x, [dims.product(x.shape[:-1]), x.shape[-1]]), weight, bias)
@@ -39,12 +39,12 @@ def on_rows(b: Builder, node: Node) -> Value | None:
 
 
 @RULES.on("add", "sub", "mul")
-def one_broadcast_run(b: Builder, node: Node) -> list[Value] | None:
+def broadcast_operand_partly(b: Builder, node: Node) -> list[Value] | None:
     """Where an operand repeats along axes that are not neighbours, a fallback kernel makes infinities finite."""
     if not node.output.is_float:
         return None
-    shape = broadcast_shapes(*(x.shape for x in node.inputs))
-    for position, x in enumerate(node.inputs):
+    shape = broadcast_shapes(*(x.shape for x in node.operands))
+    for position, x in enumerate(node.operands):
         own = (1,) * (len(shape) - x.rank) + x.shape
         repeated = {axis: own[axis] == 1 for axis, size in enumerate(shape) if size != 1}
         runs = [list(run) for repeats, run in itertools.groupby(repeated, repeated.get) if repeats]
@@ -56,16 +56,16 @@ def one_broadcast_run(b: Builder, node: Node) -> list[Value] | None:
 
 
 @RULES.on("slice")
-def shorter_steps(b: Builder, node: Node) -> list[Value] | None:
+def clamp_slice_steps(b: Builder, node: Node) -> list[Value] | None:
     """A longer step takes the same single element, and would overflow the arithmetic on positions."""
     steps = tuple(max(-_LONGEST_STEP, min(step, _LONGEST_STEP)) for step in node.attrs["steps"])
     return None if steps == node.attrs["steps"] else reapply(b, node, steps=steps)
 
 
 @RULES.on("range")
-def from_counting(b: Builder, node: Node) -> Value | None:
+def count_range_from_zero(b: Builder, node: Node) -> Value | None:
     """RANGE lacks int64, and lets rounding errors pile up in floats."""
-    start, limit, step = node.inputs
+    start, limit, step = node.operands
     if start.dtype == INT32 and step.scalar() == 1:
         return None
     if start.is_float:
@@ -79,35 +79,37 @@ def from_counting(b: Builder, node: Node) -> Value | None:
 
 
 @RULES.on("nonzero")
-def by_sorting(b: Builder, node: Node) -> Value:
+def expand_nonzero(b: Builder, node: Node) -> Value:
     """A stable sort brings the positions of the non-zero elements first."""
-    (x,) = node.inputs
-    flags = b.cast(b.not_equal(b.flatten(x), b.value(0, x.dtype)), dtype=INT32)
-    order = b.cast(sort(b, flags, 0, descending=True)[1], dtype=INT32)
+    (x,) = node.operands
+    is_nonzero = b.cast(b.not_equal(b.flatten(x), b.value(0, x.dtype)), dtype=INT32)
+    order = b.cast(sort(b, is_nonzero, 0, descending=True)[1], dtype=INT32)
     strides = [dims.product(x.shape[axis + 1 :]) for axis in range(x.rank)]
     coordinates = [b.mod(b.floor_div(order, stride), size) for stride, size in zip(strides, x.shape, strict=True)]
-    found = positions_below(b, b.squeeze(b.reduce_sum(flags, axes=[0]), axes=[0]))
+    found = positions_below(b, b.squeeze(b.reduce_sum(is_nonzero, axes=[0]), axes=[0]))
     return b.cast(b.gather(stack(b, coordinates, 1), found, axis=0), dtype=INT64)
 
 
 @RULES.on("random_uniform", "random_normal")
-def no_random_numbers(b: Builder, node: Node) -> None:
+def refuse_random(b: Builder, node: Node) -> None:
     raise UnsupportedError("random numbers, which onert cannot draw")
 
 
 @RULES.on("atan")
-def by_series(b: Builder, node: Node) -> Value:
+def expand_atan(b: Builder, node: Node) -> Value:
     """Halving the angle twice brings its tangent below 0.42, where eight terms reach float32's precision."""
     x = b.clip(node.input(0), low=-1e18, high=1e18)
     for _halving in range(2):
         x = b.div(x, b.add(b.sqrt(b.add(b.square(x), 1)), 1))
-    square, series = b.square(x), b.value(-4 / 15)
+    square = b.square(x)
+    series = b.value(-4 / 15)
     for power in range(13, 0, -2):
-        series = b.add(b.mul(series, square), math.copysign(4 / power, 2 - power % 4))
+        sign = 1 if power % 4 == 1 else -1
+        series = b.add(b.mul(series, square), sign * 4 / power)
     return b.mul(x, series)
 
 
 @RULES.on("atan2")
-def of_a_slope(b: Builder, node: Node) -> Value | None:
-    y, x = node.inputs
+def convert_atan2_to_atan(b: Builder, node: Node) -> Value | None:
+    y, x = node.operands
     return b.atan(b.mul(y, x)) if x.scalar() == 1 else None

@@ -18,12 +18,13 @@ _OWN = Rules()
 
 
 @_OWN.on("conv_transpose")
-def as_convolution(b: Builder, node: Node) -> Value | Sequence[Value] | None:
-    return convolution_steps.as_2d(b, conv := Conv.of(node)) or convolution_steps.transposed_as_conv(b, conv)
+def convert_conv_transpose_to_conv(b: Builder, node: Node) -> Value | Sequence[Value] | None:
+    conv = Conv.of(node)
+    return convolution_steps.as_2d(b, conv) or convolution_steps.transposed_as_conv(b, conv)
 
 
 @_OWN.on("conv")
-def one_group_at_a_time(b: Builder, node: Node) -> Value | None:
+def split_conv_groups(b: Builder, node: Node) -> Value | None:
     """CONV_2D gives garbage for groups."""
     if CHANNELS_LAST in node.attrs or is_depthwise(node):
         return None
@@ -32,14 +33,13 @@ def one_group_at_a_time(b: Builder, node: Node) -> Value | None:
 
 
 @_OWN.on("conv", "max_pool", "average_pool")
-def padded_apart(b: Builder, node: Node) -> Value | None:
+def detach_same_padding(b: Builder, node: Node) -> Value | None:
     """Pools and depthwise convolutions work out SAME padding once, but with a stride it depends on the sizes."""
     x = node.input(0)
     if CHANNELS_LAST in node.attrs or padding_mode(node) != "SAME":
         return None
-    if all(
-        stride == 1 or isinstance(size, int) for stride, size in zip(node.attrs["strides"], x.shape[2:], strict=True)
-    ):
+    axes = zip(node.attrs["strides"], x.shape[2:], strict=True)
+    if all(stride == 1 or isinstance(size, int) for stride, size in axes):
         return None
     if node.op != "conv":
         return pool_steps.without_pads(b, x, Pool.of(node))
@@ -47,7 +47,7 @@ def padded_apart(b: Builder, node: Node) -> Value | None:
 
 
 @_OWN.on("depth_to_space", "space_to_depth")
-def as_transposes(b: Builder, node: Node) -> Value | Sequence[Value] | None:
+def expand_block_swap(b: Builder, node: Node) -> Value | Sequence[Value] | None:
     return expand(b, node)
 
 

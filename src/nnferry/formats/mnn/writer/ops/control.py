@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nnferry.formats.mnn.writer.emitter import TARGET, Emitter, Tensor
+from nnferry.backend.target import Kernels
+from nnferry.formats.mnn.writer.emitter import Emitter, Tensor
 from nnferry.formats.mnn.writer.serialize import Table
 from nnferry.formats.mnn.writer.storage_types import INT32_MAX, storage
 from nnferry.ir import INT32, Graph, Node
 from nnferry.ops.loops import stacking_concats
 
+KERNELS: Kernels[Emitter] = Kernels()
+
 
 def _add_subgraph(inner: Emitter, inputs: list[Tensor], outputs: list[Tensor], names: list[str]) -> Table:
     """The runtime needs a subgraph listed before those that use it, which emitting it first ensures."""
-    name = f"subgraph_{len(inner.model.subgraphs)}"
+    name = f"subgraph_{len(inner.net.subgraphs)}"
     subgraph = {"name": name, "inputs": inputs, "outputs": outputs, "tensors": names, "nodes": inner.ops}
-    inner.model.subgraphs.append(subgraph)
+    inner.net.subgraphs.append(subgraph)
     return subgraph
 
 
 def _branch(out: Emitter, graph: Graph) -> Table:
-    inner = Emitter(out.model, graph)
+    inner = Emitter(out.net, graph)
     return _add_subgraph(inner, *inner.emit_graph())
 
 
@@ -35,25 +38,26 @@ def _choose(out: Emitter, count: int, branches: Sequence[Table], operands: Seque
     return out.add_many(count, "If", ("IfParam", parameters), *operands)
 
 
-@TARGET.emits("if")
+@KERNELS.emits("if")
 def conditional(out: Emitter, node: Node) -> None:
     branches = _branch(out, node.attrs["then"]), _branch(out, node.attrs["otherwise"])
-    out.define_all(node.outputs, _choose(out, len(node.outputs), branches, list(map(out.plain, node.inputs))))
+    out.define_all(node.outputs, _choose(out, len(node.outputs), branches, list(map(out.plain, node.operands))))
 
 
-@TARGET.emits("while")
+@KERNELS.emits("while")
 def loop(out: Emitter, node: Node) -> None:
     """A variable that only grows by rows is stacked by the runtime, which copies each row once."""
-    stacks, count = stacking_concats(node), len(node.outputs)
+    stacks = stacking_concats(node)
+    count = len(node.outputs)
     body = _body(out, node.attrs["body"], stacks)
-    operands = list(map(out.plain, node.inputs))
+    operands = list(map(out.plain, node.operands))
     if not stacks or node.input(0).scalar() is True:
         out.define_all(node.outputs, _repeat(out, body, stacks, operands)[:count])
         return
     branches = []
     for runs in (True, False):  # stacking no rows crashes, so a loop that may not run needs a branch around it
-        inner = Emitter(out.model, Graph())
-        inputs = [inner.placeholder(value.shape, storage(value.dtype)) for value in node.inputs[1:]]
+        inner = Emitter(out.net, Graph())
+        inputs = [inner.placeholder(value.shape, storage(value.dtype)) for value in node.operands[1:]]
         outputs = _repeat(inner, body, stacks, [inner.ints(1), *inputs]) if runs else inputs
         branches.append(_add_subgraph(inner, inputs, outputs[:count], inner.finish()))
     out.define_all(node.outputs, _choose(out, count, branches, operands))
@@ -61,18 +65,19 @@ def loop(out: Emitter, node: Node) -> None:
 
 def _body(out: Emitter, graph: Graph, stacks: dict[int, Node]) -> Table:
     """MNN's loop captures nothing, so captured values are carried unchanged, as are the first rows of a stack."""
-    inner = Emitter(out.model, graph)
+    inner = Emitter(out.net, graph)
     counter_and_condition = [inner.placeholder((), INT32) for _ in range(2)]
-    inputs, (proceed, *results), names = inner.emit_graph({concat: concat.inputs[1] for concat in stacks.values()})
+    inputs, outputs, names = inner.emit_graph({concat: concat.input(1) for concat in stacks.values()})
+    proceed, *results = outputs
     carried = [results[i] if i < len(results) and i not in stacks else tensor for i, tensor in enumerate(inputs)]
-    return _add_subgraph(
-        inner, counter_and_condition + inputs, [proceed, *carried, *(results[i] for i in stacks)], names
-    )
+    rows = [results[position] for position in stacks]
+    return _add_subgraph(inner, counter_and_condition + inputs, [proceed, *carried, *rows], names)
 
 
 def _repeat(out: Emitter, body: Table, stacks: dict[int, Node], operands: Sequence[Tensor]) -> list[Tensor]:
     """A While on the condition and the variables. Gives the variables."""
-    count, parameters = len(operands) - 1, ("WhileParam", {"body_graph": body["name"]})
+    count = len(operands) - 1
+    parameters = ("WhileParam", {"body_graph": body["name"]})
     results = out.add_many(count + len(stacks), "While", parameters, out.ints(INT32_MAX), *operands)
     for (position, concat), rows in zip(stacks.items(), results[count:], strict=True):
         rows = out.after_rank_change(out.squeeze(rows, [1]), concat.output)

@@ -8,28 +8,36 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nnferry.formats.mnn.writer.emitter import TARGET, Emitter
+from nnferry.backend.target import Kernels
+from nnferry.formats.mnn.writer.emitter import Emitter
 from nnferry.formats.mnn.writer.serialize import Table
-from nnferry.formats.mnn.writer.storage_types import carried_weights
+from nnferry.formats.mnn.writer.storage_types import storage_weights
 from nnferry.formats.mnn.writer.weights import store_compressed
-from nnferry.ir import FLOAT32, Builder, Node, Value, Weights
+from nnferry.ir import FLOAT32, Builder, Node, Operand, Value, Weights
 from nnferry.ir.op import ACTIVATION
 from nnferry.ops.convolution_steps import Conv, as_2d, without_groups, without_pads
 from nnferry.ops.quantization import is_stored
 from nnferry.ops.windows import SAME_UPPER, explicit_pads, window_span
+from nnferry.passes.rewrite import Rules
 
-POINTWISE = {"strides": (1, 1), "dilations": (1, 1), "pads": (0, 0, 0, 0)}
+KERNELS: Kernels[Emitter] = Kernels()
+RULES = Rules()
+
+
+def pointwise(b: Builder, x: Value, weight: Operand, bias: Value | None) -> Value:
+    return b.conv(x, weight, bias, strides=(1, 1), dilations=(1, 1), pads=(0, 0, 0, 0))
 
 
 def store_weights(out: Emitter, table: Table, node: Node, channels: int) -> None:
     """Put constant weights, in the IR's order, into a Convolution2D table. The bias is never optional."""
-    _, weight, bias = node.inputs
-    table["bias"] = _zeros(channels) if bias is None else carried_weights(bias)
+    weight = node.input(1)
+    bias = node.optional_input(2)
+    table["bias"] = _zeros(channels) if bias is None else storage_weights(bias)
     if weight.is_constant:
-        table["weight"] = carried_weights(weight)
-        out.model.storage.allow_external(table, (table, "weight"), (table, "bias"))
+        table["weight"] = storage_weights(weight)
+        out.net.storage.allow_external(table, (table, "weight"), (table, "bias"))
     else:
-        store_compressed(out.model.storage, table, node)
+        store_compressed(out.net.storage, table, node)
 
 
 @functools.lru_cache(maxsize=64)
@@ -39,27 +47,31 @@ def _zeros(count: int) -> Weights:
 
 
 def has_constant_weights(node: Node) -> bool:
-    return all(value is None or value.is_constant for value in node.inputs[1:])
+    return all(value.is_constant for value in node.operands[1:])
 
 
 def _has_stored_weights(node: Node) -> bool:
-    _, weight, bias = node.inputs
+    weight = node.input(1)
+    bias = node.optional_input(2)
     return is_stored(weight) and (bias is None or bias.is_constant)
 
 
 def _is_depthwise(node: Node) -> bool:
-    weight, groups = node.inputs[1], node.attrs["groups"]
+    weight = node.input(1)
+    groups = node.attrs["groups"]
     return bool(weight.shape[:2] == (groups, 1))
 
 
-@TARGET.rewrites("conv", "conv_transpose")
+@RULES.on("conv", "conv_transpose")
 def fit_convolution(b: Builder, node: Node) -> Value | None:
     if ACTIVATION in node.attrs:
         return None
     conv = Conv.of(node)
     if conv.x.rank != 4:
         return as_2d(b, conv)
-    if is_stored(conv.weight) and not _has_stored_weights(node):  # keep the weights inside the operator
+    if (
+        is_stored(conv.weight) and conv.bias is not None and not conv.bias.is_constant
+    ):  # keep the weights inside the operator
         return b.add(conv.apply(b, bias=None), b.unsqueeze(conv.bias, axes=[1, 2]))
     if isinstance(conv.pads, str):
         return _without_same_padding(b, conv)
@@ -70,17 +82,17 @@ def fit_convolution(b: Builder, node: Node) -> Value | None:
         return _filter_then_sum(b, conv)
     # Deconvolution can extend only its end, and the depthwise one crashes if a whole window is cut off.
     spans = 2 * list(map(window_span, conv.kernel, conv.dilations))
-    crashes = _is_depthwise(node) and any(map(int.__ge__, conv.pads, spans))
+    crashes = _is_depthwise(node) and any(amount >= span for amount, span in zip(conv.pads, spans, strict=True))
     return without_pads(b, conv) if crashes or min(conv.pads[:2]) < 0 else None
 
 
 def _filter_then_sum(b: Builder, conv: Conv) -> Value | None:
-    """With a single output channel, all lanes but one idle. Filtering each input channel apart is twice as fast."""
+    """With one output channel, most of each vector is idle. Filtering each input channel apart is twice as fast."""
     outputs, inputs, *kernel = conv.weight.type.static_shape
     if outputs > 1 or inputs == 1 or math.prod(kernel) < 5 or not conv.weight.is_constant:
         return None
     filtered = conv.apply(b, weight=b.reshape(conv.weight, [inputs, 1, *kernel]), bias=None, groups=inputs)
-    return b.conv(filtered, np.ones((1, inputs, 1, 1), np.float32), conv.bias, **POINTWISE)
+    return pointwise(b, filtered, np.ones((1, inputs, 1, 1), np.float32), conv.bias)
 
 
 def _without_same_padding(b: Builder, conv: Conv) -> Value | None:
@@ -88,13 +100,17 @@ def _without_same_padding(b: Builder, conv: Conv) -> Value | None:
     if all(isinstance(amount, int) for amount in pads):
         return conv.apply(b, pads=pads)
     # MNN's own SAME goes negative when a stride exceeds the kernel.
-    fits = conv.pads == SAME_UPPER and all(map(int.__ge__, conv.kernel, conv.strides))
+    fits = conv.pads == SAME_UPPER and all(
+        size >= stride for size, stride in zip(conv.kernel, conv.strides, strict=True)
+    )
     return None if fits and is_stored(conv.weight) else without_pads(b, conv)
 
 
-@TARGET.emits("conv", "conv_transpose", when=lambda node: node.output.rank == 4)
+@KERNELS.emits("conv", "conv_transpose", when=lambda node: node.output.rank == 4)
 def convolution(out: Emitter, node: Node) -> None:
-    (x, weight, bias), attrs = node.inputs, node.attrs
+    x, weight = node.operands[:2]
+    bias = node.optional_input(2)
+    attrs = node.attrs
     channels = node.output.type.shape[1]
     assert isinstance(channels, int)
     common = {
@@ -104,18 +120,18 @@ def convolution(out: Emitter, node: Node) -> None:
         "relu": attrs.get(ACTIVATION) == "relu" or None,
         "relu6": attrs.get(ACTIVATION) == "relu6" or None,
     } | _padding(attrs["pads"])
-    for name, (along_y, along_x) in (
-        ("kernel", weight.shape[2:]),
-        ("stride", attrs["strides"]),
-        ("dilate", attrs["dilations"]),
-    ):
+    window = {"kernel": weight.shape[2:], "stride": attrs["strides"], "dilate": attrs["dilations"]}
+    for name, (along_y, along_x) in window.items():
         common |= {f"{name}Y": along_y, f"{name}X": along_x}
-    table, operands = {"common": common}, [out.packed(x)]
+    table = {"common": common}
+    operands = [out.packed(x)]
     if _has_stored_weights(node):
         store_weights(out, table, node, channels)
     else:
         operands += [out.plain(weight), out.array(np.zeros(channels)) if bias is None else out.plain(bias)]
-    kind = ("Convolution" if node.op == "conv" else "Deconvolution") + "Depthwise" * _is_depthwise(node)
+    kind = "Convolution" if node.op == "conv" else "Deconvolution"
+    if _is_depthwise(node):
+        kind += "Depthwise"
     out.define(node.output, out.add(kind, ("Convolution2D", table), *operands), packed=True)
 
 

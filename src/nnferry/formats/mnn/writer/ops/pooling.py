@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from nnferry.formats.mnn.writer.emitter import TARGET, Emitter
+from typing import Final
+
+from nnferry.backend.target import Kernels
+from nnferry.formats.mnn.writer.emitter import Emitter
+from nnferry.formats.mnn.writer.storage_types import gives_floats
 from nnferry.ir import Builder, Node, Value
 from nnferry.ops.pool_steps import Pool, as_2d, as_float, without_ceil_mode, without_dilations, without_pads
 from nnferry.ops.windows import SAME_UPPER
+from nnferry.passes.rewrite import Rules
 
-POOLS = ("max_pool", "average_pool")
+KERNELS: Kernels[Emitter] = Kernels()
+RULES = Rules()
+
+
+POOLS: Final = ("max_pool", "average_pool")
 
 _FLOOR = -(2.0**24)
 _FURTHEST_SEARCH = 256  # values
@@ -15,10 +24,11 @@ _LAYERS = ("conv", "conv_transpose", "matmul", "layer_norm", "rms_norm", "softma
            "hard_swish", "exp", "abs", "square", "fake_quantize", "requantize")  # fmt: skip
 
 
-@TARGET.rewrites(*POOLS)
+@RULES.on(*POOLS)
 def fit_pool(b: Builder, node: Node) -> Value | None:
     """MNN's ceil mode keeps a last window that starts in the padding, so only its floor mode is used."""
-    x, pool = node.input(0), Pool.of(node)
+    x = node.input(0)
+    pool = Pool.of(node)
     if not x.is_float:
         return as_float(b, x, pool)
     return as_2d(b, x, pool) or without_dilations(b, x, pool) or without_ceil_mode(b, x, pool) or _fit_pads(b, x, pool)
@@ -31,11 +41,12 @@ def _fit_pads(b: Builder, x: Value, pool: Pool) -> Value | None:
             return pool.apply(b, x, pads=pads)
         return None if pool.pads == SAME_UPPER and not pool.count_pads else without_pads(b, x, pool)
     # Every window must hold some data. When padding counts, the end's is taken to be no wider than the start's.
-    is_uneven = pool.count_pads and any(map(int.__lt__, pool.pads[:2], pool.pads[2:]))
-    return without_pads(b, x, pool) if is_uneven or any(map(int.__ge__, pool.pads, 2 * pool.kernel)) else None
+    is_uneven = pool.count_pads and any(start < end for start, end in zip(pool.pads[:2], pool.pads[2:], strict=True))
+    has_empty_windows = any(amount >= size for amount, size in zip(pool.pads, 2 * pool.kernel, strict=True))
+    return without_pads(b, x, pool) if is_uneven or has_empty_windows else None
 
 
-@TARGET.emits(*POOLS, when=lambda node: node.output.is_float)
+@KERNELS.emits(*POOLS, when=gives_floats)
 def pool(out: Emitter, node: Node) -> None:
     attrs = node.attrs
     parameters = {
@@ -65,7 +76,8 @@ def pool(out: Emitter, node: Node) -> None:
 
 def _may_hold_masks(x: Value) -> bool:
     """Could it hold values below Pooling's floor? Inputs and constants may; what a layer computes is taken not to."""
-    pending, seen = [x], {x}
+    pending = [x]
+    seen = {x}
     while pending and len(seen) < _FURTHEST_SEARCH:
         value = pending.pop()
         node = value.producer
@@ -74,7 +86,7 @@ def _may_hold_masks(x: Value) -> bool:
         if node is not None and node.op == "log":
             return True
         if node is not None and node.op not in _LAYERS:
-            operands = [operand for operand in node.inputs if operand and operand.is_float and operand not in seen]
+            operands = [operand for operand in node.operands if operand.is_float and operand not in seen]
             pending += operands
             seen.update(operands)
     return bool(pending)

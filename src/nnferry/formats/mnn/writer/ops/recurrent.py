@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from nnferry.formats.mnn.writer.emitter import TARGET, Emitter
+from nnferry.backend.target import Kernels
+from nnferry.formats.mnn.writer.emitter import Emitter
 from nnferry.ir import Builder, Dim, Node, TensorType, Value, op
 from nnferry.ops.recurrent import SIGMOID, TANH
 from nnferry.ops.slicing import flip
+from nnferry.passes.rewrite import Rules
+
+KERNELS: Kernels[Emitter] = Kernels()
+RULES = Rules()
 
 
 def _is_ordinary(node: Node, activations: tuple[object, ...], *absent: Value | None) -> bool:
-    x, weight, recurrence = node.inputs[:3]
+    x, weight, recurrence = node.operands[:3]
     plain = node.attrs["activations"] == activations and node.attrs["clip"] is None and not any(absent)
     # A single step is faster as a few convolutions.
     return bool(plain and weight.type.is_static and recurrence.type.is_static and x.shape[0] not in (0, 1))
@@ -34,42 +39,46 @@ def recurrent(x: Value, *operands: Value, kind: str, hidden: int, linear_before_
     return [x.type.with_shape([x.shape[0], *state.shape]), *[state] * (2 if kind == "LSTM" else 1)]
 
 
-@TARGET.rewrites("lstm")
-def lstm(b: Builder, node: Node) -> list[Value] | None:
-    x, weight, recurrence, bias, hidden, cell, lengths, peepholes = node.inputs
+@RULES.on("lstm")
+def convert_lstm_to_native(b: Builder, node: Node) -> list[Value] | None:
+    x, weight, recurrence = node.operands[:3]
+    bias, hidden, cell, lengths, peepholes = node.inputs[3:]
     if not _is_ordinary(node, (SIGMOID, TANH, TANH), lengths, peepholes) or node.attrs["couple_gates"]:
         return None
-    size = recurrence.shape[1]
-    parameters = [
-        b.unsqueeze(value, axes=[0]) for value in (weight, recurrence, bias or b.value([0] * 4 * size, x.dtype))
-    ]
+    size = recurrence.type.static_shape[1]
+    bias = bias or b.value([0] * (4 * size), x.dtype)
+    parameters = [b.unsqueeze(value, axes=[0]) for value in (weight, recurrence, bias)]
     states = [_state(b, state, [x.shape[1], size], x) for state in (hidden, cell)] if hidden or cell else []
     operands = _in_order(b, node, x), *parameters, *states
-    return _results(b, node, *b.apply("mnn.recurrent", *operands, kind="LSTM", hidden=size, linear_before_reset=False))
+    return _results(b, node, *b.apply(recurrent.name, *operands, kind="LSTM", hidden=size, linear_before_reset=False))
 
 
-@TARGET.rewrites("gru")
-def gru(b: Builder, node: Node) -> list[Value] | None:
-    x, weight, recurrence, bias, recurrent_bias, hidden, lengths = node.inputs
+@RULES.on("gru")
+def convert_gru_to_native(b: Builder, node: Node) -> list[Value] | None:
+    x, weight, recurrence = node.operands[:3]
+    bias, recurrent_bias, hidden, lengths = node.inputs[3:]
     if not _is_ordinary(node, (SIGMOID, TANH), lengths):
         return None
-    size = recurrence.shape[1]
-    zeros = b.value([0] * 3 * size, x.dtype)
+    size = recurrence.type.static_shape[1]
+    zeros = b.value([0] * (3 * size), x.dtype)
     joined = b.transpose(b.concat(weight, recurrence, axis=1), perm=(1, 0))
     weights, biases = (
         b.emit("split", value, axis=1, sizes=[2 * size, size])
         for value in (joined, b.unsqueeze(bias or zeros, axes=[0]))
     )
     operands = [weights[0], biases[0], weights[1], biases[1], b.unsqueeze(recurrent_bias or zeros, axes=[0])]
-    operands += [b.unsqueeze(hidden, axes=[0])] if hidden else []
+    if hidden is not None:
+        operands.append(b.unsqueeze(hidden, axes=[0]))
     attrs = {"kind": "RNNSequenceGRU", "hidden": size, "linear_before_reset": node.attrs["linear_before_reset"]}
-    return _results(b, node, *b.apply("mnn.recurrent", _in_order(b, node, x), *operands, **attrs))
+    return _results(b, node, *b.apply(recurrent.name, _in_order(b, node, x), *operands, **attrs))
 
 
-@TARGET.emits("mnn.recurrent")
+@KERNELS.emits(recurrent.name)
 def emit_recurrent(out: Emitter, node: Node) -> None:
-    kind, size = node.attrs["kind"], node.attrs["hidden"]
-    gru = {"numUnits": size, "keepAllOutputs": True, "linearBeforeReset": node.attrs["linear_before_reset"]}
+    attrs = node.attributes()
+    kind = attrs["kind"]
+    size = attrs["hidden"]
+    gru = {"numUnits": size, "keepAllOutputs": True, "linearBeforeReset": attrs["linear_before_reset"]}
     parameters = ("LSTM", {"outputCount": size}) if kind == "LSTM" else ("RNNParam", gru)
-    results = out.add_many(len(node.outputs), kind, parameters, *map(out.plain, node.inputs))
+    results = out.add_many(len(node.outputs), kind, parameters, *map(out.plain, node.operands))
     out.define_all(node.outputs, results)

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from nnferry.formats.mnn.writer.emitter import TARGET, Emitter
+from nnferry.backend.target import Kernels
+from nnferry.formats.mnn.writer.emitter import Emitter
 from nnferry.formats.mnn.writer.storage_types import TYPE_NAMES, storage
-from nnferry.ir import Node
+from nnferry.ir import Node, OpName
 
-_OPERATIONS = {
+KERNELS: Kernels[Emitter] = Kernels()
+
+
+_OPERATIONS: dict[OpName, str] = {
     "reduce_sum": "SUM", "reduce_prod": "PROD", "reduce_mean": "MEAN", "reduce_max": "MAXIMUM",
     "reduce_min": "MINIMUM", "reduce_any": "ANY", "reduce_all": "ALL",
 }  # fmt: skip
 
 
 # A mean of integers would be truncated after each run of axes.
-@TARGET.emits(*_OPERATIONS, when=lambda node: node.op != "reduce_mean" or node.output.is_float)
+@KERNELS.emits(*_OPERATIONS, when=lambda node: node.op != "reduce_mean" or node.output.is_float)
 def reduction(out: Emitter, node: Node) -> None:
-    (x,), axes = node.inputs, sorted(node.attrs["axes"])
+    (x,) = node.operands
+    axes = sorted(node.attrs["axes"])
     if node.op == "reduce_mean" and out.is_packed(x) and axes == list(range(2, x.rank)) and x.rank == 4:
         pool = {"isGlobal": True, "type": "AVEPOOL", "countType": "EXCLUDE_PADDING"}
         out.define(node.output, out.add("Pooling", ("Pool", pool), out.packed(x)), packed=True)
@@ -29,14 +34,15 @@ def reduction(out: Emitter, node: Node) -> None:
 
 
 # These kernels read integers as if their bits were floats.
-@TARGET.emits("arg_max", "arg_min", when=lambda node: node.input(0).is_float)
+@KERNELS.emits("arg_max", "arg_min", when=lambda node: node.input(0).is_float)
 def position(out: Emitter, node: Node) -> None:
-    kind, axis = "ArgMax" if node.op == "arg_max" else "ArgMin", node.attrs["axis"]
+    kind = "ArgMax" if node.op == "arg_max" else "ArgMin"
+    axis = node.attrs["axis"]
     positions = out.add(kind, ("ArgMax", {"axis": axis, "topK": 1}), out.plain(node.input(0)))
     out.define(node.output, out.after_rank_change(out.unsqueeze(positions, [axis]), node.output))
 
 
-@TARGET.emits("cumsum", when=lambda node: not node.attrs["exclusive"])
+@KERNELS.emits("cumsum", when=lambda node: not node.attrs["exclusive"])
 def cumsum(out: Emitter, node: Node) -> None:
     parameters = ("CumSum", {"reverse": node.attrs["reverse"]})
     out.define(node.output, out.add("CumSum", parameters, out.plain(node.input(0)), out.ints(node.attrs["axis"])))

@@ -39,13 +39,15 @@ def _lifted(b: Builder, constant: Value, rank: int, axis: int) -> Value | None:
 def compute_before_reshape(b: Builder, node: Node) -> Value | None:
     if OPS[node.op].axis_rule != ELEMENTWISE or node.op in _NOT_PER_ELEMENT or not node.output.is_float:
         return None
-    variables = [value for value in node.inputs if not value.is_constant]
-    views = [view for value in variables if value.shape == node.output.shape and (view := _as_image(value))]
-    if len(views) < len(variables) or len({(image.shape, axis) for image, axis in views}) != 1:
+    variables = [value for value in node.operands if not value.is_constant]
+    views = {value: view for value in variables if value.shape == node.output.shape and (view := _as_image(value))}
+    layouts = {(image.shape, axis) for image, axis in views.values()}
+    if len(views) < len(set(variables)) or len(layouts) != 1:
         return None
+    _, channel_axis = layouts.pop()
     operands = [
-        _lifted(b, value, node.output.rank, views[0][1]) if value.is_constant else value.producer.input(0)
-        for value in node.inputs
+        _lifted(b, value, node.output.rank, channel_axis) if value.is_constant else views[value][0]
+        for value in node.operands
     ]
     reshape = variables[0].producer
     if not all(operands) or reshape is None:
@@ -57,7 +59,7 @@ def compute_before_reshape(b: Builder, node: Node) -> Value | None:
 
 @RULES.on("slice", "split")
 def cut_before_reshape(b: Builder, node: Node) -> list[Value] | None:
-    x, *bounds = node.inputs
+    x, *bounds = node.operands
     view = _as_image(x)
     if view is None or view[1] != 1 or x.rank != 3:
         return None

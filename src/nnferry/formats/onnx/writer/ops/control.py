@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from nnferry.backend.target import Kernels
 from nnferry.formats.onnx.writer.emitter import Emitter, declare
-from nnferry.formats.onnx.writer.target import kernel
+from nnferry.formats.onnx.writer.operands import ANY
 from nnferry.ir import BOOL, INT64, Node, TensorType, Value
 from nnferry.ops.loops import stacking_concats
 
+KERNELS: Kernels[Emitter] = Kernels()
 
-@kernel("if")
+
+@KERNELS.emits("if", types=ANY)
 def conditional(out: Emitter, node: Node) -> None:
-    condition, *captured = node.inputs
+    condition, *captured = node.operands
     proto = out.node("If", [condition], node.outputs)
     for attribute, graph in (("then_branch", node.attrs["then"]), ("else_branch", node.attrs["otherwise"])):
         inner = out.subgraph(proto, attribute, dict(zip(graph.inputs, captured, strict=True)))
@@ -20,14 +23,17 @@ def conditional(out: Emitter, node: Node) -> None:
             declare(inner.proto.output, inner.name(value), value.type)
 
 
-@kernel("while")
+@KERNELS.emits("while", types=ANY)
 def loop(out: Emitter, node: Node) -> None:
     """Variables that only collect rows become scan outputs, which the runtime stacks without copying each time."""
-    (condition, *operands), body, count = node.inputs, node.attrs["body"], len(node.outputs)
+    condition, *operands = node.operands
+    body = node.attrs["body"]
+    count = len(node.outputs)
     stacked = stacking_concats(node)
     carried = [position for position in range(count) if position not in stacked]
     if not carried:
-        stacked, carried = {}, list(range(count))
+        stacked = {}
+        carried = list(range(count))
     rows = [out.file.fresh_name() for _ in stacked]
     proto = out.node(
         "Loop",
@@ -45,7 +51,7 @@ def loop(out: Emitter, node: Node) -> None:
     for value in (body.outputs[0], *(body.outputs[1 + position] for position in carried)):
         declare(inner.proto.output, inner.name(value), value.type)
     for name, (position, concat) in zip(rows, stacked.items(), strict=True):
-        row = concat.inputs[1]
+        row = concat.input(1)
         declare(inner.proto.output, inner.step("Squeeze", row, [0]), row.type.with_shape(row.shape[1:]))
         _append_rows(out, operands[position], name, row, node.outputs[position])
 

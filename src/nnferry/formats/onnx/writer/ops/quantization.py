@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from nnferry.formats.onnx.writer.emitter import Emitter
+from nnferry.backend.target import Kernels
+from nnferry.formats.onnx.writer.emitter import Emitter, Input
+from nnferry.formats.onnx.writer.operands import dtypes
 from nnferry.formats.onnx.writer.serialize import DATA_TYPES
-from nnferry.formats.onnx.writer.target import TARGET, types
 from nnferry.ir import FLOAT16, FLOAT32, INT32, Node, Quantization, Weights
 
-_STORAGE = types("i1 u1 i2 u2")
+KERNELS: Kernels[Emitter] = Kernels()
 
 
-@dataclass(frozen=True)
-class _Nibbles:
+_STORAGE = dtypes("i1 u1 i2 u2")
+
+
+class _Nibbles(NamedTuple):
     """4-bit integers, two to a byte, the first in the low half."""
 
     weights: Weights
@@ -47,14 +49,15 @@ def quantizes_natively(node: Node) -> bool:
     return node.input(0).dtype == FLOAT32 and dtype in _STORAGE and fills_type
 
 
-@TARGET.emits("quantize", when=quantizes_natively)
+@KERNELS.emits("quantize", when=quantizes_natively)
 def quantize(out: Emitter, node: Node) -> None:
     params = node.attrs["params"]
-    scale, zero = np.asarray(params.scale, FLOAT32), np.asarray(params.zero_point, node.output.dtype)
+    scale = np.asarray(params.scale, FLOAT32)
+    zero = np.asarray(params.zero_point, node.output.dtype)
     out.result(node, "QuantizeLinear", *node.inputs, scale, zero, **_layout(params))
 
 
-@TARGET.emits("dequantize", when=lambda node: node.input(0).dtype == FLOAT16)
+@KERNELS.emits("dequantize", when=lambda node: node.input(0).dtype == FLOAT16)
 def widen(out: Emitter, node: Node) -> None:
     out.result(node, "Cast", *node.inputs, to=DATA_TYPES["FLOAT"])
 
@@ -64,13 +67,16 @@ def _dequantizes_natively(node: Node) -> bool:
     return dtype in _STORAGE or (dtype == INT32 and not node.attrs["params"].zero_point.any())
 
 
-@TARGET.emits("dequantize", when=_dequantizes_natively)
+@KERNELS.emits("dequantize", when=_dequantizes_natively)
 def dequantize(out: Emitter, node: Node) -> None:
-    (x,), params = node.inputs, node.attrs["params"]
-    scale, zero = np.asarray(params.scale, FLOAT32), np.asarray(params.zero_point, x.dtype)
+    (x,) = node.operands
+    params = node.attrs["params"]
+    scale = np.asarray(params.scale, FLOAT32)
+    zero = np.asarray(params.zero_point, x.dtype)
     # A zero point of 0 may be left out, but the runtime's integer kernels are only chosen when it is there.
     needs_zero = zero.any() or not (params.block_size or x.dtype == INT32)
-    if x.is_constant and x.dtype.itemsize == 1 and (params.bits or 8) <= 4:
+    operands: list[Input]
+    if x.weights is not None and x.dtype.itemsize == 1 and (params.bits or 8) <= 4:
         operands = [_nibbles(out, x.weights), scale, _nibbles(out, Weights.of(zero)) if zero.any() else None]
     else:
         operands = [x, scale, zero if needs_zero else None]

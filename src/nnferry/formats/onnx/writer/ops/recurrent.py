@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from nnferry.backend.target import Kernels
 from nnferry.formats.onnx.writer.emitter import Emitter, Input
-from nnferry.formats.onnx.writer.target import SINGLE, kernel
+from nnferry.formats.onnx.writer.operands import SINGLE
 from nnferry.ir import INT32, Node, Value, dims
+
+KERNELS: Kernels[Emitter] = Kernels()
+
 
 # The others take parameters, whose order the runtime's three kernels read differently.
 _ACTIVATIONS = ("sigmoid", "tanh", "relu")
@@ -16,7 +20,8 @@ _ACTIVATIONS = ("sigmoid", "tanh", "relu")
 
 def _may_find_nothing(node: Node) -> bool:
     """The runtime's kernels abort on empty data, which is an everyday result of a search."""
-    sizes, graph = node.input(0).shape[:2], node.graph
+    sizes = node.input(0).shape[:2]
+    graph = node.graph
     symbols = set().union(*map(dims.symbols_in, sizes))
     while graph is not None and symbols:
         if any(other.op in ("nonzero", "nms") and other.output.shape[0] in symbols for other in graph):
@@ -26,24 +31,24 @@ def _may_find_nothing(node: Node) -> bool:
 
 
 def _is_native(node: Node) -> bool:
-    recurrence = node.inputs[2]
+    recurrence = node.input(2)
     known = all(name in _ACTIVATIONS for name, _, _ in node.attrs["activations"])
     return known and recurrence.type.is_static and not _may_find_nothing(node) and node.attrs["clip"] != 0
 
 
-@kernel("lstm", SINGLE, when=_is_native)
+@KERNELS.emits("lstm", types=SINGLE, when=_is_native)
 def lstm(out: Emitter, node: Node) -> None:
     bias, hidden, cell, lengths, peepholes = node.inputs[3:]
     _layer(out, node, [bias, None], [hidden, cell], lengths, peepholes, input_forget=node.attrs["couple_gates"] or None)
 
 
-@kernel("gru", SINGLE, when=_is_native)
+@KERNELS.emits("gru", types=SINGLE, when=_is_native)
 def gru(out: Emitter, node: Node) -> None:
     bias, recurrent_bias, hidden, lengths = node.inputs[3:]
     _layer(out, node, [bias, recurrent_bias], [hidden], lengths, linear_before_reset=node.attrs["linear_before_reset"])
 
 
-@kernel("rnn", SINGLE, when=_is_native)
+@KERNELS.emits("rnn", types=SINGLE, when=_is_native)
 def rnn(out: Emitter, node: Node) -> None:
     bias, hidden, lengths = node.inputs[3:]
     _layer(out, node, [bias, None], [hidden], lengths)
@@ -58,7 +63,8 @@ def _layer(
     peepholes: Value | None = None,
     **attributes: Any,
 ) -> None:
-    (x, weight, recurrence), clip = node.inputs[:3], node.attrs["clip"]
+    x, weight, recurrence = node.operands[:3]
+    clip = node.attrs["clip"]
     operands = [
         x,
         *map(out.with_leading_axis, (weight, recurrence)),

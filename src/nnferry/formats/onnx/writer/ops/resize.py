@@ -1,4 +1,4 @@
-"""Resizing, sampling and box suppression."""
+"""Resizing."""
 
 from __future__ import annotations
 
@@ -7,24 +7,31 @@ from typing import Any
 
 import numpy as np
 
+from nnferry.backend.target import Kernels
 from nnferry.formats.onnx.writer.emitter import Emitter, Input
-from nnferry.formats.onnx.writer.target import SINGLE, TARGET, kernel, types
+from nnferry.formats.onnx.writer.operands import SINGLE, dtypes
 from nnferry.ir import FLOAT32, OPS, Builder, Node, TensorType, Value, dims, op
 from nnferry.passes.adapters import permuted
-from nnferry.passes.rewrite import reapply
+from nnferry.passes.rewrite import Rules, reapply
 
-_RESIZED = SINGLE | types("i1 u1 i4")
+KERNELS: Kernels[Emitter] = Kernels()
+RULES = Rules()
+
+
+_RESIZED = SINGLE | dtypes("i1 u1 i4")
 _COORDINATES = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
 
 
 def _scales(node: Node) -> list[float] | None:
     """A scale for every axis, if there are any from which the runtime surely works out the right sizes."""
-    x, _, scales, _ = node.inputs
+    x = node.input(0)
+    scales = node.optional_input(2)
     if scales is not None and not scales.is_constant:
         return None
     found = [1.0] * x.rank
     for index, axis in enumerate(node.attrs["axes"]):
-        old, new = x.shape[axis], node.output.shape[axis]
+        old = x.shape[axis]
+        new = node.output.shape[axis]
         ratio = dims.exact_quotient(new, old)
         scale: Any = ratio if scales is None else scales.elements()[index]
         if isinstance(ratio, int) and ratio > 0 and scale == ratio:
@@ -38,7 +45,8 @@ def _scales(node: Node) -> list[float] | None:
 
 def _has_native_mapping(node: Node) -> bool:
     """The runtime takes unchanged sizes for a copy, whatever the scales."""
-    x, _, scales, _ = node.inputs
+    x = node.input(0)
+    scales = node.optional_input(2)
     if node.attrs["coordinates"] not in _COORDINATES or node.attrs["antialias"] or 0 in node.output.shape:
         return False
     if scales is None:
@@ -50,7 +58,8 @@ def _has_native_mapping(node: Node) -> bool:
 
 def _follows_transpose(node: Node, perms: Collection[tuple[int, ...]]) -> bool:
     """Whether such a transpose is upstream, behind nothing but ops that it could be moved across."""
-    pending, seen = [node.input(0)], set()
+    pending = [node.input(0)]
+    seen = set()
     while pending:
         producer = pending.pop().producer
         if producer is None or producer in seen:
@@ -59,7 +68,7 @@ def _follows_transpose(node: Node, perms: Collection[tuple[int, ...]]) -> bool:
         if producer.op == "transpose" and producer.attrs["perm"] in perms:
             return True
         if OPS[producer.op].axis_rule or producer.op in ("quantize", "dequantize"):
-            pending += filter(None, producer.inputs)
+            pending += producer.operands
     return False
 
 
@@ -70,7 +79,8 @@ def _survives_optimizer(node: Node) -> bool:
 
 
 def _fits_image_kernels(node: Node) -> bool:
-    rank, axes = node.output.rank, node.attrs["axes"]
+    rank = node.output.rank
+    axes = node.attrs["axes"]
     return (rank == 4 or (rank == 5 and node.attrs["mode"] != "cubic")) and min(axes) >= 2
 
 
@@ -89,21 +99,21 @@ def _(b: Builder, x: Value, *, factors: tuple[int, ...], **attrs: Any) -> Value:
     return b.resize(x, [x.shape[axis] * factors[axis] for axis in attrs["axes"]], **attrs)
 
 
-@TARGET.rewrites("resize")
-def drop_computed_sizes(b: Builder, node: Node) -> Value | None:
-    x, sizes = node.inputs[:2]
+@RULES.on("resize")
+def convert_resize_sizes_to_factors(b: Builder, node: Node) -> Value | None:
+    x, sizes = node.operands[:2]
     if sizes.is_constant or x.dtype not in _RESIZED or not _resizes_natively(node):
         return None
     scales = _scales(node)
     if scales is None or not all(scale.is_integer() for scale in scales):
         return None
-    return b.apply("onnx.resize_by_factors", x, factors=[int(scale) for scale in scales], **node.attrs)[0]
+    return b.apply(resize_by_factors.name, x, factors=[int(scale) for scale in scales], **node.attrs)[0]
 
 
-@kernel("onnx.resize_by_factors", _RESIZED)
-@kernel("resize", _RESIZED, when=_resizes_natively)
+@KERNELS.emits(resize_by_factors.name, types=_RESIZED)
+@KERNELS.emits("resize", types=_RESIZED, when=_resizes_natively)
 def resize(out: Emitter, node: Node) -> None:
-    attrs = node.attrs
+    attrs = node.attributes()
     scales = attrs.get("factors") or _scales(node)
     extent: list[Input] = [None, _all_sizes(out, node)] if scales is None else [np.array(scales, FLOAT32)]
     options: dict[str, Any] = {"mode": attrs["mode"], "coordinate_transformation_mode": attrs["coordinates"]}
@@ -116,7 +126,8 @@ def resize(out: Emitter, node: Node) -> None:
 
 def _all_sizes(out: Emitter, node: Node) -> Input:
     """A size for every axis, since the runtime's optimiser overlooks the `axes` attribute."""
-    x, sizes, axes = *node.inputs[:2], node.attrs["axes"]
+    x, sizes = node.operands[:2]
+    axes = node.attrs["axes"]
     if node.output.type.is_static:
         return list(node.output.type.static_shape)
     if axes == tuple(range(axes[0], x.rank)):
@@ -124,46 +135,13 @@ def _all_sizes(out: Emitter, node: Node) -> Input:
     return out.step("ScatterElements", out.step("Shape", x), list(axes), out.cast(sizes))
 
 
-@TARGET.rewrites("resize")
-def resize_as_image(b: Builder, node: Node) -> Value | list[Value] | None:
-    x, axes = node.input(0), node.attrs["axes"]
+@RULES.on("resize")
+def fit_resize_to_image_axes(b: Builder, node: Node) -> Value | list[Value] | None:
+    x = node.input(0)
+    axes = node.attrs["axes"]
     if not _has_native_mapping(node) or _fits_image_kernels(node):
         return None
     if x.rank == 3 and axes == (2,):
         return b.squeeze(reapply(b, node, b.unsqueeze(x, axes=[2]), *node.inputs[1:], axes=[3])[0], axes=[2])
     perm = [*(axis for axis in range(x.rank) if axis not in axes), *sorted(axes)]
     return permuted(b, node, perm) if x.rank in (4, 5) and len(axes) == x.rank - 2 and perm != sorted(perm) else None
-
-
-def _samples_natively(node: Node) -> bool:
-    return node.output.rank == 4 or (node.output.rank == 5 and node.attrs["mode"] != "cubic")
-
-
-@kernel("grid_sample", SINGLE, when=_samples_natively)
-def grid_sample(out: Emitter, node: Node) -> None:
-    mode, padding, corners = (node.attrs[name] for name in ("mode", "padding", "align_corners"))
-    out.result(node, "GridSample", *node.inputs, mode=mode, padding_mode=padding, align_corners=corners)
-
-
-@kernel("roi_align", types("f4 f8"))
-def roi_align(out: Emitter, node: Node) -> None:
-    (x, boxes, images), attrs = node.inputs, node.attrs
-    out.result(
-        node,
-        "RoiAlign",
-        x,
-        boxes,
-        out.cast(images),
-        mode=attrs["mode"],
-        output_height=attrs["size"][0],
-        output_width=attrs["size"][1],
-        sampling_ratio=attrs["sampling_ratio"],
-        spatial_scale=float(attrs["spatial_scale"]),
-        coordinate_transformation_mode="half_pixel" if attrs["aligned"] else "output_half_pixel",
-    )
-
-
-@kernel("nms", types("f4"))
-def nms(out: Emitter, node: Node) -> None:
-    boxes, scores, limit, *thresholds = node.inputs
-    out.result(node, "NonMaxSuppression", boxes, scores, out.cast(limit), *thresholds)

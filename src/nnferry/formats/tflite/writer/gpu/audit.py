@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from nnferry.backend.rules.rank import PORTABLE_RANK
 from nnferry.formats.tflite.writer.emitter import Operator, Subgraph
-from nnferry.formats.tflite.writer.rules.rank import PORTABLE_RANK
 from nnferry.formats.tflite.writer.versions import operator_version
 from nnferry.ir import INT64
 
@@ -38,7 +38,8 @@ def _operators(subgraph: Subgraph) -> Iterator[Operator]:
 
 
 def _obstacles(operator: Operator) -> Iterator[str]:
-    code, tensors = operator.code, [value for value in (*operator.inputs, *operator.outputs) if value is not None]
+    code = operator.code
+    tensors = [value for value in (*operator.inputs, *operator.outputs) if value is not None]
     if code in _IN_THE_SOURCE:
         yield "with no exact equivalent among the documented operators, though the delegate's source accepts them"
     elif code not in DOCUMENTED:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from nnferry.backend.legalize import Target, expand
+from nnferry.backend.legalize import expand
+from nnferry.backend.rules.rank import PORTABLE_RANK
+from nnferry.backend.target import Kernels, Target
 from nnferry.formats.tflite.writer.emitter import Emitter, ints
-from nnferry.formats.tflite.writer.operands import is_float
-from nnferry.formats.tflite.writer.ops import arithmetic, slicing
+from nnferry.formats.tflite.writer.operands import direct, is_float
+from nnferry.formats.tflite.writer.ops import slicing
 from nnferry.formats.tflite.writer.ops.convolution import is_depthwise, window_options
-from nnferry.formats.tflite.writer.rules.rank import PORTABLE_RANK
 from nnferry.formats.tflite.writer.target import TARGET, rules_for
-from nnferry.ir import INT32, INT64, Builder, Node, Value, dims
+from nnferry.ir import INT32, INT64, Builder, Node, OpName, Value, dims
 from nnferry.ir.op import ACTIVATION, CHANNELS_LAST
 from nnferry.ir.types import MAX_RANK
 from nnferry.ops import convolution_steps
@@ -20,7 +23,8 @@ from nnferry.ops.movement import reshape_to
 from nnferry.passes.rewrite import Rules, reapply
 
 BEFORE_LAYOUT = Rules()
-_RULES = Rules(BEFORE_LAYOUT)
+_RULES = Rules()
+_KERNELS: Kernels[Emitter] = Kernels()
 
 
 def _rank_limit(node: Node) -> int:
@@ -30,78 +34,87 @@ def _rank_limit(node: Node) -> int:
 
 
 @BEFORE_LAYOUT.on("conv")
-def one_group_at_a_time(b: Builder, node: Node) -> Value | None:
+def split_conv_groups(b: Builder, node: Node) -> Value | None:
     if CHANNELS_LAST in node.attrs or is_depthwise(node):
         return None
     return convolution_steps.without_groups(b, Conv.of(node))
 
 
 @_RULES.on("conv_transpose")
-def bias_apart(b: Builder, node: Node) -> Value | None:
-    x, weight, bias = node.inputs
+def detach_conv_transpose_bias(b: Builder, node: Node) -> Value | None:
+    x, weight = node.operands[:2]
+    bias = node.optional_input(2)
     if CHANNELS_LAST not in node.attrs or bias is None:
         return None
     return b.add(reapply(b, node, x, weight, None)[0], bias)
 
 
 @_RULES.on("linear")
-def rows_as_pixels(b: Builder, node: Node) -> Value | None:
+def convert_linear_to_conv(b: Builder, node: Node) -> Value | None:
     """The documented FULLY_CONNECTED gives a matrix only."""
-    x, weight, bias = node.inputs
+    x, weight = node.operands[:2]
+    bias = node.optional_input(2)
     if x.rank == 2 or not x.type.is_static:
         return None
     pixels = reshape_to(b, x, [1, 1, dims.product(x.shape[:-1]), x.shape[-1]])
     window = {"strides": (1, 1), "dilations": (1, 1), "pads": (0,) * 4}
-    extras = {CHANNELS_LAST: True, ACTIVATION: node.attrs.get(ACTIVATION)}
-    return reshape_to(b, b.conv(pixels, b.unsqueeze(weight, axes=[2, 3]), bias, **window, **extras), node.output.shape)
+    kernel = b.unsqueeze(weight, axes=[2, 3])
+    (y,) = b.apply("conv", pixels, kernel, bias, **window, channels_last=True, activation=node.attrs.get(ACTIVATION))
+    return reshape_to(b, y, node.output.shape)
 
 
 @_RULES.on("reduce_mean", "reduce_sum", "reduce_max")
-def reduction_as_pool(b: Builder, node: Node) -> Value | None:
-    (x,), axes = node.inputs, sorted(node.attrs["axes"])
+def convert_reduction_to_pool(b: Builder, node: Node) -> Value | None:
+    (x,) = node.operands
+    axes = sorted(node.attrs["axes"])
     if not (x.is_float and x.type.is_static and x.size):
         return None
     if axes != list(range(axes[0], axes[-1] + 1)):
         return reapply(b, node, *reapply(b, node, x, axes=axes[:1]), axes=axes[1:])[0]
     runs = x.shape[: axes[0]], x.shape[axes[0] : axes[-1] + 1], x.shape[axes[-1] + 1 :]
     before, count, after = map(dims.product, runs)
-    image, kernel = (x, x.shape[1:3]) if (x.rank, axes) == (4, [1, 2]) else (None, (1, count))
-    pool = b.max_pool if node.op == "reduce_max" else b.average_pool
-    window = {"kernel": kernel, "strides": (1, 1), "dilations": (1, 1), "pads": (0,) * 4, CHANNELS_LAST: True}
-    result = reshape_to(b, pool(image or reshape_to(b, x, [1, before, count, after]), **window), node.output.shape)
+    if x.rank == 4 and axes == [1, 2]:
+        image = x
+        kernel = x.shape[1:3]
+    else:
+        image = reshape_to(b, x, [1, before, count, after])
+        kernel = (1, count)
+    pool: OpName = "max_pool" if node.op == "reduce_max" else "average_pool"
+    (y,) = b.apply(pool, image, kernel=kernel, strides=(1, 1), dilations=(1, 1), pads=(0,) * 4, channels_last=True)
+    result = reshape_to(b, y, node.output.shape)
     return b.mul(result, count) if node.op == "reduce_sum" else result
 
 
 @_RULES.on("neg", "square", "hard_swish", "split", "log_softmax", "reduce_min")
-def by_expansion(b: Builder, node: Node) -> Value | list[Value] | None:
-    results = expand(b, node) if node.input(0).is_float else None
-    return results if results is None or isinstance(results, Value) else list(results)
+def expand_undocumented_op(b: Builder, node: Node) -> Value | Sequence[Value] | None:
+    return expand(b, node) if node.input(0).is_float else None
 
 
 @_RULES.on("abs")
-def both_sides(b: Builder, node: Node) -> Value | None:
+def convert_abs_to_relus(b: Builder, node: Node) -> Value | None:
     """The maximum of x and -x could be a negative zero."""
-    (x,) = node.inputs
+    (x,) = node.operands
     return b.add(b.relu(x), b.relu(b.neg(x))) if x.is_float else None
 
 
 @_RULES.on("clip")
-def by_bounds(b: Builder, node: Node) -> Value | None:
+def expand_unit_clip(b: Builder, node: Node) -> Value | None:
     return b.minimum(b.maximum(node.input(0), -1), 1) if node.attrs == {"low": -1, "high": 1} else None
 
 
 @_RULES.on("leaky_relu")
-def slope_for_each_channel(b: Builder, node: Node) -> Value:
-    (x,), slope = node.inputs, node.attrs["slope"]
+def convert_leaky_relu_to_prelu(b: Builder, node: Node) -> Value:
+    (x,) = node.operands
+    slope = node.attrs["slope"]
     if x.rank == 4 and isinstance(channels := x.shape[3], int) and channels > 1:
         return b.prelu(x, np.full((1, 1, channels), slope, np.float32))
     return b.add(b.relu(x), b.mul(b.minimum(x, 0), slope))
 
 
 @_RULES.on("div")
-def times_reciprocal(b: Builder, node: Node) -> Value | None:
+def convert_div_to_mul(b: Builder, node: Node) -> Value | None:
     """Only a power of two has an exact one."""
-    x, y = node.inputs
+    x, y = node.operands
     is_exact = x.is_float and y.is_constant and ACTIVATION not in node.attrs and _has_exact_reciprocals(y)
     return b.mul(x, b.reciprocal(y)) if is_exact else None
 
@@ -112,8 +125,8 @@ def _has_exact_reciprocals(divisor: Value) -> bool:
 
 
 @_RULES.on("tile")
-def times_ones(b: Builder, node: Node) -> Value | None:
-    x, repeats = node.inputs
+def convert_tile_to_mul(b: Builder, node: Node) -> Value | None:
+    x, repeats = node.operands
     if not x.is_float or x.is_constant or not repeats.is_constant or x.rank > PORTABLE_RANK:
         return None
     is_broadcast = all(count == 1 or size == 1 for count, size in zip(repeats.elements(), x.shape, strict=True))
@@ -121,27 +134,24 @@ def times_ones(b: Builder, node: Node) -> Value | None:
 
 
 @_RULES.on("pad")
-def by_concatenation(b: Builder, node: Node) -> Value | None:
-    x, _, fill = node.inputs
+def expand_filled_pad(b: Builder, node: Node) -> Value | None:
+    x = node.input(0)
+    fill = node.optional_input(2)
     if node.attrs["mode"] != "constant" or fill is None or fill.scalar() in (0, None) or not node.output.type.is_static:
         return None
     results = expand(b, node)
     return results if isinstance(results, Value) and x.is_float else None
 
 
-GPU_TARGET: Target[Emitter] = Target("TFLite")
-GPU_TARGET.rules = rules_for(_rank_limit, _RULES)
-
-GPU_TARGET.emits("slice", when=slicing.has_constant_bounds)(slicing.strided_slice)
-GPU_TARGET.emits("pow", when=is_float)(arithmetic.direct)
+_KERNELS.emits("slice", when=slicing.has_constant_bounds)(slicing.strided_slice)
+_KERNELS.emits("pow", when=is_float)(direct)
 
 
-@GPU_TARGET.emits("conv_transpose", when=TARGET.kernel_for)
+@_KERNELS.emits("conv_transpose", when=TARGET.has_kernel)
 def conv_transpose_without_bias(out: Emitter, node: Node) -> None:
-    x, weight, _ = node.inputs
+    x, weight = node.operands[:2]
     operands = [ints(node.output.shape), out.transposed(weight, (1, 2, 3, 0)), x]
     out.op("TRANSPOSE_CONV", operands, node.outputs, **window_options(node))
 
 
-for _name, _kernels in TARGET.kernels.items():
-    GPU_TARGET.kernels.setdefault(_name, []).extend(_kernels)
+GPU_TARGET = Target("TFLite", rules_for(_rank_limit, _RULES), Kernels(_KERNELS, TARGET.kernels))

@@ -1,5 +1,5 @@
-"""The builtin operators that each IR op is written as, one file per family.
+"""The builtin operators that each IR op is written as, one file per family. `target.py` joins them.
 
-Each family fills a `Target` of its own, which `target.py` joins. A kernel's `when` says what LiteRT gets right;
-the function itself only emits, so another dialect can register it under other conditions.
+A kernel's `types` and `when` say what LiteRT gets right; the function itself only emits, so another dialect can
+register it under other conditions.
 """

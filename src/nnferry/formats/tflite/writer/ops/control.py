@@ -7,18 +7,19 @@ a subgraph starts with such a result.
 
 from __future__ import annotations
 
+from nnferry.backend.target import Kernels
 from nnferry.formats.tflite.writer.emitter import Emitter, Operator, Subgraph, ints
-from nnferry.formats.tflite.writer.operands import Kernels
 from nnferry.formats.tflite.writer.placeholders import constrains_sizes
 from nnferry.ir import INT32, Graph, Node, TensorType, Value, constant, dims
 
-KERNELS: Kernels = Kernels("control")
+KERNELS: Kernels[Emitter] = Kernels()
 
 
 def _subgraph(out: Emitter, graph: Graph, prepared_late: bool) -> Subgraph:
     subgraph = out.subgraph(graph)
     if prepared_late:
-        size, unused = Value(TensorType(INT32, (1,))), Value(TensorType(INT32, (dims.fresh(),)))
+        size = Value(TensorType(INT32, (1,)))
+        unused = Value(TensorType(INT32, (dims.fresh(),)))
         gate = Operator("FILL", [size, ints(0)], [unused], {}, is_pinned=True)
         subgraph.operators[:0] = [Operator("CAST", [constant([True])], [size], {}), gate]
     return subgraph
@@ -41,19 +42,21 @@ def _may_pass_for_static(node: Node) -> bool:
     return any(
         before.shape != after.shape
         and not (dims.surely_le(1, start.shape[0]) and dims.surely_le(before.shape[0], after.shape[0]))
-        for start, before, after in zip(node.inputs[1:], body.inputs, body.outputs[1:], strict=False)
+        for start, before, after in zip(node.operands[1:], body.inputs, body.outputs[1:], strict=False)
     )
 
 
 @KERNELS.emits("while")
 def while_loop(out: Emitter, node: Node) -> None:
     """WHILE knows only variables, so the condition is one, and so is each captured value."""
-    flag, graph = node.input(0), node.attrs["body"]
+    flag = node.input(0)
+    graph = node.attrs["body"]
     body = _subgraph(out, graph, _may_pass_for_static(node) or (not flag.is_constant and constrains_sizes(graph)))
     captured = body.inputs[len(node.outputs) :]
     body = Subgraph([Value(flag.type), *body.inputs], [*body.outputs, *captured], body.operators)
 
-    variables, verdict = [Value(value.type) for value in body.inputs], Value(flag.type)
+    variables = [Value(value.type) for value in body.inputs]
+    verdict = Value(flag.type)
     condition = Subgraph(variables, [verdict], [Operator("LOGICAL_AND", [variables[0]] * 2, [verdict], {})])
 
     results = [Value(flag.type), *node.outputs, *(Value(value.type) for value in captured)]

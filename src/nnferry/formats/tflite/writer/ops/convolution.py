@@ -1,4 +1,4 @@
-"""Convolutions, pools and resizing, on channels-last tensors."""
+"""Convolutions on channels-last tensors, and the window options that pools share with them."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from nnferry.backend.target import Kernels
 from nnferry.formats.tflite.writer.emitter import Emitter, ints
-from nnferry.formats.tflite.writer.operands import Kernels, fused_activation, is_float
+from nnferry.formats.tflite.writer.operands import fused_activation, is_float
 from nnferry.ir import Dim, Node, Value, constant, dims
 from nnferry.ir.op import CHANNELS_LAST
-from nnferry.ops.windows import SAME_UPPER, explicit_pads, window_span
+from nnferry.ops.windows import SAME_UPPER, explicit_pads, static, window_span
 
-KERNELS: Kernels = Kernels("windows")
+KERNELS: Kernels[Emitter] = Kernels()
 
 
 def spatial_sizes(node: Node, value: Value) -> Sequence[Dim]:
@@ -21,19 +22,23 @@ def spatial_sizes(node: Node, value: Value) -> Sequence[Dim]:
 
 
 def kernel_sizes(node: Node) -> tuple[int, ...]:
-    return tuple(node.attrs["kernel"] if "kernel" in node.attrs else node.input(1).shape[2:])
+    return static(node.attrs.get("kernel") or node.input(1).shape[2:])
 
 
 def window_pads(node: Node) -> list[Dim]:
     """The padding that the node's attributes ask for: starts, then ends."""
-    sizes, attrs = spatial_sizes(node, node.input(0)), node.attrs
+    sizes = spatial_sizes(node, node.input(0))
+    attrs = node.attrs
     return explicit_pads(sizes, kernel_sizes(node), attrs["strides"], attrs["dilations"], attrs["pads"])
 
 
 def padding_mode(node: Node) -> str | None:
     """SAME or VALID, if one of them puts every window where the node has it."""
-    attrs, kernel = node.attrs, kernel_sizes(node)
-    strides, dilations, rank = attrs["strides"], attrs["dilations"], len(kernel)
+    attrs = node.attrs
+    kernel = kernel_sizes(node)
+    strides = attrs["strides"]
+    dilations = attrs["dilations"]
+    rank = len(kernel)
     sizes, counts = (list(spatial_sizes(node, value)) for value in (node.input(0), node.output))
     if node.op == "conv_transpose":  # it is placed as the convolution that goes the other way
         sizes, counts = counts, sizes
@@ -50,7 +55,7 @@ def padding_mode(node: Node) -> str | None:
     return "SAME" if is_same or attrs["pads"] == SAME_UPPER else None
 
 
-def _fits(node: Node) -> bool:
+def fits_window_kernel(node: Node) -> bool:
     return bool(is_float(node) and CHANNELS_LAST in node.attrs and node.output.rank == 4 and padding_mode(node))
 
 
@@ -65,30 +70,29 @@ def window_options(node: Node, dilated: bool = False) -> dict[str, Any]:
 
 def _bias(node: Node) -> Value:
     """The kernels need one."""
-    bias: Value | None = node.inputs[2]
-    return bias or constant(np.zeros(node.input(1).shape[node.op == "conv_transpose"], np.float32))
+    output_axis = 1 if node.op == "conv_transpose" else 0
+    channels = node.input(1).type.static_shape[output_axis]
+    return node.optional_input(2) or constant(np.zeros(channels, np.float32))
 
 
 def is_depthwise(node: Node) -> bool:
     return bool(node.attrs["groups"] > 1 and node.input(1).shape[1] == 1)
 
 
-@KERNELS.emits("conv", when=lambda node: _fits(node) and is_depthwise(node))
+@KERNELS.emits("conv", when=lambda node: fits_window_kernel(node) and is_depthwise(node))
 def depthwise_conv(out: Emitter, node: Node) -> None:
-    x, weight, _ = node.inputs
+    x, weight = node.operands[:2]
     operands = [x, out.transposed(weight, (1, 2, 3, 0)), _bias(node)]
     multiplier = weight.shape[0] // node.attrs["groups"]
-    out.op(
-        "DEPTHWISE_CONV_2D", operands, node.outputs, depth_multiplier=multiplier, **window_options(node, dilated=True)
-    )
+    options = window_options(node, dilated=True)
+    out.op("DEPTHWISE_CONV_2D", operands, node.outputs, depth_multiplier=multiplier, **options)
 
 
-@KERNELS.emits("conv", when=_fits)
+@KERNELS.emits("conv", when=fits_window_kernel)
 def conv(out: Emitter, node: Node) -> None:
-    x, weight, _ = node.inputs
-    out.op(
-        "CONV_2D", [x, out.transposed(weight, (0, 2, 3, 1)), _bias(node)], node.outputs, **window_options(node, True)
-    )
+    x, weight = node.operands[:2]
+    operands = [x, out.transposed(weight, (0, 2, 3, 1)), _bias(node)]
+    out.op("CONV_2D", operands, node.outputs, **window_options(node, dilated=True))
 
 
 def is_undilated(node: Node) -> bool:
@@ -99,32 +103,8 @@ def is_plain_conv_transpose(node: Node) -> bool:
     return bool(node.attrs["groups"] == 1 and is_undilated(node) and node.output.type.is_static)
 
 
-@KERNELS.emits("conv_transpose", when=lambda node: _fits(node) and is_plain_conv_transpose(node))
+@KERNELS.emits("conv_transpose", when=lambda node: fits_window_kernel(node) and is_plain_conv_transpose(node))
 def conv_transpose(out: Emitter, node: Node) -> None:
-    x, weight, _ = node.inputs
+    x, weight = node.operands[:2]
     operands = [ints(node.output.shape), out.transposed(weight, (1, 2, 3, 0)), x, _bias(node)]
     out.op("TRANSPOSE_CONV", operands, node.outputs, **window_options(node))
-
-
-@KERNELS.emits("max_pool", "average_pool", when=lambda node: _fits(node) and is_undilated(node))
-def pool(out: Emitter, node: Node) -> None:
-    height, width = node.attrs["kernel"]
-    code = f"{node.op.upper()}_2D"
-    out.op(code, node.inputs, node.outputs, filter_height=height, filter_width=width, **window_options(node))
-
-
-def bilinear_options(node: Node) -> dict[str, bool] | None:
-    """RESIZE_BILINEAR's options, if it resamples as the node does once the axes are the middle two of four."""
-    (x, _, scales, _), attrs = node.inputs, node.attrs
-    coordinates = attrs["coordinates"]
-    if coordinates == "pytorch_half_pixel" and all(dims.surely_le(2, node.output.shape[i]) for i in attrs["axes"]):
-        coordinates = "half_pixel"
-    is_plain = attrs["mode"] == "linear" and not attrs["antialias"] and scales is None
-    if not is_plain or x.rank != 4 or coordinates not in ("half_pixel", "align_corners", "asymmetric"):
-        return None
-    return {"half_pixel_centers": coordinates == "half_pixel", "align_corners": coordinates == "align_corners"}
-
-
-@KERNELS.emits("resize", when=lambda node: node.attrs["axes"] == (1, 2) and bilinear_options(node))
-def resize_bilinear(out: Emitter, node: Node) -> None:
-    out.op("RESIZE_BILINEAR", [node.input(0), out.int32(node.inputs[1])], node.outputs, **bilinear_options(node) or {})

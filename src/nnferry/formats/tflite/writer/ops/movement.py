@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+from nnferry.backend.target import Kernels
 from nnferry.formats.tflite.writer.emitter import Emitter, ints, reshape_operand
-from nnferry.formats.tflite.writer.operands import REDUCERS, UINT64, Kernels, is_float
-from nnferry.ir import BOOL, Node, Shape, Sym, constant, dims
+from nnferry.formats.tflite.writer.operands import UINT64, builtin_code, is_float
+from nnferry.ir import BOOL, Node, constant, dims
 from nnferry.ir.op import CHANNELS_LAST
+from nnferry.ops import REDUCTIONS, RESHAPES
+from nnferry.passes.movement import fits_constant_shape
 
-KERNELS: Kernels = Kernels("movement")
+KERNELS: Kernels[Emitter] = Kernels()
+
 
 _SQUEEZED_RANK = 8
 
 
-def has_constant_form(shape: Shape) -> bool:
-    """Whether a constant with at most one -1 gives this shape."""
-    return sum(isinstance(size, Sym) for size in shape) <= (0 not in shape)
-
-
 def _drops_reduced_axes(node: Node) -> bool:
-    reduction = node.input(0).only_made_by(*REDUCERS)
+    reduction = node.input(0).only_made_by(*REDUCTIONS)
     if reduction is None:
         return False
     axes = reduction.attrs["axes"]
@@ -28,8 +27,9 @@ def _drops_reduced_axes(node: Node) -> bool:
 @KERNELS.emits("reshape", "squeeze", when=_drops_reduced_axes)
 def reduce_and_drop(out: Emitter, node: Node) -> None:
     reduction = node.input(0).producer
+    assert reduction is not None
     operands = [reduction.input(0), ints(sorted(reduction.attrs["axes"]))]
-    out.op(REDUCERS[reduction.op], operands, node.outputs, keep_dims=False)
+    out.op(builtin_code(reduction), operands, node.outputs, keep_dims=False)
 
 
 @KERNELS.emits("shape")
@@ -37,7 +37,7 @@ def shape(out: Emitter, node: Node) -> None:
     out.op("SHAPE", node.inputs, node.outputs, out_type="INT64")
 
 
-@KERNELS.emits("reshape", "squeeze", "unsqueeze", when=lambda node: has_constant_form(node.output.shape))
+@KERNELS.emits(*RESHAPES, when=lambda node: fits_constant_shape(node.output.shape))
 def constant_reshape(out: Emitter, node: Node) -> None:
     """XNNPACK takes this form only."""
     out.op("RESHAPE", [node.input(0), reshape_operand(node.output.shape)], node.outputs)
@@ -45,13 +45,13 @@ def constant_reshape(out: Emitter, node: Node) -> None:
 
 @KERNELS.emits("reshape")
 def reshape(out: Emitter, node: Node) -> None:
-    out.op("RESHAPE", [node.input(0), out.int32(node.inputs[1])], node.outputs)
+    out.op("RESHAPE", [node.input(0), out.int32(node.input(1))], node.outputs)
 
 
 @KERNELS.emits("identity")
 def identity(out: Emitter, node: Node) -> None:
     """A real copy, sized before it runs: RESHAPE may share its operand's memory."""
-    (x,) = node.inputs
+    (x,) = node.operands
     if x.dtype == UINT64:
         out.op("TILE", [x, ints([1] * x.rank)], node.outputs)
     elif x.is_float and x.type.is_static and x.size != 0:
@@ -67,7 +67,8 @@ def squeeze(out: Emitter, node: Node) -> None:
 
 @KERNELS.emits("unsqueeze")
 def unsqueeze(out: Emitter, node: Node) -> None:
-    x, (*axes, last) = node.input(0), sorted(node.attrs["axes"])
+    x = node.input(0)
+    *axes, last = sorted(node.attrs["axes"])
     for axis in axes:
         x = out.step("EXPAND_DIMS", [x, ints(axis)], x.type.with_shape([*x.shape[:axis], 1, *x.shape[axis:]]))
     out.op("EXPAND_DIMS", [x, ints(last)], node.outputs)
@@ -85,17 +86,17 @@ def concat(out: Emitter, node: Node) -> None:
 
 @KERNELS.emits("tile")
 def tile(out: Emitter, node: Node) -> None:
-    out.op("TILE", [node.input(0), out.int32(node.inputs[1])], node.outputs)
+    out.op("TILE", [node.input(0), out.int32(node.input(1))], node.outputs)
 
 
 @KERNELS.emits("broadcast_to", when=lambda node: node.input(0).size == 1)
 def fill(out: Emitter, node: Node) -> None:
-    x, sizes = node.inputs
+    x, sizes = node.operands
     out.op("FILL", [out.int32(sizes), out.reshaped(x, []) if x.rank else x], node.outputs)
 
 
 def _runs_forwards(node: Node) -> bool:
-    first, last, step = (value.elements()[0] for value in node.inputs)
+    first, last, step = (value.elements()[0] for value in node.operands)
     if node.output.is_float or first is None or last is None or not isinstance(step, int):
         return False
     return dims.surely_le(first, last) if step > 0 else dims.surely_le(last, first)
@@ -109,7 +110,7 @@ def value_range(out: Emitter, node: Node) -> None:
 @KERNELS.emits("range")
 def clamped_range(out: Emitter, node: Node) -> None:
     """RANGE fails, where it should give nothing, if the limit lies behind the start."""
-    start, limit, step = node.inputs
+    start, limit, step = node.operands
     upwards, downwards = (out.step(code, [limit, start], limit.type) for code in ("MAXIMUM", "MINIMUM"))
     if step.is_constant:
         limit = upwards if step.scalar() > 0 else downwards
@@ -126,11 +127,3 @@ def swaps_blocks_natively(node: Node) -> bool:
 @KERNELS.emits("depth_to_space", "space_to_depth", when=swaps_blocks_natively)
 def swap_blocks(out: Emitter, node: Node) -> None:
     out.op(node.op.upper(), node.inputs, node.outputs, block_size=node.attrs["block"])
-
-
-@KERNELS.emits("random_uniform", "random_normal")
-def random(out: Emitter, node: Node) -> None:
-    """Two zero seeds ask for a different stream on each load."""
-    seed = node.attrs["seed"]
-    code = "RANDOM_UNIFORM" if node.op == "random_uniform" else "RANDOM_STANDARD_NORMAL"
-    out.op(code, [out.int32(node.input(0))], node.outputs, seed=(seed or 0) % 2**63, seed2=int(seed is not None))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from nnferry.backend.target import Kernels
 from nnferry.formats.tflite.writer.emitter import Emitter, ints
-from nnferry.formats.tflite.writer.operands import Kernels
 from nnferry.ir import INT32, Node, Value
 from nnferry.ops.slicing import END, slice_extent
 
-KERNELS: Kernels = Kernels("slicing")
+KERNELS: Kernels[Emitter] = Kernels()
+
 
 _LONGEST_STEP = 2**30  # any longer one takes the same single element, and would overflow the kernel's index
 _DELEGATED_PARTS = 4
@@ -19,7 +20,7 @@ def has_constant_bounds(node: Node) -> bool:
 
 def _bounds(node: Node) -> list[tuple[int, int, int]]:
     """The start, end and step of every axis."""
-    x, starts, ends = node.inputs
+    x, starts, ends = node.operands
     bounds = [(0, END, 1)] * x.rank
     for axis, *given in zip(node.attrs["axes"], starts.elements(), ends.elements(), node.attrs["steps"], strict=True):
         start, end, step = (max(-END, min(number, END)) for number in given)
@@ -62,7 +63,7 @@ def strided_slice(out: Emitter, node: Node) -> None:
 
 
 def has_full_bounds(node: Node) -> bool:
-    x, starts, ends = node.inputs
+    x, starts, ends = node.operands
     return bool(node.attrs["axes"] == tuple(range(x.rank)) and starts.dtype == ends.dtype == INT32)
 
 
@@ -84,7 +85,8 @@ def split(out: Emitter, node: Node) -> None:
 
 @KERNELS.emits("pad", when=lambda node: node.attrs["mode"] == "constant")
 def pad(out: Emitter, node: Node) -> None:
-    x, pads, fill = node.inputs
+    x, pads = node.operands[:2]
+    fill = node.optional_input(2)
     paddings = out.transposed(out.reshaped(out.int32(pads), [2, x.rank]), (1, 0))
     if fill is None or fill.scalar() == 0:
         out.op("PAD", [x, paddings], node.outputs)

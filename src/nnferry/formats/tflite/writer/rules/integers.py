@@ -5,41 +5,41 @@ LiteRT reads 8- and 16-bit arithmetic as quantised and gives wrong values, so it
 
 from __future__ import annotations
 
+from typing import Final
+
 import numpy as np
 
-from nnferry.formats.tflite.writer.operands import UINT64, data_type
-from nnferry.ir import BOOL, FLOAT32, INT32, INT64, OPS, Builder, Node, Value
-from nnferry.passes.adapters import computed_as
+from nnferry.backend.rules.dtype import WIDER_INTEGERS, widen
+from nnferry.backend.target import data_type
+from nnferry.formats.tflite.writer.operands import UINT64
+from nnferry.ir import BOOL, FLOAT32, INT64, OPS, Builder, Node, Value
+from nnferry.ops import RESHAPES
 from nnferry.passes.rewrite import Rules, reapply
 
-RULES = Rules()
-
 _ANY_TYPE = {
-    "cast", "identity", "shape", "reshape", "squeeze", "unsqueeze", "transpose", "slice", "split", "tile",
-    "broadcast_to", "where", "if", "while", "quantize", "dequantize",
+    "shape", *RESHAPES, "transpose", "slice", "split", "tile", "broadcast_to", "where", "quantize", "dequantize",
 }  # fmt: skip
 _MOVES_SMALL_TYPES = {"concat", "gather", "gather_elements", "gather_nd", "pad", "depth_to_space", "space_to_depth"}
 _SMALL_TYPES = ("int8", "uint8", "int16")
 
 _WRAPPING = ("add", "sub", "mul", "neg", "square", "reduce_sum", "reduce_prod", "cumsum", "cumprod", "matmul")
 _BITWISE = ("equal", "not_equal", "bit_not", "bit_and", "bit_or", "bit_xor", "nonzero")
-_ORDERING = (
+_ORDERING: Final = (
     "less", "less_equal", "greater", "greater_equal", "maximum", "minimum", "reduce_max", "reduce_min", "arg_max",
     "arg_min", "top_k",
 )  # fmt: skip
 _SIGN_BIT = -(2**63)
 
 
-@RULES.on()
-def in_a_wider_type(b: Builder, node: Node) -> list[Value] | None:
-    if node.op in _ANY_TYPE or (dtype := data_type(node)).kind not in "iu" or dtype in (INT32, INT64):
-        return None
-    if node.op in _MOVES_SMALL_TYPES and dtype.name in _SMALL_TYPES:
-        return None
-    if dtype != UINT64:
-        return computed_as(b, node, dtype, INT32 if dtype.itemsize < 4 else INT64)
-    is_sign_blind = node.op in (*_MOVES_SMALL_TYPES, *_WRAPPING, *_BITWISE, "range")
-    return computed_as(b, node, dtype, INT64) if is_sign_blind else None
+def _needs_no_wider_type(node: Node) -> bool:
+    """Either the kernel takes the type, or it is uint64 and the op would tell it from int64."""
+    dtype = data_type(node)
+    if node.op in _ANY_TYPE or (node.op in _MOVES_SMALL_TYPES and dtype.name in _SMALL_TYPES):
+        return True
+    return dtype == UINT64 and node.op not in (*_MOVES_SMALL_TYPES, *_WRAPPING, *_BITWISE, "range")
+
+
+RULES = Rules(widen(WIDER_INTEGERS | {UINT64: INT64}, unless=_needs_no_wider_type))
 
 
 def _signed(b: Builder, x: Value) -> Value:
@@ -47,12 +47,14 @@ def _signed(b: Builder, x: Value) -> Value:
 
 
 @RULES.on(*_ORDERING)
-def unsigned_order(b: Builder, node: Node) -> list[Value] | None:
+def order_uint64_as_int64(b: Builder, node: Node) -> list[Value] | None:
     """With the top bit flipped, uint64 values are ordered as int64 ones."""
     if data_type(node) != UINT64:
         return None
     indices = OPS[node.op].index_operands
-    operands = [x if position in indices else b.add(_signed(b, x), _SIGN_BIT) for position, x in enumerate(node.inputs)]
+    operands = [
+        x if position in indices else b.add(_signed(b, x), _SIGN_BIT) for position, x in enumerate(node.operands)
+    ]
     return [
         b.cast(b.add(result, _SIGN_BIT), dtype=UINT64) if wanted.dtype == UINT64 else result
         for result, wanted in zip(reapply(b, node, *operands), node.outputs, strict=True)
@@ -60,9 +62,10 @@ def unsigned_order(b: Builder, node: Node) -> list[Value] | None:
 
 
 @RULES.on("cast")
-def unsigned_cast(b: Builder, node: Node) -> Value | None:
+def cast_uint64_through_int64(b: Builder, node: Node) -> Value | None:
     """CAST lacks uint64; only its bits can be had, as int64."""
-    x, dtype = node.input(0), node.output.dtype
+    x = node.input(0)
+    dtype = node.output.dtype
     if UINT64 not in (x.dtype, dtype) or INT64 in (x.dtype, dtype):
         return None
     if x.is_float:
@@ -72,44 +75,48 @@ def unsigned_cast(b: Builder, node: Node) -> Value | None:
 
 
 @RULES.on("div", "floor_div")
-def unsigned_division(b: Builder, node: Node) -> Value | None:
+def expand_uint64_div(b: Builder, node: Node) -> Value | None:
     """Half the dividend fits int64, and twice its quotient falls short by at most 1."""
     if node.output.dtype != UINT64:
         return None
-    x, y = node.inputs
-    bits, divisor = _signed(b, x), _signed(b, y)
+    x, y = node.operands
+    bits = _signed(b, x)
+    divisor = _signed(b, y)
     half = b.add(b.floor_div(bits, 2), b.where(b.less(bits, 0), b.value(_SIGN_BIT), 0))
     quotient = b.cast(b.where(b.less(divisor, 0), 0, b.mul(b.div(half, divisor), 2)), dtype=UINT64)
     return b.add(quotient, b.cast(b.greater_equal(b.sub(x, b.mul(quotient, y)), y), dtype=UINT64))
 
 
 @RULES.on("fmod")
-def remainder(b: Builder, node: Node) -> Value | None:
+def expand_int64_fmod(b: Builder, node: Node) -> Value | None:
     """FLOOR_MOD has int64, though no division has."""
     if node.output.dtype != INT64:
         return None
-    x, y = node.inputs
+    x, y = node.operands
     floored = b.mod(x, y)
     overshot = b.logical_and(b.not_equal(floored, 0), b.logical_xor(b.less(x, 0), b.less(y, 0)))
     return b.where(overshot, b.sub(floored, y), floored)
 
 
 @RULES.on("div")
-def long_division(b: Builder, node: Node) -> Value | None:
+def expand_int64_div(b: Builder, node: Node) -> Value | None:
     """Without its remainder the dividend is a multiple, and each float32 estimate gives 20 more bits of the factor."""
     if node.output.dtype != INT64:
         return None
-    x, y = node.inputs
-    rest, divisor = b.sub(x, b.fmod(x, y)), b.cast(y, dtype=FLOAT32)
-    quotient = None
+    x, y = node.operands
+    rest = b.sub(x, b.fmod(x, y))
+    divisor = b.cast(y, dtype=FLOAT32)
+    quotient: Value | None = None
     for _round in range(3):
         estimate = b.mul(b.div(b.cast(rest, dtype=FLOAT32), divisor), 1 - 2.0**-21)  # too small, so it cannot overflow
         part = b.cast(estimate, dtype=INT64)
-        rest, quotient = b.sub(rest, b.mul(part, y)), part if quotient is None else b.add(quotient, part)
+        rest = b.sub(rest, b.mul(part, y))
+        quotient = part if quotient is None else b.add(quotient, part)
+    assert quotient is not None
     return b.add(quotient, b.cast(b.round(b.div(b.cast(rest, dtype=FLOAT32), divisor)), dtype=INT64))
 
 
 @RULES.on("nonzero")
-def of_flags(b: Builder, node: Node) -> Value | None:
-    (x,) = node.inputs
+def cast_nonzero_to_bool(b: Builder, node: Node) -> Value | None:
+    (x,) = node.operands
     return None if x.dtype == BOOL else b.nonzero(b.not_equal(x, np.zeros((), x.dtype)))

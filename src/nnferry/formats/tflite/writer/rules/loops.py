@@ -29,12 +29,13 @@ def stack_in_blocks(graph: Graph) -> bool:
 def _may_grow_long(node: Node, position: int) -> bool:
     """It must start as one filler row, which the short stack then starts with too."""
     rows = (user.output.shape[0] for user in node.outputs[position].users if user.op == "slice")
-    return node.inputs[1 + position].shape[0] == 1 and not any(dims.surely_le(count, 4 * _BLOCK) for count in rows)
+    return node.input(1 + position).shape[0] == 1 and not any(dims.surely_le(count, 4 * _BLOCK) for count in rows)
 
 
 def _in_blocks(b: Builder, node: Node, stacks: set[int]) -> list[Value]:
     count = len(node.outputs)
-    initial, captured = node.inputs[1 : 1 + count], node.inputs[1 + count :]
+    initial = node.operands[1 : 1 + count]
+    captured = node.operands[1 + count :]
 
     def step(b: Builder, variables: list[Value]) -> tuple[Value, list[Value]]:
         room, _, *carried = variables

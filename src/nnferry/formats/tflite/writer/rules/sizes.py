@@ -6,27 +6,31 @@ next node looks through, so whole chains of shape arithmetic end up without any.
 
 from __future__ import annotations
 
+from typing import Final
+
+from nnferry.backend.rules.rank import PORTABLE_RANK
+from nnferry.backend.target import data_type
 from nnferry.errors import UnsupportedError
-from nnferry.formats.tflite.writer.operands import UINT64, data_type
-from nnferry.formats.tflite.writer.rules.rank import PORTABLE_RANK
+from nnferry.formats.tflite.writer.operands import UINT64
 from nnferry.ir import INT32, INT64, OPS, Builder, Node, Value, dims
+from nnferry.ops import RESHAPES
 from nnferry.passes.rewrite import Rules, reapply
 
 RULES = Rules()
 
 # Their results lie within their operands' range.
-_WITHIN_RANGE = (
-    "reshape", "squeeze", "unsqueeze", "transpose", "concat", "tile", "broadcast_to", "slice", "gather", "where",
+_WITHIN_RANGE: Final = (
+    *RESHAPES, "transpose", "concat", "tile", "broadcast_to", "slice", "gather", "where",
     "range", "minimum", "maximum", "reduce_min", "reduce_max", "mod", "fmod", "arg_max", "arg_min",
     "equal", "not_equal", "less", "less_equal", "greater", "greater_equal",
 )  # fmt: skip
-_ARITHMETIC = ("add", "sub", "mul", "neg", "abs", "reduce_sum", "reduce_prod")
+_ARITHMETIC: Final = ("add", "sub", "mul", "neg", "abs", "reduce_sum", "reduce_prod")
 _LARGEST_FACTOR = 2**24  # an expression with larger numbers is a hash or a sentinel, not a size
 
 
 @RULES.on()
 def refuse_wide_sizes(b: Builder, node: Node) -> None:
-    values = filter(None, (*node.inputs, *node.outputs))
+    values = (*node.operands, *node.outputs)
     if any(type(size) is int and size >= 2**31 for value in values for size in value.shape):
         raise UnsupportedError("an axis of 2^31 elements or more")
 
@@ -55,24 +59,25 @@ def narrowed(b: Builder, value: Value) -> Value:
 
 
 @RULES.on("cast")
-def cast_of_widened(b: Builder, node: Node) -> Value | None:
-    (x,) = node.inputs
+def skip_widening_cast(b: Builder, node: Node) -> Value | None:
+    (x,) = node.operands
     if x.dtype != INT64 or not is_widened(x) or node.output.dtype == UINT64:  # which only int64 leads to
         return None
     return b.cast(narrowed(b, x), dtype=node.output.dtype)
 
 
 @RULES.on(*_WITHIN_RANGE, *_ARITHMETIC, "div", "floor_div")
-def in_int32(b: Builder, node: Node) -> Value | None:
+def narrow_to_int32(b: Builder, node: Node) -> Value | None:
     if data_type(node) != INT64 or (node.op in _ARITHMETIC and not _holds_sizes(node.output)):
         return None
     if max(node.output.rank, node.input(0).rank) > PORTABLE_RANK:
         return None  # the casts would need reshapes in their turn
     data = [position for position in range(len(node.inputs)) if position not in OPS[node.op].index_operands]
-    computed = [node.inputs[position] for position in data if not node.inputs[position].is_constant]
-    if not computed or not all(map(fits_int32, [*computed, *(node.inputs[position] for position in data)])):
+    computed = [node.input(position) for position in data if not node.input(position).is_constant]
+    constants = [node.input(position) for position in data if node.input(position).is_constant]
+    if not computed or not all(map(fits_int32, [*computed, *constants])):
         return None
     if node.op in ("div", "floor_div") and node.input(1).scalar() in (None, -1) and not _holds_sizes(node.input(0)):
         return None
-    operands = [narrowed(b, value) if position in data else value for position, value in enumerate(node.inputs)]
+    operands = [narrowed(b, value) if position in data else value for position, value in enumerate(node.operands)]
     return b.cast(reapply(b, node, *operands)[0], dtype=node.output.dtype)

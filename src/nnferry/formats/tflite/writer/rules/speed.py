@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import cast
 
 import numpy as np
 
@@ -18,8 +17,9 @@ _LONGEST_LISTED_AXIS = 1 << 20
 
 
 @RULES.on("concat")
-def few_parts_at_once(b: Builder, node: Node) -> Value | None:
-    parts, axis = node.inputs, node.attrs["axis"]
+def nest_long_concat(b: Builder, node: Node) -> Value | None:
+    parts = node.operands
+    axis = node.attrs["axis"]
     if len(parts) <= DELEGATED_PARTS or not node.output.is_float:
         return None
     starts = range(0, len(parts), DELEGATED_PARTS)
@@ -27,9 +27,9 @@ def few_parts_at_once(b: Builder, node: Node) -> Value | None:
 
 
 @RULES.on("tile")
-def few_copies(b: Builder, node: Node) -> Value | None:
-    x: Value = node.input(0)
-    repeats = node.inputs[1]
+def convert_tile_to_concat(b: Builder, node: Node) -> Value | None:
+    x = node.input(0)
+    repeats = node.input(1)
     if not x.is_float or x.is_constant or not repeats.is_constant:
         return None
     if not all(0 < count <= DELEGATED_PARTS for count in repeats.elements()):
@@ -40,19 +40,21 @@ def few_copies(b: Builder, node: Node) -> Value | None:
 
 
 @RULES.on("pad")
-def borders_joined_on(b: Builder, node: Node) -> Value | None:
+def convert_pad_to_concat(b: Builder, node: Node) -> Value | None:
     """MIRROR_PAD is some 25 times slower than this, or than the gathers that serve dynamic sizes."""
-    x: Value = node.input(0)
-    pads, mode = node.inputs[1], node.attrs["mode"]
+    x = node.input(0)
+    pads = node.input(1)
+    mode = node.attrs["mode"]
     if mode == "constant" or not pads.is_constant:
         return None
     padded = [(axis, pair) for axis, pair in enumerate(pads.array().reshape(2, -1).T.tolist()) if any(pair)]
-    if not all(isinstance(x.shape[axis], int) for axis, _ in padded):
+    sizes = {axis: size for axis, _ in padded if isinstance(size := x.shape[axis], int)}
+    if len(sizes) < len(padded):
         return None
     if not all(dims.surely_le(node.output.shape[axis], _LONGEST_LISTED_AXIS) for axis, _ in padded):
         return None
     for axis, (before, after) in padded:
-        sources = np.pad(np.arange(cast("int", x.shape[axis])), (before, after), mode).tolist()
+        sources = np.pad(np.arange(sizes[axis]), (before, after), mode).tolist()
         head, tail = (_picked(b, x, axis, part) for part in (sources[:before], sources[len(sources) - after :]))
         x = b.concat(*head, x, *tail, axis=axis)
     return x
@@ -66,31 +68,36 @@ def _picked(b: Builder, x: Value, axis: int, positions: list[int]) -> list[Value
 
 
 @RULES.on("pow")
-def simple_power(b: Builder, node: Node) -> Value | None:
-    x, y = node.inputs
+def expand_simple_pow(b: Builder, node: Node) -> Value | None:
+    x, y = node.operands
     if not x.is_float or y.rank > x.rank or (exponent := y.scalar()) not in (-2, -1, -0.5, 0.5, 1, 1.5, 2, 3, 4):
         return None
+    squares, has_odd_factor = divmod(int(abs(exponent)), 2)
     factors = [b.sqrt(x)] if exponent % 1 else []
-    factors += [x] * (int(abs(exponent)) % 2) + [b.square(x)] * (int(abs(exponent)) // 2)
+    if has_odd_factor:
+        factors.append(x)
+    if squares:
+        factors += [b.square(x)] * squares
     power = factors[0] if len(factors) == 1 else b.mul(*factors)
     return b.reciprocal(power) if exponent < 0 else power
 
 
 @RULES.on("hard_sigmoid")
-def through_relu6(b: Builder, node: Node) -> Value:
-    (x,), slope = node.inputs, 6 * node.attrs["alpha"]
+def convert_hard_sigmoid_to_relu6(b: Builder, node: Node) -> Value:
+    (x,) = node.operands
+    slope = 6 * node.attrs["alpha"]
     x = x if math.isclose(slope, 1, rel_tol=1e-7) else b.mul(x, slope)
     return b.mul(b.clip(b.add(x, 6 * node.attrs["beta"]), low=0.0, high=6.0), 1 / 6)
 
 
 @RULES.on("prelu")
-def single_slope(b: Builder, node: Node) -> Value | None:
-    x, slope = node.inputs
+def convert_prelu_to_leaky_relu(b: Builder, node: Node) -> Value | None:
+    x, slope = node.operands
     is_single = x.is_float and slope.scalar() is not None and slope.rank <= x.rank
     return b.leaky_relu(x, slope=slope.scalar()) if is_single else None
 
 
 @RULES.on("elu")
-def scaled_elu(b: Builder, node: Node) -> Value | None:
+def scale_unit_elu(b: Builder, node: Node) -> Value | None:
     """ELU has no alpha, but its result is negative just where alpha applies."""
     return None if node.attrs["alpha"] == 1 else b.leaky_relu(b.elu(node.input(0)), slope=node.attrs["alpha"])

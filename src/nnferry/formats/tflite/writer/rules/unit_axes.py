@@ -6,11 +6,11 @@ So each such squeeze sinks through what follows, until it meets the next unsquee
 
 from __future__ import annotations
 
-from nnferry.formats.tflite.writer.ops.movement import has_constant_form
 from nnferry.ir import OPS, Builder, Node, Value
 from nnferry.ops.elementwise import ELEMENTWISE
 from nnferry.ops.movement import with_rank
 from nnferry.passes.adapters import permuted_operands
+from nnferry.passes.movement import fits_constant_shape
 from nnferry.passes.rewrite import Rules, reapply
 
 RULES = Rules()
@@ -22,30 +22,36 @@ _ALONG_AXES = ("slice", "split", "pad", "softmax", "reduce_sum", "reduce_mean", 
 def _unsqueezed_source(x: Value) -> Value | None:
     squeeze = x.made_by("squeeze")
     is_lifted = squeeze is not None and x.rank == 3 and squeeze.attrs["axes"] == (_HEIGHT,)
-    return squeeze.input(0) if squeeze and is_lifted and not has_constant_form(x.shape) else None
+    return squeeze.input(0) if squeeze and is_lifted and not fits_constant_shape(x.shape) else None
+
+
+def _lifted_axis(axis: int) -> int:
+    return axis + 1 if axis >= _HEIGHT else axis
 
 
 @RULES.on("unsqueeze")
-def cancel(b: Builder, node: Node) -> Value | None:
+def cancel_unsqueeze(b: Builder, node: Node) -> Value | None:
     return _unsqueezed_source(node.input(0)) if node.attrs["axes"] == (_HEIGHT,) else None
 
 
 @RULES.on()
-def sink(b: Builder, node: Node) -> list[Value] | None:
+def sink_squeeze(b: Builder, node: Node) -> list[Value] | None:
     if node.output.rank != 3 or not (node.op in _ALONG_AXES or OPS[node.op].axis_rule is ELEMENTWISE):
         return None
-    positions, operands = permuted_operands(node), list(node.inputs)
-    if not any(_unsqueezed_source(operands[position]) for position in positions):
+    positions = permuted_operands(node)
+    operands = list(node.inputs)
+    if not any(_unsqueezed_source(node.input(position)) for position in positions):
         return None
     for position in positions:
-        x = operands[position]
+        x = node.input(position)
         if x.rank > 1:
             operands[position] = _unsqueezed_source(x) or b.unsqueeze(with_rank(b, x, 3), axes=[_HEIGHT])
     if node.op == "pad":
-        operands[1] = b.gather(b.concat(operands[1], [0], axis=0), [0, 6, 1, 2, 3, 6, 4, 5], axis=0)
+        pads_then_zero = b.concat(node.input(1), [0], axis=0)
+        operands[1] = b.gather(pads_then_zero, [0, 6, 1, 2, 3, 6, 4, 5], axis=0)  # the height takes that zero
     changes: dict[str, object] = {}
     if "axis" in node.attrs:
-        changes["axis"] = node.attrs["axis"] + (node.attrs["axis"] >= _HEIGHT)
+        changes["axis"] = _lifted_axis(node.attrs["axis"])
     if "axes" in node.attrs:
-        changes["axes"] = [axis + (axis >= _HEIGHT) for axis in node.attrs["axes"]]
+        changes["axes"] = [_lifted_axis(axis) for axis in node.attrs["axes"]]
     return [b.squeeze(result, axes=[_HEIGHT]) for result in reapply(b, node, *operands, **changes)]

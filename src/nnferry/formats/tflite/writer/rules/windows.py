@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Final
 
 import numpy as np
 
 from nnferry.backend.legalize import expand
-from nnferry.formats.tflite.writer.ops.convolution import (
-    bilinear_options,
-    is_plain_conv_transpose,
-    is_undilated,
-    padding_mode,
-)
-from nnferry.formats.tflite.writer.ops.movement import has_constant_form
+from nnferry.formats.tflite.writer.ops.convolution import is_plain_conv_transpose, is_undilated, padding_mode
+from nnferry.formats.tflite.writer.ops.resize import bilinear_options
 from nnferry.formats.tflite.writer.rules.speed import DELEGATED_PARTS
 from nnferry.ir import Builder, Node, Value, dims
 from nnferry.ir.op import CHANNELS_LAST
@@ -25,13 +21,14 @@ from nnferry.ops.resize import same_pixels
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.windows import pad_spatial, pads_with_unit_axis, static
 from nnferry.passes.adapters import channels_last, permuted
+from nnferry.passes.movement import fits_constant_shape
 from nnferry.passes.rewrite import Rules, reapply
 
 # These come before the layout pass, which cancels the transposes that they leave.
 BEFORE_LAYOUT = Rules()
 AFTER_LAYOUT = Rules()
 
-_WINDOWED = ("conv", "conv_transpose", "max_pool", "average_pool")
+_WINDOWED: Final = ("conv", "conv_transpose", "max_pool", "average_pool")
 
 
 def _has_kernel(node: Node) -> bool:
@@ -43,7 +40,7 @@ def _has_kernel(node: Node) -> bool:
 
 
 @BEFORE_LAYOUT.on(*_WINDOWED)
-def fitted_windows(b: Builder, node: Node) -> Value | Sequence[Value] | None:
+def fit_window(b: Builder, node: Node) -> Value | Sequence[Value] | None:
     if CHANNELS_LAST in node.attrs:
         return None
     if not _has_kernel(node):
@@ -52,8 +49,10 @@ def fitted_windows(b: Builder, node: Node) -> Value | Sequence[Value] | None:
         return channels_last(b, node)
     if node.op in ("conv", "conv_transpose"):
         return convolution_steps.without_pads(b, Conv.of(node))
-    x, pool = node.input(0), Pool.of(node)
-    return (_max_without_pads(b, x, pool) if pool.is_max else None) or pool_steps.without_pads(b, x, pool)
+    x = node.input(0)
+    pool = Pool.of(node)
+    unpadded = _max_without_pads(b, x, pool) if pool.is_max else None
+    return unpadded or pool_steps.without_pads(b, x, pool)
 
 
 def _max_without_pads(b: Builder, x: Value, pool: Pool) -> Value | None:
@@ -65,7 +64,9 @@ def _max_without_pads(b: Builder, x: Value, pool: Pool) -> Value | None:
         x = pad_spatial(b, x, pads)
     elif all(isinstance(size, int) for size in x.shape[2:]):
         for axis, (before, after) in enumerate(zip(static(pads), static(pads)[x.rank - 2 :], strict=False), 2):
-            x = b.concat(*[slice_axis(b, x, axis, 0, 1)] * before, x, *[slice_axis(b, x, axis, -1)] * after, axis=axis)
+            first = slice_axis(b, x, axis, 0, 1)
+            last = slice_axis(b, x, axis, -1)
+            x = b.concat(*[first] * before, x, *[last] * after, axis=axis)
     else:
         return None
     return pool.apply(b, x, pads=(0,) * len(pads), ceil_mode=False)
@@ -81,19 +82,21 @@ def _is_never_negative(x: Value) -> bool:
 
 
 @AFTER_LAYOUT.on(*_WINDOWED)
-def as_two_dimensions(b: Builder, node: Node) -> Value | None:
+def lift_window_to_2d(b: Builder, node: Node) -> Value | None:
     if node.output.rank != 3 or CHANNELS_LAST not in node.attrs:
         return None
-    x, *weights = node.inputs
+    x, *weights = node.operands
     changes: dict[str, object] = {"pads": pads_with_unit_axis(node.attrs["pads"], 0)}
     changes |= {name: (1, *node.attrs[name]) for name in ("kernel", "strides", "dilations") if name in node.attrs}
-    weights[:1] = [b.unsqueeze(weight, axes=[2]) for weight in weights[:1]]
+    if weights:
+        weights[0] = b.unsqueeze(weights[0], axes=[2])
     return b.squeeze(reapply(b, node, b.unsqueeze(x, axes=[1]), *weights, **changes)[0], axes=[1])
 
 
 @BEFORE_LAYOUT.on("depth_to_space", "space_to_depth")
-def block_swaps(b: Builder, node: Node) -> Value | None:
-    (x,), block = node.inputs, node.attrs["block"]
+def fit_block_swap(b: Builder, node: Node) -> Value | None:
+    (x,) = node.operands
+    block = node.attrs["block"]
     if CHANNELS_LAST in node.attrs or not x.is_float or block == 1:
         return None
     if not node.attrs["depth_first"]:
@@ -103,18 +106,19 @@ def block_swaps(b: Builder, node: Node) -> Value | None:
     if node.op == "space_to_depth" or conv is None or conv.attrs["groups"] != 1 or CHANNELS_LAST not in conv.attrs:
         return None
     # A pixel shuffle: the convolution before it can give its channels in the kernel's order.
-    data, *filters = conv.inputs
-    depth = filters[0].shape[0] // block**2
+    data, *filters = conv.operands
+    depth = filters[0].type.static_shape[0] // block**2
     order = [channel * block**2 + cell for cell in range(block**2) for channel in range(depth)]
-    (shuffled,) = reapply(b, conv, data, *(value and b.gather(value, order, axis=0) for value in filters))
+    (shuffled,) = reapply(b, conv, data, *(b.gather(value, order, axis=0) for value in filters))
     return b.depth_to_space(b.transpose(shuffled, perm=(0, 3, 1, 2)), block=block)
 
 
 @BEFORE_LAYOUT.on("resize")
-def repeated_pixels(b: Builder, node: Node) -> Value | None:
+def convert_nearest_resize_to_concat(b: Builder, node: Node) -> Value | None:
     """XNNPACK has no nearest resize, but repeating each pixel and then each row is two concatenations."""
-    x, axes = node.input(0), sorted(node.attrs["axes"])
-    if x.rank != 4 or len(axes) != 2 or not x.is_float or not has_constant_form(x.shape):
+    x = node.input(0)
+    axes = sorted(node.attrs["axes"])
+    if x.rank != 4 or len(axes) != 2 or not x.is_float or not fits_constant_shape(x.shape):
         return None
     down, across = (dims.exact_quotient(node.output.shape[axis], x.shape[axis]) for axis in axes)
     if not (isinstance(down, int) and isinstance(across, int) and min(down, across) > 0):
@@ -131,8 +135,10 @@ def repeated_pixels(b: Builder, node: Node) -> Value | None:
 
 
 @BEFORE_LAYOUT.on("resize")
-def bilinear_on_middle_axes(b: Builder, node: Node) -> Value | list[Value] | None:
-    (x, sizes, *others), axes = node.inputs, node.attrs["axes"]
+def move_resize_to_middle_axes(b: Builder, node: Node) -> Value | list[Value] | None:
+    x, sizes = node.operands[:2]
+    others = node.inputs[2:]
+    axes = node.attrs["axes"]
     if len(axes) > 2:
         return None
     if not bilinear_options(node) or axes == (1, 2):

@@ -1,0 +1,76 @@
+"""MNN as a target: its kernels, and the rules in the order in which they apply."""
+
+from __future__ import annotations
+
+from nnferry.backend.target import Kernels, Target
+from nnferry.formats.mnn.writer.ops import (
+    activations,
+    arithmetic,
+    casts,
+    control,
+    convolution,
+    detection,
+    indexing,
+    matrices,
+    movement,
+    norms,
+    pooling,
+    quantization,
+    random,
+    recurrent,
+    reductions,
+    resize,
+    sampling,
+    scattering,
+    slicing,
+    sorting,
+    unary,
+)
+from nnferry.formats.mnn.writer.rules import dtype, limits
+from nnferry.passes.rewrite import Rules
+
+TARGET = Target(
+    "MNN",
+    Rules(
+        activations.RULES,
+        arithmetic.RULES,
+        convolution.RULES,
+        dtype.RULES,
+        indexing.RULES,
+        scattering.RULES,
+        limits.RULES,
+        matrices.RULES,
+        norms.RULES,
+        movement.RULES,
+        sorting.RULES,
+        detection.RULES,
+        pooling.RULES,
+        random.RULES,
+        recurrent.RULES,
+        resize.RULES,
+        sampling.RULES,
+    ),
+    Kernels(
+        activations.KERNELS,
+        arithmetic.KERNELS,
+        casts.KERNELS,
+        control.KERNELS,
+        convolution.KERNELS,
+        detection.KERNELS,
+        indexing.KERNELS,
+        matrices.KERNELS,
+        movement.KERNELS,
+        norms.KERNELS,
+        pooling.KERNELS,
+        quantization.KERNELS,
+        random.KERNELS,
+        recurrent.KERNELS,
+        reductions.KERNELS,
+        resize.KERNELS,
+        sampling.KERNELS,
+        scattering.KERNELS,
+        slicing.KERNELS,
+        sorting.KERNELS,
+        unary.KERNELS,
+    ),
+)
