@@ -163,3 +163,19 @@ def test_suppression_that_leaves_no_box():
         return [chosen, b.mul(b.gather(boxes, b.gather(chosen, 2, axis=1), axis=1), 300.0)]
 
     check(build, [{"boxes": noise(1, 9, 4), "scores": noise(1, 2, 9) + shift} for shift in (0, -9, 1)])
+
+
+@pytest.mark.parametrize("shape", [[], [1]])
+@pytest.mark.parametrize("has_dynamic_result", [False, True])
+def test_a_result_that_only_the_first_branch_sizes_while_running(shape, has_dynamic_result):
+    def build(b, x, n):
+        n = b.reshape(n, [])
+
+        def counted(b):
+            numbers = b.cast(b.range(0, n, 1), dtype=x.dtype)
+            return [b.reshape(b.reduce_sum(numbers, axes=[0]), shape), numbers if has_dynamic_result else x]
+
+        results = branch(b, b.greater(n, 0), counted, lambda b: [b.reshape(b.value(1.5), shape), x])
+        return [b.neg(result) for result in results]
+
+    check(build, [{"x": noise(3), "n": np.int64([n])} for n in (0, 4, 0)])

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from nnferry.backend.target import Kernels
 from nnferry.formats.circle.writer.ops.movement import duplicate
-from nnferry.formats.tflite.writer.emitter import Emitter, Operator, Subgraph
+from nnferry.formats.tflite.writer.emitter import Emitter, Operator, Subgraph, ints
 from nnferry.ir import INT32, Graph, Node, TensorType, Value
 
 KERNELS: Kernels[Emitter] = Kernels()
@@ -38,20 +38,43 @@ def _sized_late(sources: Sequence[Value], results: Sequence[Value]) -> list[Oper
     return operators
 
 
-def _branch(out: Emitter, graph: Graph, results: Sequence[Value]) -> Subgraph:
+def _scalar_sized_late(source: Value, result: Value) -> list[Operator]:
+    """By way of a vector, since a scalar has no shape to compute."""
+    early, late = (Value(source.type.with_shape([1])) for _ in range(2))
+    return [
+        Operator("RESHAPE", [source, ints([1])], [early], {}),
+        *_sized_late([early], [late]),
+        Operator("SQUEEZE", [late], [result], {}),
+    ]
+
+
+def _branch(out: Emitter, graph: Graph, results: Sequence[Value], all_late: bool = False) -> Subgraph:
     """onert sizes both branches ahead, even one that will not run, and gives the results the first one's sizes."""
     inner = out.subgraph(graph)
-    if all(value.type.is_static for value in (*graph.inputs, *results)):
+    if not all_late and all(value.type.is_static for value in (*graph.inputs, *results)):
         return inner
     inputs = _twins(inner.inputs)
     outputs = _twins(inner.outputs)
-    operators = [*_sized_late(inputs, inner.inputs), *inner.operators, *_sized_late(inner.outputs, outputs)]
+    operators = [*_sized_late(inputs, inner.inputs), *inner.operators]
+    for source, result in zip(inner.outputs, outputs, strict=True):
+        if all_late and source.rank == 0:
+            operators += _scalar_sized_late(source, result)
+        else:
+            operators += _sized_late([source], [result])
     return Subgraph(inputs, outputs, operators)
+
+
+def _may_size_late(graph: Graph, results: Sequence[Value]) -> bool:
+    values = [*graph.inputs, *results, *(value for node in graph.all_nodes() for value in node.outputs)]
+    return not all(value.type.is_static for value in values)
 
 
 @KERNELS.emits("if")
 def conditional(out: Emitter, node: Node) -> None:
-    then, otherwise = (_branch(out, node.attrs[name], node.outputs) for name in ("then", "otherwise"))
+    """A result that the first branch sizes late has no memory, unless the second one sizes it late too."""
+    then = _branch(out, node.attrs["then"], node.outputs)
+    is_late = _may_size_late(node.attrs["then"], node.outputs)
+    otherwise = _branch(out, node.attrs["otherwise"], node.outputs, all_late=is_late)
     out.op("IF", _operands(out, node), node.outputs, then_subgraph_index=then, else_subgraph_index=otherwise)
 
 
