@@ -13,6 +13,7 @@ from nnferry.ops.elementwise import ANY, check_operands
 from nnferry.ops.movement import entries_as_operands, size_entries
 
 END = 2**31 - 1  # a bound past the end of any axis; -END is before the start of any
+LONGEST_STEP = 2**30  # any longer one takes the same single element, and overflows int32 arithmetic on positions
 
 
 def _clamped_bound(bound: Any, size: Dim, step: int) -> Dim | None:

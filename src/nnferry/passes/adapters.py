@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from nnferry.ir import OPS, Builder, DType, Node, Value
 from nnferry.ir.op import CHANNELS_LAST
 from nnferry.ops.movement import inverse_permutation, move_axis, with_rank
+from nnferry.ops.slicing import LONGEST_STEP
 from nnferry.passes.rewrite import reapply
 
 
@@ -55,6 +56,12 @@ def move_axis_last(b: Builder, node: Node) -> list[Value] | None:
     axis = node.attrs["axis"]
     others = [other for other in range(node.output.rank) if other != axis]
     return None if axis == node.output.rank - 1 else permuted(b, node, [*others, axis])
+
+
+def clamp_slice_steps(b: Builder, node: Node) -> list[Value] | None:
+    """A rule for the runtimes that compute positions in int32."""
+    steps = tuple(max(-LONGEST_STEP, min(step, LONGEST_STEP)) for step in node.attrs["steps"])
+    return None if steps == node.attrs["steps"] else reapply(b, node, steps=steps)
 
 
 def computed_as(b: Builder, node: Node, old: DType, new: DType) -> list[Value]:

@@ -42,6 +42,7 @@ TARGET = Target(
         matrices.RULES,
         norms.RULES,
         movement.RULES,
+        slicing.RULES,
         sorting.RULES,
         detection.RULES,
         pooling.RULES,

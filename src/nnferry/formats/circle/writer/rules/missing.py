@@ -10,11 +10,10 @@ from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.control import apply, branch
 from nnferry.ops.movement import reshape_to, stack
 from nnferry.ops.sorting import positions_below, sort
+from nnferry.passes.adapters import clamp_slice_steps
 from nnferry.passes.rewrite import Rules, reapply
 
 RULES = Rules()
-
-_LONGEST_STEP = 2**30
 
 
 @RULES.on("while")
@@ -55,11 +54,7 @@ def broadcast_operand_partly(b: Builder, node: Node) -> list[Value] | None:
     return None
 
 
-@RULES.on("slice")
-def clamp_slice_steps(b: Builder, node: Node) -> list[Value] | None:
-    """A longer step takes the same single element, and would overflow the arithmetic on positions."""
-    steps = tuple(max(-_LONGEST_STEP, min(step, _LONGEST_STEP)) for step in node.attrs["steps"])
-    return None if steps == node.attrs["steps"] else reapply(b, node, steps=steps)
+RULES.on("slice")(clamp_slice_steps)
 
 
 @RULES.on("range")

@@ -10,8 +10,12 @@ from nnferry.formats.mnn.writer.fusion_barriers import is_read_in_other_rows
 from nnferry.formats.mnn.writer.storage_types import storage
 from nnferry.ir import Node, Value, dims
 from nnferry.ops.slicing import slice_extent
+from nnferry.passes.adapters import clamp_slice_steps
+from nnferry.passes.rewrite import Rules
 
 KERNELS: Kernels[Emitter] = Kernels()
+RULES = Rules()
+RULES.on("slice")(clamp_slice_steps)
 
 
 WIDEST_PACK = 16  # channels to a vector, with AVX-512

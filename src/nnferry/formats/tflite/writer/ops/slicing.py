@@ -5,12 +5,11 @@ from __future__ import annotations
 from nnferry.backend.target import Kernels
 from nnferry.formats.tflite.writer.emitter import Emitter, ints
 from nnferry.ir import INT32, Node, Value
-from nnferry.ops.slicing import END, slice_extent
+from nnferry.ops.slicing import END, LONGEST_STEP, slice_extent
 
 KERNELS: Kernels[Emitter] = Kernels()
 
 
-_LONGEST_STEP = 2**30  # any longer one takes the same single element, and would overflow the kernel's index
 _DELEGATED_PARTS = 4
 
 
@@ -51,7 +50,7 @@ def block_slice(out: Emitter, node: Node) -> None:
 
 
 def _steps(steps: tuple[int, ...]) -> Value:
-    return ints([max(-_LONGEST_STEP, min(step, _LONGEST_STEP)) for step in steps])
+    return ints([max(-LONGEST_STEP, min(step, LONGEST_STEP)) for step in steps])
 
 
 @KERNELS.emits("slice", when=has_constant_bounds)

@@ -1,0 +1,16 @@
+"""Cases that the random graphs have shown to need care, on every target."""
+
+import pytest
+from support import ALL_TARGETS, check_graph, noise
+
+from nnferry.ops.slicing import END
+
+
+@pytest.mark.parametrize("target", ALL_TARGETS)
+@pytest.mark.parametrize("other_step", [1, -1])
+def test_a_step_beyond_int32_takes_one_element(target, other_step):
+    def build(b, x):
+        starts, ends = [1, 0 if other_step > 0 else -1], [END, END * other_step]
+        return b.slice(x, starts, ends, axes=[0, 1], steps=[2**63 - 1, other_step])
+
+    check_graph(build, [{"x": noise(rows, 3)} for rows in (4, 2)], target, shapes={"x": ("n", 3)})
