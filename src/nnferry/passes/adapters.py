@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nnferry.ir import OPS, Builder, DType, Node, Value
+import numpy as np
+
+from nnferry.ir import OPS, Builder, DType, Node, Value, dims
 from nnferry.ir.op import CHANNELS_LAST
 from nnferry.ops.movement import inverse_permutation, move_axis, with_rank
 from nnferry.ops.slicing import LONGEST_STEP
@@ -70,4 +72,14 @@ def computed_as(b: Builder, node: Node, old: DType, new: DType) -> list[Value]:
         b.cast(value, dtype=new) if value is not None and value.dtype == old else value for value in node.inputs
     ]
     results = reapply(b, node, *operands)
-    return [b.cast(result, dtype=wanted.dtype) for result, wanted in zip(results, node.outputs, strict=True)]
+    return [cast_back(b, node, result, wanted.dtype) for result, wanted in zip(results, node.outputs, strict=True)]
+
+
+def cast_back(b: Builder, node: Node, result: Value, dtype: DType) -> Value:
+    """The extreme of no elements is the limit of the wider type, which must become that of the node's own."""
+    if node.op in ("reduce_max", "reduce_min") and dtype.kind in "iu" and dtype.itemsize < result.dtype.itemsize:
+        sizes = [node.input(0).shape[axis] for axis in node.attrs["axes"]]
+        if not all(dims.surely_le(1, size) for size in sizes):
+            limits = np.iinfo(dtype)
+            result = b.maximum(result, limits.min) if node.op == "reduce_max" else b.minimum(result, limits.max)
+    return b.cast(result, dtype=dtype)

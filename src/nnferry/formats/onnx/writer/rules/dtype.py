@@ -12,6 +12,7 @@ from nnferry.backend.rules.dtype import WIDER_INTEGERS
 from nnferry.backend.target import Kernels, data_type
 from nnferry.formats.onnx.writer.emitter import Emitter
 from nnferry.ir import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, OPS, UINT8, Builder, DType, Node, Value
+from nnferry.passes.adapters import cast_back
 from nnferry.passes.rewrite import Rules, reapply
 
 _UINT64 = np.dtype(np.uint64)
@@ -61,4 +62,4 @@ def _computed_as(b: Builder, node: Node, dtype: DType, offset: int = 0) -> list[
         if value is not None and value.dtype == own and position not in OPS[node.op].index_operands:
             operands[position] = b.cast(shifted(value), dtype=dtype)
     pairs = zip(reapply(b, node, *operands), node.outputs, strict=True)
-    return [shifted(b.cast(result, dtype=wanted.dtype)) for result, wanted in pairs]
+    return [shifted(cast_back(b, node, result, wanted.dtype)) for result, wanted in pairs]
