@@ -24,9 +24,14 @@ from nnferry.ir.types import DType, Quantization
 
 def stubs() -> dict[str, str]:
     """The text of each stub in nnferry/ir, by its file's name."""
-    ops = [OPS[name] for name in sorted(OPS) if "." not in name]  # a target's own ops are private to it
+    ops = [OPS[name] for name in sorted(OPS) if is_shared(OPS[name])]
     texts = {"op_names.pyi": names_stub(ops), "op_methods.pyi": methods_stub(ops)}
     return {name: formatted(name, HEADER + text) for name, text in texts.items()}
+
+
+def is_shared(op: Op) -> bool:
+    """A reader's or a target's own ops are private to it, and are declared only once it is imported."""
+    return "." not in op.name and op.type_rule.__module__.startswith("nnferry.ops.")
 
 
 def names_stub(ops: list[Op]) -> str:
