@@ -14,6 +14,7 @@ ROOT = Path(nnferry.__file__).parent
 
 # A part may import only those of earlier layers.
 LAYERS = [
+    {"findings"},
     {"report"},
     {"errors"},
     {"support"},

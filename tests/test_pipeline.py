@@ -214,6 +214,7 @@ nnferry.cli._parser().format_help()
 assert "numpy" not in sys.modules
 nnferry.convert({str(source)!r}, {str(tmp_path / "out.mnn")!r})
 unwanted = {{"nnferry.verification", "nnferry.formats.tflite.writer", "tqdm", "onnx", "onnxruntime", "MNN"}}
+unwanted |= {{"nnferry.formats.onnx.reader.ops.signal", "nnferry.findings", "fast_sugiyama"}}
 assert not unwanted & set(sys.modules), unwanted & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

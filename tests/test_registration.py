@@ -17,6 +17,7 @@ if sys.argv[1] == "threads":
     loads = [(format, "reader") for format in SOURCES] + [(format, "writer") for format in TARGETS]
     with ThreadPoolExecutor(len(loads)) as pool:
         list(pool.map(lambda pair: pair[0].load(pair[1]), loads))
+        list(pool.map(lambda format: format.reader.operators(), SOURCES * 2))
 elif sys.argv[1] != "usual":
     root = pathlib.Path(nnferry.__file__).parent
     paths = sorted(path for path in root.rglob("*.py") if not path.name.startswith("__"))
@@ -31,7 +32,12 @@ def name(function):
 found = {f"read {format.name}": format.reader.operators() for format in SOURCES}
 aten = importlib.import_module("nnferry.formats.torch.reader.table").aten
 found["overloads"] = {op: [name(overload.function) for overload in aten.versions(op)] for op in aten.names()}
-#WRITERS
+found["ops"] = sorted(op for op in nnferry.ir.OPS if "." not in op)
+for format in TARGETS:
+    target = format.writer.TARGET
+    found[f"rules of {format.name}"] = [[name(rule), sorted(ops)] for rule, ops in target.rules._entries.items()]
+    kernels = target.kernels._by_op
+    found[f"kernels of {format.name}"] = {op: [name(entry[-1]) for entry in kernels[op]] for op in kernels}
 print(json.dumps(found))
 """
 

@@ -10,9 +10,10 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from nnferry.errors import UsageError
+from nnferry.support.record import Record
 
 if TYPE_CHECKING:
     from nnferry.ir import DType, Shape
@@ -31,19 +32,19 @@ _APPLIES_TO = {
 }
 
 
-class InputSpec(NamedTuple):
+class InputSpec(Record):
     shape: Shape
     dtype: DType | None = None
 
 
-class ReadOptions(NamedTuple):
+class ReadOptions(Record):
     inputs: Mapping[str, InputSpec] = MappingProxyType({})  # an inner tensor's name cuts the graph
     outputs: Sequence[str] = ()  # empty means the source's own
     weights: Path | None = None
     signature: str | None = None
 
 
-class QuantizeOptions(NamedTuple):
+class QuantizeOptions(Record):
     mode: str
     calibration: Any = None  # a path, or an iterable of dicts
     block_size: int | None = None  # 0 is one scale for each channel; None is the target's best
@@ -61,14 +62,14 @@ class QuantizeOptions(NamedTuple):
         return {"fp16": 16, "int8": 8}.get(self.mode) or int(self.mode[1:])
 
 
-class WriteOptions(NamedTuple):
+class WriteOptions(Record):
     approximate: bool = True  # may a faster, slightly different kernel stand in? Each use is noted in the summary
     external_weights: bool = False  # store weights outside the tables even when the model is under 2 GiB
     profile: str | None = None  # one of the format's `profiles`; a format that lacks it writes as usual
     io_layout: str | None = None
 
 
-class VerifyOptions(NamedTuple):
+class VerifyOptions(Record):
     data: str | PathLike[str] | Mapping[str, Any] | None = None
     tolerance: float | None = None
     layers: bool = False  # measure inner tensors even when the outputs agree
@@ -86,7 +87,7 @@ def check_tolerance(tolerance: float | None) -> None:
 
 def quantize_options(mode: str | None, **keywords: Any) -> QuantizeOptions | None:
     """None if nothing is to be quantised. An option that would have no effect is refused."""
-    defaults = QuantizeOptions._field_defaults
+    defaults = QuantizeOptions._defaults
     given = {name: item for name, item in keywords.items() if not _is_default(item, defaults[name])}
     if mode is None:
         if given:

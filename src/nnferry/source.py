@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from nnferry.formats.detect import detect_format
 from nnferry.ir import FLOAT32, DType, Model, Value, dims
 from nnferry.options import InputSpec, ReadOptions
 from nnferry.report import Report, Tensor
+from nnferry.support.record import Record
 
 _LONGEST_FORMULA = 24
 
 
-class Source(NamedTuple):
+class Source(Record):
     path: Path
     format: Format
     options: ReadOptions

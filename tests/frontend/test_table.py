@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nnferry import InvalidModelError, UnsupportedError, custom_operator
-from nnferry.formats.onnx.reader import table as onnx
+from nnferry.formats.onnx.reader.table import OnnxOperator
 from nnferry.formats.torch.reader.overloads import Overload, Table
 from nnferry.frontend.table import Operator, OpTable
 from nnferry.ir import Value, constant
@@ -52,8 +52,11 @@ def test_a_second_registration_is_an_error():
 
 
 def test_an_opset_has_one_reader():
-    with pytest.raises(ValueError, match="Relu is read twice"):
-        onnx.reads("Relu")(other)
+    table = OpTable()
+    table.add("Scale", OnnxOperator(scaled, since=1, inputs_since=0))
+    table.add("Scale", OnnxOperator(other, since=7, inputs_since=0))
+    with pytest.raises(ValueError, match="Scale is read twice"):
+        table.add("Scale", OnnxOperator(scaled, since=7, inputs_since=0))
 
 
 def test_overloads_must_share_a_module_since_their_order_matters():

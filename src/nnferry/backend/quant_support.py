@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from nnferry.ir import Node, OpName, Quantization, Value
 from nnferry.options import QuantizeOptions
+from nnferry.support.record import Record
 
 Kind = Literal["dense", "depthwise", "transposed", "table", "matrix", "constant"]
 
 
-class Weight(NamedTuple):
+class Weight(Record):
     node: Node
     position: int
     value: Value
@@ -40,7 +41,7 @@ class Weight(NamedTuple):
         return 8 * int(data.dtype.itemsize)
 
 
-class Scheme(NamedTuple):
+class Scheme(Record):
     bits: int  # 16 is half precision, which has no scales
     axis: int | None = 0  # None: one scale for the whole tensor
     block: int | None = None  # along axis 1, with `axis` 0
@@ -62,7 +63,7 @@ SMALLEST_SCALE = 1e-12
 _WIDE_BLOCK = 128  # at 8 bits, smaller blocks cost more than they gain
 
 
-class QuantSupport(NamedTuple):
+class QuantSupport(Record):
     modes: Sequence[str] = ()
     integer_ops: Sequence[OpName] = ()  # those with an int8 kernel that takes any scales
     scale_bytes: int = 4  # for each channel or block, with its zero point

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from nnferry.ir import Builder, DType, Graph, Value
 from nnferry.passes.simplify import simplify
@@ -23,7 +22,7 @@ def retype(graph: Graph, types: Mapping[DType, DType], keep_interface: bool = Fa
         b = Builder(nested)
         for value in [*nested.inputs, *(value for node in nested for value in node.outputs)]:
             if value.dtype in types:
-                value.type = replace(value.type, dtype=types[value.dtype])
+                value.type = value.type._replace(dtype=types[value.dtype])
                 changed = True
         for node in [*nested, nested.sink]:
             if node.op == "cast":
@@ -47,7 +46,7 @@ def _restore_interface(graph: Graph, input_types: list[DType], output_types: lis
         if value.dtype != dtype:
             uses = list(value.uses)
             inner = value.dtype
-            value.type = replace(value.type, dtype=dtype)
+            value.type = value.type._replace(dtype=dtype)
             widened = b.cast(value, dtype=inner)
             for node, position in uses:
                 node.set_input(position, widened)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -59,6 +60,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         request = "Please report it, with the lines above, the command, and the model if you can share it."
         warn(f"a fault in nnferry itself\n{traceback.format_exc()}nnferry {_version()}. {request}", "internal error")
         return INTERNAL_FAULT
+    finally:
+        if argv is None:  # the process is ending, and Python would spend longer collecting than we did converting
+            gc.freeze()
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from nnferry.cli.output import print_json, show, warn
+from nnferry.findings import Compression, Layer, OutputCheck, Verification
 from nnferry.formats import format_named
-from nnferry.report import Compression, Layer, OutputCheck, Report, Verification
+from nnferry.report import Report
 
 _MOST_ROWS = 12
 _WORST_LAYERS = 5

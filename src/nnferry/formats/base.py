@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from nnferry.support.lazy import load_module
+from nnferry.support.record import Record
 from nnferry.support.staging import Destination
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
             """Write a lowered model and count its operators. Its companions go beside `path`."""
 
 
-class Runtime(NamedTuple):
+class Runtime(Record):
     """What verification runs the format's files on, and how far that can be trusted."""
 
     title: str
@@ -55,7 +56,7 @@ class Runtime(NamedTuple):
         return f'pip install "nnferry[{self.extra}]"'
 
 
-class Marks(NamedTuple):
+class Marks(Record):
     """How a format's content is recognised. Any one mark is enough; `detect.py` tries them in this order."""
 
     folder_files: Sequence[str] = ()  # the source is a folder that holds one of these
@@ -65,7 +66,7 @@ class Marks(NamedTuple):
     protobuf_roots: Sequence[str] = ()  # see protobuf_roots.py
 
 
-class Format(NamedTuple):
+class Format(Record):
     """A light record. The modules of its package load on first use: reader, writer, runtime and info."""
 
     name: str

@@ -6,15 +6,16 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 from nnferry.errors import Error, UnsupportedError, UsageError
 from nnferry.ir import Builder, Value
+from nnferry.support.record import Record
 
 ENTRY_POINT_GROUP = "nnferry.plugins"
 
 
-class CustomOperator(NamedTuple):
+class CustomOperator(Record):
     name: str
     function: Callable[..., Any]
 

@@ -13,11 +13,15 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from types import ModuleType
+from typing import Any, ClassVar, Generic, TypeVar
 
+import nnferry.ops  # noqa: F401  (the builder's ops)
 from nnferry.errors import Error, InvalidModelError, UnsupportedError
 from nnferry.frontend.custom import CustomOperator, find_custom
 from nnferry.ir import Value
+from nnferry.support.lazy import IMPORT_LOCK, load_module
+from nnferry.support.record import Record
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,7 +29,7 @@ CONTEXT = "ctx"
 _NO_DEFAULT = inspect.Parameter.empty
 
 
-class Parameter(NamedTuple):
+class Parameter(Record):
     name: str
     kinds: tuple[str, ...]  # the annotation's alternatives, as they are spelt, without None
     takes_none: bool
@@ -42,7 +46,7 @@ class Parameter(NamedTuple):
         return self.default is not _NO_DEFAULT
 
 
-class Signature(NamedTuple):
+class Signature(Record):
     inputs: list[Parameter]
     further_inputs: Parameter | None  # the starred parameter
     attributes: dict[str, Parameter]
@@ -131,16 +135,23 @@ Entry = TypeVar("Entry", bound=Operator)
 class OpTable(Generic[Entry]):
     """The operators by name. Nothing that it holds depends on the order in which modules were imported."""
 
-    def __init__(self, plugins: str | None = None, base: OpTable[Entry] | None = None) -> None:
-        """`plugins` is the format's name in `nnferry.custom_operator`. A dialect's table adds to its `base`."""
+    def __init__(
+        self, package: ModuleType | None = None, *, plugins: str | None = None, base: OpTable[Entry] | None = None
+    ) -> None:
+        """The modules that `package.FAMILIES` names fill the table, and each loads only when it may be needed.
+
+        `plugins` is the format's name in `nnferry.custom_operator`. A dialect's table adds to its `base`.
+        """
+        self._unloaded = [f"{package.__name__}.{family}" for family in package.FAMILIES] if package else []
         self._plugins = plugins
         self._base = base
         self._entries: dict[str, list[Entry]] = {}
 
     def add(self, name: str, operator: Entry) -> None:
+        """All that share a name are in one module, so that they arrive together and in a certain order."""
         earlier = self._entries.setdefault(name, [])
         for other in earlier:
-            if not operator.can_share_name_with(other):
+            if operator.function.__module__ != other.function.__module__ or not operator.can_share_name_with(other):
                 raise ValueError(f"{name} is read twice: by {_origin(other)} and by {_origin(operator)}")
         earlier.append(operator)
 
@@ -166,9 +177,11 @@ class OpTable(Generic[Entry]):
 
     def versions(self, name: str) -> Sequence[Entry]:
         """What is registered under this name: several only in a format that has opsets or overloads."""
+        self._load_until(name)
         return self._entries.get(name) or (self._base.versions(name) if self._base else ())
 
     def names(self) -> list[str]:
+        self._load_until(None)
         return sorted({*self._entries, *(self._base.names() if self._base else ())})
 
     def find(self, name: str) -> Entry | CustomOperator | None:
@@ -177,6 +190,12 @@ class OpTable(Generic[Entry]):
 
     def find_custom(self, name: str) -> CustomOperator | None:
         return find_custom(self._plugins, name) if self._plugins else None
+
+    def _load_until(self, name: str | None) -> None:
+        with IMPORT_LOCK:  # another thread may be halfway through a module
+            while self._unloaded and name not in self._entries:
+                load_module(self._unloaded[0])
+                del self._unloaded[0]
 
 
 def _origin(operator: Operator) -> str:

@@ -74,7 +74,8 @@ class Builder(OpMethods):
         def __getattr__(self, name):
             if name not in OPS:
                 raise AttributeError(f"there is no op named {name}")
-            return lambda *operands, **attrs: self.apply(name, *operands, **attrs)[0]
+            setattr(Builder, name, lambda b, /, *operands, **attrs: b.apply(name, *operands, **attrs)[0])
+            return getattr(self, name)
 
     def value(self, operand: Operand, dtype: DType | None = None) -> Value:
         """The operand as a value. `dtype` is for numbers, sizes and sequences; values and arrays keep their own."""

@@ -24,7 +24,9 @@ def constant(
     quant: Quantization | None = None,
 ) -> Value:
     """A constant. Arrays are not copied. Python floats default to float32, and ints to int64."""
-    if not isinstance(data, Weights):
+    if type(data) is np.ndarray and dtype is None:
+        data = Weights.of(data)
+    elif not isinstance(data, Weights):
         with np.errstate(over="ignore"):
             array = np.asarray(data, dtype)
             if dtype is None and array.dtype.kind == "f" and not isinstance(data, np.ndarray | np.generic):

@@ -10,8 +10,9 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import TypeAlias, overload
+
+from nnferry.support.record import Record
 
 Dim: TypeAlias = "int | Sym"
 Bounds = tuple[float, float]
@@ -19,16 +20,24 @@ Bounds = tuple[float, float]
 _serial = itertools.count()
 
 
-@dataclass(frozen=True, order=True)
-class Atom:
+class Atom(Record):
     """An indivisible factor. `key` orders it, and identifies it within one model."""
 
     key: str
-    kind: str = field(compare=False)  # symbol, floordiv, min, max or broadcast
-    args: tuple[Dim, ...] = field(compare=False)
-    bounds: Bounds = field(compare=False)
+    kind: str  # symbol, floordiv, min, max or broadcast
+    args: tuple[Dim, ...]
+    bounds: Bounds
     # The ranges declared for the symbols in it. Cached results must not pass to another model's symbol of that name.
     declared: frozenset[tuple[str, Bounds]] = frozenset()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Atom) and self.key == other.key and self.declared == other.declared
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __lt__(self, other: Atom) -> bool:
+        return (self.key, self.declared) < (other.key, other.declared)
 
 
 Monomial = tuple[Atom, ...]

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Final, NamedTuple, TypeAlias, cast
+from typing import Any, Final, TypeAlias, cast
 
 from nnferry.ir import dims
 from nnferry.ir.dims import Dim
 from nnferry.ir.op_names import AttributeName, OpName
 from nnferry.ir.types import Array, DType, Shape, TensorType
 from nnferry.ir.weights import Weights
+from nnferry.support.record import Record
 
 Attributes: TypeAlias = "dict[AttributeName, Any]"
 
@@ -170,7 +171,7 @@ class Node:
         return f"<{self.op} {self.source}>"
 
 
-class State(NamedTuple):
+class State(Record):
     """What the source keeps from one run to the next. The app feeds each run's output to the next run's input."""
 
     input: str

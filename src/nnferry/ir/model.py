@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
 
 from nnferry.ir.graph import Graph
+from nnferry.support.record import Record
 
 
-class Model(NamedTuple):
+class Model(Record):
     """Readers give one and writers take one."""
 
     graphs: Sequence[Graph]  # every format has exactly one so far

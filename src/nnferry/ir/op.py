@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Final, NamedTuple, TypeAlias, TypeVar, cast
+from typing import Any, Final, TypeAlias, TypeVar, cast
 
 from nnferry.ir.graph import Attributes, Node, Value
 from nnferry.ir.op_names import OpName
 from nnferry.ir.types import TensorType
+from nnferry.support.record import Record
 
 TypeRule: TypeAlias = "Callable[..., TensorType | Sequence[TensorType]]"
 Results: TypeAlias = "Value | Sequence[Value]"
@@ -21,7 +22,7 @@ CHANNELS_LAST: Final = "channels_last"  # True: operand 0 and result 0 have thei
 ACTIVATION: Final = "activation"  # "relu" or "relu6", applied to the result
 
 
-class AxisRule(NamedTuple):
+class AxisRule(Record):
     """How an op runs on permuted operands to give results permuted alike.
 
     Attributes named `axis` or `axes` always follow the permutation.
@@ -32,7 +33,7 @@ class AxisRule(NamedTuple):
     when: Callable[[Node], bool] | None = None  # the nodes for which the rule holds; None means all
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Op:
     """Every hook takes the operands by position and the attributes by keyword, as the type rule declares them."""
 

@@ -118,6 +118,7 @@ OpName: TypeAlias = Literal[
     "slice",
     "softmax",
     "softplus",
+    "space_to_batch",
     "space_to_depth",
     "split",
     "sqrt",

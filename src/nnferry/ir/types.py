@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from nnferry.errors import InvalidModelError
 from nnferry.ir import dims
 from nnferry.ir.dims import Dim
+from nnferry.support.record import Record
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 DType: TypeAlias = "np.dtype[Any]"
@@ -27,6 +27,8 @@ INT64: DType = np.dtype(np.int64)
 FLOAT16: DType = np.dtype(np.float16)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
+
+_ONLY_INT = frozenset([int])
 
 MAX_RANK = 16
 MAX_ELEMENTS = 2**36
@@ -43,8 +45,7 @@ def require(condition: object, message: str) -> None:
         raise ShapeError(message)
 
 
-@dataclass(frozen=True, eq=False)
-class Quantization:
+class Quantization(Record):
     """real = (q - zero_point) * scale.
 
     Per tensor: scalars, and no axis. Per channel: vectors along `axis`. In blocks: arrays of the tensor's rank,
@@ -58,15 +59,15 @@ class Quantization:
     block_size: int | None = None
     bits: int | None = None
 
-    def _key(self) -> tuple[object, ...]:
+    def _contents(self) -> tuple[object, ...]:
         arrays = (self.scale.shape, self.scale.tobytes(), self.zero_point.astype(INT64).tobytes())
         return (*arrays, self.axis, self.block_size, self.bits)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Quantization) and self._key() == other._key()
+        return isinstance(other, Quantization) and self._contents() == other._contents()
 
     def __hash__(self) -> int:
-        return hash(self._key())
+        return hash(self._contents())
 
     def __repr__(self) -> str:
         if self.axis is None:
@@ -74,13 +75,15 @@ class Quantization:
         return f"q(axis={self.axis}, block={self.block_size}, bits={self.bits})"
 
 
-@dataclass(frozen=True, slots=True)
-class TensorType:
+class TensorType(Record):
     """The rank is always known; sizes may be symbolic."""
 
     dtype: DType
     shape: Shape
     quant: Quantization | None = None
+
+    def __init__(self, dtype: DType, shape: Shape, quant: Quantization | None = None) -> None:
+        self.__dict__.update(dtype=dtype, shape=shape, quant=quant)  # every value has one, so this is kept quick
 
     def with_shape(self, shape: Iterable[Dim]) -> TensorType:
         """The type of the same elements rearranged, which only per-tensor quantisation survives."""
@@ -91,7 +94,7 @@ class TensorType:
 
     @property
     def is_static(self) -> bool:
-        return all(type(dim) is int for dim in self.shape)
+        return _ONLY_INT.issuperset(map(type, self.shape))
 
     @property
     def static_shape(self) -> tuple[int, ...]:

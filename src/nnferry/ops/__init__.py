@@ -23,6 +23,7 @@ from nnferry.ops import (  # noqa: F401
     scattering,
     slicing,
     sorting,
+    space_batch,
     unary,
 )
 

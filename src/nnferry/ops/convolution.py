@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnferry.ir import Array, Builder, Dim, TensorType, Value, dims, op, require
+from nnferry.ir import Array, Builder, Dim, ShapeError, TensorType, Value, dims, op, require
 from nnferry.ir.types import format_shape, same_size
 from nnferry.ops import convolution_steps as steps
 from nnferry.ops.elementwise import FLOATS, check_operands
@@ -30,19 +30,17 @@ from nnferry.ops.windows import (
 
 def _check(x: Value, weight: Value, bias: Value | None, groups: int) -> tuple[int, ...]:
     check_operands(FLOATS, x, weight, *filter(None, [bias]))
-    require(
-        x.rank >= 3 and weight.rank == x.rank and weight.type.is_static,
-        f"cannot apply weights {weight.type} to {x.type}",
-    )
+    if x.rank < 3 or weight.rank != x.rank or not weight.type.is_static:
+        raise ShapeError(f"cannot apply weights {weight.type} to {x.type}")
     shape = weight.type.static_shape
-    require(
-        groups > 0 and min(shape) > 0 and shape[0] % groups == 0, f"weights {weight.type} do not make {groups} groups"
-    )
+    if groups <= 0 or min(shape) <= 0 or shape[0] % groups:
+        raise ShapeError(f"weights {weight.type} do not make {groups} groups")
     return shape
 
 
 def _result(x: Value, bias: Value | None, channels: int, spatial: list[Dim]) -> TensorType:
-    require(bias is None or bias.shape == (channels,), f"the bias is {bias and bias.type}, for {channels} channels")
+    if bias is not None and bias.shape != (channels,):
+        raise ShapeError(f"the bias is {bias.type}, for {channels} channels")
     return TensorType(x.dtype, (x.shape[0], channels, *spatial))
 
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -33,11 +33,12 @@ from nnferry.ops.windows import (
     tap_slices,
     window_span,
 )
+from nnferry.support.record import Record
 
 _MAX_PHASES = 1 << 16  # each has its own copy of the weights
 
 
-class Conv(NamedTuple):
+class Conv(Record):
     """The operands and attributes of a channels-first `conv` or `conv_transpose` with no fused activation."""
 
     op: OpName

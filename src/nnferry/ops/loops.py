@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from nnferry.ir import BOOL, INT64, Builder, Dim, DType, Node, Operand, Sym, Value, dims
 from nnferry.ops.control import loop
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.slicing import END, slice_axis
+from nnferry.support.record import Record
 
 # (builder, iteration number, carried values) -> (whether to go on or None, next carried values, values to stack)
 ScanBody = Callable[[Builder, Value, list[Value]], "tuple[Operand | None, Sequence[Value], Sequence[Value]]"]
 
 
-class _Stack(NamedTuple):
+class _Stack(Record):
     """The loop variables that collect one result of each iteration.
 
     A filler goes first, because runtimes mishandle empty loop variables. Where only the body knows a result's sizes,

@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from nnferry.ir import INT64, Array, AxisRule, Builder, Dim, Operand, Shape, Sym, TensorType, Value, dims, op, require
+from nnferry.ir import (
+    INT64,
+    Array,
+    AxisRule,
+    Builder,
+    Dim,
+    Operand,
+    Shape,
+    ShapeError,
+    Sym,
+    TensorType,
+    Value,
+    dims,
+    op,
+    require,
+)
 from nnferry.ir.types import broadcast_shapes, format_shape, same_size
 from nnferry.ops.elementwise import ANY, ELEMENTWISE, INTEGERS, NUMBERS, check_operands
 
@@ -16,10 +32,10 @@ def size_entries(vector: Value, what: str, count: int | None = None) -> list[Any
     """The entries of an integer vector operand: ints, symbolic sizes, or None where unknown."""
     check_operands(INTEGERS, vector)
     length = vector.shape[0] if vector.rank == 1 else None
-    require(
-        isinstance(length, int) and length <= 64, f"{what} must be a short vector of known length, not {vector.type}"
-    )
-    require(count is None or count == length, f"{what} must have {count} entries, not {length}")
+    if not isinstance(length, int) or length > 64:
+        raise ShapeError(f"{what} must be a short vector of known length, not {vector.type}")
+    if count is not None and count != length:
+        raise ShapeError(f"{what} must have {count} entries, not {length}")
     return vector.elements()
 
 
@@ -37,6 +53,8 @@ shape.propagate_values(lambda x: np.array(x.shape, object))
 
 def _reshaped(x: Value, shape: Value) -> Shape:
     entries = size_entries(shape, "the shape")
+    if all(type(entry) is int and entry >= 0 for entry in entries) and math.prod(entries) == x.size:
+        return tuple(entries)  # the usual case, kept quick
     mismatch = f"cannot reshape {format_shape(x.shape)} to {format_shape(entries)}"
     require(entries.count(-1) <= 1 and all(not isinstance(e, int) or e >= -1 for e in entries), mismatch)
     # A size that might be -1 at run time says nothing yet.

@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -33,11 +33,12 @@ from nnferry.ops.windows import (
     window_positions,
     window_span,
 )
+from nnferry.support.record import Record
 
 _SMALL_PLANE = 1024  # up to here, one table of corrections is smaller than a second node
 
 
-class Pool(NamedTuple):
+class Pool(Record):
     """The attributes of a channels-first `max_pool` or `average_pool` with no fused activation."""
 
     op: OpName

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import functools
-from typing import NamedTuple
 
 from nnferry.ir import FLOAT32, INT32, Builder, Dim, Value, dims
 from nnferry.ops.interpolation import RADIUS, clamped, filter_weight, is_inside
 from nnferry.ops.movement import along_axis, reshape_to
+from nnferry.support.record import Record
 
 _TIE = 1e-6  # ONNX Runtime takes a fraction this near one half for a tie
 _UNROLLED_TAPS = 4
 
 
-class Mapping(NamedTuple):
+class Mapping(Record):
     """One axis's old and new size, and its float32 scalars: the scale if it is not new / old, and the crop."""
 
     old: Dim

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.ir import Array, Builder, Dim, Operand, Value, dims, require
+from nnferry.ir import Array, Builder, Dim, Operand, ShapeError, Value, dims, require
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.slicing import END, pad_or_crop, slice_axis
 
@@ -31,8 +31,8 @@ def check_window(
     count: int, kernel: Sequence[Dim], strides: Sequence[int], dilations: Sequence[int], pads: Pads
 ) -> None:
     for what, values in (("kernel sizes", kernel), ("strides", strides), ("dilations", dilations)):
-        valid = len(values) == count and all(isinstance(value, int) and value > 0 for value in values)
-        require(valid, f"needs {count} positive {what}, not {list(values)}")
+        if len(values) != count or not all(isinstance(value, int) and value > 0 for value in values):
+            raise ShapeError(f"needs {count} positive {what}, not {list(values)}")
     for size, dilation in zip(static(kernel), dilations, strict=True):
         if (span := window_span(size, dilation)) > MAX_SPAN:
             raise UnsupportedError(f"a window spans {span} elements, and the limit is {MAX_SPAN}")

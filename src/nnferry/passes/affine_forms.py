@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from typing import NamedTuple
 
 from nnferry.ir import Builder, Node, Value
 from nnferry.ops.slicing import slice_axis, slice_extent
+from nnferry.support.record import Record
 
 _MAX_DEPTH = 8
 
 
-class AffineForm(NamedTuple):
+class AffineForm(Record):
     """The sum of `source @ weight.T` over `weights`, plus `bias`."""
 
     weights: dict[Value, Value]

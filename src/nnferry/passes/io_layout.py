@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from nnferry.ir import OPS, Builder, Graph, Node, Value
 from nnferry.ir.types import Tensors
+from nnferry.support.record import Record
 
 TO_LAST = (0, 2, 3, 1)
 TO_FIRST = (0, 3, 1, 2)
@@ -23,7 +23,7 @@ _AXIS_KEEPING_OPS = ("quantize", "dequantize", "identity")
 _Axes = tuple[int, ...]  # for each axis of a value, the axis of the input or output that it came from
 
 
-class ChannelsLast(NamedTuple):
+class ChannelsLast(Record):
     """An `EdgeTransform` of the rank-4 inputs and outputs that are not channels-last already."""
 
     inputs: Sequence[str]

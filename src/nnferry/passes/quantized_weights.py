@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Final
 
 import numpy as np
@@ -37,12 +36,12 @@ def transpose_stored_weights(b: Builder, node: Node) -> Value | None:
 def transposed_params(params: Quantization | None, perm: Sequence[int]) -> Quantization | None:
     if params is None or params.axis is None:
         return params
-    params = replace(params, axis=list(perm).index(params.axis))
+    params = params._replace(axis=list(perm).index(params.axis))
     return _changed(params, lambda values: values.transpose(perm)) if params.block_size else params
 
 
 def _changed(params: Quantization, change: Callable[[Array], Array]) -> Quantization:
-    return replace(params, scale=change(params.scale), zero_point=change(params.zero_point))
+    return params._replace(scale=change(params.scale), zero_point=change(params.zero_point))
 
 
 @RULES.on(*RESHAPES)
@@ -60,7 +59,7 @@ def reshape_stored_weights(b: Builder, node: Node) -> Value | None:
         if params.block_size:
             shape = (*new[:axis], -1, *new[axis + 1 :])
             params = _changed(params, lambda values: values.reshape(shape))
-        params = replace(params, axis=axis)
+        params = params._replace(axis=axis)
     return b.dequantize(b.reshape(inner.input(0), new), params=params)
 
 
@@ -148,8 +147,8 @@ def store_rearranged_weights(b: Builder, node: Node) -> list[Value] | None:
         scale = rows.max(axis=1)
         if not ((rows == scale[:, None]) | (rows == 0)).all():
             return None
-        params = replace(
-            params, scale=np.where(scale > 0, scale, 1), zero_point=np.zeros(len(rows), data.dtype), axis=0
+        params = params._replace(
+            scale=np.where(scale > 0, scale, 1), zero_point=np.zeros(len(rows), data.dtype), axis=0
         )
     return reapply(b, node, node.input(0), b.dequantize(_replayed(moves, data), params=params), node.optional_input(2))
 

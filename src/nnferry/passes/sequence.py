@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
 from nnferry.ir import Graph
+from nnferry.support.record import Record
 
 # Each is called with the graph and the pass's name after every pass. Tests put `ir.check` here.
 OBSERVERS: list[Callable[[Graph, str], None]] = []
 
 
-class Pass(NamedTuple):
+class Pass(Record):
     name: str
     run: Callable[[Graph], object]  # it rewrites the graph in place
 
 
 def run_passes(graph: Graph, passes: Iterable[Pass]) -> None:
-    for name, run in passes:
-        run(graph)
+    for each in passes:
+        each.run(graph)
         for observe in OBSERVERS:
-            observe(graph, name)
+            observe(graph, each.name)
 
 
 def if_changed(first: Callable[[Graph], bool], then: Callable[[Graph], object]) -> Callable[[Graph], None]:

@@ -13,6 +13,7 @@ from nnferry.backend.legalize import expand
 from nnferry.backend.quant_support import QuantSupport, Weight
 from nnferry.backend.retype import retype
 from nnferry.errors import Error, UnsupportedError, UsageError
+from nnferry.findings import Compression, LayerLoss, Scale
 from nnferry.formats import TARGETS
 from nnferry.formats.base import Format
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Array, Graph, Node
@@ -28,7 +29,6 @@ from nnferry.quantize.layers import find_weights, layer_name, matching
 from nnferry.quantize.plan import Plan, expose_integers
 from nnferry.quantize.ranges import EvaluationError, measure_ranges
 from nnferry.quantize.weights import Compressor
-from nnferry.report import Compression, LayerLoss, Scale
 from nnferry.samples.calibration import Sample, find_samples
 
 _BIAS_STEPS = 2**30  # leaves room in int32 for the sum that it is added to

@@ -6,10 +6,10 @@ from types import ModuleType
 
 from nnferry.support.gc import gc_paused
 
-_LOCK = RLock()
+IMPORT_LOCK = RLock()
 
 
 def load_module(name: str) -> ModuleType:
     """One thread at a time: two that enter a package at different modules could see it half registered."""
-    with _LOCK, gc_paused(long_lived=True):
+    with IMPORT_LOCK, gc_paused(long_lived=True):
         return importlib.import_module(name)

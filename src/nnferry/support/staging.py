@@ -6,14 +6,14 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from nnferry.errors import Error, UsageError
+from nnferry.support.record import Record
 
 _SEARCH_CHUNK = 1 << 22
 
 
-class Destination(NamedTuple):
+class Destination(Record):
     """A file, a file with companions, or a folder."""
 
     path: Path
@@ -21,7 +21,7 @@ class Destination(NamedTuple):
     is_own_folder: Callable[[Path], bool] | None = None  # set for a folder: whether an existing one may be replaced
 
 
-class StagedFile(NamedTuple):
+class StagedFile(Record):
     destination: Destination
     path: Path  # has the destination's name, since a model refers to its side files by name
 

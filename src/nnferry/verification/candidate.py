@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from nnferry.findings import Compression, Scale
 from nnferry.formats.base import Format
 from nnferry.formats.info import ModelInfo
 from nnferry.formats.runtime import Request
 from nnferry.ir import Array
 from nnferry.ir.types import Tensors
 from nnferry.passes.edges import EdgeTransform
-from nnferry.report import Compression, Scale
 from nnferry.verification.worker import Worker
 
 

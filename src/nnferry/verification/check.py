@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nnferry.errors import Error, VerificationError
+from nnferry.findings import OutputCheck, Verification
 from nnferry.formats import format_named
 from nnferry.ir import Graph
 from nnferry.ir.types import Tensors
 from nnferry.options import VerifyOptions
 from nnferry.passes.edges import EdgeTransform
-from nnferry.report import OutputCheck, Report, TargetReport, Verification
+from nnferry.report import Report, TargetReport
 from nnferry.samples.generate import nudged
 from nnferry.samples.load import given_feeds
 from nnferry.samples.sizes import Sizes

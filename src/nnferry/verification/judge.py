@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from nnferry.findings import OutputCheck
 from nnferry.ir import Array, Sym, Value
 from nnferry.ir.types import format_shape
-from nnferry.report import OutputCheck
 from nnferry.samples.metrics import Difference, difference, is_quantized
 from nnferry.verification.tolerances import WINOGRAD
 

@@ -9,9 +9,9 @@ from contextlib import suppress
 
 import numpy as np
 
+from nnferry.findings import Divergence, Layer
 from nnferry.ir import Array, Graph, Value
 from nnferry.ir.types import Tensors
-from nnferry.report import Divergence, Layer
 from nnferry.samples.metrics import difference, is_quantized
 from nnferry.verification.candidate import Candidate
 from nnferry.verification.parts import JOINING_OPS

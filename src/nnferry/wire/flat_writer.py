@@ -27,12 +27,11 @@ from collections.abc import Mapping
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nnferry.errors import UnsupportedError
 from nnferry.wire.flat_schema import MAX_BYTES, MAX_DEPTH, MAX_TABLES, Field, Schema, TableType, UnknownEnum
 from nnferry.wire.mapped import release_pages
-from nnferry.wire.payload import Payload
+from nnferry.wire.payload import Array, Payload
 
 _U32 = struct.Struct("<I")
 _set_u32 = _U32.pack_into
@@ -253,7 +252,7 @@ class _Encoder:
 
 
 class _ArrayPayload:
-    def __init__(self, array: NDArray[Any], dtype: np.dtype[Any]) -> None:
+    def __init__(self, array: Array, dtype: np.dtype[Any]) -> None:
         self.array = array
         self.dtype = dtype
         self.nbytes = array.size * dtype.itemsize
@@ -316,7 +315,7 @@ def _as_payload(field: Field, value: Any) -> Payload:
     return payload
 
 
-def _check_conversion(field: Field, array: NDArray[Any], dtype: np.dtype[Any]) -> None:
+def _check_conversion(field: Field, array: Array, dtype: np.dtype[Any]) -> None:
     if array.dtype.kind not in {"b": "b", "f": "biuf"}.get(dtype.kind, "biu"):
         raise TreeError(f"{field.label} takes {field.type}, not an array of {array.dtype}")
     if not np.can_cast(array.dtype, dtype) and not array.itemsize == dtype.itemsize == 1:

@@ -34,11 +34,16 @@ def map_file(path: Path) -> memoryview:
             mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from error
-    for pattern, description in _FAILED_DOWNLOADS.items():
-        if re.match(pattern, mapping[:_HEAD_SIZE]):
-            raise InvalidModelError(f"{path} is {description}")
+    _check_download(path, mapping[:_HEAD_SIZE])
     _OPEN_MAPS.add(mapping)
     return memoryview(mapping)
+
+
+def _check_download(path: Path, head: bytes) -> None:
+    if head.lstrip(b"\xef\xbb\xbf").lstrip().startswith((b"version", b"<")):  # spares compiling the patterns
+        for pattern, description in _FAILED_DOWNLOADS.items():
+            if re.match(pattern, head):
+                raise InvalidModelError(f"{path} is {description}")
 
 
 def release_pages() -> None:

@@ -20,10 +20,10 @@ import numpy as np
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
-from numpy.typing import NDArray
 
 from nnferry.errors import InvalidModelError
 from nnferry.wire.mapped import release_pages
+from nnferry.wire.payload import Array
 from nnferry.wire.proto_scan import LENGTH_DELIMITED, MAX_FIELD_NUMBER, field_header, scan_fields
 from nnferry.wire.proto_schema import Message, Schema
 
@@ -46,7 +46,7 @@ class Document:
         # Random, so that no file can contain a reference. Hexadecimal digits survive being parsed as floats.
         self._token = os.urandom(16).hex().encode()
 
-    def bulk(self, message: Message, field: str) -> NDArray[Any]:
+    def bulk(self, message: Message, field: str) -> Array:
         """A bulk field as a flat, read-only array of uint8, float32 or float64. It may be unaligned."""
         dtype = _DTYPES[message.DESCRIPTOR.fields_by_name[field].type]
         value = getattr(message, field)

@@ -5,8 +5,6 @@ No runtime's gather reads scales or half bytes, but arithmetic on the few rows t
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from nnferry.ir import FLOAT16, FLOAT32, UINT8, Array, Builder, Node, Quantization, Value, Weights, constant
@@ -77,4 +75,4 @@ def _steps(b: Builder, table: Value, params: Quantization, rows: Value) -> tuple
 
 
 def _plain(table: Value) -> Value:
-    return Value(replace(table.type, quant=None), table.name, table.weights) if table.type.quant else table
+    return Value(table.type._replace(quant=None), table.name, table.weights) if table.type.quant else table

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from nnferry.ir import Builder, Value
 from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.movement import stack
+from nnferry.support.record import Record
 
 
-@dataclass(frozen=True)
-class Complex:
+class Complex(Record):
     real: Value
     imag: Value
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import nnferry.formats.caffe.reader.ops  # noqa: F401
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.caffe.reader.interface import Network
 from nnferry.formats.caffe.reader.model import Files

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.frontend.cut import needed_nodes
 from nnferry.ir import Shape
+from nnferry.support.record import Record
 from nnferry.wire.proto_read import unknown_fields
 from nnferry.wire.proto_schema import Message, enum_name
 
@@ -17,8 +17,7 @@ _IRREGULAR_V1_TYPES = {"ABSVAL": "AbsVal", "ARGMAX": "ArgMax", "RELU": "ReLU", "
 _IRREGULAR_V1_TYPES |= {"SOFTMAX_LOSS": "SoftmaxWithLoss", "BNLL": "BNLL", "LRN": "LRN", "MVN": "MVN"}
 
 
-@dataclass(frozen=True, eq=False)
-class Layer:
+class Layer(Record, eq=False):
     """One of either generation: `layer`, or the older `layers`."""
 
     message: Message

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import NamedTuple
 
 from nnferry.errors import Error, UsageError
 from nnferry.formats.caffe.schema import SCHEMA
 from nnferry.formats.protobuf_roots import text_root
+from nnferry.support.record import Record
 from nnferry.wire.mapped import map_file
 from nnferry.wire.proto_read import Document
 from nnferry.wire.proto_text import parse_text
 
 
-class Files(NamedTuple):
+class Files(Record):
     prototxt: Path
     caffemodel: Path | None
 

@@ -7,14 +7,16 @@ one that defaults to None in the reader is None when absent.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from nnferry.formats.caffe import FORMAT
+from nnferry.formats.caffe.reader import ops
 from nnferry.formats.caffe.reader.interface import Layer
 from nnferry.formats.caffe.reader.tensors import Blobs
 from nnferry.formats.caffe.schema import SCHEMA
 from nnferry.frontend.table import Function, Operator, OpTable, Parameter
 from nnferry.ir import Builder, Value, require
+from nnferry.support.record import Record
 from nnferry.wire.proto_read import unknown_fields
 from nnferry.wire.proto_schema import enum_name
 
@@ -23,7 +25,7 @@ _WITHOUT_EFFECT = {"engine", "force_nd_im2col", "stable_prod_grad", "moving_aver
 _WITHOUT_EFFECT |= {"save_output_param", "visualize", "visualize_threshold", "save_file", "transform_param"}
 
 
-class NodeContext(NamedTuple):
+class NodeContext(Record):
     b: Builder
     layer: Layer
     stored: Blobs
@@ -59,7 +61,7 @@ class CaffeOperator(Operator):
         return enum_name(message, name) if message.DESCRIPTOR.fields_by_name[name].enum_type else getattr(message, name)
 
 
-TABLE: OpTable[CaffeOperator] = OpTable(plugins=FORMAT.name)
+TABLE: OpTable[CaffeOperator] = OpTable(ops, plugins=FORMAT.name)
 
 
 def reads(*types: str, param: str | None = None) -> Callable[[Function], Function]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import nnferry.formats.circle.reader.ops  # noqa: F401
 from nnferry.formats.circle.reader.table import CIRCLE
 from nnferry.formats.tflite import reader as tflite
 from nnferry.ir import Model

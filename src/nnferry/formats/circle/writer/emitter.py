@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from nnferry.formats.circle.writer.ops.quantization import dequantized
@@ -28,5 +27,5 @@ class CircleEmitter(Emitter):
         stored = Builder(Graph()).transpose(node.input(0), perm=perm)
         params = node.attrs["params"]
         if params.axis is not None:
-            params = replace(params, axis=perm.index(params.axis))
+            params = params._replace(axis=perm.index(params.axis))
         return dequantized(self, stored, params, Value(stored.type.with_dtype(FLOAT32)))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from nnferry.backend.legalize import expand
 from nnferry.formats.circle.writer.ops.quantization import is_kept_compressed
@@ -34,4 +33,4 @@ def expand_quantization(b: Builder, node: Node) -> Value | None:
 def restore_output_scales(graph: Graph, scales: Sequence[Quantization | None]) -> None:
     """The expansions drop the scales of integer outputs, which the application needs."""
     for value, params in zip(graph.outputs, scales, strict=True):
-        value.type = replace(value.type, quant=params)
+        value.type = value.type._replace(quant=params)

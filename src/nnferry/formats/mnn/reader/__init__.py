@@ -5,8 +5,6 @@ from __future__ import annotations
 from contextlib import suppress
 from pathlib import Path
 
-import nnferry.formats.mnn.reader.ops
-import nnferry.ops  # noqa: F401
 from nnferry.errors import Error, InvalidModelError
 from nnferry.formats.mnn import FORMAT
 from nnferry.formats.mnn.reader.interface import Interface

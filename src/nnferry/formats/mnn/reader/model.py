@@ -39,7 +39,7 @@ def checked_layout(tag: str) -> str:
     return tag
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class SourceNode:
     table: Table
     kind: str

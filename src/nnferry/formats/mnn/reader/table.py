@@ -8,17 +8,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 
 from nnferry.errors import InvalidModelError, UnsupportedError
+from nnferry.formats.mnn.reader import ops
 from nnferry.formats.mnn.reader.model import NCHW, NHWC, Body, Slot, SourceModel, SourceNode, numbers
 from nnferry.formats.mnn.reader.values import Tagged, TensorArray
 from nnferry.formats.mnn.schema import SCHEMA
 from nnferry.frontend.table import Function, Operator, OpTable, Parameter
 from nnferry.ir import Builder, Value, require
 from nnferry.ops.movement import move_axis
+from nnferry.support.record import Record
 from nnferry.wire.flat_reader import Table, present_fields, require_known, type_name
 from nnferry.wire.flat_schema import UnknownEnum
 
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
         def call(self, b: Builder, body: Body, given: Mapping[Slot, Tagged]) -> list[Tagged]: ...
 
 
-class NodeContext(NamedTuple):
+class NodeContext(Record):
     scope: Scope
     node: SourceNode
     inputs: Sequence[Tagged]
@@ -137,7 +139,7 @@ def channels_last(b: Builder, x: Value) -> Value:
     return x if x.rank < 3 else move_axis(b, x, 1, x.rank - 1)
 
 
-TABLE: OpTable[MnnOperator] = OpTable()
+TABLE: OpTable[MnnOperator] = OpTable(ops)
 
 
 def reads(

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 from nnferry.errors import UnsupportedError
 from nnferry.ir import FLOAT32, INT8, INT32, UINT8, Builder, Dim, DType, Value
 from nnferry.ops.movement import stack
+from nnferry.support.record import Record
 
 _STORAGE_TYPES = {
     "DT_FLOAT": FLOAT32, "DT_DOUBLE": FLOAT32, "DT_HALF": FLOAT32, "DT_BFLOAT16": FLOAT32,
@@ -23,8 +23,7 @@ def storage_type(name: str) -> DType:
     return _STORAGE_TYPES[name]
 
 
-@dataclass(frozen=True)
-class TensorArray:
+class TensorArray(Record):
     """Elements are kept apart while their positions are known, and stacked in `rows` once they are not."""
 
     size: Dim | Value
@@ -36,7 +35,7 @@ class TensorArray:
         return TensorArray(rows.shape[0], self.grows, rows=rows)
 
     def listing(self, elements: list[Value | None]) -> TensorArray:
-        return replace(self, size=len(elements), elements=tuple(elements), rows=None)
+        return self._replace(size=len(elements), elements=tuple(elements), rows=None)
 
     @property
     def sample(self) -> Value | None:

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
 
 from nnferry.errors import UnsupportedError
 from nnferry.ir import INT32, Builder, DType, TensorType, Value, require
 from nnferry.ops.movement import along_axis, inverse_permutation
 from nnferry.ops.slicing import slice_axis
+from nnferry.support.record import Record
 
 _MOST_INDEXED = 2**26  # elements
 _REDUCTIONS = {None: "none", "ADD": "add", "MUL": "mul", "MAXIMUM": "max", "MINIMUM": "min"}
 
 
-@dataclass(frozen=True)
-class View:
+class View(Record):
     offset: int
     sizes: tuple[int, ...]
     strides: tuple[int, ...]

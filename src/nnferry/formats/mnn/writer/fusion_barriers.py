@@ -11,11 +11,11 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from nnferry.ir import Dim, Shape, Value, dims
 from nnferry.ops import RESHAPES
 from nnferry.ops.movement import consecutive_runs
+from nnferry.support.record import Record
 
 FUSED_MOVES = (
     *RESHAPES, "transpose", "slice", "split", "concat", "pad", "tile", "gather", "broadcast_to", "identity", "cast",
@@ -24,7 +24,7 @@ FUSED_MOVES = (
 Transpose = tuple[Shape, tuple[int, ...]]  # the operand's shape, and the permutation
 
 
-class CopyChain(NamedTuple):
+class CopyChain(Record):
     """What the runtime may fuse into the copy that makes a plain tensor."""
 
     packed_shapes: frozenset[Shape] = frozenset()

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-import nnferry.formats.onnx.reader.ops
-import nnferry.ops  # noqa: F401
 from nnferry.errors import Error, InvalidModelError, LimitError
 from nnferry.formats.onnx import FORMAT
 from nnferry.formats.onnx.reader.interface import declarations, declared_type, output_tensor, tensor_names

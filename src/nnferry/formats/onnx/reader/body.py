@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from nnferry.formats.onnx.reader.values import SourceValue
 from nnferry.ir import Builder
+from nnferry.support.record import Record
 
 Continuation: TypeAlias = "Callable[[Builder, list[SourceValue]], list[SourceValue]]"
 
@@ -16,8 +16,7 @@ def give_results(b: Builder, results: list[SourceValue]) -> list[SourceValue]:
     return results
 
 
-@dataclass(frozen=True)
-class Body:
+class Body(Record):
     """Each call reads the subgraph afresh into the given builder."""
 
     read: Callable[[Builder, Sequence[SourceValue], Continuation], list[SourceValue]]

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
 
 import numpy as np
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.onnx.schema import SCHEMA
 from nnferry.ir import FLOAT32, INT8, UINT8, Array, DType
+from nnferry.support.record import Record
 
 CODES = SCHEMA.enum("DataType")
 _NAMES = {code: name for name, code in CODES.items()}
 
 
-@dataclass(frozen=True)
-class NarrowType:
+class NarrowType(Record):
     """An element type that is carried in a wider one: float32, int8 or uint8."""
 
     name: str

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 
 from nnferry.errors import InvalidModelError
 from nnferry.formats.onnx.reader.values import Tensor
+from nnferry.support.record import Record
 from nnferry.wire.proto_schema import Message
 
 
-@dataclass(slots=True)
-class SourceNode:
+class SourceNode(Record, eq=False):
     message: Message
     label: str
     inputs: list[str]

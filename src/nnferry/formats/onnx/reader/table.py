@@ -5,16 +5,18 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 from nnferry.errors import Error, InvalidModelError, UnsupportedError
 from nnferry.formats.onnx import FORMAT
+from nnferry.formats.onnx.reader import ops
 from nnferry.formats.onnx.reader.body import Body
 from nnferry.formats.onnx.reader.elements import BFLOAT16
 from nnferry.formats.onnx.reader.values import Appended, Narrow, SourceValue, Stacked, TensorList
 from nnferry.frontend.custom import CustomOperator
 from nnferry.frontend.table import Function, Operator, OpTable, Parameter
 from nnferry.ir import Builder, Value, constant
+from nnferry.support.record import Record
 
 Ints: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = tuple[float, ...]
@@ -27,7 +29,7 @@ _SEQUENCES = (TensorList, Stacked, Appended)
 _ITEM_KINDS = {"Ints": "int", "Floats": "float", "Strings": "str"}
 
 
-class NodeContext(NamedTuple):
+class NodeContext(Record):
     """The node being read."""
 
     op_type: str
@@ -126,7 +128,7 @@ def _snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
-TABLE: OpTable[OnnxOperator] = OpTable(plugins=FORMAT.name)
+TABLE: OpTable[OnnxOperator] = OpTable(ops, plugins=FORMAT.name)
 
 
 def reads(*op_types: str, since: int = 1, inputs_since: int = 0, domain: str = "") -> Callable[[Function], Function]:

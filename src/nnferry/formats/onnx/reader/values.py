@@ -3,47 +3,42 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from nnferry.formats.onnx.reader.elements import NarrowType
 from nnferry.ir import DType, ShapeError, Value, constant
+from nnferry.support.record import Record
 
 _BLANK = constant(0)
 
 
-@dataclass(frozen=True)
-class Narrow:
+class Narrow(Record):
     """A tensor of a narrow type, stored in a wider one."""
 
     value: Value
     type: NarrowType
 
 
-@dataclass(frozen=True)
-class TensorList:
+class TensorList(Record):
     """A sequence whose length is known."""
 
     tensors: tuple[Value, ...]
 
 
-@dataclass(frozen=True)
-class Stacked:
+class Stacked(Record):
     """A sequence of any length whose tensors have one shape: the slices of a tensor along its first axis."""
 
     value: Value
 
 
-@dataclass(frozen=True)
-class Appended:
+class Appended(Record):
     """A sequence inside a loop that only appends to it: what this iteration has added."""
 
     origin: int  # which of the loop's variables it is
     tensors: tuple[Value, ...] = ()
 
 
-@dataclass(frozen=True)
-class Absent:
+class Absent(Record):
     """An empty optional. One that holds something is just that thing."""
 
 
@@ -89,9 +84,9 @@ def with_tensors(items: Sequence[SourceValue], tensors: Sequence[Value]) -> list
 
     def refill(item: SourceValue) -> SourceValue:
         if isinstance(item, TensorList | Appended):
-            return replace(item, tensors=tuple(next(supply) for _ in item.tensors))
+            return item._replace(tensors=tuple(next(supply) for _ in item.tensors))
         if isinstance(item, Narrow | Stacked):
-            return replace(item, value=next(supply))
+            return item._replace(value=next(supply))
         return item if isinstance(item, Absent) else next(supply)
 
     return list(map(refill, items))

@@ -26,7 +26,7 @@ class _NodeRankError(InvalidNodeError, RankError):
     pass
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Scope:
     model: SourceModel
     plan: Plan

@@ -6,7 +6,6 @@ int8 becomes uint8 by adding 128 to the integers and to the zero points, which c
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from nnferry.formats.onnx.writer.ops.quantization import quantizes_natively
 from nnferry.ir import INT8, INT32, UINT8, Builder, Node, Quantization, Value, dims
@@ -18,7 +17,7 @@ RULES = Rules()
 
 
 def _shifted(params: Quantization) -> Quantization:
-    return replace(params, zero_point=params.zero_point.astype(INT32) + 128, bits=None)
+    return params._replace(zero_point=params.zero_point.astype(INT32) + 128, bits=None)
 
 
 def _as_unsigned(b: Builder, x: Value) -> Value:

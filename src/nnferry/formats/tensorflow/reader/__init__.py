@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import nnferry.formats.tensorflow.reader.ops  # noqa: F401
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tensorflow.reader import frames, linking
 from nnferry.formats.tensorflow.reader.advice import refusal_of

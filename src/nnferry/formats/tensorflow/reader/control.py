@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
@@ -83,7 +82,7 @@ class _Crossing:
         for position, kind in enumerate(self._kinds):
             value = next(remaining)
             if isinstance(kind, TensorList):
-                data.append(replace(kind, blank_length=value) if position in self._blank else kind.holding(value))
+                data.append(kind._replace(blank_length=value) if position in self._blank else kind.holding(value))
             else:
                 data.append(Complex(value, next(remaining)) if isinstance(kind, Complex) else value)
         count = len(data) - len(self._initial)

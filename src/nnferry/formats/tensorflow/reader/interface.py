@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
 
 from nnferry.errors import Error, InvalidModelError, unknown_name
 from nnferry.formats.tensorflow.reader.frames import structure_control_flow
 from nnferry.formats.tensorflow.reader.model import Source
 from nnferry.formats.tensorflow.reader.nodes import Function, SourceNode, Tensor, origin, reachable, tensor_name
 from nnferry.options import ReadOptions
+from nnferry.support.record import Record
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 
@@ -19,7 +19,7 @@ _NO_OUTPUT = re.compile(
 )
 
 
-class Interface(NamedTuple):
+class Interface(Record):
     """`function` takes `inputs` and gives `outputs`, in order. It may not need every input."""
 
     function: Function

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from nnferry.errors import Error, InvalidModelError, UnsupportedError, UsageError, unknown_name
 from nnferry.formats.protobuf_roots import binary_root, text_root
@@ -15,6 +14,7 @@ from nnferry.formats.tensorflow.reader.linking import Program
 from nnferry.formats.tensorflow.reader.nodes import SourceNode, Tensor, origin, reachable
 from nnferry.formats.tensorflow.schema import SCHEMA
 from nnferry.ir import Value
+from nnferry.support.record import Record
 from nnferry.wire.mapped import map_file
 from nnferry.wire.proto_read import Document, parse_binary
 from nnferry.wire.proto_schema import Message
@@ -22,7 +22,7 @@ from nnferry.wire.proto_schema import Message
 DEFAULT_SIGNATURE = "serving_default"
 
 
-class Endpoint(NamedTuple):
+class Endpoint(Record):
     """One of a signature's inputs or outputs."""
 
     tensor: Tensor

@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from nnferry.errors import InvalidModelError
+from nnferry.support.record import Record
 from nnferry.wire.proto_schema import Message
 
 Tensor: TypeAlias = "tuple[SourceNode, int]"  # a node and the position of one of its results
@@ -26,7 +27,7 @@ _ASSIGNS = re.compile(
 )
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class SourceNode:
     """A node.
 
@@ -129,12 +130,12 @@ def in_order(roots: Iterable[SourceNode], edges: Callable[[SourceNode], Iterable
     return list(done)
 
 
-class Plan(NamedTuple):
+class Plan(Record):
     nodes: list[tuple[SourceNode, frozenset[int]]]  # each with the positions of its results that are used
     arguments: frozenset[int]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Function:
     """The nodes between some tensors and others: a whole model, a loop's body or a branch."""
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 from nnferry.errors import Error, InvalidModelError, UnsupportedError
 from nnferry.formats.tensorflow import FORMAT
+from nnferry.formats.tensorflow.reader import ops
 from nnferry.formats.tensorflow.reader.attributes import decode, plain_attributes
 from nnferry.formats.tensorflow.reader.nodes import SourceNode
 from nnferry.formats.tensorflow.reader.values import SourceValue, TensorList, Variable
@@ -92,7 +93,7 @@ def _wrong_operand(operand: SourceValue, wanted: str) -> Error:
     return InvalidModelError(f"it is given a tensor where it needs a {wanted}")
 
 
-TABLE: OpTable[TensorFlowOperator] = OpTable(plugins=FORMAT.name)
+TABLE: OpTable[TensorFlowOperator] = OpTable(ops, plugins=FORMAT.name)
 
 
 def reads(*names: str, results: str = "", ignores: str = "", linear: bool = False) -> Callable[[Function], Function]:

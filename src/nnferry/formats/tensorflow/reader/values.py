@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from nnferry.formats.tensorflow.reader.nodes import SourceNode
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, Dim, DType, Value, dims
+from nnferry.support.record import Record
 
 SourceValue: TypeAlias = "Value | Complex | TensorList | Variable | Poison"
 
 
-@dataclass(frozen=True)
-class TensorList:
+class TensorList(Record):
     """A tensor list or a TensorArray, as one tensor whose first axis counts the elements.
 
     The elements' shape is often undeclared, so `items` is None until something is stored.
@@ -31,7 +31,7 @@ class TensorList:
         return self.blank_length if self.items is None else self.items.shape[0]
 
     def holding(self, items: Value) -> TensorList:
-        return replace(self, items=items)
+        return self._replace(items=items)
 
     def items_for(self, b: Builder, element: Iterable[Dim | Value]) -> Value:
         """The elements, which have this shape. Those never stored are zeros."""
@@ -49,7 +49,7 @@ def _is_settled(size: Dim) -> bool:
     return dims.surely_different(size, 1)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Variable:
     """A resource or a reference. `value` is what it holds at the point that the reader has reached."""
 
@@ -59,8 +59,7 @@ class Variable:
     is_assigned: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Poison:
+class Poison(Record, eq=False):
     """Stands for a result that cannot be converted. It is an error only if a wanted output depends on it."""
 
     causes: tuple[Poison, ...] = ()

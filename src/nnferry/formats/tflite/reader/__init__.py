@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-import nnferry.formats.tflite.reader.ops
-import nnferry.ops  # noqa: F401
 from nnferry.formats.tflite.reader.interface import Interface
 from nnferry.formats.tflite.reader.model import SourceModel
 from nnferry.formats.tflite.reader.plan import Plan

@@ -66,7 +66,7 @@ def run_rnn(
     return _over_time(b, b.linear(x, weight, bias), [_start(b, hidden, x, size)], cell, reverse)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Lstm:
     """Without the input gate's tensors, that gate is 1 minus the forget gate. A clip of 0 is none."""
 

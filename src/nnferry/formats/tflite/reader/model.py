@@ -25,7 +25,7 @@ _SUBGRAPH_FIELDS = {
 }
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False, repr=False, slots=True)
 class SourceNode:
     code: str
     label: str

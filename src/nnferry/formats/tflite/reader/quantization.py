@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from nnferry.errors import UnsupportedError
@@ -33,7 +31,7 @@ def hybrid_weights(b: Builder, value: Value, tensor: Tensor) -> Value:
     b.note("LiteRT rounds the activations of hybrid layers to 8 bits as it runs; the converted model keeps them float")
     params = tensor.quant
     if params is not None and value.dtype == UINT8 and not params.zero_point.any():
-        signed = replace(params, zero_point=params.zero_point.astype(INT8))
+        signed = params._replace(zero_point=params.zero_point.astype(INT8))
         return b.dequantize(b.cast(value, dtype=INT8), params=signed)
     return real(b, value, tensor)
 

@@ -10,7 +10,7 @@ from nnferry.ir import Graph, State, TensorType, Value
 NEXT = "_next"
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Variables:
     """One for a whole model."""
 

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol
 
 from nnferry.errors import Error, InvalidModelError, UnsupportedError
 from nnferry.formats.tflite import FORMAT
+from nnferry.formats.tflite.reader import ops
 from nnferry.formats.tflite.reader.flexbuffer import parse_map
 from nnferry.formats.tflite.reader.model import CUSTOM, SourceModel, SourceNode, Subgraph
 from nnferry.formats.tflite.reader.state import Variables
@@ -21,6 +23,7 @@ from nnferry.formats.tflite.schema import SCHEMA
 from nnferry.frontend.composites.complex_numbers import Complex, on_both_parts
 from nnferry.frontend.table import Function, Operator, OpTable, Parameter
 from nnferry.ir import Builder, DType, Value, require
+from nnferry.support.record import Record
 from nnferry.wire.flat_reader import require_known
 from nnferry.wire.flat_schema import Schema, UnknownEnum
 
@@ -53,7 +56,7 @@ Numbers = Literal["real", "weights", "copies", "raw"]
 _KERNEL_CHOICES = ("asymmetric_quantize_inputs", "quantized_bias_type", "pot_scale_int16")
 
 
-class NodeContext(NamedTuple):
+class NodeContext(Record):
     scope: Scope
     node: SourceNode
 
@@ -146,10 +149,10 @@ def _table_name(schema: Schema, stem: str) -> str | None:
 class Dialect:
     """TFLite itself, or a format that extends it: its schema and its operators."""
 
-    def __init__(self, title: str, schema: Schema, base: Dialect | None = None) -> None:
+    def __init__(self, title: str, schema: Schema, package: ModuleType, base: Dialect | None = None) -> None:
         self.title = title
         self.schema = schema
-        self._table: OpTable[TfliteOperator] = OpTable(plugins=FORMAT.name, base=base._table if base else None)
+        self._table: OpTable[TfliteOperator] = OpTable(package, plugins=FORMAT.name, base=base._table if base else None)
 
     def reads(
         self,
@@ -193,7 +196,7 @@ class Dialect:
         return sorted(code.removeprefix(CUSTOM) for code in self._table.names())
 
 
-TFLITE = Dialect(FORMAT.title, SCHEMA)
+TFLITE = Dialect(FORMAT.title, SCHEMA, ops)
 reads = TFLITE.reads
 
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Value
+from nnferry.support.record import Record
 
 
-@dataclass(frozen=True)
-class Resource:
+class Resource(Record):
     """The handle of a resource variable."""
 
     name: str

@@ -28,7 +28,7 @@ from nnferry.support.refusals import Cause
 from nnferry.wire.flat_reader import require_known
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Walker:
     dialect: Dialect
     model: SourceModel

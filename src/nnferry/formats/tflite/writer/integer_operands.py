@@ -5,8 +5,6 @@ The kernels write an integer layer just as a float one, with DEQUANTIZE before i
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from nnferry.backend.int8.regions import is_quantized
@@ -31,7 +29,7 @@ def resolve_operands(subgraph: Subgraph) -> None:
     subgraph.operators = needed_operators(subgraph.operators, subgraph.outputs)
     for operator in subgraph.operators:
         for value in filter(is_quantized, operator.outputs):
-            value.type = replace(value.type, dtype=_integer_type(value))
+            value.type = value.type._replace(dtype=_integer_type(value))
 
 
 def _integer_type(value: Value) -> DType:
@@ -63,7 +61,7 @@ class _Resolver:
 
     def _transposed(self, data: Value, perm: list[int]) -> Value:
         moved = self._folder.transpose(data, perm=perm)
-        return Value(replace(moved.type, quant=transposed_params(data.type.quant, perm)), data.name, moved.weights)
+        return Value(moved.type._replace(quant=transposed_params(data.type.quant, perm)), data.name, moved.weights)
 
     def _give_weights(self, inputs: list[Value | None], result: Value, data_at: int, bias_at: int) -> None:
         weights = self._stored[inputs[1]]
@@ -98,5 +96,5 @@ class _Resolver:
         half_range = 2 ** ((params.bits or 8) - 1)
         shift = -half_range if dtype == INT8 else half_range
         recipe = Weights(weights.shape, dtype, lambda: weights.load().astype(np.int16) + shift)
-        params = replace(params, zero_point=(params.zero_point.astype(INT32) + shift).astype(dtype))
+        params = params._replace(zero_point=(params.zero_point.astype(INT32) + shift).astype(dtype))
         return constant(self._retyped.setdefault((weights, dtype), recipe), name=data.name, quant=params)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from nnferry.backend.int8 import fake_quantize, weights
@@ -76,7 +74,7 @@ def _declare_input_scales(graph: Graph) -> None:
         found = {user.attrs["params"] if user.op == "dequantize" else None for user in value.users}
         params = found.pop() if len(found) == 1 else None
         if value.type.quant is None and fake_quantize.per_tensor_qparams(params, value.dtype, INT8):
-            value.type = replace(value.type, quant=params)
+            value.type = value.type._replace(quant=params)
 
 
 def _expand_small_constants(b: Builder, node: Node) -> Value | None:
@@ -155,7 +153,7 @@ def _shed_scales(graph: Graph) -> None:
         results = [value for node in nested for value in node.outputs]
         for value in (*inner_inputs, *results):
             if value.type.quant and not (value.made_by("quantize") and nested is graph):
-                value.type = replace(value.type, quant=None)
+                value.type = value.type._replace(quant=None)
     for value in graph.inputs:
         _copy_input_without_scales(graph, value)
 
@@ -163,14 +161,14 @@ def _shed_scales(graph: Graph) -> None:
 def _shed_constant_scales(node: Node) -> None:
     for position, value in enumerate(node.inputs):
         if value is not None and value.is_constant and value.type.quant and node.op != "dequantize":
-            node.set_input(position, Value(replace(value.type, quant=None), value.name, value.weights))
+            node.set_input(position, Value(value.type._replace(quant=None), value.name, value.weights))
 
 
 def _copy_input_without_scales(graph: Graph, value: Value) -> None:
     uses = [use for use in value.uses if use[0].op not in ("dequantize", "cast", "identity", "shape", RETURN)]
     if value.type.quant and uses:
         plain = Builder(graph, graph.sink.next).identity(value)
-        plain.type = replace(plain.type, quant=None)
+        plain.type = plain.type._replace(quant=None)
         for user, position in uses:
             user.set_input(position, plain)
 
@@ -180,7 +178,7 @@ def _with_scales(graph: Graph, value: Value, scales: Quantization) -> Value:
     if (node := value.made_by("quantize")) is None:
         if not value.made_by("cast", "identity") or len(value.uses) > 1:
             value = Builder(graph).identity(value)
-        value.type = replace(value.type, quant=scales)
+        value.type = value.type._replace(quant=scales)
         return value
     edge = node.input(0).made_by("requantize")
     quantized = edge.input(0) if edge and is_quantized(edge.input(0)) else None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from nnferry.errors import InvalidModelError, UnsupportedError, unknown_name
 from nnferry.formats.torch.reader.interface import STATE, ModuleState, finish
 from nnferry.formats.torch.reader.interpreter import Interpreter, qualified
-from nnferry.formats.torch.reader.ops import aten
+from nnferry.formats.torch.reader.table import aten
 from nnferry.ir import Model
 from nnferry.options import ReadOptions
 from nnferry.wire.mapped import map_file

@@ -11,6 +11,7 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.reader.values import Content, Poison, Storage, Tensor
 from nnferry.formats.torch.reader.views import Derive, is_copied, write_through
 from nnferry.ir import Builder, Value
+from nnferry.support.record import Record
 
 Thing = TypeVar("Thing")
 MISSING = object()
@@ -19,8 +20,7 @@ _AMBIGUOUS_WRITE = (
 )
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(Record):
     """One thing that can change: a storage's content, all of a list's items, or one entry of a dict."""
 
     identity: int
@@ -43,7 +43,7 @@ class Cell:
             self.owner[self.key] = item
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _Scope:
     before: dict[Cell, Any] = field(default_factory=dict)
     born: dict[int, Any] = field(default_factory=dict)

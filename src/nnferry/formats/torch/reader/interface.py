@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from nnferry.errors import Error, UnsupportedError, unknown_name
@@ -13,6 +12,7 @@ from nnferry.formats.torch.reader.values import SCALARS, DynamicList, Number, Po
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.frontend.cut import declared_input, prune
 from nnferry.ir import Model, State, TensorType, Value, Weights, constant
+from nnferry.support.record import Record
 
 STATE, NEXT_STATE = "state.", "next_state."
 
@@ -31,8 +31,7 @@ def input_names(own: Sequence[str], given: Sequence[str], required: int) -> list
     return [*given, *own[len(given) :]]
 
 
-@dataclass(frozen=True)
-class _Watched:
+class _Watched(Record):
     start: Any
     current: Callable[[], Any]
 

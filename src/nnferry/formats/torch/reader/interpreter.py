@@ -8,10 +8,10 @@ from typing import Any
 
 from nnferry.errors import LimitError, UnsupportedError
 from nnferry.formats.torch.reader.heap import Heap
-from nnferry.formats.torch.reader.ops import aten
 from nnferry.formats.torch.reader.overloads import Overload, no_overload
 from nnferry.formats.torch.reader.promotion import Copy, assignable
 from nnferry.formats.torch.reader.scalars import SCALAR_OPS, apply_scalar
+from nnferry.formats.torch.reader.table import aten
 from nnferry.formats.torch.reader.tensors import BFLOAT16, WIDENED_NOTE, StoredTensor
 from nnferry.formats.torch.reader.values import (
     SCALARS,

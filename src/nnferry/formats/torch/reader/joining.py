@@ -25,7 +25,7 @@ from nnferry.ops.movement import stack
 _DIFFERS = "a variable's kind, rank or type depends on the path taken at run time"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class _Leaf:
     """A tensor, a storage's content or a dynamic list, as it was at the end of a path."""
 
@@ -34,7 +34,7 @@ class _Leaf:
     origin: Any
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class _Group:
     """A tuple, list or dict as it was at the end of a path. In a template, `origin` is None once it varies."""
 
@@ -43,7 +43,7 @@ class _Group:
     origin: Any
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class _Slot:
     kind: type  # Tensor, Value, DynamicList or Number
     type: TensorType  # of one row, for a dynamic list

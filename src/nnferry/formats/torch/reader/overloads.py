@@ -104,8 +104,7 @@ class Overload(Operator):
         self.memory = memory  # how results share the first argument's memory; see `Table.__call__`
 
     def can_share_name_with(self, other: Overload) -> bool:
-        """The first overload that fits is taken, and only within a module is their order certain."""
-        return self.function is not other.function and self.function.__module__ == other.function.__module__
+        return self.function is not other.function
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:

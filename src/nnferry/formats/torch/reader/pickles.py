@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import pickletools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.torch.reader.tensors import TYPE_NAMES, StoredTensor
 from nnferry.formats.torch.reader.values import Device, EnumMember, Instance, Poison
+from nnferry.support.record import Record
 from nnferry.wire.zip import Archive
 
 MAX_INSTRUCTIONS = 2_000_000
@@ -45,13 +45,11 @@ _FUNCTIONS = {
 QUANTIZED = "quantised TorchScript tensors are not supported; convert the float model with --quantize"
 
 
-@dataclass(frozen=True)
-class _Name:
+class _Name(Record):
     text: str
 
 
-@dataclass(frozen=True)
-class _Storage:
+class _Storage(Record):
     member: str
     code: int
 

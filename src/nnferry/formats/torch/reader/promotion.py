@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,13 +10,13 @@ from nnferry.formats.torch.reader.overloads import Sizes, Term
 from nnferry.formats.torch.reader.values import Number
 from nnferry.frontend.operands import require_at
 from nnferry.ir import BOOL, FLOAT32, INT32, INT64, Builder, DType, Sym, Value, constant
+from nnferry.support.record import Record
 
 _CATEGORY = {"b": 0, "u": 1, "i": 1, "f": 2}
 _DEFAULTS = (BOOL, INT64, FLOAT32)
 
 
-@dataclass(frozen=True)
-class Copy:
+class Copy(Record):
     """A result in memory of its own, from an operator that otherwise gives back its argument."""
 
     value: Value

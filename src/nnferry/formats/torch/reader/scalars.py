@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from nnferry.errors import InvalidModelError, UnsupportedError
-from nnferry.formats.torch.reader.ops import aten
 from nnferry.formats.torch.reader.overloads import no_overload
 from nnferry.formats.torch.reader.promotion import as_type, result_type
+from nnferry.formats.torch.reader.table import aten
 from nnferry.formats.torch.reader.values import Number, number
 from nnferry.ir import BOOL, FLOAT32, INT64, Builder, Sym, dims
 

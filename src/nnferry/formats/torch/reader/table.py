@@ -7,13 +7,14 @@ from typing import Any
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch import FORMAT
+from nnferry.formats.torch.reader import ops
 from nnferry.formats.torch.reader.overloads import Ints, Size, Sizes, Table
 from nnferry.formats.torch.reader.values import Poison, number
 from nnferry.ir import INT64, Builder, Dim, Value, dims, require
 from nnferry.ir.types import normalize_axis
 from nnferry.ops.movement import reshape_to
 
-aten = Table(plugins=FORMAT.name)
+aten = Table(ops, plugins=FORMAT.name)
 FOR_TRAINING = Poison.because("a result that serves only the backward pass is used", "a fused operator")
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.reader.values import Content
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import FLOAT32, Array, DType, TensorType, Weights, constant
+from nnferry.support.record import Record
 from nnferry.wire.zip import Archive
 
 # In the order of PyTorch's ScalarType, by which TorchScript names them.
@@ -32,8 +32,7 @@ def dtype_of(code: int) -> DType:
     return _DTYPES[code]
 
 
-@dataclass(frozen=True)
-class StoredTensor:
+class StoredTensor(Record):
     """Equal records are one tensor, which is how tied weights stay shared."""
 
     archive: Archive

@@ -12,25 +12,23 @@ from typing import Any, TypeAlias
 from nnferry.errors import LimitError, UnsupportedError
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import Builder, Sym, Value
+from nnferry.support.record import Record
 from nnferry.support.refusals import Cause, refusal
 
 MAX_ITEMS = 1_000_000
 
 
-@dataclass(frozen=True)
-class Number:
+class Number(Record):
     """A Python number that is known only at run time. It promotes as a number does, not as a tensor."""
 
     value: Value
 
 
-@dataclass(frozen=True)
-class Device:
+class Device(Record):
     """Every device is the same to a converted model."""
 
 
-@dataclass(frozen=True)
-class Poison:
+class Poison(Record):
     """What could not be read. It spreads to all that depends on it, and is refused if an output does."""
 
     causes: frozenset[Cause]
@@ -43,8 +41,7 @@ class Poison:
         return refusal("cannot read this PyTorch model", sorted(self.causes))
 
 
-@dataclass(frozen=True)
-class DynamicList:
+class DynamicList(Record):
     """The only item of a list whose length depends on the data: its tensors, stacked after one spare row.
 
     The spare row keeps an empty list from being an empty tensor, which runtimes handle badly.
@@ -60,7 +57,7 @@ class Uninitialized:
 Content: TypeAlias = "Value | Complex | Poison"
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Storage:
     """Memory of its own, or a view of its parent's. A view's `content` is what it showed when it was made."""
 
@@ -74,12 +71,12 @@ class Storage:
     possible_aliases: list[Storage] | None = None  # those that may or may not be the same memory
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Tensor:
     storage: Storage
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Instance:
     """An object of a TorchScript class. `state` is what a class with `__setstate__` was saved as."""
 
@@ -89,8 +86,7 @@ class Instance:
     path: str = ""
 
 
-@dataclass(frozen=True)
-class EnumMember:
+class EnumMember(Record):
     class_name: str
     value: Any
 

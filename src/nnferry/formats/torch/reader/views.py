@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from nnferry.frontend.operands import require_at
 from nnferry.ir import OPS, Array, Builder, Node, Value, dims
 from nnferry.ops.movement import inverse_permutation, move_axis, reshape_to
 from nnferry.ops.slicing import slice_axis, slice_extent
+from nnferry.support.record import Record
 
 Derive = Callable[[Builder, Any], Any]
 _RESHAPES = ("reshape", "squeeze", "unsqueeze")
@@ -20,8 +20,7 @@ _STRIDED = (*_RESHAPES, "transpose", "slice", "split", "broadcast_to")
 _LARGEST_MOCK = 1 << 28
 
 
-@dataclass(frozen=True)
-class _Step:
+class _Step(Record):
     node: Node
     result: int
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from nnferry.errors import UnsupportedError
 from nnferry.ir import FLOAT32, INT32, Builder, Dim, Operand, Value, dims, require
@@ -11,6 +11,7 @@ from nnferry.ir.types import normalize_axis, same_size
 from nnferry.ops.elementwise import INTEGERS, check_operands
 from nnferry.ops.movement import along_axis, move_axis, reshape_to, size_entries
 from nnferry.ops.slicing import END
+from nnferry.support.record import Record
 
 
 def entries(b: Builder, vector: Value, what: str, count: int | None = None) -> list[Any]:
@@ -19,7 +20,7 @@ def entries(b: Builder, vector: Value, what: str, count: int | None = None) -> l
     return [b.gather(vector, index, axis=0) if entry is None else entry for index, entry in enumerate(known)]
 
 
-class SliceMasks(NamedTuple):
+class SliceMasks(Record):
     """Bit i of each mask applies to entry i of the bounds."""
 
     begin: int = 0  # start from the first element

@@ -9,55 +9,21 @@ import math
 from collections.abc import Sequence
 
 from nnferry.frontend.composites.tensorflow.indexing import pad_pairs
-from nnferry.ir import Builder, Node, TensorType, Value, dims, op, require
-from nnferry.ops.movement import or_fresh, reshape_to, size_entries
+from nnferry.ir import Builder, Node, Value, dims, require
+from nnferry.ops.movement import reshape_to
 from nnferry.ops.quantization import is_stored
 from nnferry.ops.slicing import pad_or_crop
-
-
-def _check_block(x: Value, block: Sequence[int]) -> None:
-    require(0 < len(block) < x.rank and min(block) > 0, f"blocks of {list(block)} do not fit {x.type}")
-
-
-@op("space_to_batch", index_operands=(1,))
-def _space_to_batch(x: Value, pads: Value, *, block: tuple[int, ...]) -> TensorType:
-    """`pads` holds each spatial axis's start, then each one's end."""
-    _check_block(x, block)
-    amounts = size_entries(pads, "the paddings", 2 * len(block))
-    sizes = []
-    for size, step, before, after in zip(x.shape[1:], block, amounts, amounts[len(block) :], strict=False):
-        padded = or_fresh(None if before is None or after is None else before + size + after)
-        require(not dims.surely_different(padded % step, 0), f"blocks of {step} do not divide the size {padded}")
-        sizes.append(padded // step)
-    return x.type.with_shape([x.shape[0] * math.prod(block), *sizes, *x.shape[1 + len(block) :]])
-
-
-@_space_to_batch.expansion
-def _(b: Builder, x: Value, pads: Value, *, block: tuple[int, ...]) -> Value:
-    x = b.pad(x, _on_every_axis(b, pads, x.rank))
-    count = len(block)
-    batch = x.shape[0]
-    sizes = [x.shape[1 + i] // block[i] for i in range(count)]
-    rest = x.shape[1 + count :]
-    x = reshape_to(b, x, [batch, *(n for pair in zip(sizes, block, strict=True) for n in pair), dims.product(rest)])
-    x = b.transpose(x, perm=[*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), 2 * count + 1])
-    return reshape_to(b, x, [batch * math.prod(block), *sizes, *rest])
-
-
-def _on_every_axis(b: Builder, amounts: Value, rank: int) -> Value:
-    before, after = b.emit("split", amounts, axis=0, sizes=[len(amounts.elements()) // 2] * 2)
-    rest = [0] * (rank - 1 - len(before.elements()))
-    return b.value([0, before, *rest, 0, after, *rest])
+from nnferry.ops.space_batch import check_block, on_every_axis
 
 
 def space_to_batch(b: Builder, x: Value, block: Sequence[int], paddings: Value) -> Value:
     """`paddings` has a (before, after) row for each spatial axis."""
-    return b.apply(_space_to_batch.name, x, pad_pairs(b, paddings, len(block)), block=block)[0]
+    return b.space_to_batch(x, pad_pairs(b, paddings, len(block)), block=block)
 
 
 def batch_to_space(b: Builder, x: Value, block: Sequence[int], crops: Value) -> Value:
     """`crops` has a (before, after) row for each spatial axis."""
-    _check_block(x, block)
+    check_block(x, block)
     crops = pad_pairs(b, crops, len(block))
     count = len(block)
     if (dilated := _as_dilated(b, x, tuple(block), crops)) is not None:
@@ -70,7 +36,7 @@ def batch_to_space(b: Builder, x: Value, block: Sequence[int], crops: Value) -> 
     x = reshape_to(b, x, [*block, batch, *sizes, dims.product(rest)])
     x = b.transpose(x, perm=[count, *(axis for i in range(count) for axis in (count + 1 + i, i)), 2 * count + 1])
     x = reshape_to(b, x, [batch, *(size * step for size, step in zip(sizes, block, strict=True)), *rest])
-    return pad_or_crop(b, x, b.neg(_on_every_axis(b, crops, x.rank)))
+    return pad_or_crop(b, x, b.neg(on_every_axis(b, crops, x.rank)))
 
 
 def _as_dilated(b: Builder, x: Value, block: tuple[int, ...], crops: Value) -> Value | None:
@@ -79,7 +45,7 @@ def _as_dilated(b: Builder, x: Value, block: tuple[int, ...], crops: Value) -> V
     while (node := x.producer) is not None and _treats_blocks_alike(node):
         chain.insert(0, node)
         x = node.input(0)
-    if node is None or node.op != _space_to_batch.name or node.attrs["block"] != block:
+    if node is None or node.op != "space_to_batch" or node.attrs["block"] != block:
         return None
     source = node.input(0)
     pads = node.input(1)
@@ -87,7 +53,7 @@ def _as_dilated(b: Builder, x: Value, block: tuple[int, ...], crops: Value) -> V
         return None
     # Padding that only fills the last block is cropped off again, so the two cancel.
     margins = b.sub(pads, b.cast(crops, dtype=pads.dtype))
-    x = pad_or_crop(b, source, _on_every_axis(b, margins, source.rank))
+    x = pad_or_crop(b, source, on_every_axis(b, margins, source.rank))
     for link in chain:
         attrs = link.attrs.copy()
         if link.op == "conv":

@@ -1,15 +1,7 @@
-"""Caffe's layer types, one file per family. Importing this package registers them all."""
+"""Caffe's layer types, one file per family."""
 
-from nnferry.formats.caffe.reader.ops import (  # noqa: F401
-    activations,
-    arithmetic,
-    convolution,
-    detection,
-    movement,
-    norms,
-    pooling,
-    recurrent,
-    reductions,
-    resize,
-    unary,
-)
+# The table loads them in this order until it finds an operator, so the commonest come first.
+FAMILIES = (
+    "convolution", "arithmetic", "activations", "movement", "pooling", "norms", "unary", "reductions", "resize",
+    "recurrent", "detection",
+)  # fmt: skip

@@ -1,3 +1,4 @@
-"""Circle's own operators, one file per family. Importing this package registers them all."""
+"""Circle's own operators, one file per family."""
 
-from nnferry.formats.circle.reader.ops import attention, matrices, norms  # noqa: F401
+# The table loads them in this order until it finds an operator, so the commonest come first.
+FAMILIES = ("norms", "matrices", "attention")

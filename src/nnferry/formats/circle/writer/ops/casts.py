@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -34,7 +33,7 @@ KERNELS.emits("cast", when=lambda node: _casts(COMPUTED, COMPUTED, node))(lite.c
 def from_bytes(out: Emitter, node: Node) -> None:
     """CAST lacks int8, which only DEQUANTIZE can read."""
     (x,) = node.operands
-    steps = copy(out, x, Value(replace(x.type, quant=whole_steps(0))))
+    steps = copy(out, x, Value(x.type._replace(quant=whole_steps(0))))
     if node.output.is_float:
         out.op("DEQUANTIZE", [steps], node.outputs)
     else:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from nnferry.backend.target import Kernels
 from nnferry.formats.circle.writer.ops.casts import BYTES, whole_steps
 from nnferry.formats.tflite.writer.emitter import Emitter
@@ -27,7 +25,7 @@ def dequantize(out: Emitter, node: Node) -> None:
 def dequantized(out: Emitter, stored: Value, params: Quantization, result: Value) -> Value:
     """DEQUANTIZE applies the first scale to every channel, so scales for each channel are a MUL of their own."""
     if params.axis is None:
-        return out.op("DEQUANTIZE", [Value(replace(stored.type, quant=params), stored.name, stored.weights)], [result])
+        return out.op("DEQUANTIZE", [Value(stored.type._replace(quant=params), stored.name, stored.weights)], [result])
     y = dequantized(out, stored, whole_steps(0), Value(result.type))
     zero_point, scale = (
         constant(spread(params, values, stored.shape), FLOAT32) for values in (params.zero_point, params.scale)

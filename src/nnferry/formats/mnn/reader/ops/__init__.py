@@ -1,26 +1,8 @@
-"""MNN's operators, one file per family. Importing this package registers them all."""
+"""MNN's operators, one file per family."""
 
-from nnferry.formats.mnn.reader.ops import (  # noqa: F401
-    activations,
-    arithmetic,
-    casts,
-    control,
-    convolution,
-    detection,
-    generators,
-    indexing,
-    lists,
-    matrices,
-    movement,
-    norms,
-    pooling,
-    quantization,
-    raster,
-    recurrent,
-    reductions,
-    resize,
-    sampling,
-    slicing,
-    sorting,
-    unary,
-)
+# The table loads them in this order until it finds an operator, so the commonest come first.
+FAMILIES = (
+    "convolution", "arithmetic", "activations", "movement", "pooling", "norms", "matrices", "slicing", "generators",
+    "indexing", "casts", "unary", "reductions", "resize", "quantization", "control", "recurrent", "detection", "lists",
+    "raster", "sampling", "sorting",
+)  # fmt: skip

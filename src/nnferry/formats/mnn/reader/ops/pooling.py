@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nnferry.errors import UnsupportedError
@@ -15,13 +14,13 @@ from nnferry.ir import FLOAT32, INT8, Builder, Dim, OpName, Value, dims, require
 from nnferry.ops.movement import along_axis
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.windows import SAME_UPPER, pad_spatial
+from nnferry.support.record import Record
 
 if TYPE_CHECKING:
     from nnferry.ir.op_methods import MaxPoolAttributes
 
 
-@dataclass(frozen=True)
-class _Axis:
+class _Axis(Record):
     """One axis of a pool: with `before` and `after` as padding, exactly `count` windows fit."""
 
     size: Dim

@@ -1,30 +1,8 @@
-"""The operator readers, one file per family. Importing this package registers them all."""
+"""ONNX's operators, one file per family."""
 
-from nnferry.formats.onnx.reader.ops import (  # noqa: F401
-    activations,
-    arithmetic,
-    attention,
-    bits,
-    casts,
-    control,
-    convolution,
-    generators,
-    indexing,
-    lists,
-    matrices,
-    microsoft,
-    movement,
-    norms,
-    pooling,
-    quantization,
-    random,
-    recurrent,
-    reductions,
-    resize,
-    sampling,
-    scattering,
-    signal,
-    slicing,
-    sorting,
-    unary,
-)
+# The table loads them in this order until it finds an operator, so the commonest come first.
+FAMILIES = (
+    "convolution", "arithmetic", "activations", "movement", "pooling", "norms", "matrices", "slicing", "generators",
+    "indexing", "casts", "unary", "reductions", "resize", "quantization", "control", "recurrent", "attention", "bits",
+    "lists", "microsoft", "random", "sampling", "scattering", "signal", "sorting",
+)  # fmt: skip

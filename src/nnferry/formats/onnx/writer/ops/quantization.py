@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from nnferry.formats.onnx.writer.emitter import Emitter, Input
 from nnferry.formats.onnx.writer.operands import dtypes
 from nnferry.formats.onnx.writer.serialize import DATA_TYPES
 from nnferry.ir import FLOAT16, FLOAT32, INT32, Node, Quantization, Weights
+from nnferry.support.record import Record
 
 KERNELS: Kernels[Emitter] = Kernels()
 
@@ -18,7 +19,7 @@ KERNELS: Kernels[Emitter] = Kernels()
 _STORAGE = dtypes("i1 u1 i2 u2")
 
 
-class _Nibbles(NamedTuple):
+class _Nibbles(Record):
     """4-bit integers, two to a byte, the first in the low half."""
 
     weights: Weights

@@ -1,29 +1,8 @@
-"""TensorFlow's operators, one file per family. Importing this package registers them all."""
+"""TensorFlow's operators, one file per family."""
 
-from nnferry.formats.tensorflow.reader.ops import (  # noqa: F401
-    activations,
-    arithmetic,
-    casts,
-    complex_numbers,
-    convolution,
-    detection,
-    generators,
-    indexing,
-    lists,
-    matrices,
-    movement,
-    norms,
-    pooling,
-    quantization,
-    random,
-    recurrent,
-    reductions,
-    resize,
-    sampling,
-    scattering,
-    signal,
-    slicing,
-    sorting,
-    unary,
-    variables,
-)
+# The table loads them in this order until it finds an operator, so the commonest come first.
+FAMILIES = (
+    "convolution", "arithmetic", "activations", "movement", "pooling", "norms", "matrices", "slicing", "generators",
+    "indexing", "casts", "unary", "reductions", "resize", "variables", "quantization", "recurrent", "complex_numbers",
+    "detection", "lists", "random", "sampling", "scattering", "signal", "sorting",
+)  # fmt: skip

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,9 +21,10 @@ from nnferry.ir import INT64, Builder, Value, dims, require
 from nnferry.ops.movement import move_axis, reshape_to
 from nnferry.ops.slicing import pad_or_crop
 from nnferry.ops.windows import SAME_UPPER, Pads, explicit_pads, window_counts, window_span
+from nnferry.support.record import Record
 
 
-class Layout(NamedTuple):
+class Layout(Record):
     """Picks the spatial entries out of attributes that have one for every axis."""
 
     rank: int

@@ -6,8 +6,6 @@ list itself, so the handle has nothing left to say.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.reader.table import reads
 from nnferry.formats.tensorflow.reader.tensors import PartialShape
@@ -89,7 +87,7 @@ def take(b: Builder, elements: TensorList, indices: Value, shape: Value | None =
 def set_item(
     b: Builder, elements: TensorList, index: Value, item: Value, *, resize_if_index_out_of_bounds: bool = False
 ) -> TensorList:
-    elements = replace(elements, grows=elements.grows or resize_if_index_out_of_bounds)
+    elements = elements._replace(grows=elements.grows or resize_if_index_out_of_bounds)
     return scatter_into(b, elements, b.unsqueeze(item, axes=[0]), b.reshape(index, [1]), may_grow=False)
 
 
@@ -133,7 +131,7 @@ def pop_back(b: Builder, elements: TensorList, shape: Value) -> tuple[TensorList
 def resize(b: Builder, elements: TensorList, length: Value) -> TensorList:
     size = size_of(b, length)
     if elements.items is None:
-        return replace(elements, blank_length=size)
+        return elements._replace(blank_length=size)
     return elements.holding(slice_axis(b, _with_length(b, elements.items, size), 0, None, size))
 
 

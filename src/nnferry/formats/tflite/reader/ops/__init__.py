@@ -1,26 +1,8 @@
-"""TFLite's operators, one file per family. Importing this package registers them all."""
+"""TFLite's operators, one file per family."""
 
-from nnferry.formats.tflite.reader.ops import (  # noqa: F401
-    activations,
-    arithmetic,
-    casts,
-    control,
-    convolution,
-    detection,
-    generators,
-    indexing,
-    matrices,
-    mediapipe,
-    movement,
-    pooling,
-    quantization,
-    random,
-    recurrent,
-    reductions,
-    scattering,
-    signal,
-    slicing,
-    sorting,
-    unary,
-    variables,
-)
+# The table loads them in this order until it finds an operator, so the commonest come first.
+FAMILIES = (
+    "convolution", "arithmetic", "activations", "movement", "pooling", "matrices", "slicing", "generators", "indexing",
+    "casts", "unary", "reductions", "variables", "quantization", "control", "recurrent", "detection", "mediapipe",
+    "random", "scattering", "signal", "sorting",
+)  # fmt: skip

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -51,7 +50,7 @@ def _narrow_interface(graph: Graph) -> None:
     for value in graph.inputs:
         if value.dtype == INT64:
             uses = list(value.uses)
-            value.type = replace(value.type, dtype=INT32)
+            value.type = value.type._replace(dtype=INT32)
             widened = b.cast(value, dtype=INT64)
             for node, position in uses:
                 node.set_input(position, widened)

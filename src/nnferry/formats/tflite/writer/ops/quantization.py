@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from nnferry.backend.int8.fake_quantize import per_tensor_qparams
@@ -62,7 +60,7 @@ def _is_described_input(node: Node) -> bool:
 def dequantize(out: Emitter, node: Node) -> None:
     (x,) = node.operands
     if x.is_constant:
-        x = Value(replace(x.type, quant=node.attrs["params"]), x.name, x.weights)
+        x = Value(x.type._replace(quant=node.attrs["params"]), x.name, x.weights)
     out.op("DEQUANTIZE", [x], node.outputs)
 
 

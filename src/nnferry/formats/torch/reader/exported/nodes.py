@@ -9,7 +9,7 @@ from typing import Any
 from nnferry.formats.torch.reader.control import CHECKS_NOTE, choose, repeat
 from nnferry.formats.torch.reader.exported.document import STRIDED, expect, get, malformed, type_code, variant
 from nnferry.formats.torch.reader.interpreter import Interpreter
-from nnferry.formats.torch.reader.ops import aten
+from nnferry.formats.torch.reader.table import aten
 from nnferry.formats.torch.reader.values import Device, Poison, Tensor, poison_in
 from nnferry.ir import Value
 from nnferry.ir.types import format_shape

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.reader.interface import input_names
 from nnferry.formats.torch.reader.script.code import Code, type_parts
 from nnferry.formats.torch.reader.values import Fields, leaves
+from nnferry.support.record import Record
 
 DEFAULT = object()  # an argument that keeps its default value
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(Record):
     name: str
     kind: str  # Tensor, int, float or bool
 
@@ -95,7 +94,7 @@ def _whole(tree: Any) -> Any:
 
 
 def _renamed(tree: Any, names: dict[str, str]) -> Any:
-    return fill(tree, lambda slot: replace(slot, name=names[slot.name]))
+    return fill(tree, lambda slot: slot._replace(name=names[slot.name]))
 
 
 def fill(tree: Any, make: Any) -> Any:

@@ -18,7 +18,7 @@ _RESERVED_FIELD = re.compile(rf"^(  )({'|'.join(keyword.kwlist)})(?= : )", re.MU
 ESCAPE = "__reserved_"
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Class:
     name: str
     base: str
