@@ -50,6 +50,7 @@ class Signature(Record):
     inputs: list[Parameter]
     further_inputs: Parameter | None  # the starred parameter
     attributes: dict[str, Parameter]
+    required_attributes: list[str]
     takes_context: bool
 
     @classmethod
@@ -59,7 +60,8 @@ class Signature(Record):
         further = next((Parameter.of(each) for each in declared if each.kind is each.VAR_POSITIONAL), None)
         keywords = {each.name: Parameter.of(each) for each in declared if each.kind is each.KEYWORD_ONLY}
         takes_context = keywords.pop(CONTEXT, None) is not None
-        return cls(inputs, further, keywords, takes_context)
+        required = [name for name, each in keywords.items() if not each.has_default and not each.takes_none]
+        return cls(inputs, further, keywords, required, takes_context)
 
     def input_at(self, position: int) -> Parameter | None:
         return self.inputs[position] if position < len(self.inputs) else self.further_inputs
@@ -95,7 +97,7 @@ class Operator:
         return False
 
     def is_of_kind(self, item: object, parameter: Parameter) -> bool:
-        return any(isinstance(item, self.KINDS[kind]) for kind in parameter.kinds)
+        return isinstance(item, tuple(map(self.KINDS.__getitem__, parameter.kinds)))
 
     def wrong_input(self, item: Any, parameter: Parameter, position: int) -> Error:
         return InvalidModelError(f"its input {position} must be a {parameter.kinds[0]}")
@@ -123,8 +125,8 @@ class Operator:
             if name not in declared:
                 raise UnsupportedError(f"the attribute {name} is not supported")
             self.check_attribute(value, declared[name])
-        for name, parameter in declared.items():
-            if name not in given and not parameter.has_default and not parameter.takes_none:
+        for name in self.signature.required_attributes:
+            if name not in given:
                 raise InvalidModelError(f"its attribute {name} is missing")
         return dict(given)
 
@@ -146,6 +148,7 @@ class OpTable(Generic[Entry]):
         self._plugins = plugins
         self._base = base
         self._entries: dict[str, list[Entry]] = {}
+        self._found: set[str] = set()
 
     def add(self, name: str, operator: Entry) -> None:
         """All that share a name are in one module, so that they arrive together and in a certain order."""
@@ -192,10 +195,13 @@ class OpTable(Generic[Entry]):
         return find_custom(self._plugins, name) if self._plugins else None
 
     def _load_until(self, name: str | None) -> None:
+        if name in self._found or not self._unloaded:
+            return
         with IMPORT_LOCK:  # another thread may be halfway through a module
             while self._unloaded and name not in self._entries:
                 load_module(self._unloaded[0])
                 del self._unloaded[0]
+            self._found.update(self._entries)
 
 
 def _origin(operator: Operator) -> str:

@@ -162,6 +162,8 @@ def _known_sizes(op: Op, operands: Sequence[Value | None]) -> list[int]:
 
 
 def _normalized_attributes(op: Op, operands: Sequence[Any], given: dict[str, Any]) -> Attributes:
+    if not given and not op.defaults:
+        return {}
     attrs = op.defaults | {name: _plain(value) for name, value in given.items()}
     for name in (CHANNELS_LAST, ACTIVATION):
         if name in attrs and not attrs[name]:
@@ -197,6 +199,6 @@ def result_types(op: Op, operands: Sequence[Any], attrs: Attributes) -> list[Ten
         types[0] = types[0].with_shape([batch, *spatial, channels])
     for index, result in enumerate(types):
         result.check_limits()
-        if any(map(dims.is_unwieldy, result.shape)):
+        if not result.is_static and any(map(dims.is_unwieldy, result.shape)):
             types[index] = result.with_shape(dims.fresh() if dims.is_unwieldy(d) else d for d in result.shape)
     return types

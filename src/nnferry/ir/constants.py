@@ -26,6 +26,8 @@ def constant(
     """A constant. Arrays are not copied. Python floats default to float32, and ints to int64."""
     if type(data) is np.ndarray and dtype is None:
         data = Weights.of(data)
+    elif dtype is not None and dtype.kind == "i" and type(data) in (int, list):  # sizes and indices, kept quick
+        data = Weights.of(np.asarray(data, dtype))
     elif not isinstance(data, Weights):
         with np.errstate(over="ignore"):
             array = np.asarray(data, dtype)

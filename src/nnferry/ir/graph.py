@@ -22,7 +22,19 @@ RETURN = cast(OpName, "return")  # the op of a graph's sink
 class Value:
     """A graph's input, a node's result, or a constant. A constant belongs to no graph, so any graph may use it."""
 
-    __slots__ = ("derived", "graph", "name", "producer", "tracked", "type", "uses", "weights")
+    __slots__ = (
+        "_type",
+        "derived",
+        "dtype",
+        "graph",
+        "name",
+        "producer",
+        "rank",
+        "shape",
+        "tracked",
+        "uses",
+        "weights",
+    )
 
     def __init__(self, type: TensorType, name: str | None = None, weights: Weights | None = None) -> None:
         self.type = type
@@ -35,24 +47,24 @@ class Value:
         self.derived: dict[tuple[object, ...], list[Value]] | None = None  # constants folded from it, to share them
 
     @property
-    def dtype(self) -> DType:
-        return self.type.dtype
+    def type(self) -> TensorType:
+        return self._type
 
-    @property
-    def shape(self) -> Shape:
-        return self.type.shape
-
-    @property
-    def rank(self) -> int:
-        return len(self.type.shape)
+    @type.setter
+    def type(self, type: TensorType) -> None:
+        """Its parts are copied out, since every rule reads them."""
+        self._type = type
+        self.dtype: DType = type.dtype
+        self.shape: Shape = type.shape
+        self.rank: int = len(type.shape)
 
     @property
     def size(self) -> Dim:
-        return dims.product(self.type.shape)
+        return dims.product(self.shape)
 
     @property
     def is_float(self) -> bool:
-        return self.type.dtype.kind == "f"
+        return self.dtype.kind == "f"
 
     @property
     def is_constant(self) -> bool:

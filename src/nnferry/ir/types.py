@@ -83,7 +83,7 @@ class TensorType(Record):
     quant: Quantization | None = None
 
     def __init__(self, dtype: DType, shape: Shape, quant: Quantization | None = None) -> None:
-        self.__dict__.update(dtype=dtype, shape=shape, quant=quant)  # every value has one, so this is kept quick
+        self.__dict__ = {"dtype": dtype, "shape": shape, "quant": quant}  # every value has one, so this is kept quick
 
     def with_shape(self, shape: Iterable[Dim]) -> TensorType:
         """The type of the same elements rearranged, which only per-tensor quantisation survives."""
@@ -102,8 +102,7 @@ class TensorType(Record):
         return cast("tuple[int, ...]", self.shape)
 
     def check_limits(self) -> None:
-        known = [dim for dim in self.shape if type(dim) is int]
-        if len(self.shape) > MAX_RANK or min(known, default=0) < 0 or math.prod(filter(None, known)) > MAX_ELEMENTS:
+        if not _is_within_limits(self.shape):
             limits = (
                 f"sizes are at least 0, rank at most {MAX_RANK} and elements at most 2^{MAX_ELEMENTS.bit_length() - 1}"
             )
@@ -111,6 +110,12 @@ class TensorType(Record):
 
     def __str__(self) -> str:
         return f"{_name_of(self.dtype)}{format_shape(self.shape)}" + (f" {self.quant}" if self.quant else "")
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_within_limits(shape: Shape) -> bool:
+    known = [dim for dim in shape if type(dim) is int]
+    return len(shape) <= MAX_RANK and min(known, default=0) >= 0 and math.prod(filter(None, known)) <= MAX_ELEMENTS
 
 
 @functools.cache

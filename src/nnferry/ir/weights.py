@@ -18,10 +18,11 @@ _TILE_COLUMNS = 256
 class Weights:
     """A `Payload` for the writers. Nothing is cached, so memory follows the largest tensor, not the model."""
 
-    __slots__ = ("_load", "_stored", "depth", "dtype", "shape")
+    __slots__ = ("_load", "_stored", "depth", "dtype", "shape", "size")
 
     def __init__(self, shape: tuple[int, ...], dtype: DType, load: Callable[[], Array], depth: int = 0) -> None:
         self.shape = shape
+        self.size = math.prod(shape)
         self.dtype = dtype
         self.depth = depth  # how many recipes stand between this and stored data
         self._load = load
@@ -32,10 +33,6 @@ class Weights:
         weights = cls(array.shape, array.dtype, lambda: array)
         weights._stored = np.asarray(array)
         return weights
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:

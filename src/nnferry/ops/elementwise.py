@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnferry.ir import BOOL, Array, AxisRule, Builder, DType, Op, Sym, TensorType, Value, op, require
+from nnferry.ir import BOOL, Array, AxisRule, Builder, DType, Op, ShapeError, Sym, TensorType, Value, op
 from nnferry.ir.folding import contents_or_unknown
 from nnferry.ir.types import broadcast_shapes
 
@@ -26,8 +26,9 @@ SymbolicRule = Callable[..., Any]
 def check_operands(kinds: str, *operands: Value) -> None:
     """The IR never promotes: readers cast first."""
     dtype = operands[0].dtype
-    if dtype.kind not in kinds or any(value.dtype != dtype for value in operands):
-        require(False, f"cannot take operands of type {' and '.join(value.dtype.name for value in operands)}")
+    for value in operands:
+        if value.dtype != dtype or dtype.kind not in kinds:
+            raise ShapeError(f"cannot take operands of type {' and '.join(each.dtype.name for each in operands)}")
 
 
 def track_elementwise(target: Op, symbolic: SymbolicRule | None = None) -> None:

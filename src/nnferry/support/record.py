@@ -20,6 +20,7 @@ class Record:
     def __init_subclass__(cls, *, eq: bool = True) -> None:
         """With `eq=False`, a record equals only itself."""
         cls._fields = tuple(cls.__annotations__)
+        cls.__match_args__ = cls._fields  # type: ignore[attr-defined, misc]
         cls._defaults = {name: vars(cls)[name] for name in cls._fields if name in vars(cls)}
         cls._key = attrgetter("__class__", *cls._fields) if eq else id
 

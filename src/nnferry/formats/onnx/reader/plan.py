@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from nnferry.errors import InvalidModelError
 from nnferry.formats.onnx.reader.values import Tensor
-from nnferry.support.record import Record
 from nnferry.wire.proto_schema import Message
 
 
-class SourceNode(Record, eq=False):
+class SourceNode(NamedTuple):
     message: Message
     label: str
     inputs: list[str]

@@ -142,8 +142,13 @@ def reads(*op_types: str, since: int = 1, inputs_since: int = 0, domain: str = "
 
 def find_operator(domain: str, op_type: str, opset: int) -> OnnxOperator | CustomOperator | None:
     name = _qualified(domain, op_type)
+    return _version_for(name, opset) or TABLE.find_custom(name)
+
+
+@functools.lru_cache(maxsize=1024)
+def _version_for(name: str, opset: int) -> OnnxOperator | None:
     versions = [operator for operator in TABLE.versions(name) if operator.since <= opset]
-    return max(versions, key=lambda operator: operator.since) if versions else TABLE.find_custom(name)
+    return max(versions, key=lambda operator: operator.since, default=None)
 
 
 def _qualified(domain: str, op_type: str) -> str:

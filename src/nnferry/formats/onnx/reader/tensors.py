@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from pathlib import Path, PureWindowsPath
 
@@ -56,7 +57,7 @@ class TensorStore:
                 shape, element.storage_type, lambda: element.values[unpack_low_first(data, bits, count)].reshape(shape)
             )
             return Narrow(constant(weights), element)
-        return constant((data != 0 if element == BOOL else data.view(element.newbyteorder("<"))).reshape(shape))
+        return constant((data != 0 if element == BOOL else data.view(_little_endian(element))).reshape(shape))
 
     def _internal(self, proto: Message, element: DType | NarrowType) -> Array:
         """The bytes that `raw_data` would hold, whichever field the numbers are in."""
@@ -134,3 +135,9 @@ def _checked_shape(proto: Message) -> tuple[int, ...]:
 def _byte_count(text: str) -> int:
     require(text.isascii() and text.isdigit() and len(text) < 20, f"{text!r} is not an offset or length")
     return int(text)
+
+
+@functools.cache
+def _little_endian(dtype: DType) -> DType:
+    """On most machines that is the type itself, which then compares by identity."""
+    return dtype if dtype == dtype.newbyteorder("<") else dtype.newbyteorder("<")

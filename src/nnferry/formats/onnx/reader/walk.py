@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from nnferry.errors import InvalidModelError
@@ -26,16 +25,25 @@ class _NodeRankError(InvalidNodeError, RankError):
     pass
 
 
-@dataclass(eq=False, repr=False)
 class Scope:
-    model: SourceModel
-    plan: Plan
-    opsets: dict[str, int]
-    outer: Scope | None = None
-    attributes: dict[str, Any] = field(default_factory=dict)  # of the function call that this is within
-    prefix: str = ""
-    depth: int = 0
-    items: dict[str, SourceValue | None] = field(default_factory=dict)  # None is an input that a call leaves out
+    def __init__(
+        self,
+        model: SourceModel,
+        plan: Plan,
+        opsets: dict[str, int],
+        outer: Scope | None = None,
+        attributes: dict[str, Any] | None = None,
+        prefix: str = "",
+        depth: int = 0,
+    ) -> None:
+        self.model = model
+        self.plan = plan
+        self.opsets = opsets
+        self.outer = outer
+        self.attributes = attributes or {}  # of the function call that this is within
+        self.prefix = prefix
+        self.depth = depth
+        self.items: dict[str, SourceValue | None] = {}  # None is an input that a call leaves out
 
     def read(
         self, b: Builder, arguments: Sequence[SourceValue | None], then: Continuation = give_results

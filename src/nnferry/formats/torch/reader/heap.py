@@ -11,7 +11,6 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.reader.values import Content, Poison, Storage, Tensor
 from nnferry.formats.torch.reader.views import Derive, is_copied, write_through
 from nnferry.ir import Builder, Value
-from nnferry.support.record import Record
 
 Thing = TypeVar("Thing")
 MISSING = object()
@@ -20,7 +19,8 @@ _AMBIGUOUS_WRITE = (
 )
 
 
-class Cell(Record):
+@dataclass(frozen=True)
+class Cell:
     """One thing that can change: a storage's content, all of a list's items, or one entry of a dict."""
 
     identity: int
