@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Final, TypeAlias, TypeVar, cast
 
 from nnferry.ir.graph import Attributes, Node, Value
@@ -33,8 +33,7 @@ class AxisRule(Record):
     when: Callable[[Node], bool] | None = None  # the nodes for which the rule holds; None means all
 
 
-@dataclass(eq=False, repr=False)
-class Op:
+class Op(Record, eq=False, frozen=False):
     """Every hook takes the operands by position and the attributes by keyword, as the type rule declares them."""
 
     name: OpName
@@ -52,12 +51,14 @@ class Op:
     expand: Callable[..., Results | None] | None = None
     track: Callable[..., Any] | None = None
     is_identity: Callable[..., bool] | None = None
-    defaults: dict[str, Any] = field(init=False)
-    arity: int = field(init=False)
 
-    def __post_init__(self) -> None:
-        self.defaults = dict(self.type_rule.__kwdefaults__ or {})
-        self.arity = self.type_rule.__code__.co_argcount
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        return dict(self.type_rule.__kwdefaults__ or {})
+
+    @cached_property
+    def arity(self) -> int:
+        return self.type_rule.__code__.co_argcount
 
     def changes_nothing(self, operands: Sequence[Any], attrs: Attributes, result: TensorType) -> bool:
         if self.is_identity is None or result.shape != operands[0].shape:

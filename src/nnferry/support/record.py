@@ -1,4 +1,4 @@
-"""Immutable records that cost nothing to define.
+"""Records that cost nothing to define.
 
 Start-up is most of a small model's conversion time. A frozen dataclass takes a millisecond to define and a named tuple
 a quarter of that, since both compile code. The type checker treats a `Record` as a frozen dataclass.
@@ -17,8 +17,8 @@ class Record:
     _defaults: ClassVar[dict[str, Any]]
     _key: ClassVar[Callable[[Any], object]]
 
-    def __init_subclass__(cls, *, eq: bool = True) -> None:
-        """With `eq=False`, a record equals only itself."""
+    def __init_subclass__(cls, *, eq: bool = True, frozen: bool = True) -> None:
+        """With `eq=False`, a record equals only itself. Only the type checker enforces `frozen`."""
         cls._fields = tuple(cls.__annotations__)
         cls.__match_args__ = cls._fields  # type: ignore[attr-defined, misc]
         cls._defaults = {name: vars(cls)[name] for name in cls._fields if name in vars(cls)}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
@@ -27,7 +26,6 @@ _ASSIGNS = re.compile(
 )
 
 
-@dataclass(eq=False, repr=False, slots=True)
 class SourceNode:
     """A node.
 
@@ -35,13 +33,23 @@ class SourceNode:
     inputs. BRANCH has a function for each value of its first input, which takes the other inputs.
     """
 
-    name: str
-    op: str
-    attrs: Mapping[str, Message] = field(default_factory=dict)
-    inputs: list[Tensor] = field(default_factory=list)
-    after: list[SourceNode] = field(default_factory=list)  # control dependencies
-    functions: Sequence[Function] = ()
-    has_unplaced_results: bool = False  # a function reads its results by names whose order the file does not give
+    __slots__ = ("after", "attrs", "functions", "has_unplaced_results", "inputs", "name", "op")
+
+    def __init__(
+        self,
+        name: str,
+        op: str,
+        attrs: Mapping[str, Message] | None = None,
+        inputs: list[Tensor] | None = None,
+        after: list[SourceNode] | None = None,
+    ) -> None:
+        self.name = name
+        self.op = op
+        self.attrs = {} if attrs is None else attrs
+        self.inputs = [] if inputs is None else inputs
+        self.after = [] if after is None else after  # control dependencies
+        self.functions: Sequence[Function] = ()
+        self.has_unplaced_results = False  # a function reads its results by names whose order the file does not give
 
     def __repr__(self) -> str:
         return f"{self.name} ({self.op})"
@@ -135,15 +143,21 @@ class Plan(Record):
     arguments: frozenset[int]
 
 
-@dataclass(eq=False, repr=False)
 class Function:
     """The nodes between some tensors and others: a whole model, a loop's body or a branch."""
 
-    parameters: dict[Tensor, int]  # each tensor that is given, with the position of the argument that gives it
-    results: list[Tensor]
-    effects: Sequence[SourceNode] = ()  # these run even if no result needs them
-    includes: Callable[[SourceNode], bool] = lambda node: True  # which control dependencies are its own
-    _plans: dict[frozenset[int], Plan] = field(default_factory=dict)
+    def __init__(
+        self,
+        parameters: dict[Tensor, int],
+        results: list[Tensor],
+        effects: Sequence[SourceNode] = (),
+        includes: Callable[[SourceNode], bool] = lambda node: True,
+    ) -> None:
+        self.parameters = parameters  # each tensor that is given, with the position of the argument that gives it
+        self.results = results
+        self.effects = effects  # these run even if no result needs them
+        self.includes = includes  # which control dependencies are its own
+        self._plans: dict[frozenset[int], Plan] = {}
 
     def edges(self, node: SourceNode) -> Iterator[SourceNode]:
         yield from (tensor[0] for tensor in node.inputs if tensor not in self.parameters)

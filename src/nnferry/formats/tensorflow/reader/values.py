@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TypeAlias
 
 from nnferry.formats.tensorflow.reader.nodes import SourceNode
@@ -49,8 +48,7 @@ def _is_settled(size: Dim) -> bool:
     return dims.surely_different(size, 1)
 
 
-@dataclass(eq=False, repr=False)
-class Variable:
+class Variable(Record, eq=False, frozen=False):
     """A resource or a reference. `value` is what it holds at the point that the reader has reached."""
 
     value: Value | Poison

@@ -12,7 +12,6 @@ from nnferry.formats.onnx.reader.operands import (
     static_size,
 )
 from nnferry.formats.onnx.reader.table import NodeContext, reads
-from nnferry.frontend.composites.einsum import einsum
 from nnferry.ir import INT64, Builder, Value
 from nnferry.ir.types import same_size
 from nnferry.ops.matrices import numpy_matmul
@@ -73,6 +72,8 @@ def grouped_matmul(
 
 @reads("Einsum")
 def contraction(b: Builder, first: Value, *others: Value, equation: str) -> Value:
+    from nnferry.frontend.composites.einsum import einsum  # rare, in a family that most models load
+
     return einsum(b, equation, [first, *others])
 
 

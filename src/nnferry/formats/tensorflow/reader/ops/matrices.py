@@ -7,7 +7,6 @@ from nnferry.formats.tensorflow.reader.attributes import Strings
 from nnferry.formats.tensorflow.reader.ops.activations import after_fusion
 from nnferry.formats.tensorflow.reader.table import reads
 from nnferry.frontend.composites.diagonals import diagonal_numbers, set_diagonal
-from nnferry.frontend.composites.einsum import einsum
 from nnferry.frontend.composites.tensorflow.indexing import positions
 from nnferry.frontend.composites.tensorflow.reductions import reduce_segments
 from nnferry.frontend.operands import integers, size_of
@@ -31,6 +30,8 @@ def batch_matmul(
 
 @reads("Einsum", "XlaEinsum")
 def einstein_sum(b: Builder, first: Value, *others: Value, equation: str) -> Value:
+    from nnferry.frontend.composites.einsum import einsum  # rare, in a family that most models load
+
     return einsum(b, equation, [first, *others])
 
 
