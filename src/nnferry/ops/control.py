@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nnferry.errors import UnsupportedError
+from nnferry.errors import Error, UnsupportedError
 from nnferry.ir import (
     BOOL,
     Array,
@@ -87,14 +87,14 @@ def _nested(b: Builder) -> Builder:
         depth = depth + 1
         outer = outer.parent
     if depth >= MAX_NESTING:
-        raise UnsupportedError(f"{b.source}: control flow is nested more than {MAX_NESTING} deep")
+        raise UnsupportedError(f"control flow is nested more than {MAX_NESTING} deep").at(b.source)
     return Builder(Graph(), source=b.source, parent=b)
 
 
 def _flag(b: Builder, condition: Operand) -> Value:
     value = b.value(condition, BOOL)
     if value.dtype != BOOL:
-        raise ShapeError(f"{b.source}: a condition must be bool, not {value.type}")
+        raise ShapeError(f"a condition must be bool, not {value.type}").at(b.source)
     return b.reshape(value, [])
 
 
@@ -159,10 +159,7 @@ def loop(b: Builder, condition: Operand, initial: Sequence[Operand], body: LoopB
         inner = _nested(b)
         try:
             proceed, results = body(inner, [inner.graph.add_input(type) for type in types])
-            require(
-                len(results) == len(start), f"{b.source}: a loop takes {len(start)} values but gives {len(results)}"
-            )
-            changed = _changed_axes(types, results, f"{b.source}: a loop's variable") - widened
+            changed = _changed_axes(types, results, b.source) - widened
             if not changed:
                 for value in (_flag(inner, proceed), *results):
                     inner.graph.add_output(value)
@@ -176,13 +173,17 @@ def loop(b: Builder, condition: Operand, initial: Sequence[Operand], body: LoopB
         ]
 
 
-def _changed_axes(types: Sequence[TensorType], results: Sequence[Value], what: str) -> set[tuple[int, int]]:
-    return {
-        (index, axis)
-        for index, (before, after) in enumerate(zip(types, results, strict=True))
-        for axis, size in enumerate(_common_type(before, after.type, what).shape)
-        if size != before.shape[axis]
-    }
+def _changed_axes(types: Sequence[TensorType], results: Sequence[Value], source: str) -> set[tuple[int, int]]:
+    try:
+        require(len(results) == len(types), f"a loop takes {len(types)} values but gives {len(results)}")
+        return {
+            (index, axis)
+            for index, (before, after) in enumerate(zip(types, results, strict=True))
+            for axis, size in enumerate(_common_type(before, after.type, "a loop's variable").shape)
+            if size != before.shape[axis]
+        }
+    except Error as error:
+        raise error.at(source) from None
 
 
 def inline(b: Builder, graph: Graph, arguments: Sequence[Value]) -> list[Value]:

@@ -7,7 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from nnferry.formats.tflite.writer.serialize import Serializer, Table
-from nnferry.ir import FLOAT16, FLOAT32, INT8, INT64, UINT8, Array, Value, Weights, constant
+from nnferry.ir import FLOAT16, FLOAT32, INT8, INT64, UINT8, Value, Weights, constant
+from nnferry.wire.bits import pack_nibbles, packed_size
 
 
 def _is_int4(value: Value) -> bool:
@@ -37,11 +38,4 @@ class QuantizedSerializer(Serializer):
         weights = value.weights
         if weights is None or not _is_int4(value):
             return weights
-
-        def packed() -> Array:
-            halves = weights.load().reshape(-1).view(UINT8)
-            pairs = halves[::2] & 15
-            pairs[: len(halves) // 2] |= halves[1::2] << 4
-            return pairs
-
-        return Weights(((weights.size + 1) // 2,), UINT8, packed)
+        return Weights((packed_size(weights.size, 4),), UINT8, lambda: pack_nibbles(weights.load()))

@@ -12,6 +12,7 @@ from nnferry.formats.onnx.writer.operands import dtypes
 from nnferry.formats.onnx.writer.serialize import DATA_TYPES
 from nnferry.ir import FLOAT16, FLOAT32, INT32, Node, Quantization, Weights
 from nnferry.support.record import Record
+from nnferry.wire.bits import pack_nibbles, packed_size
 
 KERNELS: Kernels[Emitter] = Kernels()
 
@@ -26,13 +27,10 @@ class _Nibbles(Record):
 
     @property
     def nbytes(self) -> int:
-        return (self.weights.size + 1) // 2
+        return packed_size(self.weights.size, 4)
 
     def write_to(self, file: BinaryIO) -> None:
-        halves = self.weights.load().reshape(-1).view(np.uint8)
-        packed = halves[::2] & 15
-        packed[: len(halves) // 2] |= halves[1::2] << 4
-        file.write(packed.data)
+        file.write(pack_nibbles(self.weights.load()).data)
 
 
 def _nibbles(out: Emitter, weights: Weights) -> str:
