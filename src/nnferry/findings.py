@@ -9,14 +9,28 @@ Status = Literal["verified", "failed", "not verified"]
 
 
 @dataclass(frozen=True)
+class Measures:
+    """Means over the user's samples, of the file against the source. None where one does not apply."""
+
+    top1_agreement: float | None = None
+    source_accuracy: float | None = None  # top-1, by the samples' folders
+    file_accuracy: float | None = None
+    cosine_similarity: float | None = None
+    matched_rows: float | None = None  # the share of detections that have a partner, in any order
+
+
+@dataclass(frozen=True)
 class OutputCheck:
-    """One output's worst result over the samples."""
+    """One output's worst result over the samples or, for a quantised file, its mean loss."""
 
     name: str
     passed: bool | None  # None: its values could not be compared
-    error: float | None = None  # relative to the largest expected magnitude; for exact types, the share that differs
+    error: float | None = None  # relative to the expected magnitudes; for exact types, the share that differs
     tolerance: float | None = None
     remark: str = ""
+    worst: float | None = None  # a quantised file's loss on its worst sample
+    deviation: float | None = None  # a quantised file's largest error against the quantised graph
+    measures: Measures | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +78,7 @@ class Verification:
     warnings: list[str] = field(default_factory=list)
     divergence: Divergence | None = None
     layers: list[Layer] = field(default_factory=list)
+    measured_on: str = ""  # what the samples are, in words
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -44,6 +43,13 @@ class ReadOptions(Record):
     signature: str | None = None
 
 
+class PixelOptions(Record):
+    """A picture's pixel, from 0 to 255, becomes (pixel - mean) * scale. Each is one number, or one for each channel."""
+
+    mean: tuple[float, ...] = (0.0,)
+    scale: tuple[float, ...] = (1.0,)
+
+
 class QuantizeOptions(Record):
     mode: str
     calibration: Any = None  # a path, or an iterable of dicts
@@ -54,8 +60,6 @@ class QuantizeOptions(Record):
     keep_float: Sequence[str] = ()
     max_error: float | None = None
     integer_io: bool = False
-    image_mean: float | Sequence[float] = 0.0
-    image_scale: float | Sequence[float] = 1.0
 
     @property
     def bits(self) -> int:
@@ -70,7 +74,6 @@ class WriteOptions(Record):
 
 
 class VerifyOptions(Record):
-    data: str | PathLike[str] | Mapping[str, Any] | None = None
     tolerance: float | None = None
     layers: bool = False  # measure inner tensors even when the outputs agree
 
@@ -83,6 +86,21 @@ def check_io_layout(io_layout: str | None) -> None:
 def check_tolerance(tolerance: float | None) -> None:
     if tolerance is not None and not (isinstance(tolerance, int | float) and 0 <= tolerance < math.inf):
         raise UsageError(f"the tolerance must be a number, 0 or more, not {tolerance!r}")
+
+
+def pixel_options(mean: Any, scale: Any) -> PixelOptions:
+    return PixelOptions(_numbers(mean, "mean"), _numbers(scale, "scale"))
+
+
+def _numbers(given: Any, what: str) -> tuple[float, ...]:
+    items = given.tolist() if hasattr(given, "tolist") else given
+    try:
+        numbers = tuple(map(float, items if isinstance(items, list | tuple) else [items]))
+    except (TypeError, ValueError):
+        numbers = ()
+    if not numbers or not all(map(math.isfinite, numbers)):
+        raise UsageError(f"the image {what} is a number, or one for each channel, not {given!r}")
+    return numbers[:1] if len(set(numbers)) == 1 else numbers
 
 
 def quantize_options(mode: str | None, **keywords: Any) -> QuantizeOptions | None:

@@ -16,12 +16,14 @@ from nnferry.formats.base import Format
 from nnferry.ir import Graph, Model
 from nnferry.ir.clone import clone
 from nnferry.options import (
+    PixelOptions,
     QuantizeOptions,
     ReadOptions,
     VerifyOptions,
     WriteOptions,
     check_io_layout,
     check_tolerance,
+    pixel_options,
     quantize_options,
 )
 from nnferry.passes.edges import edge_transforms
@@ -33,9 +35,12 @@ from nnferry.support.progress import Progress
 from nnferry.support.staging import StagedFile, staging, writing
 
 if TYPE_CHECKING:
+    from nnferry.findings import Compression
     from nnferry.quantize.quantizer import Quantizer
+    from nnferry.samples.dataset import Dataset
 
 FilePath: TypeAlias = "str | os.PathLike[str]"
+Data: TypeAlias = "FilePath | Iterable[Mapping[str, Any]] | Mapping[str, Any]"
 
 
 def convert(
@@ -53,7 +58,7 @@ def convert(
     external_weights: bool = False,
     biz_code: str | None = None,
     quantize: str | None = None,
-    calibration: FilePath | Iterable[Mapping[str, Any]] | Mapping[str, Any] | None = None,
+    calibration: Data | None = None,
     block_size: int | None = None,
     symmetric: bool | None = None,
     mixed_precision: bool = True,
@@ -64,7 +69,7 @@ def convert(
     image_mean: float | Sequence[float] = 0.0,
     image_scale: float | Sequence[float] = 1.0,
     verify: bool = False,
-    data: FilePath | Mapping[str, Any] | None = None,
+    data: Data | None = None,
     tolerance: float | None = None,
     layers: bool = False,
     progress: bool = False,
@@ -82,7 +87,7 @@ def convert(
         raise UsageError("data and tolerance are for verification, which is switched off")
     check_tolerance(tolerance)
     how_to_write = WriteOptions(approximate, external_weights, profile, io_layout)
-    how_to_verify = VerifyOptions(data, tolerance, layers) if verify else None
+    how_to_verify = VerifyOptions(tolerance, layers) if verify else None
     how_to_quantize = quantize_options(
         quantize,
         calibration=calibration,
@@ -93,10 +98,10 @@ def convert(
         keep_float=keep_float,
         max_error=max_error,
         integer_io=integer_io,
-        image_mean=image_mean,
-        image_scale=image_scale,
     )
-    quantizer = _quantizer(how_to_quantize, formats, profile)
+    pixels = pixel_options(image_mean, image_scale)
+    quantizer = _quantizer(how_to_quantize, formats, profile, pixels)
+    dataset = _dataset(data, pixels, quantizer)
     how_to_read = read_options(inputs, outputs, weights, signature)
     metadata = {} if biz_code is None else {"biz_code": biz_code}
 
@@ -106,7 +111,7 @@ def convert(
         staging(destinations, [opened.path, *filter(None, [how_to_read.weights])]) as files,
         Progress(2 + len(paths) * (3 if verify else 2), wanted=progress) as bar,
     ):
-        report = _Conversion(opened, how_to_write, quantizer, bar).run(files, metadata, how_to_verify)
+        report = _Conversion(opened, how_to_write, quantizer, bar).run(files, metadata, how_to_verify, dataset)
     report.seconds = time.perf_counter() - started
     return report
 
@@ -120,7 +125,9 @@ def verify(
     weights: str | Path | None = None,
     signature: str | None = None,
     io_layout: str | None = None,
-    data: FilePath | Mapping[str, Any] | None = None,
+    data: Data | None = None,
+    image_mean: float | Sequence[float] = 0.0,
+    image_scale: float | Sequence[float] = 1.0,
     tolerance: float | None = None,
     layers: bool = False,
     progress: bool = False,
@@ -134,9 +141,10 @@ def verify(
     started = time.perf_counter()
     check_io_layout(io_layout)
     check_tolerance(tolerance)
+    dataset = _dataset(data, pixel_options(image_mean, image_scale), None)
     opened = Source.at(Path(source), read_options(inputs, outputs, weights, signature))
     with Progress(2, wanted=progress) as bar:
-        report = verify_existing(opened, Path(target), io_layout, VerifyOptions(data, tolerance, layers), bar)
+        report = verify_existing(opened, Path(target), io_layout, dataset, VerifyOptions(tolerance, layers), bar)
     report.seconds = time.perf_counter() - started
     return report
 
@@ -150,7 +158,13 @@ class _Conversion:
         self._quantizer = quantizer
         self._bar = bar
 
-    def run(self, files: Sequence[StagedFile], metadata: Mapping[str, str], verify: VerifyOptions | None) -> Report:
+    def run(
+        self,
+        files: Sequence[StagedFile],
+        metadata: Mapping[str, str],
+        verify: VerifyOptions | None,
+        data: Dataset | None,
+    ) -> Report:
         source = self._source
         with gc_paused(), naming(source.label):
             self._bar.step(f"reading {source.path.name}")
@@ -161,25 +175,31 @@ class _Conversion:
             for edge in edges:
                 edge.apply(model.graph)
             report = source.report(model)
-            typical = self._quantizer.check(model.graph) if self._quantizer else None
+            if self._quantizer:
+                self._quantizer.check(model.graph)
 
             self._bar.step(f"optimising for {', '.join(file.destination.path.name for file in files)}")
             optimize(model.graph)
+            optimized = clone(model).graph if verify and self._quantizer else None
+            quantized = {}
             for file in files:
-                report.targets.append(self._write(model if file is files[-1] else clone(model), file, report))
+                own = model if file is files[-1] else clone(model)
+                self._bar.step(f"optimising for {file.destination.path.name}")
+                compression = self._quantizer(own.graph, target_format(file.path)) if self._quantizer else None
+                quantized[file.path] = clone(own).graph if optimized else None
+                report.targets.append(self._write(own, compression, file, report))
         if verify:
             from nnferry.verification.check import Written, verify_written
 
-            written = Written([file.path for file in files], edges, self._options.approximate, typical)
-            verify_written(source, as_read.graph, written, report, verify, self._bar)
+            calibration = self._quantizer.samples if self._quantizer else ()
+            written = Written(quantized, edges, self._options.approximate, optimized, calibration)
+            verify_written(source, as_read.graph, written, data, report, verify, self._bar)
         return report
 
-    def _write(self, model: Model, file: StagedFile, report: Report) -> TargetReport:
+    def _write(self, model: Model, compression: Compression | None, file: StagedFile, report: Report) -> TargetReport:
         format = target_format(file.path)
         destination = file.destination.path
         graph = model.graph
-        self._bar.step(f"optimising for {destination.name}")
-        compression = self._quantizer(graph, format) if self._quantizer else None
         format.writer.lower(graph, self._options)
         if not report.targets:  # the report's interface is that of the first target
             _mark_integer_ends(report, compression.scales if compression else {})
@@ -194,14 +214,27 @@ class _Conversion:
             )
 
 
-def _quantizer(options: QuantizeOptions | None, formats: Sequence[Format], profile: str | None) -> Quantizer | None:
+def _quantizer(
+    options: QuantizeOptions | None, formats: Sequence[Format], profile: str | None, pixels: PixelOptions
+) -> Quantizer | None:
     if options is None:
         return None
     if profile and options.bits < 8:
         raise UsageError(f"the {profile} profile cannot take {options.mode} weights; use fp16, w8 or int8")
     from nnferry.quantize.quantizer import Quantizer
 
-    return Quantizer(options, formats)
+    return Quantizer(options, formats, pixels)
+
+
+def _dataset(data: Data | None, pixels: PixelOptions, quantizer: Quantizer | None) -> Dataset | None:
+    """The data to verify on. The pixel options must serve it, or the calibration data."""
+    if data is None and pixels == PixelOptions():
+        return None
+    from nnferry.samples.dataset import Dataset, check_pixel_options
+
+    dataset = None if data is None else Dataset(data, pixels, "verification")
+    check_pixel_options(pixels, dataset, quantizer.dataset if quantizer else None)
+    return dataset
 
 
 def _mark_integer_ends(report: Report, names: Container[str]) -> None:

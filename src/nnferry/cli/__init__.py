@@ -11,7 +11,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from nnferry.cli.arguments import Formatter
@@ -49,7 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Error as error:
         return _refusal(error, as_json=getattr(arguments, "json", False))
     except KeyboardInterrupt:
-        warn("interrupted", label="nnferry")
+        with suppress(OSError):  # the terminal may be gone
+            warn("interrupted", label="nnferry")
         return INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush would fail too
@@ -89,15 +90,25 @@ def _refusal(error: Error, *, as_json: bool) -> int:
 
 @contextmanager
 def _termination_as_interrupt() -> Iterator[None]:
-    """So that `kill` and a time limit clean up as Ctrl-C does."""
+    """So that `kill`, a time limit and a closed terminal clean up as Ctrl-C does. `nohup` keeps its meaning."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    endings = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    earlier = {number: handler for number in endings if (handler := signal.getsignal(number)) != signal.SIG_IGN}
+
+    def interrupt(*_: object) -> None:
+        for number in earlier:  # a closed terminal sends two, and the second must not break off the clean-up
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
     try:
+        for number in earlier:
+            signal.signal(number, interrupt)
         yield
     finally:
-        signal.signal(signal.SIGTERM, earlier)
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
 
 
 class _ShowVersion(argparse.Action):

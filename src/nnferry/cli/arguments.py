@@ -65,9 +65,25 @@ def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def add_verification_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("verification")
-    group.add_argument("--data", metavar="FILE.npz", help="use these inputs, by name, instead of seeded ones")
-    group.add_argument("--tolerance", type=float, metavar="E", help="the largest relative error to accept")
+    add = group.add_argument
+    add("--data", metavar="PATH", help="real inputs: an .npz, or a folder of .npz, .npy or images")
+    add("--image-mean", type=numbers, default=0.0, metavar="M[,M,M]", help="subtract this from pixels (RGB, 0 to 255)")
+    add("--image-scale", type=numbers, default=1.0, metavar="S[,S,S]", help="then multiply them by this, such as 1/255")
+    add("--tolerance", type=float, metavar="E", help="the largest error, or mean loss from quantising, to accept")
     return group
+
+
+def verification_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(arguments, name) for name in ("data", "image_mean", "image_scale", "tolerance")}
+
+
+def numbers(text: str) -> list[float]:
+    """Each may be a quotient."""
+    quotients = [word.split("/") if "/" in word else (word, "1") for word in text.split(",")]
+    try:
+        return [float(numerator) / float(denominator) for numerator, denominator in quotients]
+    except ZeroDivisionError:
+        raise ValueError(text) from None
 
 
 def parse_inputs(texts: Sequence[str]) -> dict[str, Shape | tuple[Shape, str]]:

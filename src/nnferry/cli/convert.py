@@ -6,7 +6,14 @@ import argparse
 import functools
 
 import nnferry
-from nnferry.cli.arguments import Commands, add_command, add_source_options, add_verification_options, source_options
+from nnferry.cli.arguments import (
+    Commands,
+    add_command,
+    add_source_options,
+    add_verification_options,
+    source_options,
+    verification_options,
+)
 from nnferry.cli.page import add_html_option, with_page
 from nnferry.cli.quantization import add_quantization_options, quantization_options
 from nnferry.formats import profiles, source_titles, target_suffixes
@@ -71,8 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
         external_weights=arguments.external_weights,
         **quantization_options(arguments),
         verify=arguments.verify,
-        data=arguments.data,
-        tolerance=arguments.tolerance,
+        **verification_options(arguments),
         layers=bool(arguments.html),
         progress=True,
     )

@@ -9,7 +9,7 @@ from nnferry.options import MODES, RANGES
 
 _OPTIONS = (
     "quantize", "calibration", "keep_float", "max_error", "block_size", "symmetric", "mixed_precision", "ranges",
-    "integer_io", "image_mean", "image_scale",
+    "integer_io",
 )  # fmt: skip
 
 
@@ -25,12 +25,6 @@ def add_quantization_options(parser: argparse.ArgumentParser) -> None:
     add("--no-mixed-precision", action="store_false", dest="mixed_precision", help="give small layers no extra bits")
     add("--ranges", choices=RANGES, help="how int8 finds ranges; percentile ignores outliers (default: minmax)")
     add("--integer-io", action="store_true", help="make the inputs and outputs of an int8 model int8 too")
-    add("--image-mean", type=numbers, metavar="M[,M,M]", help="subtract this from calibration pixels (RGB, 0 to 255)")
-    add("--image-scale", type=numbers, metavar="S[,S,S]", help="and then multiply them by this")
-
-
-def numbers(text: str) -> list[float]:
-    return [float(word) for word in text.split(",")]
 
 
 def quantization_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -82,13 +82,13 @@ def _cost(cost: Compression, share: float) -> Iterator[str]:
 def _verdict(result: Verification, layers: bool) -> Iterator[str]:
     if result.status == "verified" or (result.status == "failed" and result.outputs):
         word = "verified" if result.status == "verified" else "FAILED"
-        yield f"  {word} on {result.runtime} against {result.reference}{_sizes(result)}"
+        yield f"  {word} on {result.runtime} against {result.reference}{_inputs(result)}"
     else:
         first, *others = result.reason.splitlines()
         yield f"  {'FAILED' if result.status == 'failed' else result.status}: {first}"
         yield from (f"    {line}" for line in others)
     checks = sorted(result.outputs, key=lambda check: check.passed is not False)
-    yield from table(_abridged([(check.name, _measurement(check)) for check in checks]), indent=4)
+    yield from table(_abridged([row for check in checks for row in _rows(check)]), indent=4)
     if layers:
         rows = [(layer.name, layer.node, _layer_error(layer)) for layer in result.layers if layer.target_name]
         yield "  inner tensors:" if rows else "  no inner tensor can be compared"
@@ -97,15 +97,34 @@ def _verdict(result: Verification, layers: bool) -> Iterator[str]:
         yield from (f"  {line}" for line in str(result.divergence).splitlines())
 
 
-def _sizes(result: Verification) -> str:
-    """The shapes of the first input that differs between the samples."""
+def _inputs(result: Verification) -> str:
+    """How many samples were given, or else the shapes of the first input that differs between the made-up ones."""
+    if result.measured_on[:1].isdigit():
+        return f", on {result.measured_on}"
     for name in result.samples[0]:
-        if len(shapes := dict.fromkeys(sample[name] for sample in result.samples)) > 1:
-            return f", with {name} {' and '.join(map(_shape, shapes))}"
+        if len(shapes := list(dict.fromkeys(_shape(sample[name]) for sample in result.samples))) > 1:
+            return f", with {name} {', '.join(shapes[:-1])} and {shapes[-1]}"
     return ""
 
 
+def _rows(check: OutputCheck) -> Iterator[tuple[str, str]]:
+    yield check.name, _measurement(check)
+    if (measures := check.measures) is None:
+        return
+    figures = (
+        ("top-1 agreement {:.1%}", measures.top1_agreement),
+        ("top-1 accuracy {:.1%} for the source", measures.source_accuracy),
+        ("{:.1%} for the file", measures.file_accuracy),
+        ("cosine similarity {:.5f}", measures.cosine_similarity),
+        ("matched boxes {:.1%}", measures.matched_rows),
+    )
+    yield "", ", ".join(text.format(figure) for text, figure in figures if figure is not None)
+
+
 def _measurement(check: OutputCheck) -> str:
+    if check.worst is not None and not check.remark:
+        cost = f"mean loss {check.error:.2g} (worst {check.worst:.2g}; limit {check.tolerance:.2g})"
+        return cost if check.deviation is None else f"{cost}, error {check.deviation:.2g} against the quantised graph"
     if check.passed is None:
         return f"not compared: {check.remark}"
     if check.error is None or (check.tolerance == 0 and check.remark):

@@ -6,7 +6,14 @@ import argparse
 import functools
 
 import nnferry
-from nnferry.cli.arguments import Commands, add_command, add_source_options, add_verification_options, source_options
+from nnferry.cli.arguments import (
+    Commands,
+    add_command,
+    add_source_options,
+    add_verification_options,
+    source_options,
+    verification_options,
+)
 from nnferry.cli.page import add_html_option, with_page
 from nnferry.errors import VerificationError
 from nnferry.options import IO_LAYOUTS
@@ -37,8 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.target,
         **source_options(arguments),
         io_layout=arguments.io_layout,
-        data=arguments.data,
-        tolerance=arguments.tolerance,
+        **verification_options(arguments),
         layers=arguments.layers or bool(arguments.html),
         progress=True,
     )

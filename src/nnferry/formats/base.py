@@ -44,6 +44,7 @@ class Runtime(Record):
     defines_format: bool = True  # False: a specification does, so the runtime can be wrong
     has_coarse_kernels: bool = False  # fast ones that round coarsely, which a request can turn off
     quantizes_activations: bool = False  # of its own accord, where they meet integer weights
+    hides_state: bool = False  # a model's variables can be neither set nor read, but last from run to run
 
     @property
     def is_installed(self) -> bool:

@@ -29,6 +29,7 @@ class Request(NamedTuple):
     signature: str | None = None
     plain_kernels: bool = False  # do without the runtime's fast kernels that round coarsely
     is_source: bool = False  # its outputs must come out as our reader sees them
+    keeps_state: bool = False  # from one run to the next, on a runtime that hides it
 
 
 def load(request: Request) -> Runner:

@@ -21,7 +21,7 @@ from nnferry.ir import (
     op,
     require,
 )
-from nnferry.ir.evaluate import evaluate_graph
+from nnferry.ir.evaluate import Compute, evaluate_graph
 from nnferry.ir.types import format_shape
 
 MAX_NESTING = 32
@@ -52,8 +52,8 @@ def conditional(condition: Value, *captured: Value, then: Graph, otherwise: Grap
 
 
 @conditional.reference
-def _(condition: Array, *captured: Array, then: Graph, otherwise: Graph) -> list[Array]:
-    return evaluate_graph(then if condition else otherwise, captured)
+def _(condition: Array, *captured: Array, then: Graph, otherwise: Graph, compute: Compute | None = None) -> list[Array]:
+    return evaluate_graph(then if condition else otherwise, captured, compute=compute)
 
 
 @op("while", foldable=False)
@@ -70,13 +70,13 @@ def while_loop(condition: Value, *operands: Value, body: Graph) -> list[TensorTy
 
 
 @while_loop.reference
-def _(condition: Array, *operands: Array, body: Graph) -> list[Array]:
+def _(condition: Array, *operands: Array, body: Graph, compute: Compute | None = None) -> list[Array]:
     carried = list(operands[: len(body.outputs) - 1])
     captured = operands[len(body.outputs) - 1 :]
     for _iteration in range(_MAX_EVALUATED_ITERATIONS):
         if not condition:
             return carried
-        condition, *carried = evaluate_graph(body, [*carried, *captured])
+        condition, *carried = evaluate_graph(body, [*carried, *captured], compute=compute)
     raise UnsupportedError(f"a loop did not end within {_MAX_EVALUATED_ITERATIONS} iterations")
 
 

@@ -6,7 +6,7 @@ or after the last (normalising pixels, decoding boxes, softmax) is cheap and sen
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from nnferry.backend.int8.fake_quantize import MOVES, data_operands
@@ -14,7 +14,7 @@ from nnferry.ir import FLOAT32, Graph, Node, Quantization, Value
 from nnferry.ops import RESHAPES, WEIGHTED
 from nnferry.ops.quantization import is_stored
 from nnferry.quantize.layers import layer_name
-from nnferry.quantize.ranges import Range, joined, qparams_for
+from nnferry.quantize.ranges import Calibration, Range, joined, qparams_for
 
 _SHARING_A_SCALE = (*MOVES, "average_pool", "resize")
 _FIXED_RANGES = {"sigmoid": (0.0, 255 / 256), "tanh": (-1.0, 127 / 128)}  # the kernels take no other
@@ -41,7 +41,8 @@ def _results(node: Node) -> list[Value]:
 
 
 class Planner:
-    def __init__(self, graph: Graph, ranges: Mapping[Value, Range], integer_ops: Collection[str]) -> None:
+    def __init__(self, graph: Graph, calibration: Calibration, integer_ops: Collection[str]) -> None:
+        ranges = calibration.ranges
         self._graph = graph
         self._integer_ops = integer_ops
         self._ranges = dict(ranges)
@@ -49,7 +50,8 @@ class Planner:
             if node.op in _FIXED_RANGES and node.op in integer_ops and node.output in ranges:
                 self._ranges[node.output] = _FIXED_RANGES[node.op]
         self._uneven = [node for node in graph if node.op == "concat" and self._is_uneven(node)]
-        self._after_uneven = _rearranged(node.output for node in self._uneven)
+        self._uneven += [node for node in graph if node.output in calibration.uneven]
+        self._after_uneven = _rearranged(value for node in self._uneven for value in (node.output, *_results(node)))
 
     def can_run(self, layer: Node) -> bool:
         if layer.op not in self._integer_ops or layer.graph is not self._graph:
@@ -130,9 +132,12 @@ class Planner:
         extremes = self._extremes(concat)
         return bool(extremes) and _span(extremes[1]) > _WIDEST_RATIO * _span(extremes[0])
 
-    def _warning(self, concat: Node) -> str:
-        narrow, wide = (f"{low:.3g}..{high:.3g}" for low, high in self._extremes(concat))
-        joins = f"the concatenation {layer_name(concat)} joins values in {wide} with values in {narrow}"
+    def _warning(self, node: Node) -> str:
+        if node.op != "concat":
+            gives = f"the layer {layer_name(node)} gives values of very different sizes"
+            return f"{gives}; one scale cannot serve them all, so it computes in float"
+        narrow, wide = (f"{low:.3g}..{high:.3g}" for low, high in self._extremes(node))
+        joins = f"the concatenation {layer_name(node)} joins values in {wide} with values in {narrow}"
         return f"{joins}; one scale cannot serve both, so it stays float, with what reads it"
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from nnferry.backend.quant_support import Kind, Weight
 from nnferry.errors import Error, unknown_name
 from nnferry.ir import FLOAT32, Graph, Node, Value
+from nnferry.ops import WEIGHTED
 from nnferry.ops.quantization import is_stored
 
 _NARROWEST_TABLE = 16  # narrower ones are coordinates or other exact data, not embeddings
@@ -49,6 +50,18 @@ def _roles(node: Node) -> Iterator[tuple[int, Kind, int]]:
 
 def _holds(value: Value, count: int) -> bool:
     return isinstance(value.size, int) and value.size >= count
+
+
+def last_layers(graph: Graph) -> list[Node]:
+    """The layers whose results reach an output through no other, so that nothing mixes their channels any more."""
+    reaching, layers = set(graph.outputs), []
+    for node in reversed(graph):
+        if not reaching.isdisjoint(node.outputs):
+            if node.op in WEIGHTED:
+                layers.append(node)
+            elif node.op not in ("matmul", "shape"):
+                reaching.update(node.operands)
+    return layers
 
 
 def layer_name(node: Node) -> str:

@@ -17,19 +17,19 @@ from nnferry.findings import Compression, LayerLoss, Scale
 from nnferry.formats import TARGETS
 from nnferry.formats.base import Format
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Array, Graph, Node
-from nnferry.ir.types import Tensors
 from nnferry.ops import WEIGHTED
 from nnferry.ops.quantization import is_stored, real_weights
-from nnferry.options import QuantizeOptions
+from nnferry.options import PixelOptions, QuantizeOptions
 from nnferry.passes.rewrite import rewrite
 from nnferry.passes.simplify import simplify
 from nnferry.quantize.activations import ActivationQParams, Planner
 from nnferry.quantize.cost import ErrorEstimator, weight_errors
 from nnferry.quantize.layers import find_weights, layer_name, matching
 from nnferry.quantize.plan import Plan, expose_integers
-from nnferry.quantize.ranges import EvaluationError, measure_ranges
+from nnferry.quantize.ranges import calibrate
 from nnferry.quantize.weights import Compressor
-from nnferry.samples.calibration import Sample, find_samples
+from nnferry.samples.dataset import Dataset, Sample
+from nnferry.samples.running import EvaluationError
 
 _BIAS_STEPS = 2**30  # leaves room in int32 for the sum that it is added to
 
@@ -37,23 +37,25 @@ _BIAS_STEPS = 2**30  # leaves room in int32 for the sum that it is added to
 class Quantizer:
     """Made before any model is read, so that what cannot work is refused first."""
 
-    def __init__(self, options: QuantizeOptions, formats: Sequence[Format]) -> None:
+    def __init__(self, options: QuantizeOptions, formats: Sequence[Format], pixels: PixelOptions) -> None:
         for format in formats:
             _check_target(format, options)
         self.options = options
-        self._samples = find_samples(options)
+        self.dataset = None if options.calibration is None else Dataset(options.calibration, pixels, "calibration")
+        self.samples = self.dataset.samples() if self.dataset else []
 
-    def check(self, graph: Graph) -> Tensors | None:
-        """Refuse calibration data that does not fit the model as it was read. Gives the first sample."""
-        for sample in self._samples:
-            sample.feeds(graph)
-        return self._samples[0].feeds(graph) if self._samples else None
+    def check(self, graph: Graph) -> None:
+        """Refuse calibration data that does not fit the model as it was read."""
+        for sample in self.samples:
+            sample.check_for_calibration(graph.inputs)
 
     def __call__(self, graph: Graph, format: Format) -> Compression:
         if any(node.op in WEIGHTED and node.output.dtype != FLOAT32 for node in graph.all_nodes()):
             retype(graph, {FLOAT16: FLOAT32, FLOAT64: FLOAT32}, keep_interface=True)
             graph.note("the quantised model computes in float32; inputs and outputs keep their types")
-        return _Job(graph, format.writer.QUANTIZATION, self.options, self._samples).run()
+        report = _Job(graph, format.writer.QUANTIZATION, self.options, self.samples).run()
+        report.warnings += self.dataset.warnings(graph.inputs) if self.dataset else []
+        return report
 
 
 def _check_target(format: Format, options: QuantizeOptions) -> None:
@@ -123,7 +125,7 @@ class _Job:
         integer_ops = self._support.integer_ops
         if "sigmoid" in integer_ops:
             rewrite(self._graph, lambda b, node: expand(b, node) if node.op == "silu" else None)
-        return Planner(self._graph, measure_ranges(self._graph, self._samples, self._options.ranges), integer_ops)
+        return Planner(self._graph, calibrate(self._graph, self._samples, self._options.ranges), integer_ops)
 
     def _activation_qparams(self, layers: Collection[Node], kept: Collection[Node]) -> ActivationQParams:
         planner = self._planner

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from nnferry.errors import Error
 from nnferry.ir import FLOAT32, INT8, Array, Graph, Quantization, Value
-from nnferry.ir.evaluate import evaluate_graph
-from nnferry.samples.calibration import Sample
-from nnferry.wire.mapped import release_pages
+from nnferry.quantize.layers import last_layers
+from nnferry.samples.dataset import Sample
+from nnferry.samples.metrics import Expected
+from nnferry.samples.running import EvaluationError, run
 
 Range: TypeAlias = "tuple[float, float]"
 
@@ -21,22 +22,7 @@ _KEPT_SHARE = 0.9999  # of the values on each side, by the percentile method
 _BINS_PER_OCTAVE_BITS = 6
 _BIN_SHIFT = 23 - _BINS_PER_OCTAVE_BITS  # a float32's leading bits are a logarithmic bin
 _SMALLEST_SPAN = 1e-6
-
-
-class EvaluationError(Error):
-    """The evaluator cannot run the graph on these inputs."""
-
-
-def run(graph: Graph, feeds: Mapping[str, Array], observe: Callable[[Value, Array], None] | None = None) -> list[Array]:
-    def watch(value: Value, array: Array) -> None:
-        if observe:
-            observe(value, array)
-        release_pages()
-
-    try:
-        return evaluate_graph(graph, [feeds[value.name or ""] for value in graph.inputs], watch)
-    except (Error, IndexError, ValueError) as error:  # NumPy's ways of refusing an input
-        raise EvaluationError(str(error) or type(error).__name__) from error
+_LARGEST_PART_LOSS = 0.05
 
 
 class _Tally:
@@ -65,20 +51,38 @@ def _reach(counts: Array, allowed: float) -> float:
     return float(np.array(bins << _BIN_SHIFT, np.uint32).view(FLOAT32))
 
 
-def measure_ranges(graph: Graph, samples: Sequence[Sample], method: str) -> dict[Value, Range]:
-    """Only the float32 values that stay finite have a range."""
+class Calibration(NamedTuple):
+    ranges: dict[Value, Range]  # of the float32 values that stay finite
+    uneven: set[Value]  # the last layers' results in which one scale would wipe out a part
+
+
+def calibrate(graph: Graph, samples: Sequence[Sample], method: str) -> Calibration:
     tallies: dict[Value, _Tally] = defaultdict(_Tally)
+    losses: dict[Value, list[float]] = {node.output: [] for node in last_layers(graph)}
 
     def observe(value: Value, array: Array) -> None:
         if value.dtype == FLOAT32:
             tallies[value].add(array, histogram=method == "percentile")
+            if value in losses:
+                losses[value].append(_loss_of_small_parts(array))
 
     for sample in samples:
         try:
-            run(graph, sample.feeds(graph), observe)
+            run(graph, sample.feeds(graph.inputs), observe)
         except EvaluationError as error:
             raise Error(f"the model cannot take {sample.label}: {error}") from error
-    return {value: tally.range() for value, tally in tallies.items() if math.isfinite(tally.high - tally.low)}
+    return Calibration(
+        {value: tally.range() for value, tally in tallies.items() if math.isfinite(tally.high - tally.low)},
+        {value for value, found in losses.items() if found and np.mean(found) > _LARGEST_PART_LOSS},
+    )
+
+
+def _loss_of_small_parts(array: Array) -> float:
+    """How much more they lose than the whole, on one 8-bit scale."""
+    if not array.size or not math.isfinite(step := max(float(np.ptp(array)), _SMALLEST_SPAN) / 255):
+        return 0.0
+    rounded, expected = np.rint(array / step) * step, Expected(array)
+    return expected.loss(rounded) - expected.loss(rounded, by_part=False)
 
 
 def joined(ranges: Iterable[Range]) -> Range:

@@ -18,6 +18,8 @@ _LENGTHS_NAME = re.compile(r"len(s|gths?)?($|[^a-z])", re.IGNORECASE)
 _LENGTH_SIZE_NAME = re.compile(r"seq|len|time|frame|token|sample|^[tls]$", re.IGNORECASE)
 _BATCH_SIZE_NAME = re.compile(r"batch|^[nb]$", re.IGNORECASE)
 _ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
+_COMPARISONS = (*_ORDERINGS, "equal", "not_equal")
+_LARGEST_TRIED = 1 << 16  # the number may be a count of iterations
 _LENGTH_OPERAND = {"lstm": 6, "gru": 6, "rnn": 5}
 
 
@@ -46,6 +48,19 @@ def switch_values(graph: Graph, sample: int) -> dict[str, Array]:
         if options:
             chosen[value.name or ""] = np.full(value.type.static_shape, options[sample % len(options)], value.dtype)
     return chosen
+
+
+def thresholds(graph: Graph) -> Iterator[tuple[str, Array]]:
+    """For each one-element integer input, the values at and around the constants that it is compared with."""
+    for value in graph.inputs:
+        if value.dtype.kind not in "iu" or value.size != 1:
+            continue
+        compared = (node.input(1 - position).scalar() for node, position in _reach(value) if node.op in _COMPARISONS)
+        near = {number + step for number in compared if number is not None for step in (-1, 0, 1)}
+        for number in sorted(
+            number for number in near if 0 <= number <= min(np.iinfo(value.dtype).max, _LARGEST_TRIED)
+        ):
+            yield value.name or "", np.full(value.type.static_shape, number, value.dtype)
 
 
 def integer_values(graph: Graph, value: Value, rng: np.random.Generator, *, cautious: bool) -> Array:

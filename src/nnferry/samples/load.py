@@ -11,18 +11,8 @@ from typing import Any
 import numpy as np
 
 from nnferry.errors import Error
-from nnferry.ir import Array, Graph, Value
+from nnferry.ir import Array, Value
 from nnferry.ir.types import Tensors, format_shape
-
-
-def given_feeds(graph: Graph, data: str | os.PathLike[str] | Mapping[str, Any]) -> Tensors:
-    """One array for each input, of exactly its rank."""
-    if isinstance(data, Mapping):
-        label, arrays = "data", {name: np.asarray(item) for name, item in data.items()}
-    else:
-        label, arrays = str(data), load_arrays(data, str(data), "make it with numpy.savez(path, NAME=array)")
-    items = for_inputs(arrays, graph.inputs, label)
-    return {value.name or "": fitted(item, value, label) for item, value in zip(items, graph.inputs, strict=True)}
 
 
 def load_arrays(path: str | os.PathLike[str], label: str, advice: str) -> Tensors:

@@ -2,40 +2,104 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from nnferry.ir import OPS, Array, Value
+from nnferry.ir import OPS, Array, Node, Value
+from nnferry.samples.parts import bands, channel_scales, fine_scales
 
 SMALLEST_SCALE = 1e-4  # no output counts as smaller than this
 STANDS_FOR_INFINITY = 1e30
 
+_SMALLEST_PART = 0.05  # of 1, or of a smaller whole. Runtimes compute sigmoids and the like to an absolute precision
+_FAULT_RATIO = 8
+_LOSS_RATIO = 32  # on one 8-bit scale, a part this much smaller is left with 3 bits
+_CONFIDENT_SCORE = 0.5
+_NEGLIGIBLE = 1e-3
+
 
 @dataclass(frozen=True)
 class Difference:
-    largest: float  # relative to the largest expected magnitude
-    typical: float  # the root mean square, relative to the expected values' own
+    largest: float
+    typical: float  # the root mean square
 
 
-def difference(got: Array, want: Array, *, quantized: bool = False) -> Difference:
-    """For exact types, the share of elements that differ. Where NaN is expected anything goes: runtimes disagree."""
-    if want.dtype.kind != "f" and not quantized:
-        share = float(np.mean(got != want)) if want.size else 0.0
-        return Difference(share, share)
-    steps = 2.0 ** (8 * want.dtype.itemsize) - 1 if want.dtype.kind != "f" else None
-    got, want = got.astype(np.float64).ravel(), want.astype(np.float64).ravel()
-    infinite, finite = np.abs(want) >= STANDS_FOR_INFINITY, np.abs(want) < STANDS_FOR_INFINITY
-    if not (np.all(got[infinite] * np.sign(want[infinite]) >= STANDS_FOR_INFINITY) and np.isfinite(got[finite]).all()):
-        return Difference(np.inf, np.inf)
-    if not finite.any():
-        return Difference(0.0, 0.0)
-    want = want[finite]
-    gaps = np.abs(got[finite] - want)
+class Expected:
+    """An answer to measure others against. Where it holds NaN anything goes, since runtimes disagree there."""
+
+    def __init__(self, array: Array, *, quantized: bool = False) -> None:
+        self.array = array
+        self.is_exact = array.dtype.kind != "f" and not quantized
+        self._steps = 2.0 ** (8 * array.dtype.itemsize) - 1 if array.dtype.kind != "f" else None
+        self._numbers = array.astype(np.float64)
+        self._is_infinite = np.abs(self._numbers) >= STANDS_FOR_INFINITY
+        self._is_finite = np.abs(self._numbers) < STANDS_FOR_INFINITY
+
+    def differences(self, got: Array) -> list[Difference]:
+        """For each band of like scales, relative to each element's scale. For exact types, the share that differs."""
+        if self.is_exact:
+            share = float(np.mean(got != self.array)) if got.size else 0.0
+            return [Difference(share, share)]
+        scales, masks = self._parts
+        if (gaps := self._gaps(got)) is None:
+            return [Difference(np.inf, np.inf)] * len(masks)
+        errors = gaps / scales
+        return [Difference(float(errors[mask].max(initial=0)), _rms(errors[mask])) for mask in masks]
+
+    def error(self, got: Array) -> float:
+        return max(band.largest for band in self.differences(got))
+
+    def whole_error(self, got: Array) -> float:
+        """The largest difference, relative to the largest magnitude of all."""
+        if self.is_exact or (gaps := self._gaps(got)) is None:
+            return self.error(got)
+        return float(gaps.max(initial=0)) / (self._steps or max(float(self._sizes.max(initial=0)), SMALLEST_SCALE))
+
+    def loss(self, got: Array, *, by_part: bool = True) -> float:
+        """What rounding costs: the relative L2 distance, of the part where that is largest."""
+        if self.is_exact or (gaps := self._gaps(got)) is None:
+            return self.error(got)
+        if self._steps:
+            return _rms(gaps) / self._steps
+        sizes = self._sizes
+        losses = [_rms(gaps[self._is_finite]) / max(_rms(sizes[self._is_finite]), SMALLEST_SCALE)]
+        unit = min(max(float(sizes.max(initial=0)), SMALLEST_SCALE), 1)
+        for band in list(bands(channel_scales(sizes), _LOSS_RATIO))[1:] if by_part else ():
+            count = math.sqrt(np.count_nonzero(band))
+            # Scores that are all near zero say the same, however far apart they are relatively.
+            are_scores = not (self._numbers[band] < 0).any()
+            least = _CONFIDENT_SCORE * unit / count if are_scores else _NEGLIGIBLE * unit
+            losses.append(_rms(gaps[band]) / max(_rms(sizes[band]), least))
+        return max(losses)
+
+    @cached_property
+    def _sizes(self) -> Array:
+        return np.where(self._is_finite, np.abs(self._numbers), 0)
+
+    @cached_property
+    def _parts(self) -> tuple[Array | float, list[Array]]:
+        if self._steps or not self.array.size:
+            return self._steps or 1.0, [self._is_finite]
+        least = max(_SMALLEST_PART * min(float(self._sizes.max()), 1), SMALLEST_SCALE)
+        scales = np.maximum(fine_scales(self._sizes), least)
+        return scales, list(bands(scales, _FAULT_RATIO))
+
+    def _gaps(self, got: Array) -> Array | None:
+        """None if the infinities differ."""
+        got, want = got.astype(np.float64), self._numbers
+        are_infinite = got[self._is_infinite] * np.sign(want[self._is_infinite]) >= STANDS_FOR_INFINITY
+        if not (are_infinite.all() and np.isfinite(got[self._is_finite]).all()):
+            return None
+        with np.errstate(all="ignore"):
+            return np.where(self._is_finite, np.abs(got - want), 0)
+
+
+def _rms(values: Array) -> float:
     with np.errstate(over="ignore"):
-        largest = gaps.max() / (steps or max(np.abs(want).max(), SMALLEST_SCALE))
-        typical = np.sqrt(np.mean(gaps**2)) / (steps or max(np.sqrt(np.mean(want**2)), SMALLEST_SCALE))
-    return Difference(float(largest), float(typical))
+        return float(np.sqrt(np.mean(np.square(values)))) if values.size else 0.0
 
 
 def is_quantized(value: Value) -> bool:
@@ -44,7 +108,12 @@ def is_quantized(value: Value) -> bool:
 
 
 def computing_op(value: Value, skipped: tuple[str, ...]) -> str | None:
-    """The op that computed the value's elements, before any rearranging."""
+    node = computing_node(value, skipped)
+    return node.op if node else None
+
+
+def computing_node(value: Value, skipped: tuple[str, ...]) -> Node | None:
+    """The node that computed the value's elements, before any rearranging."""
     while (node := value.producer) is not None and (OPS[node.op].moves_data or node.op in ("identity", *skipped)):
         value = node.input(0)
-    return node.op if node else None
+    return node

@@ -23,11 +23,12 @@ class _Role:
     others: tuple[int, ...]
 
 
-_BATCH = _Role(((1,), (2,)), (1, 2, 3, 4, 8, 16, 32))
+_BATCH = _Role(((1,), (3,)), (1, 2, 4, 8, 16, 32))
 _LENGTH = _Role(((16, 24), (9, 13)), (32, 8, 64, 128, 256, 512, 576, 1024, 2048, 4096, 16000, 48000, 80, 4, 3, 2, 1))
 _IMAGE = _Role(
     ((64, 96, 32), (96, 64, 48)), (128, 48, 32, 224, 256, 3, 1, 320, 299, 384, 416, 512, 640, 112, 28, 16, 8)
 )
+_LONG_LENGTHS = (130, 64, 48, 33)  # past the blocks, windows and small tables that a short sequence stays within
 _ROLES = {"batch": _BATCH, "length": _LENGTH, "image": _IMAGE}
 
 
@@ -70,6 +71,17 @@ class SizeSearch:
                 yield sizes
         if len(seen) == 1 and not self._first:
             yield self._fixed | self._preferred  # a branch that is never taken can refuse sizes that do run
+
+    def longer(self, sizes: Sizes) -> Iterator[Sizes]:
+        """These sizes with long sequences, the longest that fit first."""
+        lengths = [size for size, role in self._roles.items() if role is _LENGTH]
+        for length in _LONG_LENGTHS:
+            for chosen in [lengths, *([size] for size in lengths if len(lengths) > 1)]:
+                grown = sizes | {size: length for size in chosen if sizes[size] < length}
+                grown |= _masks_over_caches(self._graph, grown) | self._fixed
+                if grown != sizes and self._fits(grown):
+                    yield grown
+                    break
 
     def _fitting(self) -> Iterator[Sizes]:
         preferred = self._fixed | self._preferred

@@ -1,21 +1,37 @@
-"""The converted file under test, run in the source's terms: its names and its layout."""
+"""The converted file under test, and what it is meant to be."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
-from nnferry.findings import Compression, Scale
 from nnferry.formats.base import Format
 from nnferry.formats.info import ModelInfo
 from nnferry.formats.runtime import Request
-from nnferry.ir import Array
-from nnferry.ir.types import Tensors
+from nnferry.ir import Array, Graph, Quantization, Value
 from nnferry.passes.edges import EdgeTransform
+from nnferry.verification.engines import RealRuntime, Subject
 from nnferry.verification.worker import Worker
+
+
+class Unrounded(NamedTuple):
+    """A quantised graph without its rounding, which must compute what the source does."""
+
+    graph: Graph
+    slack: Mapping[Value, Callable[[], Array]]  # for weights that stay rounded: how far off each element may be
+
+
+@dataclass(frozen=True)
+class Intent:
+    """What a quantised file stands for. Its graphs have the file's interface, but take and give real numbers."""
+
+    mode: str
+    rounded: Graph | None  # None if the file cannot be read back
+    unrounded: Sequence[Callable[[], Unrounded]]  # the ways to read it, the likeliest first
+    max_error: float | None = None
+    obscurity: str = ""  # why the unrounded graphs may differ from the source though the file is right
 
 
 @dataclass(frozen=True)
@@ -27,46 +43,11 @@ class Candidate:
     outputs: Mapping[str, str]
     edges: Sequence[EdgeTransform] = ()
     warnings: list[str] = field(default_factory=list)
-    plain_kernels: bool = False
     approximate: bool = True  # whether its converter was free to take slightly different kernels
-    compression: Compression | None = None  # if we have just quantised it
+    qparams: Mapping[str, Quantization] = field(default_factory=dict)  # of the ends that are floats in the source
+    intent: Intent | None = None  # if it is quantised
+    is_ours: bool = False  # we have just written it, so its intent is known and not inferred
 
-    def run(self, worker: Worker, feeds: Mapping[str, Array]) -> Tensors:
-        results = self.inner(worker, feeds, list(self.outputs.values()))
-        results = {name: self._real(name, results[own]) for name, own in self.outputs.items()}
-        for edge in reversed(self.edges):
-            results = edge.from_file(results)
-        return results
-
-    def inner(self, worker: Worker, feeds: Mapping[str, Array], names: Sequence[str]) -> Tensors:
-        """Tensors by the file's own names, in its own layout."""
-        feeds = dict(feeds)
-        for edge in self.edges:
-            feeds = edge.to_file(feeds)
-        return worker.run(
-            self._request(names), {own: self._stored(name, feeds[name]) for name, own in self.inputs.items()}
-        )
-
-    def _scale(self, name: str) -> Scale | None:
-        return self.compression.scales.get(name) if self.compression else None
-
-    def _stored(self, name: str, array: Array) -> Array:
-        if (qparams := self._scale(name)) is None:
-            return array
-        return np.asarray(np.clip(np.rint(array / qparams.scale) + qparams.zero_point, -128, 127), np.int8)
-
-    def _real(self, name: str, array: Array) -> Array:
-        qparams = self._scale(name)
-        return array if qparams is None else (array.astype(np.float32) - qparams.zero_point) * qparams.scale
-
-    def tensor_names(self, worker: Worker) -> list[str]:
-        return worker.tensor_names(self._request(()))
-
-    def _request(self, outputs: Sequence[str]) -> Request:
-        return Request(
-            self.format.package,
-            self.path,
-            tuple(self.inputs.values()),
-            tuple(outputs),
-            plain_kernels=self.plain_kernels,
-        )
+    def on_runtime(self, worker: Worker, *, plain_kernels: bool = False) -> Subject:
+        request = Request(self.format.package, self.path, tuple(self.inputs.values()), plain_kernels=plain_kernels)
+        return Subject(RealRuntime(request, worker), self.inputs, self.outputs, self.edges, self.qparams)

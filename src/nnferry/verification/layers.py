@@ -12,12 +12,11 @@ import numpy as np
 from nnferry.findings import Divergence, Layer
 from nnferry.ir import Array, Graph, Value
 from nnferry.ir.types import Tensors
-from nnferry.samples.metrics import difference, is_quantized
-from nnferry.verification.candidate import Candidate
-from nnferry.verification.parts import JOINING_OPS
-from nnferry.verification.reference import Evaluator, Reference, Sample
+from nnferry.samples.metrics import Expected, is_quantized
+from nnferry.verification.engines import Evaluator, Subject
 from nnferry.verification.tolerances import EXACT
-from nnferry.verification.worker import RunError, Worker
+from nnferry.verification.trials import Trial
+from nnferry.verification.worker import RunError
 
 # What converters append to the name of a tensor that they rearrange; the last is MNNConvert's.
 _SUFFIX = re.compile(r"[@#][^@#]*$|___tr4.*$")
@@ -25,19 +24,19 @@ _FUSED_STEPS = 8
 _MOST_PERMUTED_AXES = 5
 
 
-def layer_errors(graph: Graph, reference: Reference, file: Candidate, worker: Worker, sample: Sample) -> list[Layer]:
+def layer_errors(graph: Graph, source: Subject, file: Subject, trial: Trial) -> list[Layer]:
     """Every named tensor of the source, in order, with its error if the file has it. RunError if it cannot be run."""
     values = _named_values(graph)
     twins: dict[str, list[str]] = {}
     renamed = {own: name for name, own in file.outputs.items()}
-    for own in file.tensor_names(worker):
+    for own in file.engine.tensor_names():
         name = renamed.get(own) or _source_name(own, values)
-        if name in values and name not in sample.random:
+        if name in values and name not in trial.random:
             twins.setdefault(name, []).append(own)
     if not twins:
         return []
-    got = file.inner(worker, sample.feeds, [own for group in twins.values() for own in group])
-    want = _source_tensors(graph, reference, sample, list(values))
+    got = file.inner(trial.feeds(), [own for group in twins.values() for own in group])
+    want = _source_tensors(graph, source, trial, values)
     return [_layer(name, value, want, {own: got[own] for own in twins.get(name, ())}) for name, value in values.items()]
 
 
@@ -49,9 +48,7 @@ def first_divergence(
     by_value = {values[layer.name]: layer for layer in layers}
     compared = {value for value, layer in by_value.items() if layer.target_name is not None}
     agreeing = {value for value in compared if (error := by_value[value].error) is not None and error <= tolerance}
-    # A joined tensor can agree as a whole while a small part of it is wrong.
-    barriers = {value for value in agreeing if not value.made_by(*JOINING_OPS)}
-    suspects = _upstream([values[name] for name in outputs if name in values], barriers) & (compared - agreeing)
+    suspects = _upstream([values[name] for name in outputs if name in values], agreeing) & (compared - agreeing)
     first = next((value for value in by_value if value in suspects), None)
     if first is None:
         return None
@@ -74,12 +71,13 @@ def _source_name(name: str, known: Collection[str]) -> str:
     return name
 
 
-def _source_tensors(graph: Graph, reference: Reference, sample: Sample, names: list[str]) -> Tensors:
-    for origin in (reference, Evaluator(graph)):
+def _source_tensors(graph: Graph, source: Subject, trial: Trial, names: Collection[str]) -> Tensors:
+    expected = trial.expected()
+    for engine in (source.engine, Evaluator(graph)):
         with suppress(RunError):
-            if (found := origin.inner(sample.feeds, names)).keys() - sample.expected.keys():
-                return found | sample.expected
-    return sample.expected
+            if shown := [name for name in engine.tensor_names() if name in names and name not in expected]:
+                return engine.run(trial.feeds(), list(dict.fromkeys(shown))) | expected
+    return expected
 
 
 def _upstream(starts: Sequence[Value], barriers: Collection[Value]) -> set[Value]:
@@ -129,7 +127,7 @@ def _error(got: Array, want: Array, quantized: bool) -> float:
     errors = []
     for arranged in _arrangements(want, got.shape):
         numbers = _rescaled(got, arranged) if want.dtype.kind == "f" and got.dtype.kind in "iu" else got
-        errors.append(difference(numbers, arranged, quantized=quantized).largest)
+        errors.append(Expected(arranged, quantized=quantized).error(numbers))
     return min(errors)
 
 

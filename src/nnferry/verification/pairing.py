@@ -11,7 +11,7 @@ from nnferry.formats import TARGETS
 from nnferry.formats.base import Format
 from nnferry.formats.detect import detect_format
 from nnferry.formats.info import ModelInfo, Slot
-from nnferry.ir import Dim, Graph, Model, Sym
+from nnferry.ir import Dim, Graph, Model, Sym, Value
 from nnferry.ir.types import format_shape
 from nnferry.options import ReadOptions
 from nnferry.passes.io_layout import TO_LAST, ChannelsLast
@@ -127,10 +127,23 @@ def _pinned_sizes(graph: Graph, file: Candidate, channels_last: Container[str]) 
             continue
         slot = file.info.inputs[file.inputs[name]]
         shape = [value.shape[axis] for axis in TO_LAST] if name in channels_last else value.shape
-        if value.is_float != slot.dtype.startswith("float") or not _fits(shape, slot, pinned):
-            own = format_shape(["?" if size is None else size for size in slot.shape or ()])
-            raise VerificationError(f"{file.path}: input {name} is {slot.dtype}{own}, but {value.type} in the source")
+        if (slot.dtype.startswith("float") and not value.is_float) or not _fits(shape, slot, pinned):
+            raise _mismatch(value, file)
     return pinned
+
+
+def check_integer_ends(graph: Graph, file: Candidate) -> None:
+    """A float input of the source may be an integer one only if the file says what its numbers stand for."""
+    for value in graph.inputs:
+        own = file.inputs.get(value.name or "")
+        if own and value.is_float and not file.info.inputs[own].dtype.startswith("float") and own not in file.qparams:
+            raise _mismatch(value, file)
+
+
+def _mismatch(value: Value, file: Candidate) -> VerificationError:
+    slot = file.info.inputs[file.inputs[value.name or ""]]
+    own = format_shape(["?" if size is None else size for size in slot.shape or ()])
+    return VerificationError(f"{file.path}: input {value.name} is {slot.dtype}{own}, but {value.type} in the source")
 
 
 def _fits(shape: Sequence[Dim], slot: Slot, pinned: Sizes) -> bool:

@@ -2,140 +2,196 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from nnferry.errors import Error
 from nnferry.formats.runtime import Request
-from nnferry.ir import Array, Graph, Value
-from nnferry.ir.evaluate import evaluate_graph
+from nnferry.ir import Array, Graph, State, Value
 from nnferry.ir.types import Tensors
-from nnferry.samples.generate import STYLES, seeded_feeds
-from nnferry.samples.hints import switch_values
-from nnferry.samples.pinning import random_values
-from nnferry.samples.sizes import Sizes, SizeSearch
+from nnferry.passes.edges import EdgeTransform
+from nnferry.samples.dataset import Dataset, Sample, evenly_spaced
+from nnferry.samples.generate import InputTooLargeError, Style
+from nnferry.samples.sizes import Sizes
 from nnferry.source import Source
-from nnferry.verification.tolerances import is_saturated
+from nnferry.verification.branches import Branches
+from nnferry.verification.engines import EVALUATOR, Evaluator, RealRuntime, Subject
+from nnferry.verification.search import TrialSearch
+from nnferry.verification.trials import Spool, Trial
 from nnferry.verification.worker import RunError, Worker
 
-_SIZES_TRIED = 4
-
-
-class Evaluator:
-    """It computes the graph as we read it, so it cannot reveal a fault in the reading."""
-
-    title = "nnferry's NumPy evaluator"
-
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-
-    def run(self, feeds: Mapping[str, Array]) -> Tensors:
-        return self.inner(feeds, self._graph.output_names)
-
-    def inner(self, feeds: Mapping[str, Array], names: Sequence[str]) -> Tensors:
-        graph = self._graph
-        wanted = set(names)
-        found = {}
-
-        def observe(value: Value, array: Array) -> None:
-            if value.name in wanted:
-                found[value.name] = array
-
-        try:
-            results = evaluate_graph(graph, [feeds[value.name or ""] for value in graph.inputs], observe)
-        except (Error, IndexError, ValueError, MemoryError) as error:  # NumPy's ways of refusing an input
-            raise RunError(str(error) or type(error).__name__) from error
-        return found | dict(zip(graph.output_names, results, strict=True))
-
-
-class SourceRuntime:
-    def __init__(self, source: Source, graph: Graph, worker: Worker) -> None:
-        self.title = source.format.runtime.title
-        inputs, options = tuple(value.name or "" for value in graph.inputs), source.options
-        outputs = tuple(graph.output_names)
-        self._request = Request(
-            source.format.package,
-            source.path,
-            inputs,
-            outputs,
-            options.weights,
-            options.signature,
-            plain_kernels=True,
-            is_source=True,
-        )
-        self._worker = worker
-
-    def run(self, feeds: Mapping[str, Array]) -> Tensors:
-        return self._worker.run(self._request, feeds)
-
-    def inner(self, feeds: Mapping[str, Array], names: Sequence[str]) -> Tensors:
-        """Those of the named tensors that the runtime can show."""
-        shown = set(self._worker.tensor_names(self._request))
-        available = tuple(name for name in names if name in shown)
-        return self._worker.run(self._request._replace(outputs=available), feeds) if available else {}
-
-
-Reference = Evaluator | SourceRuntime
+_STEPS = 12
+_MOST_EXAMINED_FOR_BRANCHES = 64
 
 
 @dataclass(frozen=True)
-class Sample:
-    feeds: Tensors
-    expected: Tensors
-    random: set[str]  # the tensors that random numbers reach
-    saturated: list[str]
-    undefined: list[str]  # the outputs that hold NaN
+class Inputs:
+    """Where the inputs come from: the user's samples, or else a search."""
 
-    @property
-    def flaws(self) -> int:
-        return len(self.saturated) + 2 * len(self.undefined)
+    samples: Sequence[Sample] = ()
+    noun: str = "sample"
+    fixed: Sizes = field(default_factory=dict)
+    ranges: Mapping[str, Style] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
 
-
-def sample_for(graph: Graph, reference: Reference, feeds: Tensors) -> Sample:
-    expected, random = reference.run(feeds), random_values(graph, feeds)
-    outputs = {name: value for name, value in zip(graph.output_names, graph.outputs, strict=True) if name not in random}
-    saturated = [name for name, value in outputs.items() if is_saturated(expected[name], value)]
-    undefined = [name for name, value in outputs.items() if value.is_float and np.isnan(expected[name]).any()]
-    return Sample(feeds, expected, random, saturated, undefined)
+    def __str__(self) -> str:
+        count = len(self.samples)
+        return f"{count:,} {self.noun}{'' if count == 1 else 's'}" if count else "made-up inputs"
 
 
-def seeded_samples(graph: Graph, reference: Reference, fixed: Sizes) -> list[Sample]:
-    """Two samples, of different sizes if the model takes more than one. RunError if the reference takes none."""
-    switches = switch_values(graph, 0)
-    sizes, first = _first_that_runs(graph, reference, iter(SizeSearch(graph, switches, fixed)), switches, 0)
-    if not graph.inputs:
-        return [first]
-    for values in (switch_values(graph, 1), switches):
-        for choices in (SizeSearch(graph, values, fixed, sizes), [sizes]):
-            try:
-                return [first, _first_that_runs(graph, reference, iter(choices), values, 1)[1]]
-            except RunError as error:
-                if error.is_final:
-                    return [first]
-    return [first]
+@dataclass(frozen=True)
+class Answers:
+    title: str
+    subject: Subject
+    trials: list[Trial]  # empty if nothing could run the source
+    warnings: list[str] = field(default_factory=list)
+    problem: str = ""  # why they are not from the source's own runtime
 
 
-def _first_that_runs(
-    graph: Graph, reference: Reference, choices: Iterator[Sizes], switches: Tensors, seed: int
-) -> tuple[Sizes, Sample]:
-    errors: list[RunError] = []
-    has_integers = any(not value.is_float and value.name not in switches for value in graph.inputs)
-    for sizes in islice(choices, _SIZES_TRIED):
-        samples: list[Sample] = []
-        for attempt, style in enumerate(STYLES):
-            try:
-                samples.append(sample_for(graph, reference, seeded_feeds(graph, sizes, switches, style, seed)))
-            except RunError as error:
-                if error.is_final:
-                    raise
-                errors.append(error)
-                if not samples and (attempt or not has_integers):
-                    break
-            if samples and not samples[-1].flaws:
-                break
-        if samples:
-            return sizes, min(samples, key=lambda sample: sample.flaws)
-    raise errors[0] if errors else RunError("no sizes fit the model")
+def given_inputs(data: Dataset, source: Source, graph: Graph, file_edges: Sequence[EdgeTransform]) -> Inputs:
+    """The data may be in the source's layout or, like calibration data, in the file's."""
+    problems = []
+    for inputs, edges in _interfaces(source, graph, file_edges):
+        try:
+            samples = data.samples(inputs)
+            samples[0].feeds(inputs)
+        except Error as error:
+            problems.append(error)
+        else:
+            return Inputs(in_source_terms(samples, inputs, edges), warnings=data.warnings(inputs))
+    raise problems[0]
+
+
+def _interfaces(
+    source: Source, graph: Graph, edges: Sequence[EdgeTransform]
+) -> Iterator[tuple[Sequence[Value], Sequence[EdgeTransform]]]:
+    yield graph.inputs, ()
+    if edges:
+        bare = Graph()
+        for value in graph.inputs:
+            bare.add_input(value.type, value.name)
+        for edge in edges:
+            edge.apply(bare)
+        yield bare.inputs, edges
+    if _hides_state(source, graph):
+        yield _signals(graph), ()
+
+
+def in_source_terms(samples: Iterable[Sample], inputs: Sequence[Value], edges: Sequence[EdgeTransform]) -> list[Sample]:
+    """Samples that were made for these inputs, which the edges have changed."""
+
+    def read(sample: Sample, _: Sequence[Value]) -> Tensors:
+        feeds = sample.feeds(inputs)
+        for edge in reversed(edges):
+            feeds = edge.to_source(feeds)
+        return feeds
+
+    return [replace(sample, read=partial(read, sample)) for sample in samples]
+
+
+class Reference:
+    def __init__(self, source: Source, graph: Graph, inputs: Inputs, worker: Worker, spool: Spool) -> None:
+        self._source = source
+        self._graph = graph
+        self._inputs = inputs
+        self._spool = spool
+        self.evaluated = Subject.named_like(graph, Evaluator(graph))
+        names, options = tuple(self.evaluated.inputs), source.options
+        request = Request(source.format.package, source.path, names, (), options.weights, options.signature)
+        self._runtime = RealRuntime(request._replace(plain_kernels=True, is_source=True), worker)
+
+    def answers(self) -> Answers:
+        runtime = self._source.format.runtime
+        problem = f"{runtime.title} is not installed; install it with: {runtime.install_command}"
+        try:
+            if runtime.is_installed:
+                try:
+                    if self._takes_steps():
+                        return self._stepped(runtime.title)
+                    return self._from(runtime.title, Subject.named_like(self._graph, self._runtime))
+                except RunError as error:
+                    problem = f"{runtime.title} cannot run the source: {str(error).splitlines()[0]}"
+            return replace(self._from(EVALUATOR, self.evaluated), problem=problem)
+        except RunError as error:
+            if self._inputs.samples and runtime.is_installed:
+                raise Error(f"{self._source.label} cannot take the given data. {problem}") from error
+        except InputTooLargeError as error:
+            problem = str(error)
+        return Answers(EVALUATOR, self.evaluated, [], problem=problem)
+
+    def _from(self, title: str, subject: Subject) -> Answers:
+        graph, inputs, branches = self._graph, self._inputs, Branches(self._graph)
+        if not inputs.samples:
+            search = TrialSearch(graph, subject, inputs.fixed, inputs.ranges)
+            trials = search.all(branches)
+            return Answers(title, subject, trials, [*search.warnings, *branches.warnings()])
+        trials = [self._given(sample, subject) for sample in inputs.samples]
+        for trial in evenly_spaced(trials, _MOST_EXAMINED_FOR_BRANCHES):
+            branches.record(trial.feeds())
+        return Answers(title, subject, trials, branches.warnings())
+
+    def _given(self, sample: Sample, subject: Subject) -> Trial:
+        load: Callable[[], Tensors] = partial(sample.feeds, self._graph.inputs)
+        feeds = load()
+        try:
+            expected = subject.run(feeds)
+        except RunError as error:
+            raise RunError(f"{sample.label}: {error}") from error
+        trial = Trial.of(self._graph, feeds, expected)
+        return replace(trial, feeds=load, expected=self._spool.keep(expected), sample=sample)
+
+    def _takes_steps(self) -> bool:
+        """Data that gives the state too cannot be put to a runtime that hides it."""
+        if not _hides_state(self._source, self._graph):
+            return False
+        samples = self._inputs.samples
+        return not samples or self._graph.states[0].input not in samples[0].read(self._graph.inputs)
+
+    def _stepped(self, title: str) -> Answers:
+        """The runtime keeps its state to itself, so the evaluator carries it; a wrong one shows at the next step."""
+        graph, branches = self._graph, Branches(self._graph)
+        names = [value.name or "" for value in _signals(graph)]
+        shown = [name for name in graph.output_names if all(name != state.output for state in graph.states)]
+        runtime = replace(self._runtime, request=self._runtime.request._replace(inputs=tuple(names), keeps_state=True))
+        by_name = {value.name: value for value in graph.inputs}
+        carried = {state.input: _start(state, by_name[state.input]) for state in graph.states}
+        trials = []
+        for sample, signals in self._steps():
+            feeds = signals | carried
+            expected = self.evaluated.run(feeds) | runtime.run({name: feeds[name] for name in names}, shown)
+            carried = {state.input: expected[state.output] for state in graph.states}
+            branches.record(feeds)
+            trial = Trial.of(graph, feeds, expected)
+            trials.append(
+                replace(trial, feeds=self._spool.keep(feeds), expected=self._spool.keep(expected), sample=sample)
+            )
+        return Answers(title, self.evaluated, trials, branches.warnings())
+
+    def _steps(self) -> Iterator[tuple[Sample | None, Tensors]]:
+        graph, inputs = self._graph, self._inputs
+        if inputs.samples:
+            yield from ((sample, sample.feeds(_signals(graph))) for sample in inputs.samples)
+        else:
+            draw, _ = TrialSearch(graph, self.evaluated, inputs.fixed, inputs.ranges).first()
+            yield from ((None, draw._replace(seed=step).feeds(graph)) for step in range(_STEPS))
+
+
+def _hides_state(source: Source, graph: Graph) -> bool:
+    names = {state.input for state in graph.states}
+    is_static = all(value.type.is_static for value in graph.inputs if value.name in names)
+    return bool(names) and is_static and source.format.runtime.hides_state
+
+
+def _signals(graph: Graph) -> list[Value]:
+    return [value for value in graph.inputs if all(value.name != state.input for state in graph.states)]
+
+
+def _start(state: State, value: Value) -> Array:
+    if state.start is not None:
+        return state.start.load()
+    quant = value.type.quant
+    zero = quant.zero_point if quant is not None and quant.axis is None else 0
+    return np.full(value.type.static_shape, zero, value.dtype)

@@ -9,8 +9,9 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from nnferry.formats import runtime
@@ -22,6 +23,8 @@ TIMEOUT_SECONDS = 600.0
 _SHOWN_LINES = 4
 _LONGEST_LINE = 400
 _CHATTER = ("INFO:", "The device supports", "CPU Group", "I0000", "WARNING: All log messages")
+_READY = b"nnferry's worker is ready\n"
+_PR_SET_PDEATHSIG = 1
 _STARTUP = "import sys; sys.path[:] = sys.argv[1:]; from nnferry.verification.worker import serve; serve()"
 
 
@@ -34,10 +37,14 @@ class RunError(Exception):
 
 
 class Worker:
-    """A process that keeps its last model loaded. It starts on first use, and again after a crash."""
+    """A process that keeps its last model loaded. It starts on first use, and again after a crash.
+
+    Each file gets a fresh process, so that two runtimes neither take memory at once nor spoil each other.
+    """
 
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
+        self._path: Path | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (closed by __exit__)
 
     def run(self, request: Request, feeds: Mapping[str, Array]) -> Tensors:
@@ -54,6 +61,10 @@ class Worker:
         self._log.close()
 
     def _ask(self, request: Request, feeds: Tensors | None) -> Any:
+        if request.path != self._path:
+            self._stop()
+            self._path = request.path
+        is_new = self._process is None
         process = self._process = self._process or self._start()
         assert process.stdin is not None and process.stdout is not None
         logged = os.fstat(self._log.fileno()).st_size
@@ -69,6 +80,8 @@ class Worker:
         try:
             pickle.dump((request, feeds), process.stdin, pickle.HIGHEST_PROTOCOL)
             process.stdin.flush()
+            while is_new and process.stdout.readline() not in (_READY, b""):
+                pass  # Python's start-up files may print
             problem, is_final, answer = pickle.load(process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             status = process.wait()
@@ -111,6 +124,9 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides when to stop
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # native code prints to standard output too
+    answers.write(b"\n" + _READY)
+    if sys.platform == "linux":  # even a parent that is killed outright leaves no model running
+        _c_library().prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     loaded: dict[Request, Runner] = {}
     while True:
         try:
@@ -136,8 +152,11 @@ def serve() -> None:
 
 def _flush_native_output() -> None:
     """C's standard output is buffered when it is not a terminal, and MNN explains its failures there."""
+    with suppress(OSError, TypeError, AttributeError):
+        _c_library().fflush(None)
+
+
+def _c_library() -> Any:
     import ctypes
 
-    with suppress(OSError, TypeError, AttributeError):
-        flush: Callable[[None], int] = ctypes.CDLL(None).fflush
-        flush(None)
+    return ctypes.CDLL(None)

@@ -7,7 +7,7 @@ FORMAT = Format(
     __name__,
     title="TFLite",
     suffixes=(".tflite", ".lite"),
-    runtime=Runtime("LiteRT", module="ai_edge_litert", extra="verify", quantizes_activations=True),
+    runtime=Runtime("LiteRT", module="ai_edge_litert", extra="verify", quantizes_activations=True, hides_state=True),
     marks=Marks(magic=rb"(?s).{4}TFL3"),
     channels_last=True,
     has_custom_operators=True,

@@ -21,7 +21,7 @@ def load(request: Request) -> Runner:
     net = Interpreter(model_path=str(request.path), num_threads=1, experimental_preserve_all_tensors=bool(partial))
     inputs, outputs = _by_name(net.get_input_details()), _by_name(net.get_output_details())
     if request.signature is None and set(request.inputs) == set(inputs) and set(request.outputs) <= set(outputs):
-        return _main_graph(net, inputs, {name: outputs[name] for name in request.outputs or outputs}, partial)
+        return _main_graph(net, request, {name: outputs[name] for name in request.outputs or outputs}, partial)
     for key in net.get_signature_list():
         if request.signature in (None, key) and (run := _signature(net.get_signature_runner(key), request)):
             return run
@@ -31,7 +31,7 @@ def load(request: Request) -> Runner:
     tensors = _by_name(net.get_tensor_details())
     if missing := [name for name in request.outputs if name not in tensors]:
         raise ValueError(f"the file has no tensor named {', '.join(missing)}")
-    return _main_graph(net, inputs, {name: tensors[name] for name in request.outputs or outputs}, partial)
+    return _main_graph(net, request, {name: tensors[name] for name in request.outputs or outputs}, partial)
 
 
 def tensor_names(request: Request) -> list[str]:
@@ -52,7 +52,8 @@ def _by_name(details: list[dict[str, Any]]) -> dict[str, Any]:
     return {detail["name"]: detail for detail in details}
 
 
-def _main_graph(net: Any, inputs: dict[str, Any], outputs: dict[str, Any], cleared: list[int]) -> Runner:
+def _main_graph(net: Any, request: Request, outputs: dict[str, Any], cleared: list[int]) -> Runner:
+    inputs = _by_name(net.get_input_details())
     shapes = {name: tuple(slot["shape"]) for name, slot in inputs.items()}
 
     def run(feeds: Mapping[str, Array]) -> Tensors:
@@ -61,7 +62,8 @@ def _main_graph(net: Any, inputs: dict[str, Any], outputs: dict[str, Any], clear
                 net.resize_tensor_input(slot["index"], feeds[name].shape, strict=True)
                 shapes[name] = feeds[name].shape
         net.allocate_tensors()
-        net.reset_all_variables()
+        if not request.keeps_state:
+            net.reset_all_variables()
         for index in cleared:
             net.tensor(index)().fill(0)
         for name, slot in inputs.items():

@@ -1,0 +1,101 @@
+"""Evaluate a graph with the rounding errors that a right runtime may make, to learn how far they move its outputs.
+
+Every disturbance is a few times stronger than the real one, so that a handful of runs bounds it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from nnferry.backend.int8.fake_quantize import LAYERS, MOVES
+from nnferry.ir import FLOAT16, FLOAT32, Array, Graph, Node, Value
+from nnferry.ir.evaluate import evaluate_node
+from nnferry.ir.types import Tensors
+from nnferry.ops.quantization import is_stored, spread, stored_form
+from nnferry.verification.engines import Evaluator
+
+_INPUTS = 3e-4  # relative
+_SUMS = 2e-5  # relative to a layer's typical result, since its terms may cancel
+_HALF_PRECISION = 1e-3  # relative
+_GELU = 1e-3  # absolute
+_HYBRID_STEPS = 127
+
+
+@dataclass(frozen=True)
+class Jitter:
+    """What the two sides of a comparison may do, besides rounding floats and quantised values."""
+
+    approximates_gelu: bool = False
+    quantizes_activations: bool = False  # where they meet integer weights
+    slack: Mapping[Value, Callable[[], Array]] = field(default_factory=dict)
+
+
+class JitteredEvaluator:
+    def __init__(self, graph: Graph, jitter: Jitter, seed: int) -> None:
+        self._graph = graph
+        self._jitter = jitter
+        self._rng = np.random.default_rng(seed)
+
+    def run(self, feeds: Tensors, names: Sequence[str]) -> Tensors:
+        nudged = {value.name or "": self._nudged(value, feeds[value.name or ""]) for value in self._graph.inputs}
+        return Evaluator(self._graph, self._compute).run(nudged, names)
+
+    def tensor_names(self) -> list[str]:
+        return []
+
+    def _nudged(self, value: Value, array: Array) -> Array:
+        if value.is_float:
+            return self._shaken(array, _INPUTS * np.abs(array))
+        if value.type.quant is None:
+            return array
+        limits = np.iinfo(array.dtype)
+        return np.asarray(np.clip(np.rint(array + self._noise(array)), limits.min, limits.max), array.dtype)
+
+    def _compute(self, node: Node, operands: list[Any]) -> list[Array]:
+        with np.errstate(all="ignore"):
+            slack = self._jitter.slack
+            operands = [
+                array + self._noise(array) * slack[value]() if value and value in slack else array
+                for value, array in zip(node.inputs, operands, strict=True)
+            ]
+            if node.op == "quantize" and not is_stored(node.input(0)):
+                operands[0] = self._dithered(operands[0], node)
+            elif self._jitter.quantizes_activations and _is_hybrid(node):
+                operands[0] = self._shaken(operands[0], np.abs(operands[0]).max(initial=0) / _HYBRID_STEPS)
+            return [self._result(node, np.asarray(array)) for array in evaluate_node(node, operands, self._compute)]
+
+    def _result(self, node: Node, array: Array) -> Array:
+        if array.dtype.kind != "f" or node.op in MOVES or node.subgraphs:
+            return array
+        if array.dtype == FLOAT16:
+            return self._shaken(array, _HALF_PRECISION * np.abs(array))
+        if node.op in LAYERS and array.size:
+            return self._shaken(array, _SUMS * (np.abs(array) + np.abs(array).mean(where=np.isfinite(array))))
+        if node.op in ("gelu", "erf") and self._jitter.approximates_gelu:
+            return self._shaken(array, _GELU * np.minimum(np.abs(array), 1))
+        return array
+
+    def _dithered(self, array: Array, node: Node) -> Array:
+        """Integer kernels round differently, but agree on what is a whole number of steps already."""
+        step = spread(node.attrs["params"], node.attrs["params"].scale, array.shape)
+        is_off_grid = np.abs(array / step - np.rint(array / step)) > 1e-3
+        return np.asarray(array + self._noise(array) * step * is_off_grid, array.dtype)
+
+    def _shaken(self, array: Array, amount: Array | float) -> Array:
+        """Whole numbers stay, since they are counts, masks or what a ReLU left."""
+        with np.errstate(all="ignore"):
+            return np.where(array == np.rint(array), array, array + self._noise(array) * amount).astype(array.dtype)
+
+    def _noise(self, like: Array) -> Array:
+        return np.asarray(self._rng.random(like.shape, FLOAT32) * 2 - 1)
+
+
+def _is_hybrid(node: Node) -> bool:
+    if node.op not in LAYERS or node.input(0).made_by("dequantize"):
+        return False
+    stored = stored_form(node.input(1))
+    return stored is not None and stored[1] is not None
