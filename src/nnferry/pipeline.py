@@ -33,6 +33,7 @@ from nnferry.source import Source, describe, naming, read_options
 from nnferry.support.gc import gc_paused
 from nnferry.support.progress import Progress
 from nnferry.support.staging import StagedFile, staging, writing
+from nnferry.wire.mapped import closes_maps
 
 if TYPE_CHECKING:
     from nnferry.findings import Compression
@@ -43,6 +44,7 @@ FilePath: TypeAlias = "str | os.PathLike[str]"
 Data: TypeAlias = "FilePath | Iterable[Mapping[str, Any]] | Mapping[str, Any]"
 
 
+@closes_maps
 def convert(
     source: FilePath | Any,
     target: FilePath | Sequence[FilePath],
@@ -116,6 +118,7 @@ def convert(
     return report
 
 
+@closes_maps
 def verify(
     source: FilePath,
     target: FilePath,

@@ -19,8 +19,10 @@ from nnferry.options import WriteOptions
 from nnferry.passes.optimize import optimize
 from nnferry.passes.rewrite import remove_dead_nodes
 from nnferry.source import Source, read_options
+from nnferry.wire.mapped import closes_maps
 
 
+@closes_maps
 def inspect(
     model: str | PathLike[str],
     *,

@@ -1,23 +1,29 @@
 """Pause Python's cyclic garbage collector."""
 
 import gc
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_LOCK = threading.Lock()
+_pauses: list[bool] = []  # for each one in force, in any thread, whether the collector was on before it
 
 
 @contextmanager
 def gc_paused(*, long_lived: bool = False) -> Iterator[None]:
     """Imports and graphs make many live, linked objects, which the collector would only scan again and again.
 
-    `long_lived` objects join the oldest generation unscanned.
+    `long_lived` objects join the oldest generation unscanned, unless a graph that is being built would go with them.
     """
-    was_enabled = gc.isenabled()
-    gc.disable()
+    with _LOCK:
+        _pauses.append(gc.isenabled())
+        gc.disable()
     try:
         yield
     finally:
-        if long_lived and not gc.get_freeze_count():
-            gc.freeze()
-            gc.unfreeze()
-        if was_enabled:
-            gc.enable()
+        with _LOCK:
+            if long_lived and len(_pauses) == 1 and not gc.get_freeze_count():
+                gc.freeze()
+                gc.unfreeze()
+            if _pauses.pop():
+                gc.enable()

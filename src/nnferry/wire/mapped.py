@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import functools
+import gc
 import mmap
 import os
 import re
 import stat
+import threading
 import weakref
+from collections.abc import Callable
 from pathlib import Path
+from typing import ParamSpec, TypeVar
 
 from nnferry.errors import Error, InvalidModelError
 
-_OPEN_MAPS: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+# With the thread that opened each. Other threads change it at any time, so only copies are iterated over.
+_OPEN_MAPS: dict[weakref.ref[mmap.mmap], int] = {}
 
 # Any of a model's files can be one of these, and most often it is the weights.
 _FAILED_DOWNLOADS = {
@@ -35,7 +44,7 @@ def map_file(path: Path) -> memoryview:
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from error
     _check_download(path, mapping[:_HEAD_SIZE])
-    _OPEN_MAPS.add(mapping)
+    _OPEN_MAPS[weakref.ref(mapping, _OPEN_MAPS.pop)] = threading.get_ident()
     return memoryview(mapping)
 
 
@@ -49,5 +58,37 @@ def _check_download(path: Path, head: bytes) -> None:
 def release_pages() -> None:
     """Drop the mapped pages touched so far: they count as resident, and reload on demand."""
     if hasattr(mmap, "MADV_DONTNEED"):
-        for mapping in list(_OPEN_MAPS):
-            mapping.madvise(mmap.MADV_DONTNEED)
+        for reference in _OPEN_MAPS.copy():
+            if (mapping := reference()) is not None:
+                mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def closes_maps(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Close the files that a call maps as it ends. Graphs link in circles, so only the collector lets go of them."""
+
+    @functools.wraps(function)
+    def closing(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> _Result:
+        earlier = _own_maps()
+        try:
+            return function(*arguments, **keywords)
+        except Error as error:
+            _clear_frames(error)
+            raise
+        finally:
+            for generation in (1, 2):  # the young objects are few, and usually all of ours
+                if _own_maps() - earlier:
+                    gc.collect(generation)
+
+    return closing
+
+
+def _own_maps() -> set[weakref.ref[mmap.mmap]]:
+    return {reference for reference, thread in _OPEN_MAPS.copy().items() if thread == threading.get_ident()}
+
+
+def _clear_frames(error: BaseException | None) -> None:
+    import traceback
+
+    while error is not None:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__cause__ or error.__context__

@@ -22,7 +22,9 @@ def read_info(path: Path) -> ModelInfo:
     }
     computed = [op for op in ops if op.type not in ("Input", "Const")]
     consumed = {name for op in ops for name in picked(names, op.inputIndexes)}
-    results = [name for op in computed for name in picked(names, op.outputIndexes) if name not in consumed]
+    results = [
+        name for op in ops if op.type != "Input" for name in picked(names, op.outputIndexes) if name not in consumed
+    ]
     everywhere = ops + [op for graph in as_list(net.subgraphs) for op in as_list(graph.nodes)]
     packed = [op.main.quanParameter for op in everywhere if op.main_type == "Convolution2D"]
     stored = [_weight_type(weights) for weights in packed if weights is not None]

@@ -50,7 +50,7 @@ def _script(torch: Any, request: Request, program: ScriptModule, given: list[str
             return tensors[slot.name] if slot.kind == "Tensor" else tensors[slot.name].item()
 
         arguments, names = fill(trees, argument), [each.name for each in module.forward.schema.arguments[1:]]
-        with torch.jit.optimized_execution(False):
+        with torch.jit.fuser("none"):  # as users run it, but without needing a compiler
             is_prefix = list(arguments) == names[: len(arguments)]  # hooks see only positional arguments
             return module(*arguments.values()) if is_prefix else module(**arguments)
 

@@ -29,10 +29,11 @@ class Interface:
         self.outputs = {name: body.named[name] for name in names}
 
     def _unread(self) -> list[str]:
-        """Old files list no outputs."""
+        """Old files list no outputs. To the runtime, they are the results and the constants that nothing reads."""
         body = self._body
         read = {slot for node in body.nodes for slot in node.inputs}
-        unread = [slot for node in body.nodes if node.inputs for slot in node.outputs if slot not in read]
+        written = (node for node in body.nodes if node.inputs or node.kind == "Const")
+        unread = [slot for node in written for slot in node.outputs if slot not in read]
         return [body.name_of(slot) for slot in unread]
 
     def without_sizes(self) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from nnferry.backend.wide_integers import is_wide, note_overflow
 from nnferry.ir import FLOAT32, INT32, UINT8, Array, DType, Graph, Node, Value, Weights
 from nnferry.ops import RESHAPES
 from nnferry.support.refusals import Refusals
@@ -24,11 +25,6 @@ _LIMITS = {("slice", 1), ("slice", 2), ("nms", 2)}  # the operands that only bou
 
 def storage(dtype: DType) -> DType:
     return FLOAT32 if dtype.kind == "f" else INT32
-
-
-def is_wide(dtype: DType) -> bool:
-    """Has the integer type values that int32 has not?"""
-    return dtype.kind != "f" and not np.can_cast(dtype, INT32)
 
 
 def is_narrow(dtype: DType) -> bool:
@@ -55,6 +51,7 @@ def note_narrowing(graph: Graph) -> None:
     for dtype in dict.fromkeys(value.dtype for value in (*graph.inputs, *graph.outputs)):
         if is_wide(dtype):
             graph.note(f"{dtype.name} inputs and outputs are int32 in MNN, so their values must fit that")
+    note_overflow(graph, "MNN")
 
 
 def check_wide_constants(graph: Graph) -> None:

@@ -15,6 +15,7 @@ from nnferry.formats.onnx.reader.walk import Scope
 from nnferry.formats.onnx.schema import SCHEMA
 from nnferry.frontend.context import reading
 from nnferry.frontend.cut import check_names, declared_input, prune
+from nnferry.frontend.shared_sizes import note_shared_sizes
 from nnferry.ir import Builder, DType, Graph, Model, TensorType, require
 from nnferry.options import ReadOptions
 from nnferry.wire.mapped import map_file
@@ -34,11 +35,12 @@ def read(path: Path, options: ReadOptions) -> Model:
         if options.inputs or options.outputs:
             check_names(options, tensor_names(source))
         outputs = options.outputs or [info.name for info in source.output]
-        model = SourceModel(document, path.parent)
+        model = SourceModel(document, path)
         try:
             graph = _Reader(model, source, options).read(list(dict.fromkeys(outputs)))
         except LimitError as error:  # in practice, functions that recurse or multiply without end
             raise InvalidModelError(str(error)) from None
+    note_shared_sizes(graph, stated=options.inputs)
     return Model([graph], _count_nodes(source), [path.parent / name for name in model.tensors.side_files])
 
 

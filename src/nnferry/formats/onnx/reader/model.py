@@ -39,8 +39,8 @@ _VALUE_FIELDS = frozenset(_FIELDS.values())
 
 
 class SourceModel:
-    def __init__(self, document: Document, folder: Path) -> None:
-        self.tensors = TensorStore(document, folder)
+    def __init__(self, document: Document, path: Path) -> None:
+        self.tensors = TensorStore(document, path)
         self.opsets = opsets_of(document.root)
         if not self.opsets:
             if document.root.ir_version >= 3:

@@ -24,9 +24,9 @@ _LIST_FIELDS = {"int64": "int64_data", "uint32": "uint64_data", "uint64": "uint6
 
 
 class TensorStore:
-    def __init__(self, document: Document, folder: Path) -> None:
+    def __init__(self, document: Document, path: Path) -> None:
         self._document = document
-        self._folder = folder
+        self._path = path
         self._files: dict[str, Array] = {}
 
     @property
@@ -94,9 +94,9 @@ class TensorStore:
         spelled = PureWindowsPath(location)  # knows both separators, and drives
         require(not spelled.anchor and ".." not in spelled.parts, outside)
         try:
-            folder = self._folder.resolve()
+            folder = self._path.parent.resolve()
             path = (folder / location).resolve()
-            require(path.is_relative_to(folder), outside)
+            require(path.is_relative_to(folder) or path.parent == _blobs_folder(self._path), outside)
             path.stat()
         except (OSError, RuntimeError):  # a loop of links is a RuntimeError before Python 3.13
             raise InvalidModelError(
@@ -141,3 +141,9 @@ def _byte_count(text: str) -> int:
 def _little_endian(dtype: DType) -> DType:
     """On most machines that is the type itself, which then compares by identity."""
     return dtype if dtype == dtype.newbyteorder("<") else dtype.newbyteorder("<")
+
+
+def _blobs_folder(model: Path) -> Path | None:
+    """In Hugging Face's cache, each of a model's files is a link into one such folder."""
+    folder = model.resolve().parent
+    return folder if model.is_symlink() and folder.name == "blobs" else None

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Final
 
 from nnferry.backend.rules.dtype import SMALL_INTEGERS, widen
+from nnferry.backend.wide_integers import is_wide
 from nnferry.errors import UnsupportedError
-from nnferry.formats.mnn.writer.storage_types import is_wide
 from nnferry.ir import Builder, Node
 from nnferry.passes.rewrite import Rules
 

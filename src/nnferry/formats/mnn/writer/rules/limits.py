@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from nnferry.backend.rules import empty
+from nnferry.backend.wide_integers import is_wide
 from nnferry.errors import UnsupportedError
-from nnferry.formats.mnn.writer.storage_types import is_wide
 from nnferry.ir import Builder, Node, Value, dims
 from nnferry.ops import REDUCTIONS
 from nnferry.passes.movement import drop_empty_parts

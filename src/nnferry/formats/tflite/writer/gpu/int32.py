@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnferry.backend.target import data_type
+from nnferry.backend.wide_integers import note_overflow
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.writer.rules.sizes import fits_int32, is_widened, narrowed
 from nnferry.ir import INT32, INT64, OPS, Builder, Graph, Node, Value, constant
@@ -30,6 +31,7 @@ class Narrowing:
     def start(self, graph: Graph) -> None:
         self._is_possible = _can_narrow(graph)
         if self._is_possible:
+            note_overflow(graph, "the gpu profile")
             _narrow_interface(graph)
 
     def rule(self, b: Builder, node: Node) -> Value | Sequence[Value] | None:

@@ -25,7 +25,7 @@ from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.tensors import BFLOAT16, WIDENED_NOTE, StoredTensor, dtype_of
 from nnferry.formats.torch.reader.values import Number, Poison, Tensor, leaves
 from nnferry.frontend.cut import declared_input
-from nnferry.ir import INT64, Dim, Shape, Sym, TensorType, dims
+from nnferry.ir import INT64, Dim, Graph, Shape, Sym, TensorType, dims
 from nnferry.ir.types import format_shape
 from nnferry.wire.zip import Archive
 
@@ -73,6 +73,7 @@ class ExportedProgram:
         names = dict(zip(self._own, self.input_names(given), strict=True))
         own = {name: self._user_input(interpreter, state, name, names[name], pins) for name in self._own}
         self._note_guards(interpreter)
+        _note_ranges(interpreter.graph)
         arguments, stored = self._arguments(interpreter, state, own)
         results = Frame(interpreter, self._graph, outermost=True).run(arguments)
         if len(results) != len(self._outputs):
@@ -145,6 +146,21 @@ class ExportedProgram:
             low = 1
         high = high if isinstance(high, int) and low < high < 2**31 else math.inf
         return dims.symbol(name, (low, high))
+
+
+def _note_ranges(graph: Graph) -> None:
+    ranges: dict[Sym, str] = {}
+    for value in graph.inputs:
+        for axis, size in enumerate(value.shape):
+            low, high = dims.bounds(size)
+            if isinstance(size, Sym) and (low > 1 or high < math.inf):
+                extent = f"from {low} to {high}" if high < math.inf else f"from {low} up"
+                ranges.setdefault(size, f"axis {axis} of {value.name} {extent}")
+    if ranges:
+        listed = ", ".join(ranges.values())
+        graph.note(
+            f"the program was exported for {listed}; the file accepts other sizes too, but may be wrong for them"
+        )
 
 
 def _check_pins(name: str, declared: Shape, given: Shape, pins: dict[Dim, Dim]) -> None:

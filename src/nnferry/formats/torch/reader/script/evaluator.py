@@ -23,8 +23,10 @@ from nnferry.formats.torch.reader.script.code import (
 )
 from nnferry.formats.torch.reader.script.operators import apply_operator, is_instance
 from nnferry.formats.torch.reader.values import EnumMember, Fields, Instance, Number, Poison, Tensor, Uninitialized
+from nnferry.ir import Value
 
 Variables = dict[str, Any]
+_WRAPPING_NUMBERS = ("add", "sub", "mul", "div")
 _NAMED_CONSTANTS = {"inf": math.inf, "nan": math.nan}
 _CONVERSIONS = {"int": "Int", "float": "Float", "bool": "Bool", "str": "str", "print": "prim::Print", "len": "len"}
 _IMPLICIT = {"int": "Int", "float": "Float", "number": "item"}
@@ -255,6 +257,8 @@ class Evaluator:
         if root not in variables:
             if root in ("torch", "ops") and member:
                 name = member.removeprefix("aten.").removeprefix("prim.").replace(".", "::")
+                if name in _WRAPPING_NUMBERS and len(args) > 1 and _is_constant(node.args[1]):
+                    args[1] = self._unwrapped(args[1])
                 return self._operator(name, args, kwargs)
             if path in _CONVERSIONS:
                 return self._operator(_CONVERSIONS[path], args, kwargs)
@@ -264,6 +268,11 @@ class Evaluator:
                 return self._operator("tolist", [owner])
             return self.call_method(owner, node.func.attr, args, kwargs)
         return self._apply(self.evaluate(node.func, variables), args, kwargs)
+
+    def _unwrapped(self, constant: Any) -> Any:
+        """A trace saves a Python number as a 64-bit tensor. PyTorch makes it a number again, which promotes less."""
+        value = self._interpreter.read(constant)
+        return value.scalar() if isinstance(value, Value) and value.is_constant and not value.rank else constant
 
     def _apply(self, callee: Any, args: list[Any], kwargs: Variables) -> Any:
         self._interpreter.step()
@@ -311,3 +320,7 @@ class Evaluator:
 def _raises(block: Sequence[ast.stmt]) -> bool:
     calls = (each.value for each in block if isinstance(each, ast.Expr) and isinstance(each.value, ast.Call))
     return any(dotted(call.func) == "ops.prim.RaiseException" for call in calls)
+
+
+def _is_constant(node: ast.expr) -> bool:
+    return (dotted(node) or "").startswith("CONSTANTS.")
