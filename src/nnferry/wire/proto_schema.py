@@ -22,6 +22,7 @@ such a number becomes an unknown field. Maps iterate in no fixed order, so sort 
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -66,12 +67,18 @@ class Schema:
         self._pool = descriptor_pool.DescriptorPool()
         self._pool.AddSerializedFile(file.SerializeToString())
         self._classes: dict[str, type[Message]] = {}
+        self._lock = threading.Lock()
 
     def __getitem__(self, name: str) -> type[Message]:
         """The class of the named message."""
-        if name not in self._classes:
-            descriptor = self._pool.FindMessageTypeByName(f"{self._package}.{name}")
-            self._classes[name] = message_factory.GetMessageClass(descriptor)
+        with self._lock:
+            pending = [name]
+            while pending:
+                if (each := pending.pop()) not in self._classes:
+                    descriptor = self._pool.FindMessageTypeByName(f"{self._package}.{each}")
+                    self._classes[each] = message_factory.GetMessageClass(descriptor)
+                    # protobuf crashes if one thread uses a nested message's class while another collects it.
+                    pending += self._children.get(each, {}).values()
         return self._classes[name]
 
     def enum(self, name: str) -> dict[str, int]:
