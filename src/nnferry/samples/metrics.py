@@ -67,12 +67,14 @@ class Expected:
         sizes = self._sizes
         losses = [_rms(gaps[self._is_finite]) / max(_rms(sizes[self._is_finite]), SMALLEST_SCALE)]
         unit = min(max(float(sizes.max(initial=0)), SMALLEST_SCALE), 1)
-        for band in list(bands(channel_scales(sizes), _LOSS_RATIO))[1:] if by_part else ():
-            count = math.sqrt(np.count_nonzero(band))
-            # Scores that are all near zero say the same, however far apart they are relatively.
-            are_scores = not (self._numbers[band] < 0).any()
-            least = _CONFIDENT_SCORE * unit / count if are_scores else _NEGLIGIBLE * unit
-            losses.append(_rms(gaps[band]) / max(_rms(sizes[band]), least))
+        if not by_part or _are_scores(self._numbers):
+            return losses[0]
+        is_alive = sizes >= _NEGLIGIBLE * unit  # dead channels and what a ReLU cut off have no scale
+        for band in list(bands(channel_scales(sizes * is_alive), _LOSS_RATIO))[1:]:
+            if count := np.count_nonzero(part := band & is_alive):
+                # Scores that are all near zero say the same, however far apart they are relatively.
+                least = _CONFIDENT_SCORE * unit / math.sqrt(count) if _are_scores(self._numbers[part]) else 0.0
+                losses.append(_rms(gaps[part]) / max(_rms(sizes[part]), least))
         return max(losses)
 
     @cached_property
@@ -95,6 +97,10 @@ class Expected:
             return None
         with np.errstate(all="ignore"):
             return np.where(self._is_finite, np.abs(got - want), 0)
+
+
+def _are_scores(values: Array) -> bool:
+    return not ((values < 0) | (values > 1)).any()
 
 
 def _rms(values: Array) -> float:

@@ -1,6 +1,6 @@
 """Evaluate a graph with the rounding errors that a right runtime may make, to learn how far they move its outputs.
 
-Every disturbance is a few times stronger than the real one, so that a handful of runs bounds it.
+Every disturbance is stronger than the real one, so that a handful of runs bounds it.
 """
 
 from __future__ import annotations
@@ -22,7 +22,8 @@ _INPUTS = 3e-4  # relative
 _SUMS = 2e-5  # relative to a layer's typical result, since its terms may cancel
 _HALF_PRECISION = 1e-3  # relative
 _GELU = 1e-3  # absolute
-_HYBRID_STEPS = 127
+_HYBRID = 0.4 / 127  # of the largest activation
+_DITHER = 0.7  # steps
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class JitteredEvaluator:
             if node.op == "quantize" and not is_stored(node.input(0)):
                 operands[0] = self._dithered(operands[0], node)
             elif self._jitter.quantizes_activations and _is_hybrid(node):
-                operands[0] = self._shaken(operands[0], np.abs(operands[0]).max(initial=0) / _HYBRID_STEPS)
+                operands[0] = self._shaken(operands[0], _HYBRID * np.abs(operands[0]).max(initial=0))
             return [self._result(node, np.asarray(array)) for array in evaluate_node(node, operands, self._compute)]
 
     def _result(self, node: Node, array: Array) -> Array:
@@ -83,7 +84,7 @@ class JitteredEvaluator:
         """Integer kernels round differently, but agree on what is a whole number of steps already."""
         step = spread(node.attrs["params"], node.attrs["params"].scale, array.shape)
         is_off_grid = np.abs(array / step - np.rint(array / step)) > 1e-3
-        return np.asarray(array + self._noise(array) * step * is_off_grid, array.dtype)
+        return np.asarray(array + self._noise(array) * _DITHER * step * is_off_grid, array.dtype)
 
     def _shaken(self, array: Array, amount: Array | float) -> Array:
         """Whole numbers stay, since they are counts, masks or what a ReLU left."""

@@ -127,7 +127,7 @@ class TrialSearch:
         for value in _inputs_read(self._graph):
             name = value.name or ""
             with suppress(RunError):  # then the input matters
-                if name not in draw.switches and (blank := self._without(value, draw, first)) is not None:
+                if name not in draw.switches and (blank := self._without(value, first)) is not None:
                     effect = self._effect(first, blank)
                     if effect < _CLEAR_EFFECT and is_signal(value) and name not in self._ranges:
                         effect, style = self._best_style(value, draw, first, blank, effect)
@@ -141,14 +141,12 @@ class TrialSearch:
                 return [self._trial(draw._replace(own_styles={**draw.own_styles, **styles}))]
         return []
 
-    def _without(self, value: Value, draw: Draw, first: Trial) -> Tensors | None:
+    def _without(self, value: Value, first: Trial) -> Tensors | None:
         """The outputs when the input says nothing. None if it says nothing already."""
         name, feeds = value.name or "", first.feeds()
-        if is_signal(value):
-            blank = np.zeros_like(feeds[name])
-        else:
-            blank = draw._replace(style=generate.POSITIVE, seed=3).feeds(self._graph)[name]
-        return None if np.array_equal(blank, feeds[name]) else self._source.run(feeds | {name: blank})
+        array = feeds[name]
+        blank = np.full_like(array, 0 if is_signal(value) or not array.size else array.flat[0])
+        return None if np.array_equal(blank, array) else self._source.run(feeds | {name: blank})
 
     def _effect(self, trial: Trial, blank: Tensors) -> float:
         expected = trial.expected()

@@ -25,7 +25,7 @@ from nnferry.verification.layers import first_divergence, layer_errors
 from nnferry.verification.loss import Losses
 from nnferry.verification.measures import Tally, class_numbers
 from nnferry.verification.reference import Answers
-from nnferry.verification.tolerances import RUINOUS_LOSS, has_quantized_activations, tolerance_for
+from nnferry.verification.tolerances import LOSS_LIMITS, RUINOUS_ON_ANY_INPUT, has_quantized_activations, tolerance_for
 from nnferry.verification.trials import Spool, Trial
 from nnferry.verification.worker import RunError, Worker
 
@@ -106,9 +106,11 @@ class _Examination:
         return comparison.over(self._rounds)
 
     def _examine_quantized(self, intent: Intent) -> None:
-        limit = self._options.tolerance
-        if limit is None:
-            limit = max(RUINOUS_LOSS[intent.mode], _ACCEPTED_MARGIN * (intent.max_error or 0))
+        usual = limit = self._options.tolerance
+        if usual is None or limit is None:
+            usual = limit = max(LOSS_LIMITS[intent.mode], _ACCEPTED_MARGIN * (intent.max_error or 0))
+            if self._rounds[0].trial.sample is None:
+                limit = max(usual, RUINOUS_ON_ANY_INPUT)
         losses = Losses(self._outputs, self._rounds, limit)
         self._result.outputs = losses.checks()
         rounds = self._rounds
@@ -124,6 +126,9 @@ class _Examination:
             self._doubts.append(f"its rounding cannot be told from a fault, since {intent.obscurity}")
         if is_sound:
             self._weigh(losses, intent)
+            if high := [check.name for check in self._result.outputs if check.passed and (check.error or 0) > usual]:
+                loses = f"{', '.join(high)} loses more on made-up inputs than is usual for {intent.mode} ({usual:g})"
+                self._result.warnings.append(f"{loses}; measure it on real ones with --data")
 
     def _is_source(self, intent: Intent, rounds: Sequence[Round]) -> bool:
         """Whether the quantised graph, without its rounding, computes what the source does."""
@@ -156,16 +161,10 @@ class _Examination:
         jitter = Jitter(self._approximates_gelu, self._file.format.runtime.quantizes_activations)
         comparison = Comparison(self._outputs, self._tolerance(rounded), subject, jitter, self._plain)
         outcome = comparison.over([Round(trial, got, _deferred(subject, trial)) for trial, got, _ in rounds])
-        found = outcome.checks
-        self._result.outputs = [
-            replace(found[check.name], worst=check.worst)
-            if found[check.name].passed is None
-            else replace(check, deviation=found[check.name].error)
-            for check in self._result.outputs
-        ]
+        self._result.outputs = [replace(c, deviation=outcome.checks[c.name].error) for c in self._result.outputs]
         assert self._file.intent is not None
         lead = f"{self._result.runtime} does not compute the quantised graph: "
-        self._report(outcome, self._direct, RUINOUS_LOSS[self._file.intent.mode], lead)
+        self._report(outcome, self._direct, LOSS_LIMITS[self._file.intent.mode], lead)
         return not outcome.failed_on
 
     def _weigh(self, losses: Losses, intent: Intent) -> None:

@@ -21,7 +21,7 @@ from nnferry.passes.rewrite import rewrite
 from nnferry.source import Source
 from nnferry.verification.candidate import Candidate, Intent, Unrounded
 from nnferry.verification.recovery import ends, tables, weights
-from nnferry.verification.tolerances import RUINOUS_LOSS, has_quantized_activations
+from nnferry.verification.tolerances import LOSS_LIMITS, has_quantized_activations
 
 
 def with_intent(file: Candidate, source: Model) -> Candidate:
@@ -80,7 +80,7 @@ def _unpack_outputs(graph: Graph, source: Graph, file: Candidate) -> None:
 def _mode(graph: Graph, declared: str | None) -> str | None:
     """That of the coarsest rounding in the file."""
     modes = {declared, weights.mode_of(graph), "int8" if has_quantized_activations(graph) else None}
-    return max(filter(None, modes), key=RUINOUS_LOSS.__getitem__, default=None)
+    return max(filter(None, modes), key=LOSS_LIMITS.__getitem__, default=None)
 
 
 def _without_rounding(b: Builder, node: Node, *, saturates: bool) -> Value | None:
