@@ -54,7 +54,7 @@ def seeded_feeds(
     seed: int,
     own_styles: Mapping[str, Style] | None = None,
 ) -> Tensors:
-    """`own_styles` are for the float inputs that need another than `style`."""
+    """`own_styles` are for the inputs that need another than `style`."""
     shapes = input_shapes(graph, sizes)
     sized = Graph()
     for value in graph.inputs:
@@ -66,13 +66,14 @@ def seeded_feeds(
     for position, value in enumerate(sized.inputs):
         name = value.name or ""
         rng = np.random.default_rng([seed, position, (*STYLES, style).index(style)])
+        own = (own_styles or {}).get(name, style)
         if name in switches:
             array = switches[name]
         elif is_signal(value):
-            array = _floats(value, (own_styles or {}).get(name, style), rng)
+            array = _floats(value, own, rng)
         else:
             array = integer_values(sized, value, rng, cautious=style == POSITIVE)
-            array = _patchy(array) if style not in (SIGNED, POSITIVE) and value.dtype.itemsize == 1 else array
+            array = _patchy(array) if own not in (SIGNED, POSITIVE) and value.dtype.itemsize == 1 else array
         feeds[name] = array
     return feeds | silence_noise(graph, feeds)
 

@@ -16,7 +16,7 @@ from nnferry.verification.judge import Output
 from nnferry.verification.trials import Trial
 from nnferry.verification.worker import RunError
 
-_MOST_JITTERED_RUNS = 8
+_MOST_JITTERED_RUNS = 12
 
 Checks = dict[str, OutputCheck]
 

@@ -15,6 +15,8 @@ from nnferry.samples.metrics import Difference, Expected, is_quantized
 from nnferry.verification.tolerances import WINOGRAD
 
 _MARGIN = 2
+_FEW_ELEMENTS = 16
+_MARGIN_FOR_FEW = 3  # their errors vary more from run to run
 _CHAOTIC = 0.1  # if rounding alone moves a part this far, it tells a right file from a wrong one no longer
 _REORDERED = 0.05
 _MOST_UNMATCHED = 0.5
@@ -93,7 +95,8 @@ def excuse_rounding(
         return check
     expected = output.expecting(want)
     spreads = [expected.differences(_moved(want, clean, other)) for other in jittered]
-    return _within(check, expected.differences(got), list(map(_widest, zip(*spreads, strict=True))))
+    margin = _MARGIN if want.size > _FEW_ELEMENTS else _MARGIN_FOR_FEW
+    return _within(check, expected.differences(got), list(map(_widest, zip(*spreads, strict=True))), margin)
 
 
 def _moved(want: Array, clean: Array, jittered: Array) -> Array:
@@ -107,10 +110,10 @@ def _widest(differences: Sequence[Difference]) -> Difference:
     return Difference(max(item.largest for item in differences), max(item.typical for item in differences))
 
 
-def _within(check: OutputCheck, parts: Sequence[Difference], spreads: Sequence[Difference]) -> OutputCheck:
+def _within(check: OutputCheck, parts: Sequence[Difference], spreads: Sequence[Difference], margin: int) -> OutputCheck:
     tolerance = check.tolerance or 0.0
     for own, spread in zip(parts, spreads, strict=True):
-        is_near = own.largest <= _MARGIN * spread.largest and own.typical <= max(tolerance, _MARGIN * spread.typical)
+        is_near = own.largest <= margin * spread.largest and own.typical <= max(tolerance, margin * spread.typical)
         if own.largest > tolerance and not (is_near and np.isfinite(own.largest)):
             if spread.typical <= _CHAOTIC or check.remark:
                 return check
@@ -118,7 +121,7 @@ def _within(check: OutputCheck, parts: Sequence[Difference], spreads: Sequence[D
             return replace(check, remark=f"error {own.largest:.2g}, but {caveat}; try real inputs with --data")
     if all(spread.typical > _CHAOTIC for spread in spreads):
         return OutputCheck(check.name, None, check.error, remark="rounding alone changes it entirely")
-    allowed = _MARGIN * max(spread.largest for spread in spreads)
+    allowed = margin * max(spread.largest for spread in spreads)
     return replace(check, passed=True, tolerance=allowed, remark="rounding alone moves the source's output as far")
 
 

@@ -129,7 +129,8 @@ class TrialSearch:
             with suppress(RunError):  # then the input matters
                 if name not in draw.switches and (blank := self._without(value, first)) is not None:
                     effect = self._effect(first, blank)
-                    if effect < _CLEAR_EFFECT and is_signal(value) and name not in self._ranges:
+                    has_styles = is_signal(value) or (value.dtype.kind in "iu" and value.dtype.itemsize == 1)
+                    if effect < _CLEAR_EFFECT and has_styles and name not in self._ranges:
                         effect, style = self._best_style(value, draw, first, blank, effect)
                         styles |= {name: style} if style else {}
                     idle += [name] if effect < _LEAST_EFFECT else []

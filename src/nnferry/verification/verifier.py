@@ -127,7 +127,9 @@ class _Examination:
         if is_sound:
             self._weigh(losses, intent)
             if high := [check.name for check in self._result.outputs if check.passed and (check.error or 0) > usual]:
-                loses = f"{', '.join(high)} loses more on made-up inputs than is usual for {intent.mode} ({usual:g})"
+                loses = (
+                    f"on made-up inputs the loss of {', '.join(high)} is above {usual:g}, the usual for {intent.mode}"
+                )
                 self._result.warnings.append(f"{loses}; measure it on real ones with --data")
 
     def _is_source(self, intent: Intent, rounds: Sequence[Round]) -> bool:
@@ -144,7 +146,8 @@ class _Examination:
         if intent.obscurity:
             self._doubts.append(f"its rounding cannot be told from a fault, since {intent.obscurity}")
             return True
-        self._report(*attempts[0], "even without its rounding it differs: ")
+        nearest = min(attempts, key=lambda attempt: max(check.error or 0 for check in attempt[0].checks.values()))
+        self._report(*nearest, "even without its rounding it differs: ")
         return False
 
     def _unrounded(self, unrounded: Unrounded, rounds: Sequence[Round]) -> tuple[Outcome, Subject, float]:

@@ -7,7 +7,9 @@ FORMAT = Format(
     __name__,
     title="ONNX",
     suffixes=(".onnx",),
-    runtime=Runtime("ONNX Runtime", module="onnxruntime", extra="verify", defines_format=False),
+    runtime=Runtime(
+        "ONNX Runtime", module="onnxruntime", extra="verify", defines_format=False, quantizes_activations=True
+    ),
     marks=Marks(protobuf_roots=("ModelProto",)),
     has_custom_operators=True,
     companions=lambda path: [path.with_name(path.name + ".data")],

@@ -9,15 +9,18 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 
+import numpy as np
+
 from nnferry.backend.int8.fake_quantize import LAYERS, to_fake_quantize
 from nnferry.errors import Error
-from nnferry.ir import INT8, Builder, Graph, Model, Node, Value
+from nnferry.ir import FLOAT32, INT8, INT32, Builder, Graph, Model, Node, Quantization, Value
 from nnferry.ir.clone import clone
-from nnferry.ops.quantization import integer_range, is_stored
+from nnferry.ops.quantization import integer_bias, integer_range, is_stored, stored_form
 from nnferry.options import ReadOptions
 from nnferry.passes.io_layout import TO_LAST
 from nnferry.passes.optimize import optimize
 from nnferry.passes.rewrite import rewrite
+from nnferry.samples.metrics import computing_node
 from nnferry.source import Source
 from nnferry.verification.candidate import Candidate, Intent, Unrounded
 from nnferry.verification.recovery import ends, tables, weights
@@ -53,6 +56,7 @@ def with_intent(file: Candidate, source: Model) -> Candidate:
         copy = clone(model).graph
         if strips:
             to_fake_quantize(copy, INT8)
+            _mark_rounded_biases(copy)
             rewrite(copy, functools.partial(_without_rounding, saturates=saturates))
             optimize(copy)
         return Unrounded(copy, weights.restore(copy, pool(), mode))
@@ -81,6 +85,24 @@ def _mode(graph: Graph, declared: str | None) -> str | None:
     """That of the coarsest rounding in the file."""
     modes = {declared, weights.mode_of(graph), "int8" if has_quantized_activations(graph) else None}
     return max(filter(None, modes), key=LOSS_LIMITS.__getitem__, default=None)
+
+
+def _mark_rounded_biases(graph: Graph) -> None:
+    """A bias that was rounded to the steps of its layer's sums may be stored as floats all the same."""
+    for node in graph:
+        if node.op in ("conv", "linear") and (bias := node.inputs[2]) is not None and bias.is_constant:
+            source, (_, params) = computing_node(node.input(0), ()), stored_form(node.input(1)) or (None, None)
+            if (
+                source is None
+                or source.op != "fake_quantize"
+                or params is None
+                or params.scale.size not in (1, bias.size)
+            ):
+                continue
+            step = np.broadcast_to(source.attrs["qparams"].scale * params.scale.ravel(), bias.type.static_shape)
+            if (steps := integer_bias(bias.array(), step)) is not None:
+                rounding = Quantization(step.astype(FLOAT32), np.zeros(step.shape, INT32), 0)
+                node.set_input(2, Builder(graph, node).dequantize(steps, params=rounding))
 
 
 def _without_rounding(b: Builder, node: Node, *, saturates: bool) -> Value | None:
