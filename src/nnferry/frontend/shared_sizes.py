@@ -110,7 +110,7 @@ def _meetings(node: Node) -> Iterator[Sequence[Dim]]:
         yield from _aligned([shapes[0], node.output.shape])
     elif node.op == "reshape" and node.input(0).size != node.output.size:
         yield node.input(0).size, node.output.size
-    elif node.op in ("lstm", "gru", "rnn"):
+    elif node.op in ("lstm", "gru", "rnn", "gather", "gather_nd", "gather_elements"):
         yield [size for shape in shapes for size in shape]
 
 

@@ -16,13 +16,14 @@ from nnferry.ir import FLOAT16, FLOAT32, Array, Graph, Node, Value
 from nnferry.ir.evaluate import evaluate_node
 from nnferry.ir.types import Tensors
 from nnferry.ops.quantization import is_stored, spread, stored_form
+from nnferry.samples.metrics import computing_node, computing_op
 from nnferry.verification.engines import Evaluator
 
 _INPUTS = 3e-4  # relative
 _SUMS = 2e-5  # relative to a layer's typical result, since its terms may cancel
 _HALF_PRECISION = 1e-3  # relative
-_GELU = 1e-3  # absolute
-_HYBRID = 0.4 / 127  # of the largest activation
+_GELU = 5e-4  # absolute
+_HYBRID = 0.8 / 127  # of the largest activation that shares a scale
 _DITHER = 0.7  # steps
 
 
@@ -40,6 +41,7 @@ class JitteredEvaluator:
         self._graph = graph
         self._jitter = jitter
         self._rng = np.random.default_rng(seed)
+        self._wave = self._rng.uniform((1, 0), (4, 2 * np.pi)).tolist()
 
     def run(self, feeds: Tensors, names: Sequence[str]) -> Tensors:
         nudged = {value.name or "": self._nudged(value, feeds[value.name or ""]) for value in self._graph.inputs}
@@ -65,8 +67,12 @@ class JitteredEvaluator:
             ]
             if node.op == "quantize" and not is_stored(node.input(0)):
                 operands[0] = self._dithered(operands[0], node)
+            elif node.op == "round":  # as a dynamically quantised model spells it
+                operands[0] = self._shaken(operands[0], _INPUTS * np.abs(operands[0]))
             elif self._jitter.quantizes_activations and _is_hybrid(node):
-                operands[0] = self._shaken(operands[0], _HYBRID * np.abs(operands[0]).max(initial=0))
+                shared = tuple(range(1, node.input(0).rank)) if node.op.startswith("conv") else -1
+                largest = np.abs(operands[0]).max(shared, keepdims=True, initial=0)
+                operands[0] = self._shaken(operands[0], _HYBRID * largest)
             return [self._result(node, np.asarray(array)) for array in evaluate_node(node, operands, self._compute)]
 
     def _result(self, node: Node, array: Array) -> Array:
@@ -77,7 +83,10 @@ class JitteredEvaluator:
         if node.op in LAYERS and array.size:
             return self._shaken(array, _SUMS * (np.abs(array) + np.abs(array).mean(where=np.isfinite(array))))
         if node.op in ("gelu", "erf") and self._jitter.approximates_gelu:
-            return self._shaken(array, _GELU * np.minimum(np.abs(array), 1))
+            pace, phase = self._wave  # an approximation errs alike for like operands, so its errors do not cancel
+            return np.asarray(
+                array + _GELU * np.sin(pace * array + phase) * np.minimum(np.abs(array) * 8, 1), array.dtype
+            )
         return array
 
     def _dithered(self, array: Array, node: Node) -> Array:
@@ -96,7 +105,8 @@ class JitteredEvaluator:
 
 
 def _is_hybrid(node: Node) -> bool:
-    if node.op not in LAYERS or node.input(0).made_by("dequantize"):
+    if node.op not in LAYERS or computing_op(node.input(0), ()) == "dequantize":
         return False
-    stored = stored_form(node.input(1))
+    weights = computing_node(node.input(1), ())
+    stored = stored_form(weights and weights.output)
     return stored is not None and stored[1] is not None

@@ -210,7 +210,7 @@ def _is_rescaled(file: Array, source: Array) -> bool:
     noise = math.sqrt(float(np.square(gaps).sum(dtype=np.float64)) / power)
     drift = float((gaps * source).sum(dtype=np.float64)) / power
     chance = 4 * math.sqrt(float(np.square(gaps * source).sum(dtype=np.float64))) / power
-    return abs(drift) > chance + noise / 2
+    return abs(drift) > chance + noise / 2 + _HALF_STEP  # some converters truncate to float16
 
 
 def _nearest_rows(probes: Array, matrices: list[_Matrix]) -> Iterator[tuple[_Matrix, Array, Array]]:
