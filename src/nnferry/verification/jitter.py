@@ -108,5 +108,5 @@ def _is_hybrid(node: Node) -> bool:
     if node.op not in LAYERS or computing_op(node.input(0), ()) == "dequantize":
         return False
     weights = computing_node(node.input(1), ())
-    stored = stored_form(weights and weights.output)
+    stored = stored_form(weights.output if weights else None)
     return stored is not None and stored[1] is not None
