@@ -191,10 +191,12 @@ def test_images_that_are_channels_last_already_stay():
         return pooled, b.transpose(pooled, perm=(0, 2, 3, 1))
 
     feeds = {"x": noise(1, 3, 3, 3)}
-    assert ChannelsLast.of(build_graph(wrapped, feeds), usually_channels_last=False) == ([], ["y0"])
+    assert ChannelsLast.of(build_graph(wrapped, feeds), usually_channels_last=False) == ChannelsLast([], ["y0"])
     plain = build_graph(lambda b, x: b.relu(x), feeds)
-    assert op_names(plain) == ["relu"] and ChannelsLast.of(plain, usually_channels_last=False) == (["x"], ["y0"])
-    assert ChannelsLast.of(plain, usually_channels_last=True) == ([], [])
+    assert op_names(plain) == ["relu"] and ChannelsLast.of(plain, usually_channels_last=False) == ChannelsLast(
+        ["x"], ["y0"]
+    )
+    assert ChannelsLast.of(plain, usually_channels_last=True) == ChannelsLast([], [])
 
 
 def test_a_live_module_is_converted(tmp_path):

@@ -47,7 +47,7 @@ def test_convert_verifies_by_default_and_summarizes(run):
     status, out, err = run("convert", "mö del", "-o", "日本 語.MNN", "-o", "b.tflite")
     assert (status, err) == (0, "")
     assert out.startswith("mö del (ONNX, 3 ops, ") and "in/x:0  float32[N, 3, 5, 5]" in out
-    assert "verified on MNN against ONNX Runtime, with in/x:0 [1, 3, 5, 5] and [2, 3, 5, 5]" in out
+    assert "verified on MNN against ONNX Runtime, with in/x:0 [1, 3, 5, 5] and [3, 3, 5, 5]" in out
     assert "verified on LiteRT" in out and out.count("(tolerance ") == 2
     assert Path("日本 語.MNN").exists() and Path("b.tflite").exists()
 
@@ -132,14 +132,15 @@ def test_an_internal_fault_looks_like_one(run, monkeypatch):
     assert status == 70 and "Traceback" in err and "KeyError" in err and "Please report it" in err
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interruption_leaves_nothing_behind(run, monkeypatch, number):
     monkeypatch.setattr(pipeline, "optimize", lambda graph: signal.raise_signal(number))
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    usual = signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL
+    earlier = signal.signal(number, usual)  # a background job starts with some ignored
     try:
         assert run("convert", "m.onnx", "-o", "a.mnn") == (130, "", "nnferry: interrupted\n")
     finally:
-        signal.signal(signal.SIGINT, earlier)
+        signal.signal(number, earlier)
     assert [path.name for path in Path().iterdir()] == ["m.onnx"]
 
 

@@ -4,21 +4,21 @@ import numpy as np
 import pytest
 from support import build_graph, noise
 
-from nnferry.formats import format_named
 from nnferry.ir import INT8, Quantization, TensorType, Value
+from nnferry.samples.metrics import Expected
 from nnferry.verification import judge
 from nnferry.verification.tolerances import is_saturated, tolerance_for
 
 PARAMS = Quantization(np.array(0.1, np.float32), np.array(0))
 
 
-def value_of(array, quant=None):
-    return Value(TensorType(array.dtype, array.shape, quant))
+def output_of(array, quant=None):
+    return judge.Output("y", Value(TensorType(array.dtype, array.shape, quant)))
 
 
 def check(got, want, quant=None):
     got, want = np.asarray(got), np.asarray(want)
-    return judge.check_output("y", value_of(want, quant), got, want, 0.01)
+    return judge.check_output(output_of(want, quant), got, want, 0.01)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_near_tie_is_excused_but_a_wider_difference_is_not():
     flipped[3], broken[:50] = 1, 1
 
     def passes(got, nudged):
-        return judge.excuse_rounding(check(got, want), value_of(want), got, want, nudged).passed
+        return judge.excuse_rounding(check(got, want), output_of(want), got, want, want, nudged).passed
 
     assert passes(flipped, [np.roll(flipped, 1)])
     assert not passes(flipped, [want])
@@ -64,26 +64,41 @@ def test_a_near_tie_is_excused_but_a_wider_difference_is_not():
     assert passes(1 - want, [1 - want]) is None
 
 
-def tolerance(build, target, compression=None, approximate=True):
-    graph = build_graph(build, {"x": noise(1, 2, 4, 4)})
-    return tolerance_for(graph, format_named("onnx"), format_named(target), compression, approximate)
+def test_an_evaluator_that_is_far_from_the_source_excuses_nothing():
+    want = noise(100)
+    assert not judge.excuse_rounding(check(-want, want), output_of(want), -want, want, -want, [-want + 1e-4]).passed
 
 
-def conv(b, x):
-    return b.conv(x, noise(2, 2, 1, 1), strides=(1, 1), dilations=(1, 1), pads=(0, 0, 0, 0))
+def boxes_and_scores():
+    return np.concatenate([640 * np.abs(noise(1, 50, 4)), 1 / (1 + np.exp(noise(1, 50, 20)))], axis=2)
+
+
+@pytest.mark.parametrize("arrange", [lambda a: a, lambda a: a.transpose(0, 2, 1), np.ravel, lambda a: a.T.ravel()])
+def test_every_part_is_judged_at_its_own_scale(arrange):
+    want, wrong = boxes_and_scores(), boxes_and_scores()
+    wrong[..., 4:] *= 0.9
+    assert check(arrange(want * 1.001), arrange(want)).passed
+    assert not check(arrange(wrong), arrange(want)).passed
+
+
+def test_the_loss_is_that_of_the_worst_part_but_dead_channels_are_no_part():
+    want, wrong = boxes_and_scores(), boxes_and_scores()
+    wrong[..., 4:] *= 0.5
+    assert Expected(want).loss(wrong) == pytest.approx(0.5, abs=0.05)
+    dead = noise(50, 20) * (np.arange(20) > 1) + 1e-9
+    assert Expected(dead).loss(dead + 0.01 * noise(50, 20, seed=1)) < 0.02
+
+
+def tolerance(build, approximates_gelu=True):
+    return tolerance_for(build_graph(build, {"x": noise(1, 2, 4, 4)}), approximates_gelu=approximates_gelu)
 
 
 def test_the_tolerance_widens_only_for_a_known_cause():
-    assert tolerance(conv, "tflite") == tolerance(conv, "mnn") == 1e-3
-    assert tolerance(lambda b, x: b.gelu(x), "mnn") == 5e-3
-    assert tolerance(lambda b, x: b.gelu(x), "mnn", approximate=False) == 1e-3
-    assert tolerance(conv, "tflite", "fp16") < tolerance(conv, "tflite", "w8") < tolerance(conv, "tflite", "w4")
-
-    def quantized(b, x):
-        return b.dequantize(b.quantize(x, params=PARAMS, dtype=INT8), params=PARAMS)
-
-    assert tolerance(quantized, "tflite") == 0.01
-    assert tolerance(lambda b, x: conv(b, quantized(b, x)), "tflite") == 0.15
+    assert tolerance(lambda b, x: b.relu(x)) == 1e-3
+    assert tolerance(lambda b, x: b.gelu(x)) == 5e-3
+    assert tolerance(lambda b, x: b.gelu(x), approximates_gelu=False) == 1e-3
+    assert tolerance(lambda b, x: b.mul(x, b.dequantize(np.int8([1, 2, 3, 4]), params=PARAMS))) == 1e-3
+    assert tolerance(lambda b, x: b.dequantize(b.quantize(x, params=PARAMS, dtype=INT8), params=PARAMS)) == 0.01
 
 
 @pytest.mark.parametrize(
@@ -104,6 +119,6 @@ def test_saturation(op, numbers, saturated):
 def test_a_failure_says_when_the_source_itself_is_unstable():
     want = noise(100)
     got, nudged = -want, want + 0.2 * noise(100, seed=1)
-    verdict = judge.excuse_rounding(check(got, want), value_of(want), got, want, [nudged])
+    verdict = judge.excuse_rounding(check(got, want), output_of(want), got, want, want, [nudged])
     assert verdict.passed is False
     assert "rounding alone moves the source's own" in verdict.remark

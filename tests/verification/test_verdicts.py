@@ -1,12 +1,16 @@
 """Verification from end to end, on the real runtimes in child processes."""
 
+import re
+
 import numpy as np
 import pytest
+from formats.tflite.reader.lite_models import Lite
 from support import TARGETS, Onnx, noise, single_op, uninstall
+from verification.models import result_of, weights
 
 import nnferry
+from nnferry.formats.tflite.reader.state import Variables
 from nnferry.formats.tflite.schema import SCHEMA as TFLITE
-from nnferry.verification import reference
 from nnferry.wire.flat_reader import read_root, to_tree
 from nnferry.wire.flat_writer import encode
 
@@ -23,25 +27,6 @@ def network(middle=1, shape=(1, 3, 8, 8), norm=True, names=("x", "y")):
     return m.output(m.Conv(x, noise(4, 8, 3, 3), outputs=[names[1]]))
 
 
-@pytest.fixture
-def verify(tmp_path):
-    """Verify the conversion of one model against another (by default the same), and give the result."""
-
-    def run(source, converted=None, target="onnx", convert_options=None, **options):
-        path = tmp_path / f"out.{target}"
-        nnferry.convert((converted or source).save(tmp_path / "copy.onnx"), path, **(convert_options or {}))
-        try:
-            report = nnferry.verify(source.save(tmp_path / "source.onnx"), path, **options)
-        except nnferry.VerificationError as error:
-            if error.report is None:
-                raise
-            report = error.report
-            assert report.targets[0].verification.status == "failed"
-        return report.targets[0].verification
-
-    return run
-
-
 def test_a_right_file_passes_at_two_sizes_on_every_target(tmp_path):
     source = network(shape=["N", 3, "H", "W"]).save(tmp_path / "m.onnx")
     report = nnferry.convert(source, [tmp_path / f"out.{target}" for target in TARGETS], verify=True)
@@ -49,7 +34,7 @@ def test_a_right_file_passes_at_two_sizes_on_every_target(tmp_path):
     for target, runtime in zip(report.targets, ("MNN", "LiteRT", "ONNX Runtime"), strict=True):
         result = target.verification
         assert (result.runtime, result.reference, result.warnings) == (runtime, "ONNX Runtime", [])
-        assert result.samples == [{"x": (1, 3, 64, 96)}, {"x": (2, 3, 96, 64)}]
+        assert result.samples == [{"x": (1, 3, 64, 96)}, {"x": (3, 3, 96, 64)}]
         assert result.outputs[0].error < 1e-3
 
 
@@ -105,7 +90,7 @@ def test_a_fault_that_shows_only_at_the_second_size_fails(verify):
         m = Onnx()
         return m.output(m.ReduceSum(m.input("x", noise(1, 4), ["N", 4]), axes, outputs=["y"]))
 
-    assert "shape [1, 1], expected [2, 1] (with x [2, 4])" in verify(model([1]), model([0, 1])).reason
+    assert "shape [1, 1], expected [3, 1] (with x [3, 4])" in verify(model([1]), model([0, 1])).reason
 
 
 def test_layer_errors_are_given_for_a_right_file_too(verify):
@@ -137,17 +122,6 @@ def test_a_signature_pairs_tensors_that_are_in_another_order(tmp_path):
     path.write_bytes(encode(TFLITE, tree).to_bytes())
     report = nnferry.verify(model("ab").save(tmp_path / "source.onnx"), path)
     assert report.verified and report.targets[0].verification.warnings == []
-
-
-@pytest.mark.parametrize(("sign", "status"), [(1, "verified"), (-1, "failed")])
-def test_a_compressed_file_gets_a_wider_tolerance(verify, sign, status):
-    def model(weights):
-        m = Onnx()
-        return m.output(m.MatMul(m.input("x", noise(4, 64)), weights(m), outputs=["y"]))
-
-    steps = np.int8(sign * np.round(noise(64, 64) * 20))
-    result = verify(model(lambda m: noise(64, 64)), model(lambda m: m.DequantizeLinear(steps, 0.05)))
-    assert result.status == status and result.outputs[0].tolerance == 0.1 and result.outputs[0].error > 1e-3
 
 
 def test_the_cuts_and_pins_of_an_existing_file_are_worked_out(verify):
@@ -201,8 +175,82 @@ def test_the_evaluator_stands_in_when_the_source_runtime_cannot(verify):
     assert "ONNX Runtime cannot run the source" in result.warnings[0]
 
 
-def test_references_that_disagree_are_a_warning(verify, monkeypatch):
-    run = reference.SourceRuntime.run
-    monkeypatch.setattr(reference.SourceRuntime, "run", lambda *call: {"y": run(*call)["y"] + 1000})
-    result = verify(network())
-    assert result.status == "verified" and "disagree about y" in result.warnings[0]
+def test_a_file_that_matches_only_the_evaluator_is_not_verified(verify):
+    """ONNX Runtime pads a dilated pool for too short a window."""
+    pool = single_op(
+        "AveragePool", noise(1, 1, 7), kernel_shape=[2], dilations=[3], auto_pad="SAME_UPPER", outputs=["y"]
+    )
+    result = verify(pool, target="mnn")
+    assert result.status == "not verified"
+    assert re.search(
+        r"disagree about y.*against ONNX Runtime, shape .*; against nnferry's NumPy evaluator, \d", result.reason
+    )
+
+
+def test_an_input_too_large_to_make_up_is_said_so(tmp_path):
+    m = Onnx()
+    m.output(m.Relu(m.input("x", noise(1, 1), [1 << 18, 1 << 17])))
+    result = result_of(nnferry.convert, m.save(tmp_path / "m.onnx"), tmp_path / "m.tflite", verify=True)
+    assert result.status == "not verified" and "too large to make up" in result.reason
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, -np.inf])
+def test_a_masked_logit_hides_nothing(verify, fill):
+    def model(sign):
+        m = Onnx()
+        logits = m.MatMul(m.input("x", noise(1, 32)), sign * weights(32, 100))
+        return m.output(m.Where(np.arange(100) == 0, fill, logits, outputs=["y"]))
+
+    assert verify(model(1), model(-1), "mnn").status == "failed"
+
+
+def test_a_file_that_ignores_its_pixels_fails(verify):
+    def model(gain):
+        m = Onnx()
+        x = m.Div(m.Sub(m.Mul(m.input("x", noise(1, 3, 96, 96)), gain), 123.0), 58.0)
+        return m.output(m.GlobalAveragePool(m.Relu(m.Conv(x, weights(16, 3, 3, 3))), outputs=["y"]))
+
+    assert verify(model(1.0)).warnings == []
+    assert verify(model(1.0), model(0.0)).status == "failed"
+
+
+def test_an_input_that_changes_nothing_is_named(verify):
+    m = Onnx()
+    m.output(m.Add(m.input("x", noise(8)), m.Mul(m.input("idle", noise(8)), 1e-12)))
+    (warning,) = verify(m).warnings
+    assert "no values of idle were found" in warning
+
+
+def branching(threshold, gain, steer):
+    m = Onnx()
+    x, then, otherwise = m.input("x", noise(1, 32)), m.subgraph(), m.subgraph()
+    level = m.input("n", np.array(0)) if steer == "count" else m.ReduceMax(x, keepdims=0)
+    sides = {"then_branch": then.output(then.Mul(x, gain)), "else_branch": otherwise.output(otherwise.Relu(x))}
+    return m.output(m.If(m.Greater(level, threshold), **sides, name="choice", outputs=["y"]))
+
+
+@pytest.mark.parametrize(("steer", "threshold"), [("signal", 2.0), ("signal", 200.0), ("count", 500)])
+def test_a_fault_in_a_branch_that_noise_does_not_take_is_found(verify, steer, threshold):
+    assert verify(branching(threshold, 2.0, steer)).warnings == []
+    assert verify(branching(threshold, 2.0, steer), branching(threshold, -5.0, steer)).status == "failed"
+
+
+def test_a_branch_that_nothing_takes_is_named(verify):
+    (warning,) = verify(branching(1e9, 2.0, "signal")).warnings
+    assert "the then-branch of choice" in warning
+
+
+def test_a_stateful_source_is_checked_on_its_runtime_over_many_steps(tmp_path, monkeypatch):
+    m = Lite()
+    layer = noise(4, 3) / 2, noise(4, 4) / 2, noise(4), m.variable(1, 4, name="h")
+    m.output(m.op("RNN", m.input(noise(1, 3), "x"), *layer, options=("RNN", {"fused_activation_function": "TANH"})))
+    (source := tmp_path / "source.tflite").write_bytes(m.to_bytes())
+
+    def result(**options):
+        return result_of(nnferry.convert, source, tmp_path / "m.mnn", verify=True, **options)
+
+    assert (result().status, result().reference, len(result().samples)) == ("verified", "LiteRT", 12)
+    assert result(data={"x": noise(5, 1, 3)}).measured_on == "5 samples"
+    close = Variables.close
+    monkeypatch.setattr(Variables, "close", lambda self, final: close(self, {}))  # a reader that forgets the state
+    assert result().status == "failed"

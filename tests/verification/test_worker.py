@@ -50,3 +50,24 @@ def test_a_crash_is_a_result_and_the_next_run_works(endless, tmp_path):
             format_named("onnx").package, single_op("Neg", noise(1), outputs=["y"]).save(tmp_path / "neg.onnx"), ("x0",)
         )
         assert process.run(request, {"x0": np.float32([2])})["y"] == -2
+
+
+def test_a_python_that_prints_on_starting_is_no_obstacle(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("print('hello', end='', flush=True); print('again')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    source = single_op("Neg", noise(2)).save(tmp_path / "m.onnx")
+    assert nnferry.convert(source, tmp_path / "m.mnn", verify=True).verified
+
+
+def test_two_runtimes_never_run_at_once(tmp_path, monkeypatch):
+    started, start = [], worker.Worker._start
+
+    def watched(self):
+        assert all(process.poll() is not None for process in started)
+        started.append(start(self))
+        return started[-1]
+
+    monkeypatch.setattr(worker.Worker, "_start", watched)
+    source = single_op("Neg", noise(2)).save(tmp_path / "m.onnx")
+    assert nnferry.convert(source, [tmp_path / "m.mnn", tmp_path / "m.tflite"], verify=True).verified
+    assert len(started) == 3

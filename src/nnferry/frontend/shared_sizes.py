@@ -75,10 +75,14 @@ class _Ties:
         for inner in (inner for graph in node.subgraphs for inner in graph):
             self._examine(inner)
         for meeting in _meetings(node):
-            found = [size for dim in meeting for size in dims.symbols_in(dim) if size in self._names]
-            firsts = {self._names[size]: size for size in found}
-            for size in found:
-                self._tie(size, firsts[self._names[size]])
+            by_name: dict[Sym, list[Sym]] = defaultdict(list)
+            for dim in meeting:
+                own = [size for size in dims.symbols_in(dim) if size in self._names]
+                for size in own if len({self._names[size] for size in own}) == len(own) else ():
+                    by_name[self._names[size]].append(size)
+            for first, *others in by_name.values():
+                for size in others:
+                    self._tie(size, first)
         for value in node.outputs:  # or each layer would lengthen the formula
             value.type = value.type._replace(shape=tuple(map(_one_side, value.shape)))
 

@@ -50,7 +50,8 @@ class Planner:
             if node.op in _FIXED_RANGES and node.op in integer_ops and node.output in ranges:
                 self._ranges[node.output] = _FIXED_RANGES[node.op]
         self._uneven = [node for node in graph if node.op == "concat" and self._is_uneven(node)]
-        self._uneven += [node for node in graph if node.output in calibration.uneven]
+        joined_unevenly = _rearranged(node.output for node in self._uneven)
+        self._uneven += [n for n in graph if n.output in calibration.uneven and n.input(0) not in joined_unevenly]
         self._after_uneven = _rearranged(value for node in self._uneven for value in (node.output, *_results(node)))
 
     def can_run(self, layer: Node) -> bool:

@@ -21,6 +21,7 @@ class Unrounded(NamedTuple):
 
     graph: Graph
     slack: Mapping[Value, Callable[[], Array]]  # for weights that stay rounded: how far off each element may be
+    unpaired: int = 0  # how many of those have no partner in the source
 
 
 @dataclass(frozen=True)

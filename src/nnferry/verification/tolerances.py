@@ -19,7 +19,8 @@ _INTEGER_ACTIVATIONS = 0.01  # a step or two of an 8-bit value
 # The mean loss beyond which quantising has ruined a model.
 LOSS_LIMITS = {"fp16": 2e-2, "w8": 0.1, "int8": 0.25, "w4": 0.5}
 LOSS_LIMITS |= {"w7": 0.15, "w6": 0.25, "w5": 0.35, "w3": 0.75, "w2": 1.0}
-RUINOUS_ON_ANY_INPUT = 0.5  # a model may well lose more than usual on noise, which it was not made for
+_MORE_ON_NOISE = 2.5
+_RUINOUS_ON_ANY_INPUT = 0.5
 
 _SQUASHING_OPS = ("softmax", "sigmoid", "tanh", "hard_sigmoid")
 
@@ -33,6 +34,11 @@ def tolerance_for(graph: Graph, *, approximates_gelu: bool) -> float:
         (_INTEGER_ACTIVATIONS, has_quantized_activations(graph)),
     )
     return max(allowance for allowance, applies in allowances if applies)
+
+
+def limit_on_made_up_inputs(limit: float) -> float:
+    """A sound model may lose more than usual on noise, which it was not made for."""
+    return max(limit, min(_MORE_ON_NOISE * limit, _RUINOUS_ON_ANY_INPUT))
 
 
 def has_quantized_activations(graph: Graph) -> bool:

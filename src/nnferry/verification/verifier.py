@@ -25,7 +25,12 @@ from nnferry.verification.layers import first_divergence, layer_errors
 from nnferry.verification.loss import Losses
 from nnferry.verification.measures import Tally, class_numbers
 from nnferry.verification.reference import Answers
-from nnferry.verification.tolerances import LOSS_LIMITS, RUINOUS_ON_ANY_INPUT, has_quantized_activations, tolerance_for
+from nnferry.verification.tolerances import (
+    LOSS_LIMITS,
+    has_quantized_activations,
+    limit_on_made_up_inputs,
+    tolerance_for,
+)
 from nnferry.verification.trials import Spool, Trial
 from nnferry.verification.worker import RunError, Worker
 
@@ -110,7 +115,7 @@ class _Examination:
         if usual is None or limit is None:
             usual = limit = max(LOSS_LIMITS[intent.mode], _ACCEPTED_MARGIN * (intent.max_error or 0))
             if self._rounds[0].trial.sample is None:
-                limit = max(usual, RUINOUS_ON_ANY_INPUT)
+                limit = limit_on_made_up_inputs(usual)
         losses = Losses(self._outputs, self._rounds, limit)
         self._result.outputs = losses.checks()
         rounds = self._rounds
@@ -138,7 +143,7 @@ class _Examination:
         for way in intent.unrounded:
             attempts.append(self._unrounded(way(), rounds))
             if not attempts[-1][0].failed_on:
-                if unpaired := sum(value.rank > 1 for value in way().slack):
+                if unpaired := way().unpaired:
                     weights = f"{unpaired} of its weight tensors could not be paired with the source's"
                     self._result.warnings.append(f"{weights}, so a fault as small as their rounding would go unseen")
                 self._report(*attempts[-1])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from nnferry.formats.onnx.reader.tensors import blobs_folder
 from nnferry.formats.onnx.schema import SCHEMA
 from nnferry.formats.runtime import Request, Runner
 from nnferry.ir.types import Array, Tensors
@@ -51,7 +52,7 @@ def _session(model: str | bytes, request: Request) -> Any:
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     if isinstance(model, bytes):
-        folder = str(request.path.absolute().parent)
+        folder = str(blobs_folder(request.path) or request.path.absolute().parent)
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
@@ -77,6 +78,9 @@ def _cut(request: Request, feeds: Mapping[str, Array], outputs: list[str]) -> by
     for position in reversed(range(len(graph.initializer))):
         if graph.initializer[position].name not in needed:
             del graph.initializer[position]
+    if blobs_folder(request.path):  # ONNX Runtime follows no link out of the folder that it is given
+        for entry in (entry for tensor in graph.initializer for entry in tensor.external_data):
+            entry.value = (request.path.parent / entry.value).resolve().name if entry.key == "location" else entry.value
     for field in ("input", "output", "value_info"):
         graph.ClearField(field)
     for name in request.inputs:

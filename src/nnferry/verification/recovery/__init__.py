@@ -59,7 +59,7 @@ def with_intent(file: Candidate, source: Model) -> Candidate:
             _mark_rounded_biases(copy)
             rewrite(copy, functools.partial(_without_rounding, saturates=saturates))
             optimize(copy)
-        return Unrounded(copy, weights.restore(copy, pool(), mode))
+        return weights.restore(copy, pool(), mode)
 
     ways = [functools.cache(functools.partial(unrounded, saturates)) for saturates in (False, True)[: 1 + strips]]
     return replace(file, qparams=qparams, intent=Intent(mode, graph, ways, obscurity=_obscurity(graph, theirs)))

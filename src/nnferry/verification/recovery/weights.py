@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +18,7 @@ from nnferry.ir import FLOAT32, Array, Graph, Node, Quantization, Value, Weights
 from nnferry.ops import WEIGHTED
 from nnferry.ops.quantization import is_stored, real_weights, spread, stored_form
 from nnferry.passes.rewrite import remove_dead_nodes
+from nnferry.verification.candidate import Unrounded
 from nnferry.wire.mapped import release_pages
 
 _FURTHEST_STEPS = 1.25  # rounding that balances its errors may go a whole step
@@ -25,6 +26,7 @@ _TYPICAL_STEPS = 0.75  # of a row that is paired; rounding alone gives 0.29
 _MOST_CLIPPED = 1.5  # of a block's extreme, which few bits may cut short
 _HALF_STEP = 2.0**-10  # relative
 _SMALLEST_HALF_STEP = 2.0**-24
+_GAIN_MARGIN = 3
 _PROBES = 32
 _SHORTEST_SEARCHED_ROW = 8
 _MOST_DISTANCES = 1 << 28
@@ -73,8 +75,15 @@ class _Rounded:
     """A weight of the file."""
 
     value: Value
+    weights: Weights  # the real numbers that it stands for
     params: Quantization | None
     bits: int  # 16 for float16
+
+    def load(self) -> Array:
+        return self.weights.load()
+
+    def all_steps(self) -> Array:
+        return self.steps(self.load())
 
     def steps(self, real: Array) -> Array:
         if self.params is not None:
@@ -120,17 +129,25 @@ def _bits(data: Value, params: Quantization | None) -> int:
     return min(used, declared) if used > 1 else declared
 
 
-def restore(graph: Graph, pool: Pool, mode: str) -> dict[Value, Callable[[], Array]]:
-    """Gives, for each weight that has rows without a partner, how far off its elements may be."""
-    slack = {}
+def restore(graph: Graph, pool: Pool, mode: str) -> Unrounded:
+    slack, unpaired = {}, 0
     for rounded in list(_rounded_weights(graph, mode)):
-        restored, remaining = _restored(rounded, pool)
-        rounded.value.replace_uses_with(restored)
-        if remaining is not None:
-            slack[restored] = remaining
+        value, own = rounded.value, rounded.weights
+        if value.rank < 2 or not own.size:  # a bias is not worth pairing
+            restored = constant(own, name=value.name)
+            slack[restored] = rounded.all_steps
+        else:
+            pairing = _Pairing(rounded, 0).search(pool)
+            if pairing.is_paired.mean() < 0.5:  # the converter may have permuted its inputs
+                pairing = max(pairing, _Pairing(rounded, 1).search(pool), key=lambda found: found.is_paired.mean())
+            restored = constant(Weights(own.shape, FLOAT32, pairing.restored, depth=1), name=value.name)
+            unpaired += not pairing.is_paired.all()
+            if not pairing.is_paired.all() or pairing.gain_errors.any():
+                slack[restored] = pairing.slack
+        value.replace_uses_with(restored)
         release_pages()
     remove_dead_nodes(graph)
-    return slack
+    return Unrounded(graph, slack, unpaired)
 
 
 def _rounded_weights(graph: Graph, mode: str) -> Iterator[_Rounded]:
@@ -140,65 +157,89 @@ def _rounded_weights(graph: Graph, mode: str) -> Iterator[_Rounded]:
     bits = {"fp16": 16, "int8": 8}.get(mode) or int(mode[1:])
     for value in dict.fromkeys(value for node in graph.all_nodes() for value in node.operands):
         if form := stored_form(value):
-            yield _Rounded(value, form[1], _bits(*form))
+            yield _Rounded(value, real_weights(value), form[1], _bits(*form))
         elif value.is_constant and value.dtype == FLOAT32 and any(is_weight(*use) for use in value.uses):
-            yield _Rounded(value, None, bits)
+            yield _Rounded(value, real_weights(value), None, bits)
 
 
-@dataclass(frozen=True)
 class _Pairing:
-    axis: int  # of the file's weight, along which the rows lie
-    parts: list[tuple[_Matrix, Array, Array]]  # a matrix, the file's rows that it explains, and their partners in it
-    is_paired: Array
+    """The partners of a rounded weight's rows, which lie along one of its axes."""
 
+    def __init__(self, rounded: _Rounded, axis: int) -> None:
+        self._rounded = rounded
+        self._axis = axis
+        self._parts: list[tuple[_Matrix, Array, Array]] = []  # a matrix, the rows that it explains, and their partners
+        count = rounded.value.type.static_shape[axis]
+        self._gains = np.ones((count, 1), FLOAT32)  # other than 1 where a scale was folded in on one side only
+        self.gain_errors = np.zeros((count, 1), FLOAT32)  # relative
+        self.is_paired = np.zeros(count, bool)
 
-def _restored(rounded: _Rounded, pool: Pool) -> tuple[Value, Callable[[], Array] | None]:
-    own = real_weights(rounded.value)
-    if len(own.shape) < 2 or not own.size:  # a bias is not worth pairing
-        return constant(own, name=rounded.value.name), lambda: rounded.steps(own.load())
-    pairing = _pair(rounded, pool, 0)
-    if pairing.is_paired.mean() < 0.5:  # the converter may have permuted its inputs
-        pairing = max(pairing, _pair(rounded, pool, 1), key=lambda found: found.is_paired.mean())
+    def search(self, pool: Pool) -> _Pairing:
+        real = self._rounded.load()
+        rows, steps = self._as_rows(real), self._as_rows(self._rounded.steps(real))
+        matrices, probes = pool.by_length[rows.shape[1]], _probes(rows)
+        alike = [matrix for matrix in matrices if matrix.weights.shape[matrix.axis] == len(rows)]
+        if alike:
+            nearest = min(alike, key=lambda matrix: np.abs(matrix.probes - probes).sum())
+            self._try(rows, steps, nearest, self._left(), self._left())
+        self.is_paired[~rows.any(1)] = True  # padding
+        if rows.shape[1] < _SHORTEST_SEARCHED_ROW:
+            return self
+        if len(left := self._left()):
+            for matrix, found, theirs in _nearest_rows(probes[left], matrices):
+                self._try(rows, steps, matrix, left[found], theirs)
+        if alike and len(left := self._left()):
+            parallel = max(alike, key=lambda matrix: np.abs(np.vecdot(_unit(matrix.probes), _unit(probes))).sum())
+            self._try(rows, steps, parallel, left, left, may_scale=True)
+        return self
 
-    def load() -> Array:
-        real = own.load()
-        rows = np.moveaxis(real, pairing.axis, 0)
-        flat = rows.reshape(len(rows), -1).copy()
-        for matrix, ours, theirs in pairing.parts:
-            flat[ours] = matrix.load()[theirs]
-        return np.asarray(np.clip(np.moveaxis(flat.reshape(rows.shape), 0, pairing.axis), *rounded.bounds(real)))
+    def restored(self) -> Array:
+        real = self._rounded.load()
+        rows = self._as_rows(real).copy()
+        for matrix, ours, theirs in self._parts:
+            rows[ours] = matrix.load()[theirs] * self._gains[ours]
+        return np.asarray(np.clip(self._from_rows(rows), *self._rounded.bounds(real)))
 
-    def slack() -> Array:
-        is_unpaired = (~pairing.is_paired).reshape(-1, *[1] * (len(own.shape) - pairing.axis - 1))
-        return np.asarray(rounded.steps(own.load()) * is_unpaired)
+    def slack(self) -> Array:
+        """How far each restored element may still be from the unrounded one."""
+        real = self._rounded.load()
+        rows, steps = self._as_rows(real), self._as_rows(self._rounded.steps(real))
+        return self._from_rows(np.where(self.is_paired[:, None], np.abs(rows) * self.gain_errors, steps))
 
-    value = constant(Weights(own.shape, FLOAT32, load, depth=1), name=rounded.value.name)
-    return value, None if pairing.is_paired.all() else slack
-
-
-def _pair(rounded: _Rounded, pool: Pool, axis: int) -> _Pairing:
-    real = real_weights(rounded.value).load()
-    rows, steps = (np.moveaxis(array, axis, 0).reshape(real.shape[axis], -1) for array in (real, rounded.steps(real)))
-    pairing = _Pairing(axis, [], np.zeros(len(rows), bool))
-    matrices, probes = pool.by_length[rows.shape[1]], _probes(rows)
-
-    def accept(matrix: _Matrix, ours: Array, theirs: Array) -> None:
-        file, source = rows[ours], matrix.load()[theirs]
+    def _try(
+        self, rows: Array, steps: Array, matrix: _Matrix, ours: Array, theirs: Array, *, may_scale: bool = False
+    ) -> None:
+        file, source = rows[ours], matrix.load()[theirs].astype(FLOAT32, copy=False)
         with np.errstate(all="ignore"):
-            gaps = np.where(file == source, 0, (file - source) / steps[ours])
-            is_near = np.sqrt(np.square(gaps).mean(1)) <= _TYPICAL_STEPS
-        if is_near.any() and not _is_rescaled(file[is_near], source[is_near]):
-            pairing.parts.append((matrix, ours[is_near], theirs[is_near]))
-            pairing.is_paired[ours[is_near]] = True
+            gains = (
+                (np.vecdot(file, source) / np.vecdot(source, source))[:, None]
+                if may_scale
+                else np.ones((len(ours), 1), FLOAT32)
+            )
+            gaps = np.where(file == source, 0, file - source * gains)
+            is_near = np.sqrt(np.square(np.where(gaps == 0, 0, gaps / steps[ours])).mean(1)) <= _TYPICAL_STEPS
+        if not is_near.any() or (not may_scale and _is_rescaled(file[is_near], source[is_near])):
+            return
+        paired = ours[is_near]
+        self._parts.append((matrix, paired, theirs[is_near]))
+        self.is_paired[paired], self._gains[paired] = True, gains[is_near]
+        if may_scale:  # a fitted gain is off by chance, and by what clipping took
+            noise = np.linalg.norm(gaps[is_near], axis=1) / np.linalg.norm(file[is_near], axis=1)
+            self.gain_errors[paired, 0] = _GAIN_MARGIN * noise * (noise + 1 / math.sqrt(rows.shape[1]))
 
-    if alike := [matrix for matrix in matrices if matrix.weights.shape[matrix.axis] == len(rows)]:
-        everything = np.arange(len(rows))
-        accept(min(alike, key=lambda matrix: np.abs(matrix.probes - probes).sum()), everything, everything)
-    pairing.is_paired[~rows.any(1) & ~pairing.is_paired] = True  # padding
-    if rows.shape[1] >= _SHORTEST_SEARCHED_ROW and len(left := np.flatnonzero(~pairing.is_paired)):
-        for matrix, found, theirs in _nearest_rows(probes[left], matrices):
-            accept(matrix, left[found], theirs)
-    return pairing
+    def _left(self) -> Array:
+        return np.flatnonzero(~self.is_paired)
+
+    def _as_rows(self, array: Array) -> Array:
+        return np.moveaxis(array, self._axis, 0).reshape(len(self.is_paired), -1)
+
+    def _from_rows(self, rows: Array) -> Array:
+        shape = list(self._rounded.value.type.static_shape)
+        return np.moveaxis(rows.reshape(shape.pop(self._axis), *shape), 0, self._axis)
+
+
+def _unit(rows: Array) -> Array:
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(np.finfo(FLOAT32).tiny))
 
 
 def _is_rescaled(file: Array, source: Array) -> bool:

@@ -114,3 +114,12 @@ def test_a_packed_output_is_channels_first_beside_a_channels_last_input(tmp_path
     report = nnferry.convert(path, tmp_path / "out.onnx", verify=True)
     assert report.outputs[0].shape == (1, 3, 5, 6)
     assert "channels-first" in report.targets[0].notes[0]
+
+
+def test_a_constant_that_nothing_reads_is_an_output_of_an_old_file(tmp_path):
+    net = Net()
+    y, anchors = net.op("Sigmoid", net.input(noise(1, 4))), net.const(noise(4))
+    path = net.save(tmp_path)
+    report = nnferry.convert(path, tmp_path / "out.tflite", verify=True)
+    assert report.verified and {output.name for output in report.outputs} == {y, anchors}
+    assert_close(run_file(tmp_path / "out.tflite", net.feeds), run_file(path, net.feeds))

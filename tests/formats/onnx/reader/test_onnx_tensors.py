@@ -113,6 +113,18 @@ class TestExternalData:
         with pytest.raises(nnferry.Error, match="outside the model's folder"):
             nnferry.convert(source, tmp_path / "out.onnx")
 
+    @pytest.mark.parametrize("pins", [None, {"x": (5, 4)}])  # with a pin, ONNX Runtime gets the model as bytes
+    def test_may_be_a_link_into_the_hubs_cache_but_not_out_of_it(self, source, tmp_path, pins):
+        (blobs := tmp_path / "blobs").mkdir()
+        for path, blob in ((source, "aa"), (data := source.parent / "parts/net.data", "bb")):
+            path.symlink_to(path.rename(blobs / blob))
+        report = nnferry.convert(source, tmp_path / "out.mnn", inputs=pins, verify=True)
+        assert report.verified and report.targets[0].verification.reference == "ONNX Runtime"
+        data.unlink()
+        data.symlink_to((blobs / "bb").rename(tmp_path / "elsewhere"))
+        with pytest.raises(nnferry.Error, match="outside the model's folder"):
+            nnferry.convert(source, tmp_path / "out.mnn")
+
     def test_missing_or_short(self, source, tmp_path):
         data = source.parent / "parts/net.data"
         data.write_bytes(data.read_bytes()[:-1])

@@ -157,7 +157,10 @@ def test_assigned_variables_become_inputs_and_outputs(tmp_path):
     assert [value.name for value in graph.inputs] == ["x", "calls_in", "window_in"]
     assert graph.output_names == ["y", "calls_out", "window_out"]
     assert ["saved value" in graph.notes[0], "zeros" in graph.notes[1]] == [True, True]
-    assert [state[:2] for state in graph.states] == [("calls_in", "calls_out"), ("window_in", "window_out")]
+    assert [(state.input, state.output) for state in graph.states] == [
+        ("calls_in", "calls_out"),
+        ("window_in", "window_out"),
+    ]
     assert graph.states[0].start.load() == model.calls.numpy()
     feeds, expected = [], []
     for x in (abs(X["x"]), -abs(X["x"])):

@@ -136,6 +136,7 @@ def test_a_size_keeps_to_its_own_range(tmp_path):
         program = torch.export.export(Head(), (x,), dynamic_shapes=({1: torch.export.Dim("T", min=3, max=most)},))
         torch.export.save(program, path := tmp_path / f"{most}.pt2")
         check_file(path, {"x": x}, answers(Head(), (x,)), "numpy")
+        assert f"axis 1 of x from 3 to {most}; the file accepts other sizes too" in read(path).notes[0]
         (chosen,) = next(iter(SizeSearch(read(path), {}, {}))).values()
         assert 3 <= chosen <= most, "verification must choose sizes that PyTorch accepts"
         with pytest.raises(nnferry.Error, match=f"from 3 to {most}"):
@@ -250,3 +251,18 @@ def test_changed_bytes_end_in_an_error_or_a_model(files, form, tmp_path):
         except nnferry.Error:
             refused += 1
     assert 0 < refused < 150
+
+
+@pytest.mark.parametrize(
+    "function", [torch.mul, torch.add, torch.sub, torch.div, lambda n, k: k * n, lambda n, k: k - n]
+)
+def test_a_traced_integer_tensor_and_a_python_float_give_what_pytorch_loads(tmp_path, function):
+    class Offset(nn.Module):
+        def forward(self, x):
+            return function(x.argmax(1), 0.0125)
+
+    torch.jit.trace(Offset(), X).save(path := tmp_path / "m.pt")
+    want = torch.jit.load(path)(X).numpy()
+    report = nnferry.convert(path, tmp_path / "m.onnx", inputs={"x": (2, 4)})
+    assert report.outputs[0].dtype == want.dtype.name == "float32"
+    assert_close(run_file(tmp_path / "m.onnx", {"x": X})["output_0"], want)

@@ -96,7 +96,7 @@ class TensorStore:
         try:
             folder = self._path.parent.resolve()
             path = (folder / location).resolve()
-            require(path.is_relative_to(folder) or path.parent == _blobs_folder(self._path), outside)
+            require(path.is_relative_to(folder) or path.parent == blobs_folder(self._path), outside)
             path.stat()
         except (OSError, RuntimeError):  # a loop of links is a RuntimeError before Python 3.13
             raise InvalidModelError(
@@ -143,7 +143,7 @@ def _little_endian(dtype: DType) -> DType:
     return dtype if dtype == dtype.newbyteorder("<") else dtype.newbyteorder("<")
 
 
-def _blobs_folder(model: Path) -> Path | None:
+def blobs_folder(model: Path) -> Path | None:
     """In Hugging Face's cache, each of a model's files is a link into one such folder."""
     folder = model.resolve().parent
     return folder if model.is_symlink() and folder.name == "blobs" else None
