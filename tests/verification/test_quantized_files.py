@@ -71,15 +71,17 @@ def test_clipped_weights_are_paired_with_the_sources(verify, mode, symmetric):
 
 
 @pytest.mark.parametrize("mode", ["w8", "w4"])
-def test_weights_that_were_rescaled_between_layers_are_paired(verify, mode):
-    def model(gains):
+def test_weights_that_were_rescaled_between_layers_are_paired_or_warned_of(verify, mode):
+    def model(first, second):
         m = Onnx()
-        x = m.Relu(m.MatMul(m.input("x", noise(4, 64)), weights(64, 128) * gains))
-        return m.output(m.MatMul(x, weights(128, 64) / np.reshape(gains, (-1, 1)).astype("f"), outputs=["y"]))
+        x = m.Relu(m.MatMul(m.input("x", noise(4, 64)), weights(64, 64) * first))
+        x = m.Relu(m.MatMul(x, weights(64, 64, seed=1) * second / first[:, None]))
+        return m.output(m.MatMul(x, weights(64, 64, seed=2) / second[:, None], outputs=["y"]))
 
-    result = verify(model(1), model(2), "mnn", {"quantize": mode})
+    ones, gains = np.ones(64, np.float32), np.exp(noise(64) / 3)
+    result = verify(model(ones, ones), model(2 * ones, gains), "mnn", {"quantize": mode})
     assert (result.status, result.warnings) == ("verified", [])
-    result = verify(model(1), model(np.exp(noise(128) / 2)), "mnn", {"quantize": mode})
+    result = verify(model(ones, ones), model(gains, gains[::-1]), "mnn", {"quantize": mode})
     assert result.status == "verified" and "1 of its weight tensors could not be paired" in result.warnings[0]
 
 

@@ -100,10 +100,10 @@ def _one_side(size: Dim) -> Dim:
 def _meetings(node: Node) -> Iterator[Sequence[Dim]]:
     """Each group of sizes that must agree for the node to run."""
     shapes = [value.shape for value in node.operands]
-    if OPS[node.op].axis_rule is ELEMENTWISE:
-        yield from _aligned(shapes)
-    elif node.op == "concat":
+    if node.op == "concat":
         yield from _aligned([(*shape[: node.attrs["axis"]], *shape[node.attrs["axis"] + 1 :]) for shape in shapes])
+    elif OPS[node.op].axis_rule is ELEMENTWISE:
+        yield from _aligned(shapes)
     elif node.op == "matmul":
         yield from _aligned([shape[:-2] for shape in shapes])
         yield shapes[0][-1 - node.attrs["transpose_x"]], shapes[1][-2 + node.attrs["transpose_y"]]
