@@ -21,6 +21,8 @@ class Tensor:
 
 @dataclass
 class TargetReport:
+    """One converted file."""
+
     path: str
     format: str
     bytes: int  # side files included
@@ -33,6 +35,8 @@ class TargetReport:
 
 @dataclass
 class Report:
+    """The source, and each file that was written from it or checked against it."""
+
     source: str
     format: str
     bytes: int
