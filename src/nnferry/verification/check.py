@@ -20,11 +20,12 @@ from nnferry.samples.dataset import Dataset, Sample
 from nnferry.source import Source, naming
 from nnferry.support.progress import Progress
 from nnferry.verification.candidate import Candidate, Intent, Unrounded
+from nnferry.verification.examination import Examination
 from nnferry.verification.pairing import check_integer_ends, pair
 from nnferry.verification.recovery import ends, with_intent
 from nnferry.verification.reference import Inputs, Reference, given_inputs, in_source_terms
 from nnferry.verification.trials import Spool
-from nnferry.verification.verifier import Verifier
+from nnferry.verification.verifier import examine
 from nnferry.verification.worker import Worker
 
 
@@ -122,7 +123,7 @@ def _verifying(
                 result.reason = f"{answers().problem}\ngive inputs that the model takes with --data PATH"
             else:
                 result.measured_on = str(inputs)
-                Verifier(graph, source.format.runtime, answers(), options, worker, spool).verify(file, result)
+                examine(Examination(graph, source.format.runtime, answers(), file, worker, result), options, spool)
             return result
 
         yield verify

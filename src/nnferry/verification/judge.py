@@ -154,7 +154,11 @@ def form_problem(got: Array, want: Array, *, sizes: bool) -> str | None:
     return None
 
 
-def describe(check: OutputCheck) -> str:
+def describe(failures: Sequence[OutputCheck]) -> str:
+    return "; ".join(f"output {check.name}: {_figures(check)}" for check in failures)
+
+
+def _figures(check: OutputCheck) -> str:
     if check.worst is not None and not check.remark:
         return f"mean loss {check.error:.2g}, worst {check.worst:.2g}, limit {check.tolerance:.2g}"
     return check.remark or f"error {check.error:.2g}, tolerance {check.tolerance:.2g}"

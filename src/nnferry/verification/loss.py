@@ -26,6 +26,8 @@ class Losses:
                 if problem := form_problem(got[name], want[name], sizes=not found_axes(output.value)):
                     self._losses[name][each] = np.inf
                     self._unmeasured[name] = OutputCheck(name, False, remark=problem)
+                elif want[name].size and output.value.is_float and np.isnan(want[name]).all():
+                    self._unmeasured.setdefault(name, OutputCheck(name, None, remark="the source gives only NaN"))
                 elif name in each.trial.random:
                     self._unmeasured.setdefault(name, OutputCheck(name, None, remark="it depends on random numbers"))
                 elif (

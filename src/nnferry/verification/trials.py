@@ -43,10 +43,12 @@ class Trial:
     def flaws(self) -> int:
         return len(self.saturated) + 2 * len(self.undefined)
 
-    def __str__(self) -> str:
-        listed = ", ".join(f"{name} {list(shape)}" for name, shape in self.shapes.items())
+    @property
+    def where(self) -> str:
+        """For the end of a message."""
         if self.sample is not None:
             return f" (on {self.sample.label})"
+        listed = ", ".join(f"{name} {list(shape)}" for name, shape in self.shapes.items())
         return f" (with {listed})" if listed else ""
 
 

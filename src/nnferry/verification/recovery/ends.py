@@ -15,6 +15,7 @@ from nnferry.samples.generate import Style
 
 # How a file without quantised types spells the conversion.
 _SHIFTS = ("cast", "add", "sub", "bit_xor", "clip", "round")
+_MOST_STEPS = 8  # between an input and its quantiser
 _BYTES = np.arange(-128, 128)
 
 
@@ -99,20 +100,24 @@ def _through(chain: Sequence[Node], array: Array) -> Array:
 
 def calibrated_ranges(graph: Graph) -> dict[str, Style]:
     """For each float input that is quantised before any layer, values that stay within its scale."""
-    found = ((value.name or "", _range(value)) for value in graph.inputs if value.is_float)
+    found = ((value.name or "", _range(value, _MOST_STEPS)) for value in graph.inputs if value.is_float)
     return {name: Style(*extent, "bell") for name, extent in found if extent}
 
 
-def _range(value: Value) -> tuple[float, float] | None:
-    for node in value.users:
+def _range(value: Value, steps: int) -> tuple[float, float] | None:
+    for node in value.users if steps else ():
         if node.op == "quantize" and (params := node.attrs["params"]).axis is None:
             limits = integer_range(node.output.dtype, params.bits)
             low, high = ((limit - int(params.zero_point)) * float(params.scale) for limit in limits)
             return low, high
         constants = [other.array() for other in node.operands if other.is_constant and other.size]
-        if node.op in (*MOVES, "cast") and node.output.is_float and (extent := _range(node.output)):
+        if node.op in (*MOVES, "cast") and node.output.is_float and (extent := _range(node.output, steps - 1)):
             return extent
-        if node.op in ("add", "sub", "mul", "div") and len(constants) == 1 and (extent := _range(node.output)):
+        if (
+            node.op in ("add", "sub", "mul", "div")
+            and len(constants) == 1
+            and (extent := _range(node.output, steps - 1))
+        ):
             return _before(node, float(constants[0].mean()), extent)
     return None
 
