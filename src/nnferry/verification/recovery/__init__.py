@@ -9,18 +9,13 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 
-import numpy as np
-
-from nnferry.backend.int8.fake_quantize import LAYERS, to_fake_quantize
 from nnferry.errors import Error
-from nnferry.ir import FLOAT32, INT8, INT32, UINT8, Builder, Graph, Model, Node, Quantization, Value
+from nnferry.ir import INT8, UINT8, Builder, Graph, Model, Node
 from nnferry.ir.clone import clone
-from nnferry.ops.quantization import integer_bias, integer_range, is_stored, stored_form
 from nnferry.options import ReadOptions
 from nnferry.passes.io_layout import TO_LAST
 from nnferry.passes.optimize import optimize
 from nnferry.passes.rewrite import rewrite
-from nnferry.samples.metrics import computing_node
 from nnferry.source import Source
 from nnferry.verification.candidate import Candidate, Intent, Unrounded
 from nnferry.verification.recovery import activations, ends, tables, weights
