@@ -104,3 +104,25 @@ def test_detections_are_matched_in_any_order_and_number(tmp_path):
     m.output(m.Gather(m.Squeeze(boxes, [0]), m.Gather(kept, 2, axis=1), outputs=["y"]))
     result = convert(tmp_path, m, quantize="int8", calibration={"x": noise(8, 1, 16, 20, 20)})
     assert result.status == "verified" and 0.9 < result.outputs[0].measures.matched_rows < 1
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_recurrent_layers_weights_are_paired(verify, target):
+    def model(shift):
+        m = Onnx()
+        layer = noise(1, 256, 64) / 8, np.roll(noise(1, 256, 64, seed=1) / 8, shift, 1)
+        return m.output(m.LSTM(m.input("x", noise(8, 1, 64)), *layer, hidden_size=64, outputs=["y"]))
+
+    options = {"target": target, "convert_options": {"quantize": "w8"}}
+    assert (verify(model(0), **options).status, verify(model(0), model(1), **options).status) == ("verified", "failed")
+
+
+@pytest.mark.parametrize("mode", ["int8", "w4"])
+def test_a_few_logits_among_masked_ones_are_judged(verify, mode):
+    def model(gain):
+        m = Onnx()
+        logits = m.MatMul(m.input("x", noise(1, 32)), gain * weights(32, 10))
+        return m.output(m.Add(logits, [0.0] * 3 + [-1e4] * 7, outputs=["y"]))
+
+    options = {"quantize": mode, "calibration": {"x": noise(8, 1, 32)}}
+    assert verify(model(1), model(1.5), "mnn", options).status == "failed"

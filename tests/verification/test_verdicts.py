@@ -235,6 +235,16 @@ def test_a_fault_in_a_branch_that_noise_does_not_take_is_found(verify, steer, th
     assert verify(branching(threshold, 2.0, steer), branching(threshold, -5.0, steer)).status == "failed"
 
 
+def test_a_branch_for_a_single_step_is_taken(verify):
+    def model(gain):
+        m = Onnx()
+        x, then, otherwise = m.input("x", noise(1, 4), [1, "L"]), m.subgraph(), m.subgraph()
+        sides = {"then_branch": then.output(then.Relu(x)), "else_branch": otherwise.output(otherwise.Mul(x, gain))}
+        return m.output(m.If(m.Greater(m.Gather(m.Shape(x), 1), 1), **sides, outputs=["y"]))
+
+    assert verify(model(2.0), model(3.0)).status == "failed"
+
+
 def test_a_branch_that_nothing_takes_is_named(verify):
     (warning,) = verify(branching(1e9, 2.0, "signal")).warnings
     assert "the then-branch of choice" in warning

@@ -13,8 +13,7 @@ import numpy as np
 from nnferry.ir import FLOAT32, Array
 
 _SHORTEST_CHANNEL = 8  # a shorter one may be small by chance
-_FEWEST_BELOW_A_GAP = 4
-_GAP_OCTAVES = 3
+_GAPS = ((3, 4), (8, 2))  # so many empty octaves, with so many elements below them, are no chance
 _RUN = 16
 _LOW_QUANTILE = 0.1
 _LARGEST_OVER_LOW = 32  # about how far the largest of many normal values lies above that quantile
@@ -67,6 +66,7 @@ def _highest_gap(sizes: Array) -> float | None:
     exponents = sizes[sizes > 0].view(np.int32) >> 23
     counts = np.bincount(exponents)
     filled = np.flatnonzero(counts)
-    has_enough = np.cumsum(counts[filled])[:-1] >= _FEWEST_BELOW_A_GAP
-    gaps = np.flatnonzero((np.diff(filled) > _GAP_OCTAVES) & has_enough)
+    below, widths = np.cumsum(counts[filled])[:-1], np.diff(filled)
+    is_gap = [(widths > octaves) & (below >= fewest) for octaves, fewest in _GAPS]
+    gaps = np.flatnonzero(np.any(is_gap, axis=0))
     return 2.0 ** int(filled[gaps[-1]] - 125) if len(gaps) else None

@@ -43,6 +43,9 @@ class Branches:
     def are_new_for(self, feeds: Tensors) -> bool:
         return bool((self._taken_by(feeds) or set()) - self._taken)
 
+    def has_missed(self) -> bool:
+        return self._is_known and bool(self._missed())
+
     def may_be_steered(self) -> bool:
         """Whether other values could take a side that none has taken yet."""
         return self._is_known and any(side.node.input(0) in self._data_dependent for side in self._missed())

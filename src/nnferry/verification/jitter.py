@@ -20,10 +20,11 @@ from nnferry.samples.metrics import computing_node, computing_op
 from nnferry.verification.engines import Evaluator
 
 _INPUTS = 3e-4  # relative
-_SUMS = 2e-5  # relative to a layer's typical result, since its terms may cancel
+_SUMS = 5e-5  # relative
 _HALF_PRECISION = 1e-3  # relative
 _GELU = 5e-4  # absolute
 _HYBRID = 0.8 / 127  # of the largest activation that shares a scale
+_SLACK = 0.6  # steps
 _DITHER = 0.7  # steps
 
 
@@ -62,7 +63,7 @@ class JitteredEvaluator:
         with np.errstate(all="ignore"):
             slack = self._jitter.slack
             operands = [
-                array + self._noise(array) * slack[value]() if value and value in slack else array
+                array + self._noise(array) * _SLACK * slack[value]() if value and value in slack else array
                 for value, array in zip(node.inputs, operands, strict=True)
             ]
             if node.op == "quantize" and not is_stored(node.input(0)):
@@ -80,8 +81,8 @@ class JitteredEvaluator:
             return array
         if array.dtype == FLOAT16:
             return self._shaken(array, _HALF_PRECISION * np.abs(array))
-        if node.op in LAYERS and array.size:
-            return self._shaken(array, _SUMS * (np.abs(array) + np.abs(array).mean(where=np.isfinite(array))))
+        if node.op in LAYERS:
+            return self._shaken(array, _SUMS * np.abs(array))
         if node.op in ("gelu", "erf") and self._jitter.approximates_gelu:
             pace, phase = self._wave  # an approximation errs alike for like operands, so its errors do not cancel
             return np.asarray(

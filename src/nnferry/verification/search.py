@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -173,20 +173,21 @@ class TrialSearch:
 
     def _down_other_branches(self, first: Draw, branches: Branches) -> list[Trial]:
         trials = []
-        for draw in self._variants(first):
-            if not branches.may_be_steered():
-                break
+        for draw in self._variants(first, branches):
             if branches.are_new_for(feeds := draw.feeds(self._graph)):
                 with suppress(RunError):
                     trials.append(self._trial(draw))
                     branches.record(feeds)
         return trials
 
-    def _variants(self, first: Draw) -> Iterator[Draw]:
-        for name, number in thresholds(self._graph):
-            yield first._replace(switches={**first.switches, name: number})
+    def _variants(self, first: Draw, branches: Branches) -> Iterator[Draw]:
+        """Other inputs, for as long as they might take a side that none has."""
+        if branches.has_missed() and (shortest := dict.fromkeys(first.sizes, 1) | self._fixed) != first.sizes:
+            yield first._replace(sizes=shortest)
+        others = [first._replace(switches={**first.switches, name: number}) for name, number in thresholds(self._graph)]
         if any(map(is_signal, self._graph.inputs)):
-            yield from (first._replace(style=style) for style in _BRANCH_STYLES)
+            others += [first._replace(style=style) for style in _BRANCH_STYLES]
+        yield from takewhile(lambda _: branches.may_be_steered(), others)
 
 
 def _inputs_read(graph: Graph) -> list[Value]:

@@ -28,7 +28,9 @@ def read_info(path: Path) -> ModelInfo:
     everywhere = ops + [op for graph in as_list(net.subgraphs) for op in as_list(graph.nodes)]
     packed = [op.main.quanParameter for op in everywhere if op.main_type == "Convolution2D"]
     stored = [_weight_type(weights) for weights in packed if weights is not None]
-    stored += ["FLOAT16" for op in everywhere if op.main_type == "Blob" and op.main.dataType == "DT_HALF"]
+    blobs = [op.main for op in everywhere if op.main_type == "Blob"]
+    stored += ["FLOAT16" for blob in blobs if blob.dataType == "DT_HALF"]
+    stored += ["INT8" for blob in blobs if blob.dataType == "DT_INT8" and len(as_list(blob.dims)) > 1]
     is_int8 = any(entry.quantInfo is not None for entry in as_list(net.extraTensorDescribe))
     return ModelInfo(inputs, as_list(net.outputName) or results, len(computed), coarsest(is_int8, stored))
 

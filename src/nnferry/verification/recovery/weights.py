@@ -14,8 +14,8 @@ from functools import cached_property
 
 import numpy as np
 
+from nnferry.backend.int8.fake_quantize import LAYERS
 from nnferry.ir import FLOAT32, Array, Graph, Node, Quantization, Value, Weights, constant
-from nnferry.ops import WEIGHTED
 from nnferry.ops.quantization import is_stored, real_weights, spread, stored_form
 from nnferry.passes.rewrite import remove_dead_nodes
 from nnferry.verification.candidate import Unrounded
@@ -92,7 +92,7 @@ class _Rounded:
             return np.asarray(np.abs(real) * _HALF_STEP + _SMALLEST_HALF_STEP)
         # Its scales were lost in reading, but no step is wider than one over the whole channel.
         others = tuple(range(1, real.ndim))
-        return np.broadcast_to(np.ptp(real, others, keepdims=True) / (2**self.bits - 2), real.shape)
+        return np.broadcast_to(2 * np.abs(real).max(others, keepdims=True) / (2**self.bits - 2), real.shape)
 
     def bounds(self, real: Array) -> tuple[Array, Array]:
         """Between which the unrounded weights lie."""
@@ -152,7 +152,7 @@ def restore(graph: Graph, pool: Pool, mode: str) -> Unrounded:
 
 def _rounded_weights(graph: Graph, mode: str) -> Iterator[_Rounded]:
     def is_weight(node: Node, position: int) -> bool:
-        return node.op in WEIGHTED and position == 1
+        return node.op in (*LAYERS, "lstm", "gru", "rnn") and node.input(position).rank > 1
 
     bits = {"fp16": 16, "int8": 8}.get(mode) or int(mode[1:])
     for value in dict.fromkeys(value for node in graph.all_nodes() for value in node.operands):
