@@ -188,10 +188,14 @@ class _Pairing:
         if len(left := self._left()):
             for matrix, found, theirs in _nearest_rows(probes[left], matrices):
                 self._try(rows, steps, matrix, left[found], theirs)
-        if alike and len(left := self._left()):
-            parallel = max(alike, key=lambda matrix: np.abs(np.vecdot(_unit(matrix.probes), _unit(probes))).sum())
-            self._try(rows, steps, parallel, left, left, may_scale=True)
-        return self
+        if not alike or self.is_paired.all():
+            return self
+        # Afresh, since a row of a rescaled weight may have seemed paired with a gain that is only near 1.
+        scaled, every = _Pairing(self._rounded, self._axis), np.arange(len(rows))
+        parallel = max(alike, key=lambda matrix: np.abs(np.vecdot(_unit(matrix.probes), _unit(probes))).sum())
+        scaled._try(rows, steps, parallel, every, every, may_scale=True)
+        scaled.is_paired[~rows.any(1)] = True
+        return max(self, scaled, key=lambda found: found.is_paired.sum())
 
     def restored(self) -> Array:
         real = self._rounded.load()
