@@ -7,6 +7,8 @@ from typing import Literal
 
 Status = Literal["verified", "failed", "not verified"]
 
+MADE_UP = "made-up inputs"
+
 
 @dataclass(frozen=True)
 class Measures:

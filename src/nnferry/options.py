@@ -89,7 +89,7 @@ def check_tolerance(tolerance: float | None) -> None:
 
 
 def pixel_options(mean: Any, scale: Any) -> PixelOptions:
-    return PixelOptions(_numbers(mean, "mean"), _numbers(scale, "scale"))
+    return PixelOptions(_numbers(0 if mean is None else mean, "mean"), _numbers(1 if scale is None else scale, "scale"))
 
 
 def _numbers(given: Any, what: str) -> tuple[float, ...]:

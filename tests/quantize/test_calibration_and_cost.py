@@ -45,7 +45,7 @@ def test_every_form_of_data_gives_the_same_scales(convert, tmp_path, folder):
     want = convert(tmp_path / "stacked.npz")
     assert want["x"].scale == pytest.approx(np.ptp(SAMPLES) / 255)
     for data in (str(tmp_path / "batch.npz"), folder, refilled(), {"x": SAMPLES}):
-        assert convert(data) == want
+        assert convert(data, image_mean=None, image_scale=None) == want
 
 
 @pytest.mark.parametrize("layout", [None, "nhwc"])

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from nnferry.cli.output import print_json, show, warn
-from nnferry.findings import Compression, Layer, OutputCheck, Verification
+from nnferry.findings import MADE_UP, Compression, Layer, OutputCheck, Verification
 from nnferry.formats import format_named
 from nnferry.report import Report
 
@@ -99,7 +99,7 @@ def _verdict(result: Verification, layers: bool) -> Iterator[str]:
 
 def _inputs(result: Verification) -> str:
     """How many samples were given, or else the shapes of the first input that differs between the made-up ones."""
-    if result.measured_on[:1].isdigit():
+    if result.measured_on != MADE_UP:
         return f", on {result.measured_on}"
     for name in result.samples[0]:
         if len(shapes := list(dict.fromkeys(_shape(sample[name]) for sample in result.samples))) > 1:

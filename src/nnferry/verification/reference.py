@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from nnferry.errors import Error
+from nnferry.findings import MADE_UP
 from nnferry.formats.runtime import Request
 from nnferry.ir import Array, Graph, State, Value
 from nnferry.ir.types import Tensors
@@ -39,7 +40,7 @@ class Inputs:
 
     def __str__(self) -> str:
         count = len(self.samples)
-        return f"{count:,} {self.noun}{'' if count == 1 else 's'}" if count else "made-up inputs"
+        return f"{count:,} {self.noun}{'' if count == 1 else 's'}" if count else MADE_UP
 
 
 @dataclass(frozen=True)
