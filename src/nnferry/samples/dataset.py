@@ -71,7 +71,7 @@ class Dataset:
             if Path(given).is_dir():
                 self._samples = list(_folder(Path(given), pixels, what))
             else:
-                self._arrays = _load(Path(given), self._label)
+                self._arrays = load_arrays(Path(given), self._label)
         elif isinstance(given, Mapping):
             self._arrays = given
         elif isinstance(given, Iterable):
@@ -164,11 +164,7 @@ def _files(folder: Path, above: Sequence[Path]) -> Iterator[Path]:
 
 
 def _read_file(path: Path, label: str, inputs: Sequence[Value]) -> Tensors:
-    return _load(path, label)
-
-
-def _load(path: Path, label: str) -> Tensors:
-    return load_arrays(path, label, "make it with numpy.savez(path, NAME=samples), or give a folder")
+    return load_arrays(path, label)
 
 
 def evenly_spaced(samples: Sequence[Item], count: int) -> Sequence[Item]:

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from nnferry.backend.int8.fake_quantize import LAYERS
 from nnferry.ir import Array, Graph, Node, Value, dims
-from nnferry.ops import WEIGHTED
 from nnferry.samples.metrics import SMALLEST_SCALE, STANDS_FOR_INFINITY, Expected, is_quantized
 
 _NEAR = 0.05  # of a column's largest magnitude
@@ -19,7 +19,7 @@ def selections(graph: Graph) -> set[str]:
     """The outputs whose rows are chosen by suppression or by rank. A rank that feeds more layers only routes."""
     suppressing = (node for node in graph if _holds(node, "nms"))
     ranking = (node for node in graph if _holds(node, "top_k"))
-    reached = _downstream(suppressing, ()) | _downstream(ranking, (*WEIGHTED, "matmul"))
+    reached = _downstream(suppressing, ()) | _downstream(ranking, LAYERS)
     return {name for name, value in zip(graph.output_names, graph.outputs, strict=True) if value in reached}
 
 

@@ -15,7 +15,7 @@ from nnferry.ir import Array, Value
 from nnferry.ir.types import Tensors, format_shape
 
 
-def load_arrays(path: str | os.PathLike[str], label: str, advice: str) -> Tensors:
+def load_arrays(path: str | os.PathLike[str], label: str) -> Tensors:
     """From an .npz or an .npy file."""
     try:
         loaded = np.load(path, allow_pickle=False)
@@ -26,6 +26,7 @@ def load_arrays(path: str | os.PathLike[str], label: str, advice: str) -> Tensor
     except OSError as error:
         raise Error(f"cannot read {label}: {error.strerror or error}") from error
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        advice = "make it with numpy.savez(path, NAME=samples), or give a folder"
         raise Error(f"{label} is not a NumPy file of plain arrays; {advice}") from error
 
 

@@ -1,11 +1,11 @@
 """Pause Python's cyclic garbage collector."""
 
 import gc
-import threading
+from _thread import allocate_lock  # `threading` would slow every start-up
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_LOCK = threading.Lock()
+_LOCK = allocate_lock()
 _pauses: list[bool] = []  # for each one in force, in any thread, whether the collector was on before it
 
 

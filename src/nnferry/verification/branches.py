@@ -8,6 +8,7 @@ from nnferry.ir import Array, Graph, Node, Value
 from nnferry.ir.evaluate import evaluate_node
 from nnferry.ir.types import Tensors
 from nnferry.samples.running import EvaluationError, run
+from nnferry.verification.trials import Trial
 
 _MOST_NAMED = 6
 
@@ -34,9 +35,9 @@ class Branches:
         self._data_dependent = _data_dependent(graph, set(graph.inputs)) if nodes else set()
         self._is_known = True
 
-    def record(self, feeds: Tensors) -> None:
+    def record(self, trial: Trial) -> None:
         if self._is_known and len(self._taken) < len(self._sides):
-            taken = self._taken_by(feeds)
+            taken = self._taken_by(trial.feeds())
             self._is_known = taken is not None
             self._taken |= taken or set()
 
@@ -59,13 +60,8 @@ class Branches:
 
     def _missed(self) -> list[_Side]:
         """Those inside a missed side go without saying."""
-        reached = {side.node for side in self._taken}
         entered = {self._graph, *(_subgraph(side) for side in self._taken)}
-        return [
-            side
-            for side in self._sides
-            if side not in self._taken and (side.node in reached or side.node.graph in entered)
-        ]
+        return [side for side in self._sides if side not in self._taken and side.node.graph in entered]
 
     def _taken_by(self, feeds: Tensors) -> set[_Side] | None:
         taken: set[_Side] = set()

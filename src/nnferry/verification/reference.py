@@ -131,7 +131,7 @@ class Reference:
             return Answers(title, subject, trials, [*search.warnings, *branches.warnings()])
         trials = [self._given(sample, subject) for sample in inputs.samples]
         for trial in evenly_spaced(trials, _MOST_EXAMINED_FOR_BRANCHES):
-            branches.record(trial.feeds())
+            branches.record(trial)
         return Answers(title, subject, trials, branches.warnings())
 
     def _given(self, sample: Sample, subject: Subject) -> Trial:
@@ -164,8 +164,8 @@ class Reference:
             feeds = signals | carried
             expected = self.evaluated.run(feeds) | runtime.run({name: feeds[name] for name in names}, shown)
             carried = {state.input: expected[state.output] for state in graph.states}
-            branches.record(feeds)
             trial = Trial.of(graph, feeds, expected)
+            branches.record(trial)
             trials.append(
                 replace(trial, feeds=self._spool.keep(feeds), expected=self._spool.keep(expected), sample=sample)
             )

@@ -65,7 +65,7 @@ class TrialSearch:
         if self._graph.inputs:
             trials += [*self._second(draw), *self._long(draw), *self._stronger(draw, first)]
         for trial in trials:
-            branches.record(trial.feeds())
+            branches.record(trial)
         trials += self._down_other_branches(draw, branches)
         sizes = (size for value in self._graph.inputs for size in value.shape)
         is_dynamic = any(not isinstance(size, int) and size not in self._fixed for size in sizes)
@@ -174,10 +174,10 @@ class TrialSearch:
     def _down_other_branches(self, first: Draw, branches: Branches) -> list[Trial]:
         trials = []
         for draw in self._variants(first, branches):
-            if branches.are_new_for(feeds := draw.feeds(self._graph)):
+            if branches.are_new_for(draw.feeds(self._graph)):
                 with suppress(RunError):
                     trials.append(self._trial(draw))
-                    branches.record(feeds)
+                    branches.record(trials[-1])
         return trials
 
     def _variants(self, first: Draw, branches: Branches) -> Iterator[Draw]:

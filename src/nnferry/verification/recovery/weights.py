@@ -17,6 +17,7 @@ import numpy as np
 from nnferry.backend.int8.fake_quantize import LAYERS
 from nnferry.ir import FLOAT32, Array, Graph, Node, Quantization, Value, Weights, constant
 from nnferry.ops.quantization import is_stored, real_weights, spread, stored_form
+from nnferry.options import QuantizeOptions
 from nnferry.passes.rewrite import remove_dead_nodes
 from nnferry.verification.candidate import Unrounded
 from nnferry.wire.mapped import release_pages
@@ -154,7 +155,7 @@ def _rounded_weights(graph: Graph, mode: str) -> Iterator[_Rounded]:
     def is_weight(node: Node, position: int) -> bool:
         return node.op in (*LAYERS, "lstm", "gru", "rnn") and node.input(position).rank > 1
 
-    bits = {"fp16": 16, "int8": 8}.get(mode) or int(mode[1:])
+    bits = QuantizeOptions(mode).bits
     for value in dict.fromkeys(value for node in graph.all_nodes() for value in node.operands):
         if form := stored_form(value):
             yield _Rounded(value, real_weights(value), form[1], _bits(*form))
