@@ -3,6 +3,7 @@
 python3 scripts/dev.py example        convert and verify a small model
 python3 scripts/dev.py test [ARGS]    run the tests; ARGS go to pytest
 python3 scripts/dev.py lint           run ruff on all code and mypy on the source
+python3 scripts/dev.py devices [ARGS] run files on emulated ARM, a software GPU and old runtimes; ARGS go to pytest
 """
 
 import os
@@ -77,6 +78,14 @@ def test() -> None:
     run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *sys.argv[2:])
 
 
+def devices() -> None:
+    import device_runtimes
+
+    install("dev")
+    device_runtimes.install()
+    run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "tests/devices", *sys.argv[2:])
+
+
 def lint() -> None:
     install("dev")
     run(PYTHON, "-m", "ruff", "check", ".")
@@ -85,7 +94,7 @@ def lint() -> None:
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (example, test, lint)}
+    jobs = {job.__name__: job for job in (example, test, devices, lint)}
     if len(sys.argv) < 2 or sys.argv[1] not in jobs:
         sys.exit(__doc__)
     if sys.version_info < (3, 11):  # noqa: UP036

@@ -225,7 +225,7 @@ def read_graph(path, options):
 
 
 def write_graph(graph, path, options, **metadata):
-    """Optimise, lower and write a graph straight to `path`. Gives the file's operator count."""
+    """Optimise, lower and write a graph straight to `path`. Gives the writer's facts."""
     writer = target_format(path).writer
     optimize(graph)
     writer.lower(graph, options)

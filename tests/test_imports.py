@@ -24,7 +24,7 @@ LAYERS = [
     {"passes"},
     {"frontend", "backend"},
     {"samples", "formats"},
-    {"source", "plugins"},
+    {"source", "targets", "plugins"},
     {"quantize", "verification", "inspection"},
     {"pipeline"},
     {"cli"},

@@ -6,16 +6,19 @@ Whatever can be refused without a model is refused here. The command's help uses
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from nnferry.errors import UsageError
 from nnferry.support.record import Record
 
 if TYPE_CHECKING:
     from nnferry.ir import DType, Shape
+
+Release: TypeAlias = "tuple[int, ...]"  # of a runtime: (3, 6) comes before (3, 6, 1)
 
 IO_LAYOUTS = ("source", "nhwc")
 WEIGHT_MODES = tuple(f"w{bits}" for bits in range(8, 1, -1))
@@ -71,6 +74,7 @@ class WriteOptions(Record):
     external_weights: bool = False  # store weights outside the tables even when the model is under 2 GiB
     profile: str | None = None  # one of the format's `profiles`; a format that lacks it writes as usual
     io_layout: str | None = None
+    oldest_runtime: Release | None = None  # the file must be right from this release on
 
 
 class VerifyOptions(Record):
@@ -81,6 +85,19 @@ class VerifyOptions(Record):
 def check_io_layout(io_layout: str | None) -> None:
     if io_layout not in (None, *IO_LAYOUTS):
         raise UsageError(f"the layout must be {' or '.join(IO_LAYOUTS)}, not {io_layout!r}")
+
+
+def parse_releases(given: Any) -> list[Release]:
+    """From None, "X.Y", "X.Y.Z" or a list of them. A number will not do, since 2.20 is 2.2."""
+    texts = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    for text in texts:
+        if not (isinstance(text, str) and re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){1,2}", text)):
+            raise UsageError(f'the oldest runtime is a release such as "3.2" or "2.14", not {text!r}')
+    return [tuple(map(int, text.split("."))) for text in texts]
+
+
+def format_release(release: Release) -> str:
+    return ".".join(map(str, release))
 
 
 def check_tolerance(tolerance: float | None) -> None:

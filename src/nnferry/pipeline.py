@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from nnferry.errors import UsageError
-from nnferry.formats import SOURCES, TARGETS, profiles, target_format
-from nnferry.formats.base import Format
+from nnferry.formats import SOURCES
 from nnferry.ir import Graph, Model
 from nnferry.ir.clone import clone
 from nnferry.options import (
@@ -23,6 +22,7 @@ from nnferry.options import (
     WriteOptions,
     check_io_layout,
     check_tolerance,
+    format_release,
     pixel_options,
     quantize_options,
 )
@@ -33,6 +33,7 @@ from nnferry.source import Source, describe, naming, read_options
 from nnferry.support.gc import gc_paused
 from nnferry.support.progress import Progress
 from nnferry.support.staging import StagedFile, staging, writing
+from nnferry.targets import TargetFile, check_quantize_mode, target_files
 from nnferry.wire.mapped import closes_maps
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ def convert(
     example_inputs: Any = None,
     io_layout: str | None = None,
     profile: str | None = None,
+    oldest_runtime: str | Sequence[str] | None = None,
     approximate: bool = True,
     external_weights: bool = False,
     biz_code: str | None = None,
@@ -81,14 +83,11 @@ def convert(
     Every expected failure is an `nnferry.Error`, and then no target has changed. docs/api.md describes the options.
     """
     started = time.perf_counter()
-    paths = _target_paths(target)
     check_io_layout(io_layout)
-    formats = list(map(target_format, paths))
-    _check_profile(profile, formats)
+    targets = target_files(target, WriteOptions(approximate, external_weights, profile, io_layout), oldest_runtime)
     if not verify and (data is not None or tolerance is not None):
         raise UsageError("data and tolerance are for verification, which is switched off")
     check_tolerance(tolerance)
-    how_to_write = WriteOptions(approximate, external_weights, profile, io_layout)
     how_to_verify = VerifyOptions(tolerance, layers) if verify else None
     how_to_quantize = quantize_options(
         quantize,
@@ -102,18 +101,20 @@ def convert(
         integer_io=integer_io,
     )
     pixels = pixel_options(image_mean, image_scale)
-    quantizer = _quantizer(how_to_quantize, formats, profile, pixels)
+    quantizer = _quantizer(how_to_quantize, targets, pixels)
     dataset = _dataset(data, pixels, quantizer)
     how_to_read = read_options(inputs, outputs, weights, signature)
     metadata = {} if biz_code is None else {"biz_code": biz_code}
 
-    destinations = [format.destination(path) for format, path in zip(formats, paths, strict=True)]
+    destinations = [each.format.destination(each.path) for each in targets]
     with (
         _opened(source, how_to_read, example_inputs) as opened,
         staging(destinations, [opened.path, *filter(None, [how_to_read.weights])]) as files,
-        Progress(2 + len(paths) * (3 if verify else 2), wanted=progress) as bar,
+        Progress(2 + len(targets) * (3 if verify else 2), wanted=progress) as bar,
     ):
-        report = _Conversion(opened, how_to_write, quantizer, bar).run(files, metadata, how_to_verify, dataset)
+        report = _Conversion(opened, io_layout, quantizer, bar).run(
+            list(zip(targets, files, strict=True)), metadata, how_to_verify, dataset
+        )
     report.seconds = time.perf_counter() - started
     return report
 
@@ -155,15 +156,15 @@ def verify(
 class _Conversion:
     """The source is read and optimised once. Each target then quantises, lowers and writes its own copy."""
 
-    def __init__(self, source: Source, options: WriteOptions, quantizer: Quantizer | None, bar: Progress) -> None:
+    def __init__(self, source: Source, io_layout: str | None, quantizer: Quantizer | None, bar: Progress) -> None:
         self._source = source
-        self._options = options
+        self._io_layout = io_layout
         self._quantizer = quantizer
         self._bar = bar
 
     def run(
         self,
-        files: Sequence[StagedFile],
+        files: Sequence[tuple[TargetFile, StagedFile]],
         metadata: Mapping[str, str],
         verify: VerifyOptions | None,
         data: Dataset | None,
@@ -174,59 +175,68 @@ class _Conversion:
             model = source.read()
             model = model._replace(metadata={**model.metadata, **metadata})
             as_read = clone(model) if verify else model
-            edges = edge_transforms(model.graph, self._options.io_layout, source.format.channels_last)
+            edges = edge_transforms(model.graph, self._io_layout, source.format.channels_last)
             for edge in edges:
                 edge.apply(model.graph)
             report = source.report(model)
             if self._quantizer:
                 self._quantizer.check(model.graph)
 
-            self._bar.step(f"optimising for {', '.join(file.destination.path.name for file in files)}")
+            self._bar.step(f"optimising for {', '.join(target.path.name for target, _ in files)}")
             optimize(model.graph)
             optimized = clone(model).graph if verify and self._quantizer else None
             quantized = {}
-            for file in files:
-                own = model if file is files[-1] else clone(model)
+            for target, file in files:
+                own = model if file is files[-1][1] else clone(model)
                 self._bar.step(f"optimising for {file.destination.path.name}")
-                compression = self._quantizer(own.graph, target_format(file.path)) if self._quantizer else None
+                compression = self._quantizer(own.graph, target.format) if self._quantizer else None
                 quantized[file.path] = clone(own).graph if optimized else None
-                report.targets.append(self._write(own, compression, file, report))
+                report.targets.append(self._write(own, compression, target, file, report))
         if verify:
             from nnferry.verification.check import Written, verify_written
 
             calibration = self._quantizer.samples if self._quantizer else ()
-            written = Written(quantized, edges, self._options.approximate, optimized, calibration)
+            written = Written(quantized, edges, files[0][0].options.approximate, optimized, calibration)
             verify_written(source, as_read.graph, written, data, report, verify, self._bar)
         return report
 
-    def _write(self, model: Model, compression: Compression | None, file: StagedFile, report: Report) -> TargetReport:
-        format = target_format(file.path)
+    def _write(
+        self, model: Model, compression: Compression | None, target: TargetFile, file: StagedFile, report: Report
+    ) -> TargetReport:
+        format = target.format
         destination = file.destination.path
         graph = model.graph
-        format.writer.lower(graph, self._options)
+        format.writer.lower(graph, target.options)
         if not report.targets:  # the report's interface is that of the first target
             _mark_integer_ends(report, compression.scales if compression else {})
             _refine_output_shapes(report, graph)
 
         self._bar.step(f"writing {destination.name}", lambda: file.size() / max(report.bytes, 1))
         with writing(destination):
-            ops = format.writer.write(model, file.path, self._options)
+            facts = format.writer.write(model, file.path, target.options)
             side_files = [str(destination.with_name(side.name)) for side in file.side_files()]
             return TargetReport(
-                str(destination), format.name, file.size(), ops, side_files, graph.notes, None, compression
+                str(destination),
+                format.name,
+                file.size(),
+                facts.ops,
+                side_files,
+                graph.notes,
+                None,
+                compression,
+                facts.oldest_runtime and format_release(facts.oldest_runtime),
             )
 
 
 def _quantizer(
-    options: QuantizeOptions | None, formats: Sequence[Format], profile: str | None, pixels: PixelOptions
+    options: QuantizeOptions | None, targets: Sequence[TargetFile], pixels: PixelOptions
 ) -> Quantizer | None:
     if options is None:
         return None
-    if profile and options.bits < 8:
-        raise UsageError(f"the {profile} profile cannot take {options.mode} weights; use fp16, w8 or int8")
+    check_quantize_mode(options.mode, targets)
     from nnferry.quantize.quantizer import Quantizer
 
-    return Quantizer(options, formats, pixels)
+    return Quantizer(options, [each.format for each in targets], pixels)
 
 
 def _dataset(data: Data | None, pixels: PixelOptions, quantizer: Quantizer | None) -> Dataset | None:
@@ -270,18 +280,3 @@ def _opened(source: Any, options: ReadOptions, example_inputs: Any) -> Iterator[
     with tempfile.TemporaryDirectory(prefix="nnferry-") as folder:
         path = format.load("live").export_module(source, example_inputs, options.inputs, Path(folder))
         yield Source(path, format, options, type(source).__name__)
-
-
-def _target_paths(target: FilePath | Sequence[FilePath]) -> list[Path]:
-    given = [target] if isinstance(target, str | os.PathLike) else target
-    if not isinstance(given, Sequence) or not given or not all(isinstance(item, str | os.PathLike) for item in given):
-        raise UsageError(f"the target must be a path or a list of paths, not {target!r}")
-    return [Path(item) for item in given]
-
-
-def _check_profile(profile: str | None, formats: Sequence[Format]) -> None:
-    if profile is None or any(profile in format.profiles for format in formats):
-        return
-    if suffixes := [format.suffix for format in TARGETS if profile in format.profiles]:
-        raise UsageError(f"the {profile} profile is for {' and '.join(suffixes)} outputs, and there is none")
-    raise UsageError(f"the profile must be {' or '.join(profiles())}, not {profile!r}")

@@ -31,6 +31,9 @@ class TargetReport:
     notes: list[str] = field(default_factory=list)
     verification: Verification | None = None
     compression: Compression | None = None
+    oldest_runtime: str | None = None  # the first release that runs it right
+    arena_bytes: int | None = None  # for the micro profile, as is the next
+    operators_to_register: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -22,13 +22,14 @@ def family(function):
 class Case:
     """Collects inputs for three feeds. A size is a number, or a word whose value may differ between the feeds.
 
-    `highest_rank`, `stand_ins` (for types) and `wide` (may int64 values exceed int32?) keep it to a target's limits.
+    `highest_rank`, `stand_ins` (for types) `wide` (may int64 values exceed int32?) and `static` keep it to a
+    target's limits.
     """
 
-    def __init__(self, seed, *, least=1, highest_rank=11, stand_ins=(), wide=True):
+    def __init__(self, seed, *, least=1, highest_rank=11, stand_ins=(), wide=True, static=False):
         self.random = random.Random(seed)
         self.rng = np.random.default_rng(self.random.getrandbits(32))
-        self.dynamic = self.pick(0, 0, 0.3, 0.7)  # the share of sizes that are
+        self.dynamic = self.pick(0, 0, 0.3, 0.7) * (not static)  # the share of sizes that are
         self.least = least  # 0 allows empty tensors
         self.highest_rank = highest_rank
         self.stand_ins = dict(stand_ins)

@@ -31,6 +31,8 @@ def none(node, *arrays):
 
 
 def mnn(node, x, *others):
+    if node.op == "pad" and node.attrs["mode"] in ("reflect", "symmetric") and not node.input(0).type.is_static:
+        return (others[0] >= np.tile(x.shape, 2)).any()
     return node.op in ("reduce_max", "reduce_min") and x.dtype == np.int64 and _reduces_nothing(node, x)
 
 

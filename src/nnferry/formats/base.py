@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from nnferry.support.lazy import load_module
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from nnferry.backend.target import Target
     from nnferry.formats.info import ModelInfo
     from nnferry.ir import Graph, Model
-    from nnferry.options import ReadOptions, WriteOptions
+    from nnferry.options import ReadOptions, Release, WriteOptions
 
     class Reader(Protocol):
         def read(self, path: Path, options: ReadOptions) -> Model:
@@ -31,8 +32,17 @@ if TYPE_CHECKING:
         def lower(self, graph: Graph, options: WriteOptions) -> None:
             """Rewrite the graph into nodes that the runtime computes correctly, or refuse."""
 
-        def write(self, model: Model, path: Path, options: WriteOptions) -> int:
-            """Write a lowered model and count its operators. Its companions go beside `path`."""
+        def write(self, model: Model, path: Path, options: WriteOptions) -> FileFacts:
+            """Write a lowered model. Its companions go beside `path`."""
+
+
+class FileFacts(Record):
+    """What a writer tells of the file, from the operators that it wrote."""
+
+    ops: int
+    oldest_runtime: Release | None = None  # the first release that runs it right
+    arena_bytes: int | None = None  # estimated, for a runtime that is given all its memory by the app
+    operators_to_register: Sequence[str] = ()  # for a runtime that links only those that the app names
 
 
 class Runtime(Record):
@@ -45,6 +55,7 @@ class Runtime(Record):
     has_coarse_kernels: bool = False  # fast ones that round coarsely, which a request can turn off
     quantizes_activations: bool = False  # of its own accord, where they meet integer weights
     hides_state: bool = False  # a model's variables can be neither set nor read, but last from run to run
+    needs_fixed_sizes: bool = False  # a file with dynamic ones is verified on the format's usual runtime
 
     @property
     def is_installed(self) -> bool:
@@ -57,6 +68,14 @@ class Runtime(Record):
         return f'pip install "nnferry[{self.extra}]"'
 
 
+class Profile(Record):
+    """A kind of device for which a format's files take a narrower form."""
+
+    runtime: Runtime
+    quantize_modes: Sequence[str]
+    has_half_precision: bool = True  # apps may run it so
+
+
 class Marks(Record):
     """How a format's content is recognised. Any one mark is enough; `detect.py` tries them in this order."""
 
@@ -65,6 +84,18 @@ class Marks(Record):
     zip_members: Sequence[str] = ()  # the source is a zip archive that holds one of these
     structure: Callable[[memoryview], bool] | None = None  # for a format with no magic number
     protobuf_roots: Sequence[str] = ()  # see protobuf_roots.py
+
+
+class HalfPrecision(Record):
+    """How a format's runtimes compute when an app asks for float16."""
+
+    setting: str  # to follow "it may be wrong"
+    remedy: str
+    sums_in_half: Sequence[str]  # the ops that also keep their running totals in float16
+    saturates: bool = False  # an input or a constant beyond the range becomes the largest number, not infinity
+
+    def warning(self, cause: str) -> str:
+        return f"it may be wrong {self.setting}: {cause}; {self.remedy}"
 
 
 class Format(Record):
@@ -86,7 +117,9 @@ class Format(Record):
     # As a target
     companions: Callable[[Path], Sequence[Path]] = lambda path: ()  # the files that may belong beside a model
     is_own_folder: Callable[[Path], bool] | None = None  # set if it writes a folder: may this one be replaced?
-    profiles: Sequence[str] = ()
+    profiles: Mapping[str, Profile] = MappingProxyType({})
+    oldest_release: Release | None = None  # of its runtime, that can be asked for. Later ones share its first number
+    half_precision: HalfPrecision | None = None  # None if its runtimes never compute so
     approximates_gelu: bool = False  # unless the user forbids approximations
     narrows_int64: bool = False  # to int32, at the interface too
 
@@ -101,6 +134,14 @@ class Format(Record):
     @property
     def writer(self) -> Writer:
         return cast("Writer", self.load("writer"))
+
+    def runtime_for(self, profile: str | None) -> Runtime:
+        return self.profiles[profile].runtime if profile in self.profiles else self.runtime
+
+    def half_precision_for(self, profile: str | None) -> HalfPrecision | None:
+        return (
+            self.half_precision if profile not in self.profiles or self.profiles[profile].has_half_precision else None
+        )
 
     def destination(self, path: Path) -> Destination:
         return Destination(path, self.companions(path), self.is_own_folder)

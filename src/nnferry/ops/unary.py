@@ -122,4 +122,7 @@ def _(b: Builder, x: Value) -> Value:
     t = b.div(1, b.add(b.mul(b.abs(x), 0.3275911), 1))
     series = b.mul(t, _polynomial(b, t, [1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592]))
     magnitude = b.sub(1, b.mul(series, b.exp(b.neg(b.square(x)))))
-    return b.mul(magnitude, b.clip(b.mul(x, 1e4 if x.dtype.itemsize == 2 else 1e30), low=-1.0, high=1.0))
+    sign = x  # XNNPACK lacks SIGN, and half precision lacks a factor that would do in one step
+    for _step in range(2):
+        sign = b.clip(b.mul(sign, 2.0**15), low=-1.0, high=1.0)
+    return b.mul(magnitude, sign)

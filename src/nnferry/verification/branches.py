@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from nnferry.ir import Array, Graph, Node, Value
+from nnferry.ir import Array, Graph, Node
 from nnferry.ir.evaluate import evaluate_node
 from nnferry.ir.types import Tensors
+from nnferry.passes.dependence import data_dependent
 from nnferry.samples.running import EvaluationError, run
 from nnferry.verification.trials import Trial
 
@@ -32,7 +33,7 @@ class Branches:
         nodes = [node for node in graph.all_nodes() if node.subgraphs]
         self._sides = [_Side(node, True) for node in nodes] + [_Side(node, False) for node in nodes if node.op == "if"]
         self._taken: set[_Side] = set()
-        self._data_dependent = _data_dependent(graph, set(graph.inputs)) if nodes else set()
+        self._data_dependent = data_dependent(graph) if nodes else set()
         self._is_known = True
 
     def record(self, trial: Trial) -> None:
@@ -86,15 +87,3 @@ class Branches:
 def _subgraph(side: _Side) -> Graph:
     graph: Graph = side.node.attrs["body" if side.node.op == "while" else "then" if side.condition else "otherwise"]
     return graph
-
-
-def _data_dependent(graph: Graph, known: set[Value]) -> set[Value]:
-    """Add the values, nested ones too, that follow from the elements of the known ones and not only their sizes."""
-    for node in graph:
-        if node.op != "shape" and not known.isdisjoint(node.operands):
-            known.update(node.outputs)
-            for inner in node.subgraphs:
-                given = zip(inner.inputs, node.operands[1:], strict=True)
-                known.update(value for value, operand in given if operand in known or node.op == "while")
-                _data_dependent(inner, known)
-    return known

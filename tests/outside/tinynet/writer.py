@@ -5,6 +5,7 @@ from nnferry.backend.legalize import legalize
 from nnferry.backend.naming import separate_outputs
 from nnferry.backend.quant_support import QuantSupport
 from nnferry.backend.target import Kernels, Target
+from nnferry.formats.base import FileFacts
 from nnferry.ir import FLOAT32
 from nnferry.passes.rewrite import Rules
 from nnferry.passes.sequence import Pass, run_passes
@@ -67,4 +68,4 @@ def write(model, path, options):
     net = {"inputs": inputs, "outputs": graph.output_names, "constants": out.constants, "nodes": out.nodes}
     path.mkdir()
     (path / "net.json").write_text(json.dumps(net))
-    return len(out.nodes)
+    return FileFacts(len(out.nodes))

@@ -2,7 +2,7 @@
 
 import struct
 
-from nnferry.formats.base import Format, Marks, Runtime
+from nnferry.formats.base import Format, HalfPrecision, Marks, Runtime
 
 
 def _is_mnn(data: memoryview) -> bool:
@@ -21,6 +21,13 @@ def _is_mnn(data: memoryview) -> bool:
         return False
 
 
+HALF_PRECISION = HalfPrecision(
+    "with precision=low",
+    "run it with precision=high",
+    sums_in_half=("conv", "matmul", "average_pool", "cumsum"),
+    saturates=True,
+)
+
 FORMAT = Format(
     "mnn",
     __name__,
@@ -29,6 +36,8 @@ FORMAT = Format(
     runtime=Runtime("MNN", module="MNN", extra="verify", has_coarse_kernels=True, quantizes_activations=True),
     marks=Marks(structure=_is_mnn),
     companions=lambda path: [path.with_name(path.name + ".weight")],
+    oldest_release=(3, 0),
+    half_precision=HALF_PRECISION,
     approximates_gelu=True,
     narrows_int64=True,
 )

@@ -1,6 +1,21 @@
 """TFLite, which LiteRT runs."""
 
-from nnferry.formats.base import Format, Marks, Runtime
+from nnferry.formats.base import Format, HalfPrecision, Marks, Profile, Runtime
+
+_GPU = Runtime(
+    "LiteRT's GPU accelerator",
+    module="ai_edge_litert",
+    extra="verify",
+    quantizes_activations=True,
+    needs_fixed_sizes=True,
+)
+_MICRO = Runtime("TensorFlow Lite Micro", module="tflite_micro", extra="micro")
+
+HALF_PRECISION = HalfPrecision(
+    "on a GPU in half precision",
+    "turn the delegate's precision loss off, or run it on the CPU",
+    sums_in_half=("conv", "linear", "matmul", "cumsum"),
+)
 
 FORMAT = Format(
     "tflite",
@@ -11,6 +26,11 @@ FORMAT = Format(
     marks=Marks(magic=rb"(?s).{4}TFL3"),
     channels_last=True,
     has_custom_operators=True,
-    profiles=("gpu",),
+    profiles={
+        "gpu": Profile(_GPU, quantize_modes=("fp16", "w8", "int8")),
+        "micro": Profile(_MICRO, quantize_modes=("w8", "int8"), has_half_precision=False),
+    },
+    oldest_release=(2, 14),
+    half_precision=HALF_PRECISION,
     approximates_gelu=True,
 )

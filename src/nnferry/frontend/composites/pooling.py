@@ -123,6 +123,11 @@ def adaptive_max_pool_indices(b: Builder, x: Value, sizes: Sequence[Dim | None])
     return _winners(b, x, [_adaptive_windows(b, x.shape[axis], count)[0] for axis, count in wanted.items()])
 
 
+def _scaled_squares(b: Builder, x: Value, alpha: float) -> Value:
+    """Alpha is small, and goes first: in half precision the plain squares overflow."""
+    return b.square(b.mul(x, alpha**0.5)) if alpha > 0 else b.mul(b.square(x), alpha)
+
+
 def local_response_norm(b: Builder, x: Value, before: int, after: int, alpha: float, beta: float, bias: float) -> Value:
     """x / (bias + alpha * the sum of squares over channels c - before to c + after) ** beta."""
     require(x.rank >= 2 and min(before, after) >= 0, f"cannot normalise {x.type} over {before + after + 1} channels")
@@ -130,8 +135,8 @@ def local_response_norm(b: Builder, x: Value, before: int, after: int, alpha: fl
     require(isinstance(x.shape[1], int) or before + after < limit, f"a window of {before + after + 1} is too wide")
     before = min(before, limit)
     after = min(after, limit)
-    squares = pad_axis(b, b.square(x), 1, before, after)
-    base = b.add(b.mul(functools.reduce(b.add, tap_slices(b, squares, 1, before + after + 1)), alpha), bias)
+    squares = pad_axis(b, _scaled_squares(b, x, alpha), 1, before, after)
+    base = b.add(functools.reduce(b.add, tap_slices(b, squares, 1, before + after + 1)), bias)
     if beta not in (0.5, 0.75):
         return b.mul(x, b.pow(base, -beta))
     root = b.sqrt(base)  # the usual exponents need no pow, which is slow
@@ -144,6 +149,6 @@ def spatial_response_norm(b: Builder, x: Value, size: int, alpha: float, beta: f
     after = size - 1 - before
     pads = (before, before, after, after)
     means = b.average_pool(
-        b.square(x), kernel=(size, size), strides=(1, 1), dilations=(1, 1), pads=pads, count_pads=True
+        _scaled_squares(b, x, alpha), kernel=(size, size), strides=(1, 1), dilations=(1, 1), pads=pads, count_pads=True
     )
-    return b.mul(x, b.pow(b.add(b.mul(means, alpha), bias), -beta))
+    return b.mul(x, b.pow(b.add(means, bias), -beta))

@@ -8,6 +8,7 @@ from pathlib import Path
 from nnferry.backend.legalize import legalize
 from nnferry.backend.rules.activations import fuse_activations
 from nnferry.errors import UnsupportedError
+from nnferry.formats.base import FileFacts
 from nnferry.formats.circle.writer import quantization
 from nnferry.formats.circle.writer.emitter import CircleEmitter
 from nnferry.formats.circle.writer.interface import check_interface, isolate_outputs, widen_interface
@@ -52,11 +53,11 @@ def lower(graph: Graph, options: WriteOptions) -> None:
     run_passes(graph, passes)
 
 
-def write(model: Model, path: Path, options: WriteOptions) -> int:
+def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
     graph = model.graph
     serializer = CircleSerializer(graph)
     serializer.write(CircleEmitter(TARGET).subgraph(graph), path)
-    return serializer.operator_count
+    return FileFacts(serializer.operator_count)
 
 
 def _needs_its_axes(node: Node) -> bool:

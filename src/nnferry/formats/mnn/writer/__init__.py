@@ -1,24 +1,29 @@
-"""Write MNN files, for the 3.6 runtime."""
+"""Write MNN files, for runtimes from 3.0."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from nnferry.backend.half import prepare_for_half_precision
 from nnferry.backend.legalize import legalize
 from nnferry.backend.retype import retype
 from nnferry.backend.rules.activations import fuse_activations
-from nnferry.formats.mnn.writer import quantization
+from nnferry.formats.base import FileFacts
+from nnferry.formats.mnn import HALF_PRECISION
+from nnferry.formats.mnn.writer import quantization, releases
 from nnferry.formats.mnn.writer.emitter import Emitter, Net
 from nnferry.formats.mnn.writer.ops.activations import APPROXIMATIONS
 from nnferry.formats.mnn.writer.quant_support import QUANTIZATION
 from nnferry.formats.mnn.writer.rules import packing, scaling
+from nnferry.formats.mnn.writer.session import note_module_api
 from nnferry.formats.mnn.writer.storage_types import check_wide_constants, note_narrowing
 from nnferry.formats.mnn.writer.target import TARGET
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Graph, Model, Node
 from nnferry.options import WriteOptions
 from nnferry.passes.cleanup import cleanup
-from nnferry.passes.rewrite import Rules, rewrite
+from nnferry.passes.rewrite import Rule, Rules, rewrite
 from nnferry.passes.sequence import Pass, run_passes
 
 __all__ = ["QUANTIZATION", "TARGET", "lower", "write"]
@@ -26,18 +31,29 @@ __all__ = ["QUANTIZATION", "TARGET", "lower", "write"]
 
 def lower(graph: Graph, options: WriteOptions) -> None:
     first_rules = Rules(quantization.RULES, APPROXIMATIONS) if options.approximate else quantization.RULES
+
+    def fit(rules: Rule) -> Callable[[Graph], None]:
+        return partial(legalize, target=TARGET, extra=releases.avoiding_gaps(options.oldest_runtime, rules))
+
     passes = [
         Pass("check wide constants", check_wide_constants),
         Pass("note narrowing", note_narrowing),
         Pass("compute in float32", _compute_in_float32),
+        Pass(
+            "prepare for half precision",
+            partial(prepare_for_half_precision, warning=HALF_PRECISION.warning, saturates=True),
+        ),
         Pass("prepare quantization", quantization.prepare),
-        Pass("legalize", partial(legalize, target=TARGET, extra=first_rules)),
+        Pass("legalize", fit(first_rules)),
         Pass("keep tensors packed", partial(rewrite, rule=packing.RULES)),
         Pass("cleanup", cleanup),
-        Pass("legalize after cleanup", partial(legalize, target=TARGET, extra=quantization.RULES)),
+        Pass("legalize after cleanup", fit(quantization.RULES)),
         Pass("fuse scales", partial(rewrite, rule=scaling.RULES)),
         Pass("fuse activations", partial(fuse_activations, accepts=_applies_activation)),
-        Pass("finish quantization", quantization.finish),
+        Pass(
+            "finish quantization", partial(quantization.finish, pools=releases.pools_integers(options.oldest_runtime))
+        ),
+        Pass("note the Module API", note_module_api),
     ]
     run_passes(graph, passes)
 
@@ -56,20 +72,21 @@ def _applies_activation(node: Node, activation: str) -> bool:
     return node.op in ("conv", "conv_transpose")
 
 
-def write(model: Model, path: Path, options: WriteOptions) -> int:
+def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
     graph = model.graph
     net = Net(TARGET, graph)
     out = Emitter(net, graph)
-    *_, names = out.emit_graph()
+    out.emit_graph()
     tables = {
         "bizCode": model.metadata.get("biz_code"),
         "sourceType": "ONNX",  # makes the runtime report NCHW as the model's layout
         "oplists": out.ops,
-        "tensorName": names,
+        "tensorName": out.finish(),
         "extraTensorDescribe": quantization.describe_tensors(out, graph),
         "outputName": graph.output_names,
         "subgraphs": net.subgraphs or None,
     }
     net.storage.write(tables, path, options.external_weights)
     lists = [out.ops, *(subgraph["nodes"] for subgraph in net.subgraphs)]
-    return sum(operator["type"] not in ("Input", "Const") for operators in lists for operator in operators)
+    count = sum(operator["type"] not in ("Input", "Const") for operators in lists for operator in operators)
+    return FileFacts(count, releases.oldest_release(graph))

@@ -186,8 +186,8 @@ class Emitter:
             return self.plain(value)
         return self.add("BroadcastTo", None, self.plain(value), self.shape(against))
 
-    def emit_graph(self, aliases: Mapping[Node, Value] = {}) -> tuple[list[Tensor], list[Tensor], list[str]]:
-        """Gives the input tensors, the output tensors, and the names of all. An aliased node yields that value."""
+    def emit_graph(self, aliases: Mapping[Node, Value] = {}) -> tuple[list[Tensor], list[Tensor]]:
+        """Gives the input tensors and the output tensors. An aliased node yields that value."""
         graph = self._graph
         inputs = [self._input(value) for value in graph.inputs]
         for node in graph:
@@ -197,7 +197,17 @@ class Emitter:
                 self.net.target.emit(self, node)
             if node.op in FUSED_MOVES and node.output not in self.chains:
                 self._extend_chain(node)
-        return inputs, list(map(self._output, graph.outputs, graph.output_names)), self.finish()
+        outputs = list(map(self._output, graph.outputs, graph.output_names))
+        if graph.owner is None:
+            self._read_unused(inputs)
+        return inputs, outputs
+
+    def _read_unused(self, inputs: Sequence[Tensor]) -> None:
+        """A Session offers only the inputs that some operator reads."""
+        read = {tensor for table in self.ops for tensor in table["inputIndexes"] or ()}
+        for tensor in inputs:
+            if tensor not in read:
+                self.add("Shape", None, tensor)
 
     def _extend_chain(self, node: Node) -> None:
         if chains := [self.chains[value] for value in node.inputs if value in self.chains]:

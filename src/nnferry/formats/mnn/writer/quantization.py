@@ -6,7 +6,9 @@ import numpy as np
 
 from nnferry.backend.int8 import fake_quantize, weights
 from nnferry.backend.int8.regions import form_regions, is_quantized, qparams_of
+from nnferry.backend.target import Predicate
 from nnferry.formats.mnn.writer.emitter import Emitter
+from nnferry.formats.mnn.writer.ops.pooling import POOLS
 from nnferry.formats.mnn.writer.ops.quantization import is_blob
 from nnferry.formats.mnn.writer.serialize import Table
 from nnferry.formats.mnn.writer.weights import fits_table
@@ -15,16 +17,16 @@ from nnferry.ir.op import ACTIVATION
 from nnferry.ops import RESHAPES
 from nnferry.ops.convolution_steps import Conv, without_groups
 from nnferry.ops.quantization import is_stored, stored_form
+from nnferry.ops.slicing import slice_axis
 from nnferry.passes import fold_affine, quantized_weights
 from nnferry.passes.quantized_weights import expanded, is_incidental
-from nnferry.passes.rewrite import Rules, reapply, rewrite
+from nnferry.passes.rewrite import Rules, reapply, replace, rewrite
 from nnferry.passes.simplify import RULES as SIMPLIFICATIONS
 from nnferry.passes.simplify import simplify
 
 RULES = Rules(quantized_weights.LOWERING, weights.RULES)
 
 _MOVES = (*RESHAPES, "transpose", "concat", "split", "slice", "max_pool", "pad")
-_POOLS = ("max_pool", "average_pool")
 _FINEST_DEPTHWISE_SCALE = 1e-6
 
 
@@ -65,16 +67,43 @@ def fit_compressed_weights(b: Builder, node: Node) -> Value | list[Value] | None
     return without_groups(b, Conv.of(node)) if is_grouped and stored[1] is not None else None
 
 
-def finish(graph: Graph) -> None:
-    form_regions(graph, "MNN", _moves, _computes)
+def finish(graph: Graph, pools: bool) -> None:
+    """`pools`: may they be inside the integer regions?"""
+
+    def allowed(predicate: Predicate) -> Predicate:
+        return lambda node: (pools or node.op not in POOLS) and predicate(node)
+
+    form_regions(graph, "MNN", allowed(_moves), allowed(_computes))
     for node in graph:
-        if node.op == "add" and is_quantized(node.output):
+        if node.op == "conv" and is_quantized(node.output):
+            _pad_output_channels(graph, node)
+        elif node.op == "add" and is_quantized(node.output):
             node.attrs = {}  # the integer kernel gives garbage with a ReLU, and the result's range stands in for it
         elif node.op == "quantize" and (rounding := node.input(0).made_by("fake_quantize")):
             qparams = fake_quantize.per_tensor_qparams(node.attrs["params"], node.output.dtype, INT8)
             if qparams == rounding.attrs["qparams"]:  # `quantize` rounds alike by itself
                 node.set_input(0, rounding.input(0))
                 graph.remove_if_unused(rounding)
+
+
+def _pad_output_channels(graph: Graph, node: Node) -> None:
+    """With i8mm, the kernel gets a last pixel wrong if the last group of 8 channels holds only 1 to 4."""
+    channels = node.input(1).type.static_shape[0]
+    if node.attrs["groups"] > 1 or node.input(1).shape[:2] == (1, 1) or not 1 <= channels % 8 <= 4:
+        return
+    b = Builder(graph, node, source=node.source)
+    rows = [*range(channels), *[0] * (-channels % 8)]
+    data, params = stored_form(node.input(1)) or (None, None)
+    assert data is not None and params is not None
+    if params.axis is not None:
+        params = params._replace(scale=params.scale[rows], zero_point=params.zero_point[rows])
+    weight = b.dequantize(Builder(Graph(), eager=True).gather(data, rows, axis=0), params=params)
+    bias = node.optional_input(2)
+    (padded,) = reapply(b, node, node.input(0), weight, bias and b.gather(bias, rows, axis=0))
+    padded.type = padded.type._replace(quant=node.output.type.quant)
+    result = slice_axis(b, padded, 1, 0, channels)
+    result.type = node.output.type
+    replace(node, result)
 
 
 def _moves(node: Node) -> bool:
@@ -135,7 +164,7 @@ def _described_scales(graph: Graph) -> dict[Value, np.float32]:
     for node in graph:
         for value in filter(is_quantized, node.outputs):
             scale = np.float32(qparams_of(value).scale)
-            if node.op in _POOLS:
+            if node.op in POOLS:
                 scale = np.nextafter(scale, 2 * scale) if scales[node.input(0)] == scale else scale
             elif node.op in _MOVES:
                 scale = scales[node.input(0)]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from nnferry.backend.legalize import legalize
 from nnferry.backend.naming import separate_outputs
+from nnferry.formats.base import FileFacts
 from nnferry.formats.onnx.writer import quantization
 from nnferry.formats.onnx.writer.emitter import Emitter
 from nnferry.formats.onnx.writer.quant_support import QUANTIZATION
@@ -49,9 +50,9 @@ def _needs_its_layout(node: Node) -> bool:
     return node.op in ("layer_norm", "resize")
 
 
-def write(model: Model, path: Path, options: WriteOptions) -> int:
+def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
     graph = model.graph
     file = ModelFile(graph)
     Emitter(file, file.model.graph, TARGET.emit).main_graph(graph)
     file.save(path, external_weights=options.external_weights)
-    return file.node_count
+    return FileFacts(file.node_count)

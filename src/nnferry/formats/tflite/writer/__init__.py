@@ -12,6 +12,7 @@ from nnferry.backend.retype import retype
 from nnferry.backend.rules.activations import fuse_activations
 from nnferry.backend.rules.empty import is_empty
 from nnferry.backend.target import Target
+from nnferry.formats.base import FileFacts
 from nnferry.formats.tflite.schema import SCHEMA
 from nnferry.formats.tflite.writer import quantization
 from nnferry.formats.tflite.writer.emitter import Emitter
@@ -52,13 +53,13 @@ def lower(graph: Graph, options: WriteOptions) -> None:
     run_passes(graph, [Pass("compute in float32", _compute_in_float32), *passes])
 
 
-def write(model: Model, path: Path, options: WriteOptions) -> int:
+def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
     graph = model.graph
     main = Emitter(GPU_TARGET if options.profile == "gpu" else TARGET).subgraph(graph)
     resolve_operands(main)
     serializer = QuantizedSerializer(SCHEMA, unique_names(graph), choose_placeholders(graph))
     serializer.write(main, path, append_weights=options.external_weights or None)
-    return serializer.operator_count
+    return FileFacts(serializer.operator_count)
 
 
 def _passes(

@@ -34,7 +34,7 @@ def function(out: Emitter, node: Node) -> None:
     emit_elementwise(out, node, lambda x: out.unary(_FUNCTIONS[node.op], x))
 
 
-@op("mnn.fast_gelu", axis_rule=ELEMENTWISE)
+@op("mnn.fast_gelu", axis_rule=ELEMENTWISE, expand=lambda b, x: b.gelu(x, approximate=True))
 def fast_gelu(x: Value) -> TensorType:
     """The tanh form, with a rational function for tanh."""
     return x.type

@@ -14,10 +14,12 @@ from nnferry.ops.loops import stacking_concats
 KERNELS: Kernels[Emitter] = Kernels()
 
 
-def _add_subgraph(inner: Emitter, inputs: list[Tensor], outputs: list[Tensor], names: list[str]) -> Table:
+def _add_subgraph(inner: Emitter, inputs: list[Tensor], outputs: list[Tensor]) -> Table:
     """The runtime needs a subgraph listed before those that use it, which emitting it first ensures."""
+    # Before 3.4, loading a subgraph that gives one tensor twice crashes.
+    outputs = [inner.add("Identity", None, x) if x in outputs[:index] else x for index, x in enumerate(outputs)]
     name = f"subgraph_{len(inner.net.subgraphs)}"
-    subgraph = {"name": name, "inputs": inputs, "outputs": outputs, "tensors": names, "nodes": inner.ops}
+    subgraph = {"name": name, "inputs": inputs, "outputs": outputs, "tensors": inner.finish(), "nodes": inner.ops}
     inner.net.subgraphs.append(subgraph)
     return subgraph
 
@@ -59,7 +61,7 @@ def loop(out: Emitter, node: Node) -> None:
         inner = Emitter(out.net, Graph())
         inputs = [inner.placeholder(value.shape, storage(value.dtype)) for value in node.operands[1:]]
         outputs = _repeat(inner, body, stacks, [inner.ints(1), *inputs]) if runs else inputs
-        branches.append(_add_subgraph(inner, inputs, outputs[:count], inner.finish()))
+        branches.append(_add_subgraph(inner, inputs, outputs[:count]))
     out.define_all(node.outputs, _choose(out, count, branches, operands))
 
 
@@ -67,11 +69,11 @@ def _body(out: Emitter, graph: Graph, stacks: dict[int, Node]) -> Table:
     """MNN's loop captures nothing, so captured values are carried unchanged, as are the first rows of a stack."""
     inner = Emitter(out.net, graph)
     counter_and_condition = [inner.placeholder((), INT32) for _ in range(2)]
-    inputs, outputs, names = inner.emit_graph({concat: concat.input(1) for concat in stacks.values()})
+    inputs, outputs = inner.emit_graph({concat: concat.input(1) for concat in stacks.values()})
     proceed, *results = outputs
     carried = [results[i] if i < len(results) and i not in stacks else tensor for i, tensor in enumerate(inputs)]
     rows = [results[position] for position in stacks]
-    return _add_subgraph(inner, counter_and_condition + inputs, [proceed, *carried, *rows], names)
+    return _add_subgraph(inner, counter_and_condition + inputs, [proceed, *carried, *rows])
 
 
 def _repeat(out: Emitter, body: Table, stacks: dict[int, Node], operands: Sequence[Tensor]) -> list[Tensor]:

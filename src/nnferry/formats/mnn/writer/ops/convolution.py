@@ -8,12 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnferry.backend.int8.regions import is_quantized, qparams_of
 from nnferry.backend.target import Kernels
 from nnferry.formats.mnn.writer.emitter import Emitter
 from nnferry.formats.mnn.writer.serialize import Table
 from nnferry.formats.mnn.writer.storage_types import storage_weights
 from nnferry.formats.mnn.writer.weights import store_compressed
-from nnferry.ir import FLOAT32, Builder, Node, Operand, Value, Weights
+from nnferry.ir import FLOAT32, Builder, Node, Operand, Quantization, Value, Weights
 from nnferry.ir.op import ACTIVATION
 from nnferry.ops.convolution_steps import Conv, as_2d, without_groups, without_pads
 from nnferry.ops.quantization import is_stored
@@ -127,12 +128,20 @@ def convolution(out: Emitter, node: Node) -> None:
     operands = [out.packed(x)]
     if _has_stored_weights(node):
         store_weights(out, table, node, channels)
+        if is_quantized(node.output):
+            _describe_integers(table, qparams_of(x), qparams_of(node.output))
     else:
         operands += [out.plain(weight), out.array(np.zeros(channels)) if bias is None else out.plain(bias)]
     kind = "Convolution" if node.op == "conv" else "Deconvolution"
     if _is_depthwise(node):
         kind += "Depthwise"
     out.define(node.output, out.add(kind, ("Convolution2D", table), *operands), packed=True)
+
+
+def _describe_integers(table: Table, source: Quantization, result: Quantization) -> None:
+    """Releases before 3.4 look here for what the tensors' own descriptions say, and crash if it is missing."""
+    table["quanParameter"] |= {"scaleIn": float(source.scale), "scaleOut": float(result.scale)}
+    table["symmetricQuan"] = {"zeroPoint": int(source.zero_point), "outputZeroPoint": int(result.zero_point)}
 
 
 def _padding(pads: Sequence[int] | str) -> Table:

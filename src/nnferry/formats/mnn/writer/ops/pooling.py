@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from typing import Final
 
 from nnferry.backend.target import Kernels
+from nnferry.formats.mnn import HALF_PRECISION
 from nnferry.formats.mnn.writer.emitter import Emitter
+from nnferry.formats.mnn.writer.ops.reductions import LONGEST_HALF_SUM
 from nnferry.formats.mnn.writer.storage_types import gives_floats
 from nnferry.ir import Builder, Node, Value
+from nnferry.ops.movement import reshape_to
 from nnferry.ops.pool_steps import Pool, as_2d, as_float, without_ceil_mode, without_dilations, without_pads
-from nnferry.ops.windows import SAME_UPPER
+from nnferry.ops.windows import SAME_UPPER, is_padded, pads_of_axes, pads_with_unit_axis
 from nnferry.passes.rewrite import Rules
 
 KERNELS: Kernels[Emitter] = Kernels()
@@ -31,7 +35,38 @@ def fit_pool(b: Builder, node: Node) -> Value | None:
     pool = Pool.of(node)
     if not x.is_float:
         return as_float(b, x, pool)
-    return as_2d(b, x, pool) or without_dilations(b, x, pool) or without_ceil_mode(b, x, pool) or _fit_pads(b, x, pool)
+    steps = (as_2d, without_dilations, without_ceil_mode, _fit_pads, _in_short_sums)
+    return next(filter(None, (step(b, x, pool) for step in steps)), None)
+
+
+def _in_short_sums(b: Builder, x: Value, pool: Pool) -> Value | None:
+    """With precision=low, Pooling sums in float16 and Reduction in float32."""
+    if pool.is_max or math.prod(pool.kernel) <= LONGEST_HALF_SUM:
+        return None
+    batch, channels, height, width = x.shape
+    rows, columns = pool.counts(x.shape[2:])
+    down, across = pool.kernel
+    if (
+        not is_padded(pool.pads)
+        and (rows * down, columns * across) == (height, width)
+        and (rows == 1 or pool.strides[0] == down)
+        and (columns == 1 or pool.strides[1] == across)
+    ):
+        if rows == columns == 1:
+            return b.reduce_mean(x, axes=[2, 3])
+        tiles = reshape_to(b, x, [batch, channels, rows, down, columns, across])
+        return reshape_to(b, b.reduce_mean(tiles, axes=[3, 5]), [batch, channels, rows, columns])
+    if min(pool.kernel) == 1:
+        if max(pool.kernel) > 4 * LONGEST_HALF_SUM:
+            b.note(HALF_PRECISION.warning(f"{b.source} sums {max(pool.kernel):,} numbers in float16"))
+        return None
+    for axis in range(2):
+        window = {
+            name: tuple(size if index == axis else 1 for index, size in enumerate(getattr(pool, name)))
+            for name in ("kernel", "strides")
+        }
+        x = pool.apply(b, x, pads=pads_with_unit_axis(pads_of_axes(pool.pads, axis, axis + 1), 1 - axis), **window)
+    return x
 
 
 def _fit_pads(b: Builder, x: Value, pool: Pool) -> Value | None:
@@ -60,10 +95,9 @@ def pool(out: Emitter, node: Node) -> None:
     }
     if attrs["pads"] == SAME_UPPER:
         parameters["padType"] = "SAME"
-    elif (pads := attrs["pads"])[:2] == pads[2:]:
-        parameters |= {"padY": pads[0], "padX": pads[1]}
     else:
-        parameters["pads"] = pads
+        pads = attrs["pads"]  # before 3.6.1, the kernel goes by padY and padX even where there is a list
+        parameters |= {"padY": pads[0], "padX": pads[1], "pads": None if pads[:2] == pads[2:] else pads}
     x = out.packed(node.input(0))
     result = out.add("Pooling", ("Pool", parameters), x)
     if node.op == "max_pool" and _may_hold_masks(node.input(0)):

@@ -89,12 +89,12 @@ def requantize(out: Emitter, node: Node) -> None:
 
 
 def _steps(out: Emitter, x: Tensor, qparams: Quantization, dtype: DType) -> Tensor:
-    """Counted from the zero point. Adding and taking away 1.5 * 2^23 rounds halves to even, as ROUND does not."""
-    low, high = (limit - int(qparams.zero_point) for limit in integer_range(dtype))
-    steps = out.binary("REALDIV", x, out.real(float(qparams.scale)))
-    large = out.real(1.5 * 2**23)
-    steps = out.add("ReLU6", ("Relu6", {"minValue": low, "maxValue": high}), steps)
-    return out.binary("SUB", out.binary("ADD", steps, large), large)
+    """Counted from the zero point. Unlike ROUND, floor(s/2 + 1/4) + ceil(s/2 - 1/4) takes halves to even."""
+    low, high = ((limit - int(qparams.zero_point)) / 2 for limit in integer_range(dtype))
+    half = out.binary("REALDIV", x, out.real(2 * float(qparams.scale)))
+    half = out.add("ReLU6", ("Relu6", {"minValue": low, "maxValue": high}), half)
+    below = out.unary("FLOOR", out.binary("ADD", half, out.real(0.25)))
+    return out.binary("ADD", below, out.unary("CEIL", out.binary("SUB", half, out.real(0.25))))
 
 
 @KERNELS.emits("fake_quantize")

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from typing import cast
+
+import numpy as np
+
 from nnferry.backend.target import Kernels
 from nnferry.formats.mnn.writer.emitter import Emitter
-from nnferry.ir import Builder, Dim, Node, TensorType, Value, op
+from nnferry.ir import OPS, Array, Attributes, Builder, Dim, Node, TensorType, Value, op
+from nnferry.ir.builder import evaluate_op
 from nnferry.ops.recurrent import SIGMOID, TANH
 from nnferry.ops.slicing import flip
 from nnferry.passes.rewrite import Rules
@@ -34,23 +39,47 @@ def _results(b: Builder, node: Node, sequence: Value, *states: Value) -> list[Va
 
 @op("mnn.recurrent")
 def recurrent(x: Value, *operands: Value, kind: str, hidden: int, linear_before_reset: bool) -> list[TensorType]:
-    """LSTM or RNNSequenceGRU, whose states and results have an axis of directions."""
+    """LSTM, RNN or RNNSequenceGRU, whose states and results have an axis of directions."""
     state = x.type.with_shape([1, x.shape[1], hidden])
     return [x.type.with_shape([x.shape[0], *state.shape]), *[state] * (2 if kind == "LSTM" else 1)]
 
 
+@recurrent.reference
+def _(x: Array, *operands: Array, kind: str, hidden: int, linear_before_reset: bool) -> list[Array]:
+    if kind == "RNNSequenceGRU":
+        joined = np.concatenate([operands[0], operands[2]], axis=1).T
+        bias = np.concatenate([operands[1], operands[3]], axis=1)[0]
+        given = [joined[:, :-hidden], joined[:, -hidden:], bias, *(array[0] for array in operands[4:])]
+        layer, changes = OPS["gru"], {"linear_before_reset": linear_before_reset}
+    else:
+        given = [array[0] for array in operands]
+        layer, changes = OPS["lstm" if kind == "LSTM" else "rnn"], {}
+    absent = [None] * (layer.arity - 1 - len(given))
+    sequence, *states = evaluate_op(layer.name, [x, *given, *absent], cast("Attributes", layer.defaults | changes))
+    return [sequence[:, None], *(state[None] for state in states)]
+
+
 @RULES.on("lstm")
 def convert_lstm_to_native(b: Builder, node: Node) -> list[Value] | None:
+    hidden, cell, lengths, peepholes = node.inputs[4:]
+    is_ordinary = _is_ordinary(node, (SIGMOID, TANH, TANH), lengths, peepholes) and not node.attrs["couple_gates"]
+    return _native(b, node, [hidden, cell]) if is_ordinary else None
+
+
+@RULES.on("rnn")
+def convert_rnn_to_native(b: Builder, node: Node) -> list[Value] | None:
+    hidden, lengths = node.inputs[4:]
+    return _native(b, node, [hidden]) if _is_ordinary(node, (TANH,), lengths) else None
+
+
+def _native(b: Builder, node: Node, given: list[Value | None]) -> list[Value]:
     x, weight, recurrence = node.operands[:3]
-    bias, hidden, cell, lengths, peepholes = node.inputs[3:]
-    if not _is_ordinary(node, (SIGMOID, TANH, TANH), lengths, peepholes) or node.attrs["couple_gates"]:
-        return None
-    size = recurrence.type.static_shape[1]
-    bias = bias or b.value([0] * (4 * size), x.dtype)
+    rows, size = recurrence.type.static_shape
+    bias = node.optional_input(3) or b.value([0] * rows, x.dtype)
     parameters = [b.unsqueeze(value, axes=[0]) for value in (weight, recurrence, bias)]
-    states = [_state(b, state, [x.shape[1], size], x) for state in (hidden, cell)] if hidden or cell else []
-    operands = _in_order(b, node, x), *parameters, *states
-    return _results(b, node, *b.apply(recurrent.name, *operands, kind="LSTM", hidden=size, linear_before_reset=False))
+    states = [_state(b, state, [x.shape[1], size], x) for state in given] if any(given) else []
+    attrs = {"kind": node.op.upper(), "hidden": size, "linear_before_reset": False}
+    return _results(b, node, *b.apply(recurrent.name, _in_order(b, node, x), *parameters, *states, **attrs))
 
 
 @RULES.on("gru")
@@ -79,6 +108,6 @@ def emit_recurrent(out: Emitter, node: Node) -> None:
     kind = attrs["kind"]
     size = attrs["hidden"]
     gru = {"numUnits": size, "keepAllOutputs": True, "linearBeforeReset": attrs["linear_before_reset"]}
-    parameters = ("LSTM", {"outputCount": size}) if kind == "LSTM" else ("RNNParam", gru)
+    parameters = ("LSTM", {"outputCount": size}) if kind != "RNNSequenceGRU" else ("RNNParam", gru)
     results = out.add_many(len(node.outputs), kind, parameters, *map(out.plain, node.operands))
     out.define_all(node.outputs, results)

@@ -5,10 +5,12 @@ from __future__ import annotations
 from nnferry.backend.target import Kernels
 from nnferry.formats.mnn.writer.emitter import Emitter
 from nnferry.formats.mnn.writer.storage_types import TYPE_NAMES, storage
-from nnferry.ir import Node, OpName
+from nnferry.ir import Node, OpName, dims
 
 KERNELS: Kernels[Emitter] = Kernels()
 
+# With precision=low, Pooling and CumSum sum in float16, and Reduction in float32. This many terms lose under 1%.
+LONGEST_HALF_SUM = 64
 
 _OPERATIONS: dict[OpName, str] = {
     "reduce_sum": "SUM", "reduce_prod": "PROD", "reduce_mean": "MEAN", "reduce_max": "MAXIMUM",
@@ -21,7 +23,8 @@ _OPERATIONS: dict[OpName, str] = {
 def reduction(out: Emitter, node: Node) -> None:
     (x,) = node.operands
     axes = sorted(node.attrs["axes"])
-    if node.op == "reduce_mean" and out.is_packed(x) and axes == list(range(2, x.rank)) and x.rank == 4:
+    is_small_image = x.rank == 4 and axes == [2, 3] and dims.surely_le(x.shape[2] * x.shape[3], LONGEST_HALF_SUM)
+    if node.op == "reduce_mean" and out.is_packed(x) and is_small_image:
         pool = {"isGlobal": True, "type": "AVEPOOL", "countType": "EXCLUDE_PADDING"}
         out.define(node.output, out.add("Pooling", ("Pool", pool), out.packed(x)), packed=True)
         return
@@ -42,7 +45,17 @@ def position(out: Emitter, node: Node) -> None:
     out.define(node.output, out.after_rank_change(out.unsqueeze(positions, [axis]), node.output))
 
 
-@KERNELS.emits("cumsum", when=lambda node: not node.attrs["exclusive"])
+def _sums_in_order(node: Node) -> bool:
+    """The expansion sums in a tree, which half precision bears. For a dynamic size it would be a loop."""
+    is_long = (
+        node.output.is_float
+        and isinstance(size := node.output.shape[node.attrs["axis"]], int)
+        and size > 2 * LONGEST_HALF_SUM
+    )
+    return not (node.attrs["exclusive"] or is_long)
+
+
+@KERNELS.emits("cumsum", when=_sums_in_order)
 def cumsum(out: Emitter, node: Node) -> None:
     parameters = ("CumSum", {"reverse": node.attrs["reverse"]})
     out.define(node.output, out.add("CumSum", parameters, out.plain(node.input(0)), out.ints(node.attrs["axis"])))

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import math
+
+from nnferry.backend.half.hazards import WIDEST_SAMPLED, widest_side
 from nnferry.backend.target import Kernels
+from nnferry.formats.mnn import HALF_PRECISION
 from nnferry.formats.mnn.writer.emitter import Emitter
 from nnferry.ir import OPS, Builder, Node, Value, op
 from nnferry.passes.rewrite import Rules
@@ -12,8 +16,18 @@ RULES = Rules()
 
 
 def _samples_natively(node: Node) -> bool:
-    """Nearest rounds halves up, not to even, and reflection is treated as border."""
-    return bool(node.output.rank == 4 and node.attrs["mode"] == "linear" and node.attrs["padding"] != "reflection")
+    """Nearest rounds halves up, not to even, and reflection is treated as border. In half precision the kernel
+    misreads align_corners, so small images, for which that precision would do, take the expansion.
+    """
+    is_plain = node.output.rank == 4 and node.attrs["mode"] == "linear" and node.attrs["padding"] != "reflection"
+    return bool(is_plain and widest_side(node) > WIDEST_SAMPLED["grid_sample"])
+
+
+@RULES.on("grid_sample")
+def note_dynamic_grid_sample(b: Builder, node: Node) -> None:
+    """Static ones of this size have a note already."""
+    if _samples_natively(node) and widest_side(node) == math.inf:
+        b.note(HALF_PRECISION.warning(f"MNN's float16 kernel for {node.source} samples at the wrong positions"))
 
 
 @KERNELS.emits("grid_sample", when=_samples_natively)
@@ -27,7 +41,9 @@ def grid_sample(out: Emitter, node: Node) -> None:
     out.define(node.output, out.add("GridSample", ("GridSample", parameters), *operands), packed=True)
 
 
-_NATIVE_ROI_ALIGN = op("mnn.roi_align", index_operands=(2,), foldable=False)(OPS["roi_align"].type_rule)
+_NATIVE_ROI_ALIGN = op("mnn.roi_align", index_operands=(2,), foldable=False, expand=OPS["roi_align"].expand)(
+    OPS["roi_align"].type_rule
+)
 
 
 @RULES.on("roi_align")

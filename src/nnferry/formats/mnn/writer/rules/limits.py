@@ -6,7 +6,9 @@ from nnferry.backend.rules import empty
 from nnferry.backend.wide_integers import is_wide
 from nnferry.errors import UnsupportedError
 from nnferry.ir import Builder, Node, Value, dims
+from nnferry.ir.types import broadcast_shapes
 from nnferry.ops import REDUCTIONS
+from nnferry.ops.movement import reshape_to
 from nnferry.passes.movement import drop_empty_parts
 from nnferry.passes.rewrite import Rules, reapply
 
@@ -41,7 +43,7 @@ RULES.on(*REDUCTIONS)(empty.fill_empty_reduction)
 
 
 @RULES.on("reduce_max", "reduce_min")
-def pad_reduction_with_neutral(b: Builder, node: Node) -> list[Value] | None:
+def pad_with_neutral(b: Builder, node: Node) -> list[Value] | None:
     """These kernels read a first element even when there is none."""
     x = node.input(0)
     may_be_empty = [axis for axis in node.attrs["axes"] if not dims.surely_le(1, x.shape[axis])]
@@ -49,6 +51,16 @@ def pad_reduction_with_neutral(b: Builder, node: Node) -> list[Value] | None:
         return None
     ends = [1 if axis in may_be_empty else 0 for axis in range(x.rank)]
     return reapply(b, node, b.pad(x, [0] * x.rank + ends, empty.neutral_element(node)))
+
+
+@RULES.on("mul", "maximum", "minimum")
+def flatten_integer_arithmetic(b: Builder, node: Node) -> Value | None:
+    """Their kernel stacks the operands along one more axis, for which the runtime may have no room."""
+    if node.output.is_float or node.output.rank < MAX_RANK - 1:
+        return None
+    shape = broadcast_shapes(*(x.shape for x in node.operands))
+    flat = [b.flatten(b.broadcast_to(x, list(shape))) if x.rank else x for x in node.operands]
+    return reshape_to(b, reapply(b, node, *flat)[0], shape)
 
 
 @RULES.on("pad")

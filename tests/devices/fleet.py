@@ -1,0 +1,83 @@
+"""The ways in which apps run our files, each on a Python that `scripts/device_runtimes.py` has set up."""
+
+import functools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+LAUNCHERS = Path(__file__).parents[2] / "build" / "devices" / "launchers.json"
+AGENT = Path(__file__).with_name("agent.py")
+HALF_TOLERANCE = 0.03
+
+
+class Device(NamedTuple):
+    target: str
+    python: str  # the launcher; "" is this Python
+    api: str  # a function of agent.py
+    options: Mapping = {}  # of `convert`
+    half: bool = False
+    low_memory: bool = False
+    warning: str | None = None  # a note with these words rules the device out
+
+    def is_ruled_out(self, notes):
+        return self.warning is not None and any(self.warning in note for note in notes)
+
+    def run(self, model, feeds, outputs, arena_bytes=None):
+        """The results by name, for each feed in turn on one instance of the runtime."""
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            job = {"model": str(model), "inputs": list(feeds[0]), "outputs": list(outputs), "feeds": len(feeds)}
+            (folder / "job.json").write_text(json.dumps(job | self._asdict() | {"arena_bytes": arena_bytes}))
+            for index, feed in enumerate(feeds):
+                np.savez(folder / f"feed{index}.npz", *feed.values())
+            agent = _agent(self.python, self.target)
+            print(folder, file=agent.stdin, flush=True)
+            status = agent.stdout.readline().strip()
+            log = (folder / "log.txt").read_text(errors="replace")
+            assert status == "0", f"the runtime ended with status {status}: {log[-1500:]}"
+            results = [np.load(folder / f"result{index}.npz") for index in range(len(feeds))]
+            return [dict(zip(outputs, result.values(), strict=True)) for result in results]
+
+
+def launcher(name):
+    return json.loads(LAUNCHERS.read_text())[name] if name else {"command": [sys.executable], "environment": {}}
+
+
+@functools.cache
+def _agent(python, target):
+    start = launcher(python)
+    modules = ["zipfile", "encodings.cp437", *["MNN"] * (target == "mnn")]
+    return subprocess.Popen(
+        [*start["command"], AGENT, *modules],
+        env=os.environ | start["environment"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        text=True,
+    )
+
+
+def _old_mnn(release):
+    return Device("mnn", f"mnn-{release}.0", "mnn_module", {"oldest_runtime": release})
+
+
+DEVICES = {
+    "arm": Device("mnn", "arm", "mnn_module"),
+    "arm-fp16": Device("mnn", "arm", "mnn_module", half=True, low_memory=True, warning="precision=low"),
+    "cortex-a76-fp16": Device("mnn", "cortex-a76", "mnn_module", half=True, warning="precision=low"),
+    "cortex-a53": Device("mnn", "cortex-a53", "mnn_module", low_memory=True),
+    "session": Device("mnn", "", "mnn_session", warning="Module API"),
+    **{f"mnn-{release}": _old_mnn(release) for release in ("3.0", "3.1", "3.2", "3.4", "3.5", "3.6")},
+    "arm-litert": Device("tflite", "arm", "interpreter"),
+    "tflite-2.14": Device("tflite", "tflite-2.14", "interpreter", {"oldest_runtime": "2.14"}),
+    "gpu": Device("tflite", "gpu", "accelerator", {"profile": "gpu"}),
+    "gpu-fp16": Device("tflite", "gpu", "accelerator", {"profile": "gpu"}, half=True, warning="half precision"),
+    "micro": Device("tflite", "", "micro", {"profile": "micro"}),
+}

@@ -1,0 +1,100 @@
+"""Every family of random graphs gives the evaluator's answer on every device, unless it is refused or a note warns.
+
+To search further, set CONFORMANCE_SEEDS to a larger number of seeds for each family and device.
+"""
+
+import itertools
+import os
+
+import numpy as np
+import pytest
+from conformance import arithmetic, graphs, layers, limits, movement  # noqa: F401  (most only fill FAMILIES)
+from conformance.case import FAMILIES, Case
+from conformance.runtimes import RUNTIMES
+from devices.fleet import DEVICES, HALF_TOLERANCE
+from support import assert_close, build_graph, write_graph
+
+from nnferry.errors import UnsupportedError
+from nnferry.ir import ShapeError
+from nnferry.ir.evaluate import evaluate_graph, evaluate_node
+from nnferry.options import WriteOptions
+from nnferry.targets import target_files
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserWarning")
+
+SEEDS = range(int(os.environ.get("CONFORMANCE_SEEDS", 3)))
+TOLERANCE = 1e-3
+
+
+def in_half(array):
+    return array.astype(np.float16).astype(array.dtype) if array.dtype.kind == "f" else array
+
+
+def answers(graph, feeds, compute=None):
+    results = (evaluate_graph(graph, list(feed.values()), compute=compute) for feed in feeds)
+    return [dict(zip(graph.output_names, arrays, strict=True)) for arrays in results]
+
+
+def survives_half_precision(graph, feeds):
+    """Whether the source's own formula does. If not, only verifying on such inputs can tell."""
+
+    def compute(node, operands):
+        return [in_half(array) for array in evaluate_node(node, operands, compute)]
+
+    try:
+        for got, want in zip(answers(graph, feeds, compute), answers(graph, feeds), strict=True):
+            assert_close(got, want, HALF_TOLERANCE / 10)
+    except AssertionError:
+        return False
+    return True
+
+
+def is_finite(tensors):
+    return all(np.isfinite(array).all() for each in tensors for array in each.values())
+
+
+def draw(name, family, seed):
+    """GPUs and half precision promise nothing about NaN and infinity."""
+    device = DEVICES[name]
+    profile = device.options.get("profile")
+    runtime = RUNTIMES["tflite-gpu" if profile else device.target]
+    for attempt in range(20):
+        case = Case(f"{name} {family} {seed} {attempt}", static=bool(profile), **runtime.keywords)
+        build = FAMILIES[family](case)
+        feeds = [{key: in_half(x) if device.half else x for key, x in feed.items()} for feed in case.feeds]
+        try:
+            graph = build_graph(build, feeds, case.shapes)
+        except ShapeError:
+            continue
+        if limits.is_beyond(runtime.limit, graph, feeds) or (device.half and not survives_half_precision(graph, feeds)):
+            continue
+        if not (device.half or profile == "gpu") or is_finite([*feeds, *answers(graph, feeds)]):
+            return graph, feeds
+    pytest.fail(f"{family} draws no valid graph")
+
+
+def outcome(name, family, seed, folder):
+    """ "right", or why the device is ruled out."""
+    device = DEVICES[name]
+    graph, feeds = draw(name, family, seed)
+    expected = answers(graph, feeds)
+    options = WriteOptions(
+        approximate=False,
+        external_weights=seed % 4 == 3 and device.target == "mnn",
+        profile=device.options.get("profile"),
+    )
+    (file,) = target_files(folder / f"drawn.{device.target}", options, device.options.get("oldest_runtime"))
+    try:
+        facts = write_graph(graph, file.path, file.options)
+    except UnsupportedError as error:
+        return str(error)
+    if device.is_ruled_out(graph.notes):
+        return "\n".join(graph.notes)
+    for got, want in zip(device.run(file.path, feeds, graph.output_names, facts.arena_bytes), expected, strict=True):
+        assert_close(got, want, HALF_TOLERANCE if device.half else TOLERANCE)
+    return "right"
+
+
+@pytest.mark.parametrize(("name", "family"), itertools.product(DEVICES, FAMILIES))
+def test_random_graphs(name, family, tmp_path):
+    assert [outcome(name, family, seed, tmp_path) for seed in SEEDS]

@@ -1,0 +1,95 @@
+"""Random quantised layers give on every device what they give on this machine, which the other tests vouch for."""
+
+import itertools
+import os
+
+import numpy as np
+import pytest
+from conformance.case import Case
+from devices.fleet import DEVICES, HALF_TOLERANCE
+from support import Onnx, assert_close, noise, run_file
+
+import nnferry
+
+SEEDS = range(int(os.environ.get("CONFORMANCE_SEEDS", 3)))
+MODES = ("fp16", "w8", "w4", "w3", "int8")
+# Runtimes round activations to 8 bits where they meet integer weights, and each in its own way.
+TOLERANCE = 2 * HALF_TOLERANCE
+
+
+def weights(*shape):
+    return noise(*shape) / np.float32(np.sqrt(np.prod(shape[1:])))
+
+
+def convolutions(c, m):
+    channels, side = c.pick(1, 3, 8, 17, 32, 64), c.pick(1, 2, 3, 7, 10)
+    x = m.input("x", noise(c.pick(1, 1, 2), channels, side, c.pick(side, 5)))
+    for _ in range(c.number(1, 3)):
+        outputs, kernel, groups = c.pick(c.number(1, 20), 32, 64), c.pick(1, 1, 3), 1
+        kind = c.pick("dense", "dense", "dense", "depthwise", "transposed", "residual", "pool", "joined")
+        if kind in ("depthwise", "residual", "pool"):
+            outputs, groups = channels, channels if kind == "depthwise" else 1
+        window = {"pads": [kernel // 2] * 4, "strides": [1 if kind in ("residual", "joined") else c.pick(1, 1, 2)] * 2}
+        if kind == "transposed":
+            y = m.ConvTranspose(x, weights(channels, outputs, kernel, kernel), noise(outputs), **window)
+        else:
+            y = m.Conv(x, weights(outputs, channels // groups, kernel, kernel), noise(outputs), group=groups, **window)
+        y = c.pick(m.Relu, m.Identity, m.Identity, m.HardSwish, lambda y: m.Clip(y, 0.0, 6.0))(y)
+        if kind == "pool":
+            y = m.node(c.pick("MaxPool", "AveragePool"), y, kernel_shape=[3, 3], pads=[1] * 4)
+        elif kind == "residual":
+            y = m.node(c.pick("Add", "Mul", "Sub"), x, y)
+        elif kind == "joined":
+            y, outputs = m.Concat(x, y, axis=1), channels + outputs
+        x, channels = y, outputs
+    return m.Gemm(m.Flatten(m.GlobalAveragePool(x)), weights(10, channels), transB=1) if c.chance(0.3) else x
+
+
+def dense_layers(c, m):
+    width, rows = c.pick(16, 48, 64, 128, 256), c.pick(1, 1, 2, 5, 13)
+    if c.chance(0.3):
+        x = m.Gather(noise(200, width), m.input("x", np.arange(rows)[None] * 7))
+    else:
+        x = m.input("x", noise(*c.pick([rows], [1, rows]), width))
+    for _ in range(c.number(1, 2)):
+        outputs = c.pick(c.number(1, 20), 32, 64, 100)
+        x, width = (
+            c.pick(m.Relu, m.Identity, m.Tanh)(m.Add(m.MatMul(x, weights(outputs, width).T), noise(outputs))),
+            outputs,
+        )
+    return x
+
+
+def drawn(mode, seed):
+    c, m = Case(f"{mode} {seed}"), Onnx()
+    m.output(c.pick(convolutions, convolutions, dense_layers)(c, m))
+    options = {"quantize": mode, "mixed_precision": False}
+    if mode == "int8":
+        options["calibration"] = [m.feeds]
+    elif mode != "fp16":
+        options["symmetric"] = c.pick(None, True)
+    return m, options
+
+
+def outcome(name, mode, seed, folder):
+    device, (m, options) = DEVICES[name], drawn(mode, seed)
+    source, usual, own = (
+        m.save(folder / "source.onnx"),
+        folder / f"usual.{device.target}",
+        folder / f"own.{device.target}",
+    )
+    try:
+        (report,) = nnferry.convert(source, own, **options, **device.options).targets
+    except (nnferry.UnsupportedError, nnferry.UsageError) as error:
+        return str(error)
+    if device.is_ruled_out(report.notes):
+        return "\n".join(report.notes)
+    nnferry.convert(source, usual, **options)
+    want = run_file(usual, m.feeds)
+    assert_close(device.run(own, [m.feeds], want, report.arena_bytes)[0], want, TOLERANCE)
+    return "right"
+
+
+@pytest.mark.parametrize(("name", "mode"), itertools.product(DEVICES, MODES))
+def test_quantized_layers(name, mode, tmp_path):
+    assert [outcome(name, mode, seed, tmp_path) for seed in SEEDS]
