@@ -77,6 +77,18 @@ class WriteOptions(Record):
     oldest_runtime: Release | None = None  # the file must be right from this release on
 
 
+class HalfPrecision(Record):
+    """How a format's runtimes compute when an app asks for float16."""
+
+    setting: str  # to follow "it may be wrong"
+    remedy: str
+    sums_in_half: Sequence[str]  # the ops that also keep their running totals in float16
+    saturates: bool = False  # an input or a constant beyond the range becomes the largest number, not infinity
+
+    def warning(self, cause: str) -> str:
+        return f"it may be wrong {self.setting}: {cause}; {self.remedy}"
+
+
 class VerifyOptions(Record):
     tolerance: float | None = None
     layers: bool = False  # measure inner tensors even when the outputs agree

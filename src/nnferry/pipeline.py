@@ -224,7 +224,9 @@ class _Conversion:
                 graph.notes,
                 None,
                 compression,
-                facts.oldest_runtime and format_release(facts.oldest_runtime),
+                format_release(facts.oldest_runtime) if facts.oldest_runtime else None,
+                facts.arena_bytes,
+                list(facts.operators_to_register),
             )
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from nnferry.backend.target import Target
     from nnferry.formats.info import ModelInfo
     from nnferry.ir import Graph, Model
-    from nnferry.options import ReadOptions, Release, WriteOptions
+    from nnferry.options import HalfPrecision, ReadOptions, Release, WriteOptions
 
     class Reader(Protocol):
         def read(self, path: Path, options: ReadOptions) -> Model:
@@ -86,18 +86,6 @@ class Marks(Record):
     protobuf_roots: Sequence[str] = ()  # see protobuf_roots.py
 
 
-class HalfPrecision(Record):
-    """How a format's runtimes compute when an app asks for float16."""
-
-    setting: str  # to follow "it may be wrong"
-    remedy: str
-    sums_in_half: Sequence[str]  # the ops that also keep their running totals in float16
-    saturates: bool = False  # an input or a constant beyond the range becomes the largest number, not infinity
-
-    def warning(self, cause: str) -> str:
-        return f"it may be wrong {self.setting}: {cause}; {self.remedy}"
-
-
 class Format(Record):
     """A light record. The modules of its package load on first use: reader, writer, runtime and info."""
 
@@ -136,12 +124,10 @@ class Format(Record):
         return cast("Writer", self.load("writer"))
 
     def runtime_for(self, profile: str | None) -> Runtime:
-        return self.profiles[profile].runtime if profile in self.profiles else self.runtime
+        return self.profiles[profile].runtime if profile else self.runtime
 
     def half_precision_for(self, profile: str | None) -> HalfPrecision | None:
-        return (
-            self.half_precision if profile not in self.profiles or self.profiles[profile].has_half_precision else None
-        )
+        return None if profile and not self.profiles[profile].has_half_precision else self.half_precision
 
     def destination(self, path: Path) -> Destination:
         return Destination(path, self.companions(path), self.is_own_folder)

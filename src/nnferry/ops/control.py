@@ -186,8 +186,8 @@ def _changed_axes(types: Sequence[TensorType], results: Sequence[Value], source:
         raise error.at(source) from None
 
 
-def inline(b: Builder, graph: Graph, arguments: Sequence[Value]) -> list[Value]:
-    """Apply a graph's nodes to other inputs, inferring types and folding afresh."""
+def inline(b: Builder, graph: Graph, arguments: Sequence[Value], wanted: Sequence[Value] = ()) -> list[Value]:
+    """Apply a graph's nodes to other inputs, inferring types and folding afresh. `wanted` replaces its outputs."""
     values: dict[Value | None, Any] = dict(zip(graph.inputs, arguments, strict=True))
     outer_source = b.source
     for node in graph:
@@ -198,7 +198,7 @@ def inline(b: Builder, graph: Graph, arguments: Sequence[Value]) -> list[Value]:
             if new.name is None and not new.is_constant:
                 new.name = old.name
     b.source = outer_source
-    return [values.get(value, value) for value in graph.outputs]
+    return [values.get(value, value) for value in wanted or graph.outputs]
 
 
 def apply(b: Builder, name: OpName, operands: Sequence[Any], attrs: Attributes) -> list[Value]:

@@ -55,6 +55,15 @@ class Rules:
         return None
 
 
+def first_of(rules: Sequence[Rule]) -> Rule | None:
+    """One rule that tries these in turn."""
+
+    def rule(b: Builder, node: Node) -> Value | Sequence[Value] | None:
+        return next((results for each in rules if (results := each(b, node)) is not None), None)
+
+    return rule if rules else None
+
+
 def rewrite(graph: Graph, rule: Rule) -> bool:
     """Sweep once, through subgraphs too, visiting the new nodes as well. Tells whether anything changed."""
     changed = False

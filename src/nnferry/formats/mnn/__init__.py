@@ -2,7 +2,8 @@
 
 import struct
 
-from nnferry.formats.base import Format, HalfPrecision, Marks, Runtime
+from nnferry.formats.base import Format, Marks, Runtime
+from nnferry.options import HalfPrecision
 
 
 def _is_mnn(data: memoryview) -> bool:

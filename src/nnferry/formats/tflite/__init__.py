@@ -1,6 +1,7 @@
 """TFLite, which LiteRT runs."""
 
-from nnferry.formats.base import Format, HalfPrecision, Marks, Profile, Runtime
+from nnferry.formats.base import Format, Marks, Profile, Runtime
+from nnferry.options import HalfPrecision
 
 _GPU = Runtime(
     "LiteRT's GPU accelerator",

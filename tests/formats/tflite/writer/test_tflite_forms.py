@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from formats.tflite.writer.litert import Written, check
+from nnferry.formats.tflite.writer.gpu.audit import DOCUMENTED
 from support import noise
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.tflite.writer.gpu.audit import DOCUMENTED
 from nnferry.ops.movement import reshape_to
 
 CENTERED = {"strides": (1, 1), "dilations": (1, 1), "pads": (1, 1, 1, 1)}

@@ -39,10 +39,7 @@ def lower(graph: Graph, options: WriteOptions) -> None:
         Pass("check wide constants", check_wide_constants),
         Pass("note narrowing", note_narrowing),
         Pass("compute in float32", _compute_in_float32),
-        Pass(
-            "prepare for half precision",
-            partial(prepare_for_half_precision, warning=HALF_PRECISION.warning, saturates=True),
-        ),
+        Pass("prepare for half precision", partial(prepare_for_half_precision, half=HALF_PRECISION)),
         Pass("prepare quantization", quantization.prepare),
         Pass("legalize", fit(first_rules)),
         Pass("keep tensors packed", partial(rewrite, rule=packing.RULES)),

@@ -2,80 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from nnferry.backend.half import prepare_for_half_precision
 from nnferry.backend.legalize import legalize
 from nnferry.backend.naming import separate_outputs, unique_names
 from nnferry.backend.retype import retype
 from nnferry.backend.rules.activations import fuse_activations
 from nnferry.backend.rules.empty import is_empty
-from nnferry.backend.target import Target
 from nnferry.formats.base import FileFacts
+from nnferry.formats.tflite import FORMAT
 from nnferry.formats.tflite.schema import SCHEMA
-from nnferry.formats.tflite.writer import quantization
+from nnferry.formats.tflite.writer import quantization, releases
+from nnferry.formats.tflite.writer.device import Device
 from nnferry.formats.tflite.writer.emitter import Emitter
-from nnferry.formats.tflite.writer.gpu.audit import audit
-from nnferry.formats.tflite.writer.gpu.int32 import Narrowing
-from nnferry.formats.tflite.writer.gpu.target import BEFORE_LAYOUT as GPU_BEFORE_LAYOUT
-from nnferry.formats.tflite.writer.gpu.target import GPU_TARGET
 from nnferry.formats.tflite.writer.integer_operands import resolve_operands
 from nnferry.formats.tflite.writer.operands import UINT64
-from nnferry.formats.tflite.writer.ops.matrices import has_constant_weights
 from nnferry.formats.tflite.writer.placeholders import choose_placeholders
 from nnferry.formats.tflite.writer.quant_support import QUANTIZATION
-from nnferry.formats.tflite.writer.quantized_tensors import QuantizedSerializer
+from nnferry.formats.tflite.writer.quantized_tensors import QuantizedSerializer, store_int4_as_bytes
 from nnferry.formats.tflite.writer.rules import loops, unit_axes, windows
-from nnferry.formats.tflite.writer.target import BEFORE_LAYOUT, TARGET
+from nnferry.formats.tflite.writer.rules.int32 import Narrowing
+from nnferry.formats.tflite.writer.target import TARGET
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Builder, Graph, Model, Node, dims
-from nnferry.ir.op import CHANNELS_LAST
 from nnferry.ops import RESHAPES
 from nnferry.options import WriteOptions
 from nnferry.passes.cleanup import cleanup
 from nnferry.passes.layout import optimize_layout
-from nnferry.passes.rewrite import Rule, Rules, rewrite
+from nnferry.passes.rewrite import first_of, rewrite
 from nnferry.passes.sequence import Pass, if_changed, run_passes
+from nnferry.support.lazy import load_module
 
 __all__ = ["QUANTIZATION", "TARGET", "lower", "write"]
 
 
 def lower(graph: Graph, options: WriteOptions) -> None:
-    if options.profile == "gpu":
-        narrowing = Narrowing()
-        passes = [
-            Pass("narrow to int32", narrowing.start),
-            *_passes(GPU_TARGET, Rules(GPU_BEFORE_LAYOUT, BEFORE_LAYOUT), _takes_activation_on_gpu, narrowing.rule),
-            Pass("audit for the GPU", _audit),
-        ]
-    else:
-        passes = _passes(TARGET, BEFORE_LAYOUT, _takes_activation, approximate=options.approximate)
-    run_passes(graph, [Pass("compute in float32", _compute_in_float32), *passes])
-
-
-def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
-    graph = model.graph
-    main = Emitter(GPU_TARGET if options.profile == "gpu" else TARGET).subgraph(graph)
-    resolve_operands(main)
-    serializer = QuantizedSerializer(SCHEMA, unique_names(graph), choose_placeholders(graph))
-    serializer.write(main, path, append_weights=options.external_weights or None)
-    return FileFacts(serializer.operator_count)
-
-
-def _passes(
-    target: Target[Emitter],
-    before_layout: Rules,
-    takes_activation: Callable[[Node, str], bool],
-    extra: Rule | None = None,
-    approximate: bool = False,
-) -> list[Pass]:
+    device = _device(options.profile)
+    oldest = options.oldest_runtime
+    has_blocks = options.approximate and device.has_int4 and releases.allows(oldest, releases.BLOCKS)
     output_scales = quantization.OutputScales()
-    fit = partial(legalize, target=target, extra=extra)
+    narrowing = Narrowing(options.profile)
+    extra = first_of(releases.rules_within(oldest) + ([] if device.has_int64 else [narrowing.rule]))
+    fit = partial(legalize, target=device.target, extra=extra)
     lift_windows = partial(rewrite, rule=windows.AFTER_LAYOUT)
-    return [
+
+    passes = [Pass("compute in float32", _compute_in_float32), *device.prepare]
+    if half := FORMAT.half_precision_for(options.profile):
+        passes.append(Pass("prepare for half precision", partial(prepare_for_half_precision, half=half)))
+    if not device.has_int64:
+        passes.append(Pass("narrow to int32", narrowing.start))
+    passes += [
         Pass("save output scales", output_scales.save),
-        Pass("prepare quantization", quantization.prepare),
-        Pass("make channels-last", partial(rewrite, rule=before_layout)),
+        Pass("prepare quantization", partial(quantization.prepare, may_be_unsigned=device.has_uint8_kernels)),
+        Pass("make channels-last", partial(rewrite, rule=device.before_layout)),
         Pass("optimize layout", partial(optimize_layout, fixed=_needs_its_axes)),
         Pass("lift windows to 2-D", if_changed(lift_windows, partial(rewrite, rule=unit_axes.RULES))),
         Pass("cleanup", cleanup),
@@ -83,20 +63,43 @@ def _passes(
         # Only now have the recurrent layers become loops.
         Pass("stack loops in blocks", if_changed(loops.stack_in_blocks, fit)),
         Pass("cleanup after legalize", cleanup),
-        Pass("fit quantized constants", partial(quantization.fit_constants, approximate=approximate)),
-        Pass("fuse activations", partial(fuse_activations, accepts=takes_activation)),
+        Pass("fit quantized constants", partial(quantization.fit_constants, has_blocks=has_blocks)),
+        Pass("fuse activations", partial(fuse_activations, accepts=device.takes_activation)),
         Pass("separate outputs", separate_outputs),
         Pass("copy outputs that may be empty", _copy_outputs_that_may_be_empty),
         Pass("legalize after fusing", fit),
-        Pass("form integer regions", quantization.form_integer_regions),
+        Pass(
+            "form integer regions",
+            partial(quantization.form_integer_regions, runtime=device.name, computes=device.computes),
+        ),
         Pass("restore output scales", output_scales.restore),
-        Pass("note slow 4-bit layers", quantization.note_slow_int4),
     ]
+    if _has_int4(options):
+        passes.append(Pass("note slow 4-bit layers", quantization.note_slow_int4))
+    run_passes(graph, passes)
 
 
-def _audit(graph: Graph) -> None:
-    for line in audit(Emitter(GPU_TARGET).subgraph(graph)):
-        graph.note(line)
+def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
+    graph = model.graph
+    device = _device(options.profile)
+    main = Emitter(device.target).subgraph(graph)
+    resolve_operands(main)
+    if not _has_int4(options) and store_int4_as_bytes(main):
+        graph.note("the runtime that it is for has no 4-bit weights, so each takes a byte")
+    facts = device.finish(graph, main, FileFacts(0))
+    oldest = releases.oldest_release(main, options.oldest_runtime)
+    serializer = QuantizedSerializer(SCHEMA, unique_names(graph), choose_placeholders(graph))
+    serializer.write(main, path, append_weights=options.external_weights or None)
+    return facts._replace(ops=serializer.operator_count, oldest_runtime=oldest)
+
+
+def _device(profile: str | None) -> Device:
+    """Each profile is a package of that name."""
+    return load_module(f"{__name__}.{profile}").DEVICE if profile else Device()
+
+
+def _has_int4(options: WriteOptions) -> bool:
+    return _device(options.profile).has_int4 and releases.allows(options.oldest_runtime, releases.INT4)
 
 
 def _copy_outputs_that_may_be_empty(graph: Graph) -> None:
@@ -130,14 +133,3 @@ def _needs_its_axes(node: Node) -> bool:
     if node.op in ("quantize", "dequantize"):  # at the interface, where an integer kernel can take their place
         return True
     return node.op in ("softmax", "log_softmax", "top_k", "resize") and TARGET.has_kernel(node)
-
-
-def _takes_activation(node: Node, activation: str) -> bool:
-    if node.op == "linear":
-        return has_constant_weights(node)
-    is_windowed = CHANNELS_LAST in node.attrs and "strides" in node.attrs
-    return node.output.dtype == FLOAT32 and (is_windowed or node.op in ("add", "sub", "mul", "div"))
-
-
-def _takes_activation_on_gpu(node: Node, activation: str) -> bool:
-    return node.op != "conv_transpose" and _takes_activation(node, activation)

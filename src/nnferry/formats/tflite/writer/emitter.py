@@ -5,7 +5,7 @@ A kernel may look through its operand's producer to fuse with it. Operators that
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from nnferry.backend.target import Target
@@ -13,7 +13,7 @@ from nnferry.ir import INT32, INT64, Builder, Dim, DType, Graph, TensorType, Val
 
 
 class Operator:
-    __slots__ = ("code", "inputs", "is_pinned", "options", "outputs")
+    __slots__ = ("code", "inputs", "is_pinned", "options", "outputs", "source")
 
     def __init__(
         self,
@@ -22,12 +22,23 @@ class Operator:
         outputs: Sequence[Value],
         options: dict[str, Any],
         is_pinned: bool = False,
+        source: str = "",
     ) -> None:
         self.code = code
         self.inputs = inputs
         self.outputs = outputs
         self.options = options  # a Subgraph stands for its index
         self.is_pinned = is_pinned  # it stays even if nothing reads its result
+        self.source = source  # the source's node, for messages
+
+    @property
+    def tensors(self) -> list[Value]:
+        return [value for value in (*self.inputs, *self.outputs) if value is not None]
+
+    def input(self, position: int) -> Value:
+        value = self.inputs[position]
+        assert value is not None
+        return value
 
 
 class Subgraph:
@@ -35,6 +46,17 @@ class Subgraph:
         self.inputs = inputs
         self.outputs = outputs
         self.operators = operators
+
+    def subgraphs(self) -> Iterator[Subgraph]:
+        """This one, and every one nested in it."""
+        yield self
+        for operator in self.operators:
+            for option in operator.options.values():
+                if isinstance(option, Subgraph):
+                    yield from option.subgraphs()
+
+    def all_operators(self) -> Iterator[Operator]:
+        return (operator for subgraph in self.subgraphs() for operator in subgraph.operators)
 
 
 class Emitter:
@@ -44,10 +66,12 @@ class Emitter:
         self._narrowed: dict[Value, Value] = {}
         self._aliases: dict[Value | None, Value] = {}
         self._folder = Builder(Graph())
+        self._source = ""
 
     def op(self, code: str, inputs: Sequence[Value | None], outputs: Sequence[Value], **options: Any) -> Value:
         """Append an operator and give its first result. The options are the fields of its options table."""
-        self._operators.append(Operator(code, [self._aliases.get(x, x) for x in inputs], outputs, options))
+        operands = [self._aliases.get(x, x) for x in inputs]
+        self._operators.append(Operator(code, operands, outputs, options, source=self._source))
         return outputs[0]
 
     def step(self, code: str, inputs: Sequence[Value | None], result: TensorType, **options: Any) -> Value:
@@ -80,7 +104,7 @@ class Emitter:
     def alias(self, result: Value, existing: Value) -> None:
         """Let later operators read an existing tensor in place of this result."""
         self._aliases[result] = existing
-        self._operators.append(Operator("CAST", [existing], [result], {}))  # kept only if the result is an output
+        self.op("CAST", [existing], [result])  # kept only if the result is an output
 
     def transposed(self, value: Value, perm: Sequence[int]) -> Value:
         """Weights in a kernel's order. Constants are transposed while they are written."""
@@ -97,8 +121,20 @@ class Emitter:
     def subgraph(self, graph: Graph) -> Subgraph:
         inner = type(self)(self._target)
         for node in graph:
+            inner._source = node.source
             self._target.emit(inner, node)
         return Subgraph(graph.inputs, graph.outputs, needed_operators(inner._operators, graph.outputs))
+
+    def revise(self, subgraph: Subgraph, write: Callable[[Emitter, Operator], bool]) -> None:
+        """Let `write` emit other operators in place of each. It tells whether it did."""
+        for each in list(subgraph.subgraphs()):
+            out = type(self)(self._target)
+            for operator in each.operators:
+                out._source = operator.source
+                operator.inputs = [out._aliases.get(x, x) for x in operator.inputs]
+                if not write(out, operator):
+                    out._operators.append(operator)
+            each.operators = needed_operators(out._operators, each.outputs)
 
 
 def ints(values: int | Sequence[Any]) -> Value:

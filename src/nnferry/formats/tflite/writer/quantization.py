@@ -7,7 +7,8 @@ import numpy as np
 from nnferry.backend.int8 import fake_quantize, weights
 from nnferry.backend.int8.regions import form_regions, is_quantized, qparams_of
 from nnferry.backend.legalize import expand
-from nnferry.formats.tflite.writer.ops.quantization import computes, has_native_blocks, is_native_constant, moves
+from nnferry.backend.target import Predicate
+from nnferry.formats.tflite.writer.ops.quantization import has_native_blocks, is_native_constant, moves
 from nnferry.ir import FLOAT32, INT8, UINT8, Builder, DType, Graph, Node, Quantization, Value
 from nnferry.ir.graph import RETURN
 from nnferry.ir.op import ACTIVATION, CHANNELS_LAST
@@ -37,11 +38,11 @@ class OutputScales:
         remove_dead_nodes(graph)
 
 
-def prepare(graph: Graph) -> None:
+def prepare(graph: Graph, may_be_unsigned: bool) -> None:
     if not any(node.op in ("quantize", "dequantize") for node in graph.all_nodes()):
         return
     if fake_quantize.has_quantized_layers(graph) or any(value.type.quant for value in graph.inputs):
-        fake_quantize.to_fake_quantize(graph, _activation_type(graph))
+        fake_quantize.to_fake_quantize(graph, _activation_type(graph) if may_be_unsigned else INT8)
         _declare_input_scales(graph)
     else:  # QUANTIZE may round a half the other way, and there is no kernel to gain
         rewrite(graph, lambda b, node: expand(b, node) if node.op == "quantize" else None)
@@ -103,13 +104,13 @@ def convert_pointwise_conv_to_linear(b: Builder, node: Node) -> Value | None:
     return b.apply("linear", x, matrix, bias, activation=node.attrs.get(ACTIVATION))[0]
 
 
-def _fit_constant(b: Builder, node: Node, approximate: bool) -> Value | None:
+def _fit_constant(b: Builder, node: Node, has_blocks: bool) -> Value | None:
     """Once the weights have their last form: put what DEQUANTIZE cannot read in other terms."""
     if not is_stored(node.output) or is_native_constant(node):
         return None
     (data,) = node.operands
     params = node.attrs["params"]
-    if approximate and has_native_blocks(node):
+    if has_blocks and has_native_blocks(node):
         b.note("LiteRT rounds activations to 8 bits when it multiplies them by weights in blocks")
         return None
     shape = data.type.static_shape
@@ -129,14 +130,14 @@ def _fit_constant(b: Builder, node: Node, approximate: bool) -> Value | None:
     return b.reshape(b.mul(b.sub(steps, zero) if zero.any() else steps, scale), shape)
 
 
-def fit_constants(graph: Graph, approximate: bool) -> None:
+def fit_constants(graph: Graph, has_blocks: bool) -> None:
     if any(node.op == "dequantize" for node in graph.all_nodes()):
-        rewrite(graph, lambda b, node: _fit_constant(b, node, approximate))
+        rewrite(graph, lambda b, node: _fit_constant(b, node, has_blocks))
 
 
-def form_integer_regions(graph: Graph) -> None:
+def form_integer_regions(graph: Graph, runtime: str, computes: Predicate) -> None:
     _shed_scales(graph)
-    form_regions(graph, "LiteRT", moves, computes)
+    form_regions(graph, runtime, moves, computes)
 
 
 def note_slow_int4(graph: Graph) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from nnferry.formats.tflite.writer.emitter import Subgraph
 from nnferry.formats.tflite.writer.serialize import Serializer, Table
 from nnferry.ir import FLOAT16, FLOAT32, INT8, INT64, UINT8, Value, Weights, constant
 from nnferry.wire.bits import pack_nibbles, packed_size
@@ -14,6 +15,21 @@ from nnferry.wire.bits import pack_nibbles, packed_size
 def _is_int4(value: Value) -> bool:
     params = value.type.quant
     return value.is_constant and value.dtype == INT8 and params is not None and (params.bits or 8) <= 4
+
+
+def store_int4_as_bytes(main: Subgraph) -> bool:
+    """Tells whether there were any."""
+    found = [operator for operator in main.all_operators() if any(map(_is_int4, operator.tensors))]
+    for operator in found:
+        operator.inputs = [value and _as_bytes(value) for value in operator.inputs]
+    return bool(found)
+
+
+def _as_bytes(value: Value) -> Value:
+    params = value.type.quant
+    if params is None or not _is_int4(value):
+        return value
+    return Value(value.type._replace(quant=params._replace(bits=None)), value.name, value.weights)
 
 
 class QuantizedSerializer(Serializer):

@@ -1,6 +1,7 @@
 """The version of each operator: the first whose kernel takes its types, ranks and options.
 
-An older runtime then refuses the file by name, where it would otherwise compute something else.
+An older runtime then refuses the file by name, where it would otherwise compute something else. The numbers
+are those that TensorFlow's converter gives, except for weights in blocks.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nnferry.formats.tflite.writer.emitter import Operator
-from nnferry.ir import INT8, Value, dims
+from nnferry.ir import INT8, dims
 
 _SMALL = {"int8": 2, "int16": 3}
 
@@ -16,28 +17,32 @@ _BY_TYPE: dict[str, dict[str, int]] = {
     "ABS": {"int32": 5},
     "ADD": {"int64": 4},
     "BROADCAST_TO": {"int8": 3, "int16": 3},
-    "CONCATENATION": _SMALL | {"uint32": 4},
-    "DYNAMIC_UPDATE_SLICE": {"int16": 4},
+    "CONCATENATION": _SMALL | {"uint32": 4, "float16": 6},
+    "DYNAMIC_UPDATE_SLICE": {"float16": 3, "int16": 4},
     "FILL": {"bool": 2, "int8": 3, "int16": 3},
+    "FLOOR_DIV": {"float32": 2},
     "GATHER": {"int8": 2, "bool": 3, "int16": 4},
     "GATHER_ND": {"int16": 3, "bool": 5},
+    "GELU": {"uint8": 2},
     "MUL": {"int64": 5},
     "PAD": _SMALL | {"bool": 5},
     "PADV2": _SMALL | {"bool": 5},
     "RANGE": {"int64": 2},
+    "RELU": {"uint8": 2},
     "SELECT_V2": {"uint32": 2},
     "SIGN": {"int32": 2},
-    "SLICE": {"int8": 2, "int16": 4, "uint32": 6},
+    "SLICE": {"int8": 2, "int16": 4, "uint32": 6, "float16": 8},
     "SPLIT": {"int8": 2, "int32": 3, "int16": 4},
     "STRIDED_SLICE": {"int8": 2, "bool": 3, "uint32": 7},
     "SUB": {"int64": 4},
     "TILE": {"int8": 3},
-    "TRANSPOSE": {"int8": 2, "bool": 3, "int16": 5},
+    "TRANSPOSE": {"int8": 2, "bool": 3, "int16": 5, "float16": 9},
 }
 _ON_INT8 = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 4} | dict.fromkeys(
     (
-        "ADD", "AVERAGE_POOL_2D", "BATCH_MATMUL", "DEPTH_TO_SPACE", "GELU", "LOGISTIC", "MAX_POOL_2D", "MEAN", "MUL",
-        "RELU", "RELU6", "RESIZE_BILINEAR", "SOFTMAX", "SPACE_TO_DEPTH", "SUB", "TANH", "TRANSPOSE_CONV",
+        "ADD", "AVERAGE_POOL_2D", "BATCH_MATMUL", "DEPTH_TO_SPACE", "GELU", "LOGISTIC", "MAX_POOL_2D", "MAXIMUM",
+        "MEAN", "MINIMUM", "MUL", "REDUCE_MAX", "REDUCE_MIN", "RELU", "RELU6", "RESIZE_BILINEAR", "SOFTMAX",
+        "SPACE_TO_DEPTH", "SUB", "TANH", "TRANSPOSE_CONV",
     ),
     2,
 )  # fmt: skip
@@ -47,12 +52,6 @@ _ABOVE_RANK_4 = {
     "DIV": 2, "MAXIMUM": 3, "MINIMUM": 3, "PAD": 4, "PADV2": 4, "SLICE": 5, "STRIDED_SLICE": 4, "SUB": 3,
     "TRANSPOSE": 4,
 }  # fmt: skip
-
-
-def _operand(operator: Operator, position: int) -> Value:
-    value = operator.inputs[position]
-    assert value is not None
-    return value
 
 
 def _is_dilated(operator: Operator) -> bool:
@@ -67,7 +66,7 @@ def _transposed_convolution(operator: Operator) -> int:
 
 
 def _dequantize(operator: Operator) -> int:
-    stored = _operand(operator, 0).type
+    stored = operator.input(0).type
     if stored.quant is None:
         return 3  # float16
     if (stored.quant.bits or 8) <= 4:
@@ -78,19 +77,27 @@ def _dequantize(operator: Operator) -> int:
 
 
 def _fully_connected(operator: Operator) -> int:
-    params = _operand(operator, 1).type.quant
+    params = operator.input(1).type.quant
     if params and params.block_size:
-        return 10
+        return 14  # blocks got no version of their own, and this is the first that only releases with blocks know
+    if params and operator.outputs[0].is_float:
+        return 12 if params.axis is not None else 5
     return 5 if operator.options["keep_num_dims"] else 1
+
+
+def _multiply(operator: Operator) -> int:
+    scales = [float(value.type.quant.scale) for value in operator.tensors if value.type.quant]
+    return 3 if len(scales) == 3 and scales[0] * scales[1] >= scales[2] else 1
 
 
 _BY_FEATURE: dict[str, Callable[[Operator], int]] = {
     "BROADCAST_TO": lambda op: 2,
-    "CAST": lambda op: max(_CAST_TYPES.get(value.dtype.name, 1) for value in (_operand(op, 0), op.outputs[0])),
-    "CONV_2D": lambda op: 6 if dims.surely_different(_operand(op, 0).shape[3], _operand(op, 1).shape[3]) else 1,
+    "CAST": lambda op: max(_CAST_TYPES.get(value.dtype.name, 1) for value in (op.input(0), op.outputs[0])),
+    "CONV_2D": lambda op: 6 if dims.surely_different(op.input(0).shape[3], op.input(1).shape[3]) else 1,
     "DEPTHWISE_CONV_2D": lambda op: 2 if _is_dilated(op) else 1,
     "DEQUANTIZE": _dequantize,
     "FULLY_CONNECTED": _fully_connected,
+    "MUL": _multiply,
     "RESIZE_BILINEAR": lambda op: 3 if op.options["half_pixel_centers"] else 1,
     "TRANSPOSE": lambda op: 6 if op.outputs[0].rank > 5 else 1,
     "TRANSPOSE_CONV": _transposed_convolution,

@@ -1,0 +1,40 @@
+"""What the writer needs to know of the runtime that a file is for: LiteRT on a CPU, or that of a profile."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from nnferry.backend.target import Predicate, Target
+from nnferry.formats.base import FileFacts
+from nnferry.formats.tflite.writer.emitter import Emitter, Subgraph
+from nnferry.formats.tflite.writer.ops.matrices import has_constant_weights
+from nnferry.formats.tflite.writer.ops.quantization import computes
+from nnferry.formats.tflite.writer.target import BEFORE_LAYOUT, TARGET
+from nnferry.ir import FLOAT32, Graph, Node
+from nnferry.ir.op import CHANNELS_LAST
+from nnferry.passes.rewrite import Rules
+from nnferry.passes.sequence import Pass
+from nnferry.support.record import Record
+
+
+def takes_activation(node: Node, activation: str) -> bool:
+    if node.op == "linear":
+        return has_constant_weights(node)
+    is_windowed = CHANNELS_LAST in node.attrs and "strides" in node.attrs
+    return node.output.dtype == FLOAT32 and (is_windowed or node.op in ("add", "sub", "mul", "div"))
+
+
+class Device(Record):
+    """The defaults are LiteRT's."""
+
+    name: str = "LiteRT"
+    target: Target[Emitter] = TARGET
+    prepare: Sequence[Pass] = ()
+    before_layout: Rules = BEFORE_LAYOUT
+    takes_activation: Callable[[Node, str], bool] = takes_activation
+    computes: Predicate = computes  # whether it has an integer kernel for the node
+    has_uint8_kernels: bool = True
+    has_int4: bool = True
+    has_int64: bool = True
+    # Given the operators as they are about to be written, it adapts or refuses them, and adds to the facts.
+    finish: Callable[[Graph, Subgraph, FileFacts], FileFacts] = lambda graph, main, facts: facts
