@@ -13,6 +13,13 @@ from pathlib import Path
 
 HOME = Path(__file__).resolve().parent.parent / "build" / "devices"
 OLD_MNN = ("3.0.0", "3.1.0", "3.2.0", "3.4.0", "3.5.0", "3.6.0")
+# LiteRT's wheels stand for the release of TensorFlow that followed them.
+OLD_TFLITE = {
+    "2.14": "tflite-runtime==2.14.0",
+    "2.18": "ai-edge-litert==1.0.1",
+    "2.20": "ai-edge-litert==1.4.0",
+    "2.21": "ai-edge-litert==2.1.2",
+}
 MNN = "MNN==3.6.1"
 LITERT = "ai-edge-litert==2.4.1"
 NUMPY = "numpy==2.2.6"
@@ -110,5 +117,6 @@ def install() -> None:
     launchers = emulated() | {"gpu": software_gpu()}
     for release in OLD_MNN:
         launchers[f"mnn-{release}"] = on_host(python_packages(f"mnn-{release}", f"MNN=={release}", "numpy<2"))
-    launchers["tflite-2.14"] = on_host(python_packages("tflite-2.14", "tflite-runtime==2.14.0", "numpy<2"))
+    for release, wheel in OLD_TFLITE.items():
+        launchers[f"tflite-{release}"] = on_host(python_packages(f"tflite-{release}", wheel, "numpy<2"))
     (HOME / "launchers.json").write_text(json.dumps(launchers, indent=1))

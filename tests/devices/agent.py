@@ -82,7 +82,7 @@ def mnn_session(path, job):
 
 
 def interpreter(path, job):
-    if job["python"].startswith("tflite"):
+    if job["python"] == "tflite-2.14":
         from tflite_runtime.interpreter import Interpreter
     else:
         from ai_edge_litert.interpreter import Interpreter

@@ -26,6 +26,12 @@ class Device(NamedTuple):
     low_memory: bool = False
     warning: str | None = None  # a note with these words rules the device out
 
+    @property
+    def keeps_infinities(self):
+        """And NaN. The profiles, half precision and some older releases do not."""
+        is_old = self.python.startswith("tflite-") or self.python in ("mnn-3.0.0", "mnn-3.1.0")
+        return not (self.half or "profile" in self.options or is_old)
+
     def is_ruled_out(self, notes):
         return self.warning is not None and any(self.warning in note for note in notes)
 
@@ -41,7 +47,7 @@ class Device(NamedTuple):
             print(folder, file=agent.stdin, flush=True)
             status = agent.stdout.readline().strip()
             log = (folder / "log.txt").read_text(errors="replace")
-            assert status == "0", f"the runtime ended with status {status}: {log[-1500:]}"
+            assert status == "0", f"the runtime ended with status {status}: {log[-3000:]}"
             results = [np.load(folder / f"result{index}.npz") for index in range(len(feeds))]
             return [dict(zip(outputs, result.values(), strict=True)) for result in results]
 
@@ -68,6 +74,10 @@ def _old_mnn(release):
     return Device("mnn", f"mnn-{release}.0", "mnn_module", {"oldest_runtime": release})
 
 
+def _old_tflite(release):
+    return Device("tflite", f"tflite-{release}", "interpreter", {"oldest_runtime": release})
+
+
 DEVICES = {
     "arm": Device("mnn", "arm", "mnn_module"),
     "arm-fp16": Device("mnn", "arm", "mnn_module", half=True, low_memory=True, warning="precision=low"),
@@ -76,7 +86,7 @@ DEVICES = {
     "session": Device("mnn", "", "mnn_session", warning="Module API"),
     **{f"mnn-{release}": _old_mnn(release) for release in ("3.0", "3.1", "3.2", "3.4", "3.5", "3.6")},
     "arm-litert": Device("tflite", "arm", "interpreter"),
-    "tflite-2.14": Device("tflite", "tflite-2.14", "interpreter", {"oldest_runtime": "2.14"}),
+    **{f"tflite-{release}": _old_tflite(release) for release in ("2.14", "2.18", "2.20", "2.21")},
     "gpu": Device("tflite", "gpu", "accelerator", {"profile": "gpu"}),
     "gpu-fp16": Device("tflite", "gpu", "accelerator", {"profile": "gpu"}, half=True, warning="half precision"),
     "micro": Device("tflite", "", "micro", {"profile": "micro"}),

@@ -24,6 +24,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserW
 
 SEEDS = range(int(os.environ.get("CONFORMANCE_SEEDS", 3)))
 TOLERANCE = 1e-3
+# The types that a runtime's Python binding cannot pass, or that the profile refuses.
+KEYWORDS = {
+    "tflite-2.14": {"stand_ins": {"uint16": "int16"}},
+    "micro": {"stand_ins": {"uint16": "int16", "uint32": "int32", "uint64": "uint8"}},
+    "gpu": {"stand_ins": {"uint16": "int16", "uint32": "int32", "uint64": "uint8"}, "highest_rank": 8},
+}
 
 
 def in_half(array):
@@ -54,12 +60,12 @@ def is_finite(tensors):
 
 
 def draw(name, family, seed):
-    """GPUs and half precision promise nothing about NaN and infinity."""
     device = DEVICES[name]
     profile = device.options.get("profile")
     runtime = RUNTIMES["tflite-gpu" if profile else device.target]
+    keywords = runtime.keywords | KEYWORDS.get(profile or name, {})
     for attempt in range(20):
-        case = Case(f"{name} {family} {seed} {attempt}", static=bool(profile), **runtime.keywords)
+        case = Case(f"{name} {family} {seed} {attempt}", static=bool(profile), **keywords)
         build = FAMILIES[family](case)
         feeds = [{key: in_half(x) if device.half else x for key, x in feed.items()} for feed in case.feeds]
         try:
@@ -68,7 +74,7 @@ def draw(name, family, seed):
             continue
         if limits.is_beyond(runtime.limit, graph, feeds) or (device.half and not survives_half_precision(graph, feeds)):
             continue
-        if not (device.half or profile == "gpu") or is_finite([*feeds, *answers(graph, feeds)]):
+        if device.keeps_infinities or is_finite([*feeds, *answers(graph, feeds)]):
             return graph, feeds
     pytest.fail(f"{family} draws no valid graph")
 

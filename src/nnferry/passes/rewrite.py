@@ -61,7 +61,7 @@ def first_of(rules: Sequence[Rule]) -> Rule | None:
     def rule(b: Builder, node: Node) -> Value | Sequence[Value] | None:
         return next((results for each in rules if (results := each(b, node)) is not None), None)
 
-    return rule if rules else None
+    return rule if len(rules) > 1 else next(iter(rules), None)
 
 
 def rewrite(graph: Graph, rule: Rule) -> bool:

@@ -5,13 +5,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from nnferry.ir import Builder, Node, Value, constant
+from nnferry.backend.legalize import expand
+from nnferry.ir import Builder, Node, Value, constant, dims
 from nnferry.ir.builder import evaluate_op
 from nnferry.ops import REDUCTIONS
 from nnferry.passes.movement import drop_empty_parts
-from nnferry.passes.rewrite import Rules
+from nnferry.passes.rewrite import Rules, reapply
 
 EMPTY_TENSORS = Rules()
 
@@ -60,6 +63,29 @@ def fill_empty_reduction(b: Builder, node: Node) -> Value | None:
 
 def reduces_nothing(reduction: Node) -> bool:
     return any(reduction.input(0).shape[axis] == 0 for axis in reduction.attrs["axes"])
+
+
+def may_reduce_nothing(node: Node) -> bool:
+    """Where the data decide a size, none is a usual outcome."""
+    sizes = [node.input(0).shape[axis] for axis in node.attrs["axes"]] if node.op in REDUCTIONS else []
+    return any(
+        not dims.surely_le(1, size) and not all(symbol.name for symbol in dims.symbols_in(size)) for size in sizes
+    )
+
+
+def pad_with_neutral(b: Builder, node: Node) -> list[Value] | None:
+    x = node.input(0)
+    may_be_empty = [axis for axis in node.attrs["axes"] if not dims.surely_le(1, x.shape[axis])]
+    if not may_be_empty:
+        return None
+    ends = [1 if axis in may_be_empty else 0 for axis in range(x.rank)]
+    return reapply(b, node, b.pad(x, [0] * x.rank + ends, neutral_element(node)))
+
+
+def reduce_something(b: Builder, node: Node) -> Value | Sequence[Value] | None:
+    if not may_reduce_nothing(node):
+        return None
+    return expand(b, node) if node.op == "reduce_mean" else pad_with_neutral(b, node)
 
 
 @EMPTY_TENSORS.on("matmul", "linear")

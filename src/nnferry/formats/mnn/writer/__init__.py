@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from nnferry.backend.gaps import avoiding
 from nnferry.backend.half import prepare_for_half_precision
 from nnferry.backend.legalize import legalize
 from nnferry.backend.retype import retype
@@ -23,7 +24,7 @@ from nnferry.formats.mnn.writer.target import TARGET
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Graph, Model, Node
 from nnferry.options import WriteOptions
 from nnferry.passes.cleanup import cleanup
-from nnferry.passes.rewrite import Rule, Rules, rewrite
+from nnferry.passes.rewrite import Rule, Rules, first_of, rewrite
 from nnferry.passes.sequence import Pass, run_passes
 
 __all__ = ["QUANTIZATION", "TARGET", "lower", "write"]
@@ -33,7 +34,9 @@ def lower(graph: Graph, options: WriteOptions) -> None:
     first_rules = Rules(quantization.RULES, APPROXIMATIONS) if options.approximate else quantization.RULES
 
     def fit(rules: Rule) -> Callable[[Graph], None]:
-        return partial(legalize, target=TARGET, extra=releases.avoiding_gaps(options.oldest_runtime, rules))
+        return partial(
+            legalize, target=TARGET, extra=first_of([*avoiding(releases.GAPS, options.oldest_runtime), rules])
+        )
 
     passes = [
         Pass("check wide constants", check_wide_constants),

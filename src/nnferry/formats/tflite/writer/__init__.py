@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 from pathlib import Path
 
+from nnferry.backend.gaps import avoiding, is_within
 from nnferry.backend.half import prepare_for_half_precision
 from nnferry.backend.legalize import legalize
 from nnferry.backend.naming import separate_outputs, unique_names
@@ -40,10 +41,10 @@ __all__ = ["QUANTIZATION", "TARGET", "lower", "write"]
 def lower(graph: Graph, options: WriteOptions) -> None:
     device = _device(options.profile)
     oldest = options.oldest_runtime
-    has_blocks = options.approximate and device.has_int4 and releases.allows(oldest, releases.BLOCKS)
+    has_blocks = options.approximate and device.has_int4 and is_within(oldest, releases.BLOCKS)
     output_scales = quantization.OutputScales()
     narrowing = Narrowing(options.profile)
-    extra = first_of(releases.rules_within(oldest) + ([] if device.has_int64 else [narrowing.rule]))
+    extra = first_of(avoiding(releases.GAPS, oldest) + ([] if device.has_int64 else [narrowing.rule]))
     fit = partial(legalize, target=device.target, extra=extra)
     lift_windows = partial(rewrite, rule=windows.AFTER_LAYOUT)
 
@@ -87,7 +88,7 @@ def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
     if not _has_int4(options) and store_int4_as_bytes(main):
         graph.note("the runtime that it is for has no 4-bit weights, so each takes a byte")
     facts = device.finish(graph, main, FileFacts(0))
-    oldest = releases.oldest_release(main, options.oldest_runtime)
+    oldest = releases.oldest_release(graph, main, options.oldest_runtime)
     serializer = QuantizedSerializer(SCHEMA, unique_names(graph), choose_placeholders(graph))
     serializer.write(main, path, append_weights=options.external_weights or None)
     return facts._replace(ops=serializer.operator_count, oldest_runtime=oldest)
@@ -99,7 +100,7 @@ def _device(profile: str | None) -> Device:
 
 
 def _has_int4(options: WriteOptions) -> bool:
-    return _device(options.profile).has_int4 and releases.allows(options.oldest_runtime, releases.INT4)
+    return _device(options.profile).has_int4 and is_within(options.oldest_runtime, releases.INT4)
 
 
 def _copy_outputs_that_may_be_empty(graph: Graph) -> None:

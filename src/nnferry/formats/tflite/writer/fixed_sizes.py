@@ -1,8 +1,8 @@
-"""Refuse tensors that are sized while the model runs, for the runtimes that plan all their memory ahead."""
+"""Refuse tensors that are empty or sized while the model runs, for the runtimes that plan all their memory ahead."""
 
 from __future__ import annotations
 
-from nnferry.formats.tflite.writer.emitter import Subgraph
+from nnferry.backend.rules.empty import is_empty
 from nnferry.ir import Graph
 from nnferry.support.refusals import Refusals
 
@@ -11,18 +11,16 @@ def dynamic_inputs(graph: Graph) -> list[str]:
     return [value.name or "" for value in graph.inputs if not value.type.is_static]
 
 
-def refuse_sizes_from_data(main: Subgraph, runtime: str) -> None:
-    """Names the operators at which such sizes arise."""
+def refuse_unplanned_sizes(graph: Graph, runtime: str) -> None:
+    """Names the nodes at which such sizes arise. Loops of known length must have been unrolled."""
     refusals = Refusals()
-    for operator in main.operators:
-        inner = [
-            each
-            for option in operator.options.values()
-            if isinstance(option, Subgraph)
-            for each in option.all_operators()
-        ]
-        results = [value for each in (operator, *inner) for value in each.outputs]
-        has_fixed_operands = all(value.type.is_static for value in operator.inputs if value)
-        if has_fixed_operands and not all(value.type.is_static for value in results):
-            refusals.add("a size that depends on the data", operator.source)
+    for node in graph:
+        inner = (each for subgraph in node.subgraphs for each in subgraph.all_nodes())
+        results = [value for each in (node, *inner) for value in each.outputs]
+        if all(x.type.is_static for x in node.operands) and not all(y.type.is_static for y in results):
+            refusals.add("a size that depends on the data", node.source or node.op)
+    ends = [*((x, x.name or "") for x in graph.inputs), *zip(graph.outputs, graph.output_names, strict=True)]
+    for value, name in ends:
+        if is_empty(value):
+            refusals.add("an empty tensor", name)
     refusals.raise_if_any(f"{runtime} cannot run", "cut the graph before it with --output, and do the rest in the app")

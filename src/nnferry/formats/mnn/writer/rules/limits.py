@@ -5,7 +5,7 @@ from __future__ import annotations
 from nnferry.backend.rules import empty
 from nnferry.backend.wide_integers import is_wide
 from nnferry.errors import UnsupportedError
-from nnferry.ir import Builder, Node, Value, dims
+from nnferry.ir import Builder, Node, Value
 from nnferry.ir.types import broadcast_shapes
 from nnferry.ops import REDUCTIONS
 from nnferry.ops.movement import reshape_to
@@ -42,15 +42,8 @@ def refuse_wide_empty_reduction(b: Builder, node: Node) -> None:
 RULES.on(*REDUCTIONS)(empty.fill_empty_reduction)
 
 
-@RULES.on("reduce_max", "reduce_min")
-def pad_with_neutral(b: Builder, node: Node) -> list[Value] | None:
-    """These kernels read a first element even when there is none."""
-    x = node.input(0)
-    may_be_empty = [axis for axis in node.attrs["axes"] if not dims.surely_le(1, x.shape[axis])]
-    if not may_be_empty:
-        return None
-    ends = [1 if axis in may_be_empty else 0 for axis in range(x.rank)]
-    return reapply(b, node, b.pad(x, [0] * x.rank + ends, empty.neutral_element(node)))
+# These kernels read a first element even when there is none.
+RULES.on("reduce_max", "reduce_min")(empty.pad_with_neutral)
 
 
 @RULES.on("mul", "maximum", "minimum")

@@ -8,7 +8,7 @@ from nnferry.backend.legalize import expand
 from nnferry.formats.base import FileFacts
 from nnferry.formats.tflite.writer.device import Device
 from nnferry.formats.tflite.writer.emitter import Subgraph
-from nnferry.formats.tflite.writer.fixed_sizes import dynamic_inputs, refuse_sizes_from_data
+from nnferry.formats.tflite.writer.fixed_sizes import dynamic_inputs, refuse_unplanned_sizes
 from nnferry.formats.tflite.writer.gpu.rules import BEFORE_LAYOUT, TARGET, UNROLLING
 from nnferry.ir import Graph
 from nnferry.passes.rewrite import rewrite
@@ -27,7 +27,7 @@ def _finish(graph: Graph, main: Subgraph, facts: FileFacts) -> FileFacts:
     if dynamic := dynamic_inputs(graph):
         graph.note(f"gpu profile: the accelerator needs fixed sizes; pin {', '.join(dynamic)} with --input")
     else:
-        refuse_sizes_from_data(main, _NAME)
+        refuse_unplanned_sizes(graph, _NAME)
     return facts
 
 

@@ -8,7 +8,7 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.base import FileFacts
 from nnferry.formats.tflite.writer.device import Device
 from nnferry.formats.tflite.writer.emitter import Emitter, Subgraph
-from nnferry.formats.tflite.writer.fixed_sizes import dynamic_inputs, refuse_sizes_from_data
+from nnferry.formats.tflite.writer.fixed_sizes import dynamic_inputs, refuse_unplanned_sizes
 from nnferry.formats.tflite.writer.micro.arena import arena_bytes
 from nnferry.formats.tflite.writer.micro.kernels import NAME
 from nnferry.formats.tflite.writer.micro.operands import fit_operator, refuse_wide_types
@@ -28,7 +28,7 @@ def _require_fixed_inputs(graph: Graph) -> None:
 
 
 def _finish(graph: Graph, main: Subgraph, facts: FileFacts) -> FileFacts:
-    refuse_sizes_from_data(main, NAME)
+    refuse_unplanned_sizes(graph, NAME)
     Emitter(TARGET).revise(main, fit_operator)
     refuse_wide_types(main)
     codes = {operator.code for operator in main.all_operators()}
@@ -42,6 +42,7 @@ DEVICE = Device(
     prepare=[
         Pass("require fixed inputs", _require_fixed_inputs),
         Pass("unroll loops", if_changed(partial(rewrite, rule=UNROLLING), simplify)),
+        Pass("refuse unplanned sizes", partial(refuse_unplanned_sizes, runtime=NAME)),
     ],
     has_uint8_kernels=False,
     has_int4=False,

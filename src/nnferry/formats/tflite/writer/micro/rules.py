@@ -7,13 +7,14 @@ from typing import Final
 
 import numpy as np
 
+from nnferry.backend.legalize import expand
+from nnferry.backend.rules.rank import PORTABLE_RANK
 from nnferry.backend.rules.unroll import unroll
 from nnferry.backend.target import Target, data_type
-from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.writer.micro.kernels import KERNELS, MOST_JOINED, NAME
 from nnferry.formats.tflite.writer.rules.int32 import rank_limit
 from nnferry.formats.tflite.writer.target import rules_for
-from nnferry.ir import FLOAT32, INT32, INT64, OPS, Builder, Node, OpName, Value
+from nnferry.ir import FLOAT32, INT32, OPS, Builder, Node, OpName, Value
 from nnferry.ops.slicing import slice_axis
 from nnferry.passes.adapters import computed_as
 from nnferry.passes.rewrite import Rules, reapply
@@ -38,11 +39,9 @@ def _has_changing_sizes(node: Node) -> bool:
 UNROLLING = unroll(when=_has_changing_sizes)
 
 
-@_RULES.on()
-def refuse_sizes_from_data(b: Builder, node: Node) -> None:
-    has_fixed_operands = all(value.type.is_static for value in node.operands)
-    if has_fixed_operands and not node.subgraphs and not all(value.type.is_static for value in node.outputs):
-        raise UnsupportedError("a size that depends on the data")
+@_RULES.on("broadcast_to")
+def broadcast_many_axes_as_tile(b: Builder, node: Node) -> Value | Sequence[Value] | None:
+    return expand(b, node) if node.output.rank > PORTABLE_RANK and node.output.type.is_static else None
 
 
 @_RULES.on("concat")
@@ -59,7 +58,7 @@ def move_as_floats(b: Builder, node: Node) -> Value | Sequence[Value] | None:
     """float32 holds a small integer whole, and an int32 in two halves."""
     dtype = data_type(node)
     is_move = node.attrs.get("reduction", "none") == "none" and node.attrs.get("mode", "constant") == "constant"
-    if dtype in (FLOAT32, INT64) or not is_move or KERNELS.find(node):
+    if dtype == FLOAT32 or not is_move or KERNELS.find(node):
         return None
     if dtype != INT32:
         return computed_as(b, node, dtype, FLOAT32) if dtype.itemsize <= 2 else None
@@ -90,7 +89,7 @@ def reduce_by_halving(b: Builder, node: Node) -> Value | None:
 
 def expand_pow(b: Builder, node: Node) -> Value | None:
     x, y = node.operands
-    if not x.is_float:
+    if not x.is_float or KERNELS.find(node):
         return None
     is_one = b.logical_or(b.equal(y, 0), b.equal(b.abs(x), 1))
     size = b.where(is_one, 1, b.exp(b.mul(y, b.log(b.abs(x)))))

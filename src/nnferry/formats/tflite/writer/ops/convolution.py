@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -43,13 +44,15 @@ def padding_mode(node: Node) -> str | None:
     if node.op == "conv_transpose":  # it is placed as the convolution that goes the other way
         sizes, counts = counts, sizes
     starts = window_pads(node)[:rank]
-    spans = map(window_span, kernel, dilations)
+    spans = list(map(window_span, kernel, dilations))
     whole_windows = [(size - span) // stride + 1 for size, span, stride in zip(sizes, spans, strides, strict=True)]
     is_unpadded = not attrs.get("ceil_mode") and attrs["pads"] == (0,) * (2 * rank)
     if is_unpadded or (starts == [0] * rank and counts == whole_windows):
         return "VALID"
     if attrs.get("count_pads"):
         return None
+    if node.op == "conv" and is_depthwise(node) and any(map(operator.lt, spans, strides)):
+        return None  # up to 2.21, XNNPACK misplaces such windows
     same_starts = explicit_pads(sizes, kernel, strides, dilations, SAME_UPPER)[:rank]
     is_same = starts == same_starts and counts == list(map(dims.ceil_div, sizes, strides))
     return "SAME" if is_same or attrs["pads"] == SAME_UPPER else None

@@ -23,4 +23,9 @@ def linear(out: Emitter, node: Node) -> None:
 
 @KERNELS.emits("matmul", types=FLOATS)
 def matmul(out: Emitter, node: Node) -> None:
-    out.op("BATCH_MATMUL", node.inputs, node.outputs, adj_x=node.attrs["transpose_x"], adj_y=node.attrs["transpose_y"])
+    """Before 2.20, adj_x is wrong where the batches broadcast."""
+    x, y = node.operands
+    adj_x = node.attrs["transpose_x"]
+    if adj_x and x.shape[:-2] != y.shape[:-2]:
+        x, adj_x = out.transposed(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2]), False
+    out.op("BATCH_MATMUL", [x, y], node.outputs, adj_x=adj_x, adj_y=node.attrs["transpose_y"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from nnferry.backend.target import Kernels
 from nnferry.formats.tflite.writer.emitter import Emitter, ints, reshape_operand
 from nnferry.formats.tflite.writer.operands import UINT64, builtin_code, is_float
-from nnferry.ir import BOOL, Node, constant, dims
+from nnferry.ir import BOOL, INT64, Node, constant, dims
 from nnferry.ir.op import CHANNELS_LAST
 from nnferry.ops import REDUCTIONS, RESHAPES
 from nnferry.passes.movement import fits_constant_shape
@@ -53,7 +53,8 @@ def identity(out: Emitter, node: Node) -> None:
     """A real copy, sized before it runs: RESHAPE may share its operand's memory."""
     (x,) = node.operands
     if x.dtype == UINT64:
-        out.op("TILE", [x, ints([1] * x.rank)], node.outputs)
+        signed = x.type.with_dtype(INT64)
+        out.op("BITCAST", [out.step("CAST", [out.step("BITCAST", [x], signed)], signed)], node.outputs)
     elif x.is_float and x.type.is_static and x.size != 0:
         constant_reshape(out, node)  # which XNNPACK takes
     else:

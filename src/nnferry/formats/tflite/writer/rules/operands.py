@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from nnferry.backend.rules.empty import reduce_something
 from nnferry.backend.rules.rank import PORTABLE_RANK
 from nnferry.formats.tflite.writer.ops.slicing import has_full_bounds
 from nnferry.ir import INT32, Builder, Node, Value
@@ -14,6 +15,7 @@ from nnferry.passes.rewrite import Rules, reapply
 
 RULES = Rules()
 RULES.on("softmax", "log_softmax", "top_k")(move_axis_last)
+RULES.on("reduce_sum", "reduce_mean", "reduce_max", "reduce_min")(reduce_something)  # or old releases write nothing
 
 
 @RULES.on("top_k")
