@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -36,7 +37,7 @@ class Device(NamedTuple):
         return self.warning is not None and any(self.warning in note for note in notes)
 
     def run(self, model, feeds, outputs, arena_bytes=None):
-        """The results by name, for each feed in turn on one instance of the runtime."""
+        """The results by name, for each feed in turn on one instance of the runtime, and its messages."""
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             job = {"model": str(model), "inputs": list(feeds[0]), "outputs": list(outputs), "feeds": len(feeds)}
@@ -49,7 +50,14 @@ class Device(NamedTuple):
             log = (folder / "log.txt").read_text(errors="replace")
             assert status == "0", f"the runtime ended with status {status}: {log[-3000:]}"
             results = [np.load(folder / f"result{index}.npz") for index in range(len(feeds))]
-            return [dict(zip(outputs, result.values(), strict=True)) for result in results]
+            return [dict(zip(outputs, result.values(), strict=True)) for result in results], log
+
+
+def check_gpu_share(notes, log):
+    """The summary must not promise more than the accelerator says that it took."""
+    if promised := re.search(r"the GPU runs (all )?(\d+)", "\n".join(notes)):
+        left = re.search(r"(?s)not supported by GPU delegate:(.*?)\n(\d+|No) operations will run on the GPU", log)
+        assert not left or (not promised[1] and int(left[2].replace("No", "0")) >= int(promised[2])), left[0]
 
 
 def launcher(name):

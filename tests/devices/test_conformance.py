@@ -11,7 +11,7 @@ import pytest
 from conformance import arithmetic, graphs, layers, limits, movement  # noqa: F401  (most only fill FAMILIES)
 from conformance.case import FAMILIES, Case
 from conformance.runtimes import RUNTIMES
-from devices.fleet import DEVICES, HALF_TOLERANCE
+from devices.fleet import DEVICES, HALF_TOLERANCE, check_gpu_share
 from support import assert_close, build_graph, write_graph
 
 from nnferry.errors import UnsupportedError
@@ -25,10 +25,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserW
 SEEDS = range(int(os.environ.get("CONFORMANCE_SEEDS", 3)))
 TOLERANCE = 1e-3
 # The types that a runtime's Python binding cannot pass, or that the profile refuses.
-KEYWORDS = {
-    "tflite-2.14": {"stand_ins": {"uint16": "int16"}},
-    "micro": {"stand_ins": {"uint16": "int16", "uint32": "int32", "uint64": "uint8"}},
-    "gpu": {"stand_ins": {"uint16": "int16", "uint32": "int32", "uint64": "uint8"}, "highest_rank": 8},
+UNBOUND_TYPES = {
+    "tflite-2.14": {"uint16"},
+    "micro": {"uint16", "uint32", "uint64", "float16", "float64"},
+    "gpu": {"int16", "uint16", "uint32", "uint64", "float64"},
 }
 
 
@@ -63,7 +63,7 @@ def draw(name, family, seed):
     device = DEVICES[name]
     profile = device.options.get("profile")
     runtime = RUNTIMES["tflite-gpu" if profile else device.target]
-    keywords = runtime.keywords | KEYWORDS.get(profile or name, {})
+    keywords = runtime.keywords | ({"highest_rank": 8} if profile == "gpu" else {})
     for attempt in range(20):
         case = Case(f"{name} {family} {seed} {attempt}", static=bool(profile), **keywords)
         build = FAMILIES[family](case)
@@ -71,6 +71,9 @@ def draw(name, family, seed):
         try:
             graph = build_graph(build, feeds, case.shapes)
         except ShapeError:
+            continue
+        types = {value.dtype.name for value in (*graph.inputs, *graph.outputs)}
+        if types & UNBOUND_TYPES.get(profile or name, set()):
             continue
         if limits.is_beyond(runtime.limit, graph, feeds) or (device.half and not survives_half_precision(graph, feeds)):
             continue
@@ -96,8 +99,10 @@ def outcome(name, family, seed, folder):
         return str(error)
     if device.is_ruled_out(graph.notes):
         return "\n".join(graph.notes)
-    for got, want in zip(device.run(file.path, feeds, graph.output_names, facts.arena_bytes), expected, strict=True):
+    results, log = device.run(file.path, feeds, graph.output_names, facts.arena_bytes)
+    for got, want in zip(results, expected, strict=True):
         assert_close(got, want, HALF_TOLERANCE if device.half else TOLERANCE)
+    check_gpu_share(graph.notes, log)
     return "right"
 
 

@@ -6,7 +6,7 @@ import os
 import numpy as np
 import pytest
 from conformance.case import Case
-from devices.fleet import DEVICES, HALF_TOLERANCE
+from devices.fleet import DEVICES, HALF_TOLERANCE, check_gpu_share
 from support import Onnx, assert_close, noise, run_file
 
 import nnferry
@@ -86,7 +86,9 @@ def outcome(name, mode, seed, folder):
         return "\n".join(report.notes)
     nnferry.convert(source, usual, **options)
     want = run_file(usual, m.feeds)
-    assert_close(device.run(own, [m.feeds], want, report.arena_bytes)[0], want, TOLERANCE)
+    (got,), log = device.run(own, [m.feeds], want, report.arena_bytes)
+    assert_close(got, want, TOLERANCE)
+    check_gpu_share(report.notes, log)
     return "right"
 
 

@@ -142,6 +142,14 @@ def _(b: Builder, x: Value, y: Value) -> Value | None:
     return b.where(b.logical_and(b.less(y, 0), b.not_equal(b.abs(x), 1)), 0, result)
 
 
+def signed_power(b: Builder, x: Value, y: Value, magnitude: Value) -> Value:
+    """x to the power y, from a `magnitude` that is |x| to that power wherever y is not 0."""
+    magnitude = magnitude if y.is_constant and y.array().all() else b.where(b.equal(y, 0), 1, magnitude)
+    one = b.value(1, x.dtype)
+    sign = b.where(b.equal(b.mod(y, 2), 1), b.neg(one), b.where(b.equal(b.floor(y), y), one, np.nan))
+    return b.where(b.less(x, 0), b.mul(magnitude, sign), magnitude)
+
+
 @atan2.expansion
 def _(b: Builder, y: Value, x: Value) -> Value | None:
     if x.scalar() == 1:  # this is how atan expands

@@ -25,7 +25,7 @@ from nnferry.formats.tflite.writer.quant_support import QUANTIZATION
 from nnferry.formats.tflite.writer.quantized_tensors import QuantizedSerializer, store_int4_as_bytes
 from nnferry.formats.tflite.writer.rules import loops, unit_axes, windows
 from nnferry.formats.tflite.writer.rules.int32 import Narrowing
-from nnferry.formats.tflite.writer.target import TARGET
+from nnferry.formats.tflite.writer.target import BEFORE_LAYOUT, TARGET
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Builder, Graph, Model, Node, dims
 from nnferry.ops import RESHAPES
 from nnferry.options import WriteOptions
@@ -56,7 +56,7 @@ def lower(graph: Graph, options: WriteOptions) -> None:
     passes += [
         Pass("save output scales", output_scales.save),
         Pass("prepare quantization", partial(quantization.prepare, may_be_unsigned=device.has_uint8_kernels)),
-        Pass("make channels-last", partial(rewrite, rule=device.before_layout)),
+        Pass("make channels-last", partial(rewrite, rule=BEFORE_LAYOUT)),
         Pass("optimize layout", partial(optimize_layout, fixed=_needs_its_axes)),
         Pass("lift windows to 2-D", if_changed(lift_windows, partial(rewrite, rule=unit_axes.RULES))),
         Pass("cleanup", cleanup),
@@ -71,7 +71,7 @@ def lower(graph: Graph, options: WriteOptions) -> None:
         Pass("legalize after fusing", fit),
         Pass(
             "form integer regions",
-            partial(quantization.form_integer_regions, runtime=device.name, computes=device.computes),
+            partial(quantization.form_integer_regions, runtime=device.name),
         ),
         Pass("restore output scales", output_scales.restore),
     ]
@@ -84,7 +84,7 @@ def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
     graph = model.graph
     device = _device(options.profile)
     main = Emitter(device.target).subgraph(graph)
-    resolve_operands(main)
+    resolve_operands(main, device.has_hybrid_layers)
     if not _has_int4(options) and store_int4_as_bytes(main):
         graph.note("the runtime that it is for has no 4-bit weights, so each takes a byte")
     facts = device.finish(graph, main, FileFacts(0))

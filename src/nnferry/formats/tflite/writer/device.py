@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from nnferry.backend.target import Predicate, Target
+from nnferry.backend.target import Target
 from nnferry.formats.base import FileFacts
 from nnferry.formats.tflite.writer.emitter import Emitter, Subgraph
 from nnferry.formats.tflite.writer.ops.matrices import has_constant_weights
-from nnferry.formats.tflite.writer.ops.quantization import computes
-from nnferry.formats.tflite.writer.target import BEFORE_LAYOUT, TARGET
+from nnferry.formats.tflite.writer.target import TARGET
 from nnferry.ir import FLOAT32, Graph, Node
 from nnferry.ir.op import CHANNELS_LAST
-from nnferry.passes.rewrite import Rules
 from nnferry.passes.sequence import Pass
 from nnferry.support.record import Record
 
@@ -30,10 +28,9 @@ class Device(Record):
     name: str = "LiteRT"
     target: Target[Emitter] = TARGET
     prepare: Sequence[Pass] = ()
-    before_layout: Rules = BEFORE_LAYOUT
     takes_activation: Callable[[Node, str], bool] = takes_activation
-    computes: Predicate = computes  # whether it has an integer kernel for the node
     has_uint8_kernels: bool = True
+    has_hybrid_layers: bool = False  # they are given their int8 weights as they are, with no DEQUANTIZE
     has_int4: bool = True
     has_int64: bool = True
     # Given the operators as they are about to be written, it adapts or refuses them, and adds to the facts.

@@ -35,6 +35,10 @@ class Operator:
     def tensors(self) -> list[Value]:
         return [value for value in (*self.inputs, *self.outputs) if value is not None]
 
+    @property
+    def subgraphs(self) -> list[Subgraph]:
+        return [option for option in self.options.values() if isinstance(option, Subgraph)]
+
     def input(self, position: int) -> Value:
         value = self.inputs[position]
         assert value is not None
@@ -46,14 +50,14 @@ class Subgraph:
         self.inputs = inputs
         self.outputs = outputs
         self.operators = operators
+        self.name: str | None = None
 
     def subgraphs(self) -> Iterator[Subgraph]:
         """This one, and every one nested in it."""
         yield self
         for operator in self.operators:
-            for option in operator.options.values():
-                if isinstance(option, Subgraph):
-                    yield from option.subgraphs()
+            for inner in operator.subgraphs:
+                yield from inner.subgraphs()
 
     def all_operators(self) -> Iterator[Operator]:
         return (operator for subgraph in self.subgraphs() for operator in subgraph.operators)

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 from nnferry.backend.rules.empty import is_empty
-from nnferry.ir import Graph
+from nnferry.ir import Graph, Node
 from nnferry.support.refusals import Refusals
+
+
+def is_static(node: Node) -> bool:
+    return all(value.type.is_static for value in (*node.operands, *node.outputs))
 
 
 def dynamic_inputs(graph: Graph) -> list[str]:

@@ -19,12 +19,11 @@ _LAYERS = {"CONV_2D": (0, 2), "DEPTHWISE_CONV_2D": (0, 2), "FULLY_CONNECTED": (0
 _ARITHMETIC = ("ADD", "SUB", "MUL")
 
 
-def resolve_operands(subgraph: Subgraph) -> None:
-    resolver = _Resolver()
+def resolve_operands(subgraph: Subgraph, has_hybrid_layers: bool) -> None:
+    resolver = _Resolver(has_hybrid_layers)
     for operator in subgraph.operators:
-        for option in operator.options.values():
-            if isinstance(option, Subgraph):
-                resolve_operands(option)
+        for inner in operator.subgraphs:
+            resolve_operands(inner, has_hybrid_layers)
         resolver.visit(operator)
     subgraph.operators = needed_operators(subgraph.operators, subgraph.outputs)
     for operator in subgraph.operators:
@@ -37,8 +36,18 @@ def _integer_type(value: Value) -> DType:
     return value.type.quant.zero_point.dtype if value.is_float else value.dtype
 
 
+def _suits_hybrid_kernel(weights: Value, result: Value) -> bool:
+    """Symmetric int8, with at most a scale for each output channel."""
+    params = weights.type.quant
+    if params is None or weights.dtype != INT8 or not is_centered(weights, params):
+        return False
+    is_depthwise = weights.rank == 4 and weights.shape[0] == 1 and weights.shape[3] == result.shape[3]
+    return params.axis in (None, 3 if is_depthwise else 0)
+
+
 class _Resolver:
-    def __init__(self) -> None:
+    def __init__(self, has_hybrid_layers: bool) -> None:
+        self._has_hybrid_layers = has_hybrid_layers
         self._stored: dict[Value | None, Value] = {}  # by the result of its DEQUANTIZE
         self._retyped: dict[tuple[Weights, DType], Weights] = {}
         self._folder = Builder(Graph())
@@ -79,6 +88,8 @@ class _Resolver:
                 assert steps is not None
                 qparams = Quantization(scale, np.zeros(scale.shape, INT32), 0 if scale.ndim else None)
                 inputs[bias_at] = constant(steps, name=bias.name, quant=qparams)
+        elif self._has_hybrid_layers and data_at == 0 and _suits_hybrid_kernel(weights, result):
+            inputs[1] = weights
 
     def _integers(self, value: Value, dtype: DType) -> Value:
         if (number := value.scalar()) is not None:

@@ -7,8 +7,7 @@ import numpy as np
 from nnferry.backend.int8 import fake_quantize, weights
 from nnferry.backend.int8.regions import form_regions, is_quantized, qparams_of
 from nnferry.backend.legalize import expand
-from nnferry.backend.target import Predicate
-from nnferry.formats.tflite.writer.ops.quantization import has_native_blocks, is_native_constant, moves
+from nnferry.formats.tflite.writer.ops.quantization import computes, has_native_blocks, is_native_constant, moves
 from nnferry.ir import FLOAT32, INT8, UINT8, Builder, DType, Graph, Node, Quantization, Value
 from nnferry.ir.graph import RETURN
 from nnferry.ir.op import ACTIVATION, CHANNELS_LAST
@@ -135,7 +134,7 @@ def fit_constants(graph: Graph, has_blocks: bool) -> None:
         rewrite(graph, lambda b, node: _fit_constant(b, node, has_blocks))
 
 
-def form_integer_regions(graph: Graph, runtime: str, computes: Predicate) -> None:
+def form_integer_regions(graph: Graph, runtime: str) -> None:
     _shed_scales(graph)
     form_regions(graph, runtime, moves, computes)
 

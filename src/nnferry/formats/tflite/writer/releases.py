@@ -12,7 +12,7 @@ from nnferry.backend.target import data_type
 from nnferry.formats.tflite.writer.emitter import Operator, Subgraph
 from nnferry.formats.tflite.writer.operands import UINT64
 from nnferry.formats.tflite.writer.versions import operator_version
-from nnferry.ir import BOOL, FLOAT16, FLOAT32, INT32, INT64, Graph
+from nnferry.ir import BOOL, FLOAT16, FLOAT32, INT32, INT64, Graph, Node
 from nnferry.ir.types import MAX_RANK
 from nnferry.ops import RESHAPES
 from nnferry.options import Release, format_release
@@ -39,20 +39,18 @@ BLOCKS = _ARRIVALS["FULLY_CONNECTED", 14]
 _LATEST: Release = (2, 23)
 
 # The highest rank at which older kernels broadcast or slice. Beyond it, they end the process.
-_OLD_RANKS = dict.fromkeys(("add", "sub", "mul", "div", "maximum", "minimum", "where", "log", "slice"), 5) | dict.fromkeys(
-    (
-        "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and", "logical_or",
-        "logical_xor", "mod", "floor_div", "pow", "shift_right",
-    ),
-    4,
+_UP_TO_RANK_4 = (
+    "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and", "logical_or", "logical_xor",
+    "mod", "floor_div", "pow", "shift_right",
 )  # fmt: skip
+_UP_TO_RANK_5 = ("add", "sub", "mul", "div", "maximum", "minimum", "where", "log", "slice")
 _DELEGATED_RANK = 6
 _STAND_INS = WIDER_INTEGERS | {UINT64: INT64, FLOAT16: FLOAT32}
 
 
 def _old_rank(node: Node) -> int:
     is_squared = node.op == "sub" and any(user.op == "square" for user in node.output.users)
-    return 4 if is_squared else _OLD_RANKS.get(node.op, MAX_RANK)
+    return 4 if is_squared or node.op in _UP_TO_RANK_4 else 5 if node.op in _UP_TO_RANK_5 else MAX_RANK
 
 
 def _exceeds(node: Node, rank: int) -> bool:

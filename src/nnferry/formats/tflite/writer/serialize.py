@@ -109,7 +109,8 @@ class Serializer:
                 table.update(self.linked_fields(value, index))
             return indices[key]
 
-        table: Table = {"name": f"subgraph_{position}" if position else "main", "tensors": tensors}
+        name = subgraph.name or (f"subgraph_{position}" if position else "main")
+        table: Table = {"name": name, "tensors": tensors}
         self._subgraphs.append(table)
         table["inputs"] = list(map(index, subgraph.inputs))
         table["operators"] = [self._operator_table(operator, index) for operator in subgraph.operators]

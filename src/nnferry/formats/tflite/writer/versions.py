@@ -80,9 +80,19 @@ def _fully_connected(operator: Operator) -> int:
     params = operator.input(1).type.quant
     if params and params.block_size:
         return 14  # blocks got no version of their own, and this is the first that only releases with blocks know
-    if params and operator.outputs[0].is_float:
-        return 12 if params.axis is not None else 5
-    return 5 if operator.options["keep_num_dims"] else 1
+    return max(5 if operator.options["keep_num_dims"] else 1, _hybrid(operator, 3, 12))
+
+
+def _hybrid(operator: Operator, per_tensor: int, per_channel: int) -> int:
+    params = operator.input(1).type.quant
+    if params is None or not operator.outputs[0].is_float:
+        return 1
+    return per_tensor if params.axis is None else per_channel
+
+
+def _convolution(operator: Operator) -> int:
+    is_grouped = dims.surely_different(operator.input(0).shape[3], operator.input(1).shape[3])
+    return 6 if is_grouped else _hybrid(operator, 2, 5)
 
 
 def _multiply(operator: Operator) -> int:
@@ -93,8 +103,8 @@ def _multiply(operator: Operator) -> int:
 _BY_FEATURE: dict[str, Callable[[Operator], int]] = {
     "BROADCAST_TO": lambda op: 2,
     "CAST": lambda op: max(_CAST_TYPES.get(value.dtype.name, 1) for value in (op.input(0), op.outputs[0])),
-    "CONV_2D": lambda op: 6 if dims.surely_different(op.input(0).shape[3], op.input(1).shape[3]) else 1,
-    "DEPTHWISE_CONV_2D": lambda op: 2 if _is_dilated(op) else 1,
+    "CONV_2D": _convolution,
+    "DEPTHWISE_CONV_2D": lambda op: max(2 if _is_dilated(op) else 1, _hybrid(op, 4, 6)),
     "DEQUANTIZE": _dequantize,
     "FULLY_CONNECTED": _fully_connected,
     "MUL": _multiply,

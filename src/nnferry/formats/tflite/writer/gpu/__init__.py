@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from functools import partial
 
-from nnferry.backend.legalize import expand
 from nnferry.formats.base import FileFacts
-from nnferry.formats.tflite.writer.device import Device
-from nnferry.formats.tflite.writer.emitter import Subgraph
+from nnferry.formats.tflite.writer.device import Device, takes_activation
+from nnferry.formats.tflite.writer.emitter import Emitter, Subgraph
 from nnferry.formats.tflite.writer.fixed_sizes import dynamic_inputs, refuse_unplanned_sizes
-from nnferry.formats.tflite.writer.gpu.rules import BEFORE_LAYOUT, TARGET, UNROLLING
+from nnferry.formats.tflite.writer.gpu import layers
+from nnferry.formats.tflite.writer.gpu.operands import fit_operator
+from nnferry.formats.tflite.writer.gpu.rules import TARGET, UNROLLING
+from nnferry.formats.tflite.writer.gpu.share import describe_share
 from nnferry.ir import Graph
 from nnferry.passes.rewrite import rewrite
 from nnferry.passes.sequence import Pass, if_changed
@@ -18,16 +20,14 @@ from nnferry.passes.simplify import simplify
 _NAME = "LiteRT's GPU accelerator"
 
 
-def _expand_norms(graph: Graph) -> None:
-    """Their squares must be in sight of the pass that keeps squares within half precision."""
-    rewrite(graph, lambda b, node: expand(b, node) if node.op in ("layer_norm", "rms_norm") else None)
-
-
 def _finish(graph: Graph, main: Subgraph, facts: FileFacts) -> FileFacts:
     if dynamic := dynamic_inputs(graph):
         graph.note(f"gpu profile: the accelerator needs fixed sizes; pin {', '.join(dynamic)} with --input")
     else:
         refuse_unplanned_sizes(graph, _NAME)
+        Emitter(TARGET).revise(main, fit_operator)
+        for line in describe_share(main):
+            graph.note(f"gpu profile: {line}")
     return facts
 
 
@@ -35,9 +35,10 @@ DEVICE = Device(
     target=TARGET,
     prepare=[
         Pass("unroll loops", if_changed(partial(rewrite, rule=UNROLLING), simplify)),
-        Pass("expand norms", _expand_norms),
+        Pass("fit layers to the GPU", partial(rewrite, rule=layers.RULES)),
     ],
-    before_layout=BEFORE_LAYOUT,
+    takes_activation=lambda node, activation: node.op != "conv_transpose" and takes_activation(node, activation),
+    has_hybrid_layers=True,
     has_int4=False,
     has_int64=False,
     finish=_finish,

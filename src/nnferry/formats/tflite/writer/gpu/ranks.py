@@ -7,7 +7,8 @@ its operators take only three axes or four. The reshapes between neighbours canc
 from __future__ import annotations
 
 from nnferry.backend.rules.rank import PORTABLE_RANK
-from nnferry.ir import OPS, Builder, Node, Value
+from nnferry.formats.tflite.writer.fixed_sizes import is_static
+from nnferry.ir import INT64, OPS, Builder, Node, Value
 from nnferry.ops.movement import reshape_to
 from nnferry.passes.rewrite import Rules, reapply
 
@@ -22,6 +23,8 @@ def lifted(b: Builder, x: Value) -> Value:
 
 
 def _lifted_operands(node: Node) -> list[int]:
+    if node.op == "cast" and INT64 in (node.input(0).dtype, node.output.dtype):
+        return []  # it cancels, or stays on the CPU
     if node.op in _PRODUCTS:
         return list(_PRODUCTS[node.op])
     rule = OPS[node.op].axis_rule
@@ -46,7 +49,7 @@ def lift_to_rank_4(b: Builder, node: Node) -> list[Value] | None:
     added = PORTABLE_RANK - node.output.rank
     if added < 0 or all(node.input(position).rank >= PORTABLE_RANK for position in positions):
         return None
-    if not all(value.type.is_static for value in (*node.operands, *node.outputs)):
+    if not is_static(node):
         return None
     operands = [lifted(b, x) if x and position in positions else x for position, x in enumerate(node.inputs)]
     if node.op in ("pad", "tile"):

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Final
 
-import numpy as np
-
 from nnferry.backend.legalize import expand
 from nnferry.backend.rules.rank import PORTABLE_RANK
 from nnferry.backend.rules.unroll import unroll
@@ -14,12 +12,14 @@ from nnferry.backend.target import Target, data_type
 from nnferry.formats.tflite.writer.micro.kernels import KERNELS, MOST_JOINED, NAME
 from nnferry.formats.tflite.writer.rules.int32 import rank_limit
 from nnferry.formats.tflite.writer.target import rules_for
-from nnferry.ir import FLOAT32, INT32, OPS, Builder, Node, OpName, Value
+from nnferry.ir import BOOL, FLOAT32, INT32, OPS, Builder, Node, OpName, Value
+from nnferry.ops.arithmetic import signed_power
 from nnferry.ops.slicing import slice_axis
 from nnferry.passes.adapters import computed_as
 from nnferry.passes.rewrite import Rules, reapply
 
 _RULES = Rules()
+_LAST = Rules()  # LiteRT's own rules have shorter forms of some of these
 
 _HALF_WORD = 1 << 16
 _MOVES: Final = ("transpose", "where", "gather", "pad", "slice", "concat", "scatter_nd")
@@ -60,6 +60,8 @@ def move_as_floats(b: Builder, node: Node) -> Value | Sequence[Value] | None:
     is_move = node.attrs.get("reduction", "none") == "none" and node.attrs.get("mode", "constant") == "constant"
     if dtype == FLOAT32 or not is_move or KERNELS.find(node):
         return None
+    if node.op == "where" and dtype == BOOL:
+        return None  # its expansion is logic
     if dtype != INT32:
         return computed_as(b, node, dtype, FLOAT32) if dtype.itemsize <= 2 else None
     if node.op not in ("transpose", "where", "gather"):
@@ -87,18 +89,23 @@ def reduce_by_halving(b: Builder, node: Node) -> Value | None:
     return x
 
 
+@_LAST.on("pow")
 def expand_pow(b: Builder, node: Node) -> Value | None:
     x, y = node.operands
-    if not x.is_float or KERNELS.find(node):
-        return None
-    is_one = b.logical_or(b.equal(y, 0), b.equal(b.abs(x), 1))
-    size = b.where(is_one, 1, b.exp(b.mul(y, b.log(b.abs(x)))))
-    is_whole = b.equal(b.floor(y), y)
-    sign = b.where(b.equal(b.mod(y, 2), 1), b.value(-1, FLOAT32), b.where(is_whole, b.value(1, FLOAT32), np.nan))
-    return b.where(b.less(x, 0), b.mul(size, sign), size)
+    return signed_power(b, x, y, b.exp(b.mul(y, b.log(b.abs(x))))) if x.is_float else None
 
 
-_LAST = Rules()
-_LAST.on("pow")(expand_pow)
+@_LAST.on("atan")
+def expand_atan(b: Builder, node: Node) -> Value:
+    """Three halvings bring the angle within pi/16, where five terms of the series are exact in float32."""
+    x = b.clip(node.input(0), low=-1e9, high=1e9)
+    for _halving in range(3):
+        x = b.div(x, b.add(b.sqrt(b.add(b.square(x), 1)), 1))
+    square = b.square(x)
+    total = b.value(8 / 9, FLOAT32)
+    for divisor in (7, 5, 3, 1):
+        total = b.sub(8 / divisor, b.mul(total, square))
+    return b.mul(x, total)
+
 
 TARGET = Target(NAME, Rules(UNROLLING, rules_for(rank_limit, _RULES), _LAST), KERNELS)

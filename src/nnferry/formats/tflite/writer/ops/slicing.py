@@ -17,14 +17,14 @@ def has_constant_bounds(node: Node) -> bool:
     return bool(node.input(1).is_constant and node.input(2).is_constant)
 
 
-def _bounds(node: Node) -> list[tuple[int, int, int]]:
+def bounds(node: Node) -> list[tuple[int, int, int]]:
     """The start, end and step of every axis."""
     x, starts, ends = node.operands
-    bounds = [(0, END, 1)] * x.rank
+    found = [(0, END, 1)] * x.rank
     for axis, *given in zip(node.attrs["axes"], starts.elements(), ends.elements(), node.attrs["steps"], strict=True):
         start, end, step = (max(-END, min(number, END)) for number in given)
-        bounds[axis] = start, end, step
-    return bounds
+        found[axis] = start, end, step
+    return found
 
 
 def as_block(node: Node) -> list[tuple[int, int]] | None:
@@ -32,7 +32,7 @@ def as_block(node: Node) -> list[tuple[int, int]] | None:
     if not has_constant_bounds(node):
         return None
     block = []
-    for size, (start, end, step) in zip(node.input(0).shape, _bounds(node), strict=True):
+    for size, (start, end, step) in zip(node.input(0).shape, bounds(node), strict=True):
         first, count = slice_extent(size, start, end, step) or (None, None)
         if (start, end, step) == (0, END, 1) and not isinstance(size, int):
             block.append((0, -1))
@@ -55,7 +55,7 @@ def _steps(steps: tuple[int, ...]) -> Value:
 
 @KERNELS.emits("slice", when=has_constant_bounds)
 def strided_slice(out: Emitter, node: Node) -> None:
-    starts, ends, steps = zip(*_bounds(node), strict=True)
+    starts, ends, steps = zip(*bounds(node), strict=True)
     open_ends = sum(1 << axis for axis, end in enumerate(ends) if end == END and steps[axis] > 0)
     operands = [node.input(0), ints(starts), ints(ends), _steps(steps)]
     out.op("STRIDED_SLICE", operands, node.outputs, end_mask=open_ends)

@@ -1,0 +1,39 @@
+"""Equal forms of the layers that the accelerator gets wrong. They apply before the layout is chosen."""
+
+from __future__ import annotations
+
+from nnferry.backend.legalize import expand
+from nnferry.formats.tflite.writer.fixed_sizes import is_static
+from nnferry.ir import Builder, Node, Value
+from nnferry.ops import convolution_steps
+from nnferry.ops.convolution_steps import Conv
+from nnferry.ops.slicing import END
+from nnferry.passes.rewrite import Rules, reapply
+
+RULES = Rules()
+
+# Their squares must be in sight of the pass that keeps squares within half precision.
+RULES.on("layer_norm", "rms_norm")(expand)
+
+
+@RULES.on("conv")
+def slice_before_pointwise_conv(b: Builder, node: Node) -> Value | list[Value] | None:
+    """With integer weights it becomes a matrix product, and its strides are lost."""
+    x, weight = node.operands[:2]
+    strides = node.attrs["strides"]
+    if weight.is_constant or set(weight.shape[2:]) != {1} or set(strides) == {1}:
+        return None
+    if not isinstance(node.attrs["pads"], str) and any(node.attrs["pads"]):
+        return convolution_steps.without_pads(b, Conv.of(node))
+    count = len(strides)
+    pixels = b.slice(x, [0] * count, [END] * count, axes=range(2, x.rank), steps=strides)
+    return reapply(b, node, pixels, *node.inputs[1:], strides=(1,) * count, pads=(0,) * 2 * count)
+
+
+@RULES.on("conv_transpose")
+def crop_after_conv_transpose(b: Builder, node: Node) -> Value | None:
+    """It works SAME padding out as if the strides multiplied the sizes."""
+    sizes = zip(node.input(0).shape[2:], node.attrs["strides"], node.output.shape[2:], strict=True)
+    if not is_static(node) or all(size * stride == result for size, stride, result in sizes):
+        return None
+    return convolution_steps.without_pads(b, Conv.of(node))

@@ -1,0 +1,84 @@
+"""Put the written operators in forms that the accelerator loads, and keep those that it gets wrong on the CPU."""
+
+from __future__ import annotations
+
+from nnferry.backend.rules.rank import PORTABLE_RANK
+from nnferry.formats.tflite.writer.emitter import Emitter, Operator, ints
+from nnferry.ir import BOOL, Dim, Value, constant
+
+_DIVISIONS = ("DIV", "FLOOR_DIV", "FLOOR_MOD")
+_TAKING_A_TENSOR_TWICE = ("ADD", "MUL", "CONCATENATION")
+# LiteRT offers no subgraph of this name to a delegate. The accelerator would take it, and lose its variables.
+_UNDELEGATED = "VALIDATION:on the CPU"
+
+
+def fit_operator(out: Emitter, operator: Operator) -> bool:
+    result = operator.outputs[0]
+    computed = [x for x in operator.inputs if x and not x.is_constant]
+    if not all(value.type.is_static for value in operator.tensors):
+        return False
+    if operator.code == "RESHAPE" and not result.rank:
+        _reshape(out, operator.input(0), result)
+    elif operator.code in ("IF", "WHILE"):
+        _keep_control_flow_on_cpu(out, operator)
+    elif _goes_wrong(operator):
+        _keep_on_cpu(out, operator)
+    elif len(set(computed)) < len(computed) and operator.code not in _TAKING_A_TENSOR_TWICE:
+        operands = [_copy(out, x) if x and x in operator.inputs[:at] else x for at, x in enumerate(operator.inputs)]
+        out.op(operator.code, operands, operator.outputs, **operator.options)
+    else:
+        return False
+    return True
+
+
+def _goes_wrong(operator: Operator) -> bool:
+    """A cast that should wrap round saturates, integers are divided as floats, a table of bytes crashes it, and it
+    takes TOPK_V2 only sometimes.
+    """
+    x, result = operator.input(0), operator.outputs[0]
+    gives_bytes = result.dtype.kind in "iu" and result.dtype.itemsize < 4
+    if operator.code == "CAST":
+        return gives_bytes and x.dtype.kind in "iu" and x.dtype != result.dtype
+    if operator.code in _DIVISIONS:
+        return not result.is_float and not result.type.quant
+    return operator.code == "TOPK_V2" or (operator.code == "GATHER" and gives_bytes and not x.type.quant)
+
+
+def _keep_on_cpu(out: Emitter, operator: Operator) -> None:
+    """It declines whatever has five axes."""
+
+    def five_axes(value: Value) -> list[Dim]:
+        return [1] * (PORTABLE_RANK + 1 - value.rank) + list(value.shape)
+
+    added = PORTABLE_RANK + 1 - operator.input(0).rank
+    options = {name: item + added if name == "axis" else item for name, item in operator.options.items()}
+    results = [Value(y.type.with_shape(five_axes(y))) for y in operator.outputs]
+    count = 2 if operator.code in _DIVISIONS else 1
+    data = [out.reshaped(each, five_axes(each)) for each in operator.tensors[:count]]
+    out.op(operator.code, [*data, *operator.inputs[count:]], results, **options)
+    for wide, result in zip(results, operator.outputs, strict=True):
+        _reshape(out, wide, result)
+
+
+def _keep_control_flow_on_cpu(out: Emitter, operator: Operator) -> None:
+    """Its results are copied, since it would free the buffers that the app gives for the model's outputs."""
+    for subgraph in operator.subgraphs:
+        subgraph.name = _UNDELEGATED
+    results = [Value(value.type) for value in operator.outputs]
+    out.op(operator.code, operator.inputs, results, **operator.options)
+    for own, result in zip(results, operator.outputs, strict=True):
+        _reshape(out, own, result)
+
+
+def _reshape(out: Emitter, x: Value, result: Value) -> None:
+    """An empty shape would have no buffer, and so pass for one that is computed."""
+    out.op("RESHAPE", [x, ints(result.shape)] if result.rank else [x], [result], new_shape=result.shape)
+
+
+def _copy(out: Emitter, x: Value) -> Value:
+    """It would remove a RESHAPE that changes nothing."""
+    if x.dtype == BOOL:
+        return out.step("LOGICAL_NOT", [out.step("LOGICAL_NOT", [x], x.type)], x.type)
+    if x.type.quant:
+        return out.step("QUANTIZE", [x], x.type)
+    return out.step("MUL", [x, constant(1, x.dtype)], x.type)
