@@ -30,16 +30,19 @@ from nnferry.passes.edges import edge_transforms
 from nnferry.passes.optimize import optimize
 from nnferry.report import Report, TargetReport
 from nnferry.source import Source, describe, naming, read_options
+from nnferry.support.c_array import c_identifier, write_c_array
 from nnferry.support.gc import gc_paused
 from nnferry.support.progress import Progress
-from nnferry.support.staging import StagedFile, staging, writing
-from nnferry.targets import TargetFile, check_quantize_mode, target_files
+from nnferry.support.record import Record
+from nnferry.support.staging import Destination, StagedFile, staging, writing
+from nnferry.targets import TargetFile, c_array_files, check_quantize_mode, target_files
 from nnferry.wire.mapped import closes_maps
 
 if TYPE_CHECKING:
     from nnferry.findings import Compression
     from nnferry.quantize.quantizer import Quantizer
     from nnferry.samples.dataset import Dataset
+    from nnferry.verification.check import Draft
 
 FilePath: TypeAlias = "str | os.PathLike[str]"
 Data: TypeAlias = "FilePath | Iterable[Mapping[str, Any]] | Mapping[str, Any]"
@@ -58,6 +61,7 @@ def convert(
     io_layout: str | None = None,
     profile: str | None = None,
     oldest_runtime: str | Sequence[str] | None = None,
+    c_array: FilePath | None = None,
     approximate: bool = True,
     external_weights: bool = False,
     biz_code: str | None = None,
@@ -106,15 +110,19 @@ def convert(
     how_to_read = read_options(inputs, outputs, weights, signature)
     metadata = {} if biz_code is None else {"biz_code": biz_code}
 
-    destinations = [each.format.destination(each.path) for each in targets]
+    embedded, c_files = (None, []) if c_array is None else c_array_files(c_array, targets)
+    destinations = [*(each.format.destination(each.path) for each in targets), *map(Destination, c_files)]
     with (
         _opened(source, how_to_read, example_inputs) as opened,
         staging(destinations, [opened.path, *filter(None, [how_to_read.weights])]) as files,
         Progress(2 + len(targets) * (3 if verify else 2), wanted=progress) as bar,
     ):
         report = _Conversion(opened, io_layout, quantizer, bar).run(
-            list(zip(targets, files, strict=True)), metadata, how_to_verify, dataset
+            list(zip(targets, files, strict=False)), metadata, how_to_verify, dataset
         )
+        if embedded:
+            position = targets.index(embedded)
+            _write_c_array(files[position], files[-2], files[-1], report.targets[position])
     report.seconds = time.perf_counter() - started
     return report
 
@@ -185,49 +193,78 @@ class _Conversion:
             self._bar.step(f"optimising for {', '.join(target.path.name for target, _ in files)}")
             optimize(model.graph)
             optimized = clone(model).graph if verify and self._quantizer else None
-            quantized = {}
+            drafts = []
             for target, file in files:
                 own = model if file is files[-1][1] else clone(model)
                 self._bar.step(f"optimising for {file.destination.path.name}")
                 compression = self._quantizer(own.graph, target.format) if self._quantizer else None
-                quantized[file.path] = clone(own).graph if optimized else None
-                report.targets.append(self._write(own, compression, target, file, report))
+                output = _Output(target, file, compression, report, len(report.targets))
+                if verify:
+                    drafts.append(output.draft(own, self._bar))
+                else:
+                    output.lower(own)
+                    output.write(own, self._bar)
         if verify:
             from nnferry.verification.check import Written, verify_written
 
             calibration = self._quantizer.samples if self._quantizer else ()
-            written = Written(quantized, edges, files[0][0].options.approximate, optimized, calibration)
+            written = Written(drafts, edges, optimized, calibration)
             verify_written(source, as_read.graph, written, data, report, verify, self._bar)
         return report
 
-    def _write(
-        self, model: Model, compression: Compression | None, target: TargetFile, file: StagedFile, report: Report
-    ) -> TargetReport:
-        format = target.format
-        destination = file.destination.path
-        graph = model.graph
-        format.writer.lower(graph, target.options)
-        if not report.targets:  # the report's interface is that of the first target
-            _mark_integer_ends(report, compression.scales if compression else {})
-            _refine_output_shapes(report, graph)
 
-        self._bar.step(f"writing {destination.name}", lambda: file.size() / max(report.bytes, 1))
+class _Output(Record):
+    """One target's file, and its place in the report."""
+
+    target: TargetFile
+    file: StagedFile
+    compression: Compression | None
+    report: Report
+    position: int
+
+    def lower(self, model: Model) -> None:
+        self.target.format.writer.lower(model.graph, self.target.options)
+        if self.position == 0:  # the report's interface is that of the first target
+            _mark_integer_ends(self.report, self.compression.scales if self.compression else {})
+            _refine_output_shapes(self.report, model.graph)
+
+    def write(self, model: Model, bar: Progress | None) -> None:
+        format, file = self.target.format, self.file
+        destination = file.destination.path
+        if bar:
+            bar.step(f"writing {destination.name}", lambda: file.size() / max(self.report.bytes, 1))
         with writing(destination):
-            facts = format.writer.write(model, file.path, target.options)
-            side_files = [str(destination.with_name(side.name)) for side in file.side_files()]
-            return TargetReport(
+            facts = format.writer.write(model, file.path, self.target.options)
+            written = TargetReport(
                 str(destination),
                 format.name,
                 file.size(),
                 facts.ops,
-                side_files,
-                graph.notes,
-                None,
-                compression,
-                format_release(facts.oldest_runtime) if facts.oldest_runtime else None,
-                facts.arena_bytes,
-                list(facts.operators_to_register),
+                [str(destination.with_name(side.name)) for side in file.side_files()],
+                model.graph.notes,
+                compression=self.compression,
+                oldest_runtime=format_release(facts.oldest_runtime) if facts.oldest_runtime else None,
+                arena_bytes=facts.arena_bytes,
+                operators_to_register=list(facts.operators_to_register),
             )
+        self.report.targets[self.position : self.position + 1] = [written]
+
+    def draft(self, model: Model, bar: Progress | None = None) -> Draft:
+        """Write it, and keep what verification needs. Lowering and writing both change the model."""
+        from nnferry.verification.check import Draft
+
+        original = clone(model)
+        self.lower(model)
+        lowered = clone(model).graph
+        self.write(model, bar)
+        return Draft(self.file.path, self.target.options, original, lowered, self.draft)
+
+
+def _write_c_array(model: StagedFile, source: StagedFile, header: StagedFile, report: TargetReport) -> None:
+    name = c_identifier(source.path)
+    with writing(source.destination.path):
+        write_c_array(model.path, name, source.path, header.path)
+    report.notes.append(f"{source.destination.path} holds it as {name}_data, and {header.path.name} declares that")
 
 
 def _quantizer(

@@ -13,6 +13,8 @@ from nnferry.formats.base import Format
 from nnferry.options import Release, WriteOptions, format_release, parse_releases
 from nnferry.support.record import Record
 
+_C_SUFFIXES = (".cc", ".cpp", ".cxx", ".c")
+
 
 class TargetFile(Record):
     path: Path
@@ -37,6 +39,19 @@ def target_files(target: Any, options: WriteOptions, oldest_runtime: Any) -> lis
         )
         for path, format in zip(paths, formats, strict=True)
     ]
+
+
+def c_array_files(c_array: Any, files: Sequence[TargetFile]) -> tuple[TargetFile, list[Path]]:
+    """The file that is to be written as an array too, and the array's source and header."""
+    if not isinstance(c_array, str | os.PathLike) or Path(c_array).suffix.lower() not in _C_SUFFIXES:
+        raise UsageError(
+            f"the C array's name must end in {', '.join(_C_SUFFIXES[:-1])} or {_C_SUFFIXES[-1]}, unlike {c_array}"
+        )
+    fitting = [file for file in files if file.format.has_c_array]
+    if len(fitting) != 1:
+        suffixes = " or ".join(format.suffix for format in TARGETS if format.has_c_array)
+        raise UsageError(f"--c-array needs exactly one {suffixes} output")
+    return fitting[0], [Path(c_array), Path(c_array).with_suffix(".h")]
 
 
 def check_quantize_mode(mode: str, files: Sequence[TargetFile]) -> None:

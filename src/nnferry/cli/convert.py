@@ -46,8 +46,15 @@ def register(commands: Commands) -> None:
     writing = parser.add_argument_group("writing")
     writing.add_argument("--io-layout", choices=IO_LAYOUTS, help="nhwc: channels-last image inputs and outputs")
     writing.add_argument(
-        "--profile", choices=profiles(), help="keep a .tflite file to what LiteRT's GPU delegate takes"
+        "--profile", choices=profiles(), help="write a .tflite file for LiteRT's GPU accelerator, or a microcontroller"
     )
+    writing.add_argument(
+        "--oldest-runtime",
+        action="append",
+        metavar="X.Y",
+        help="write only what this release runs right: MNN from 3.0, TFLite from 2.14 (once for each)",
+    )
+    writing.add_argument("--c-array", metavar="NAME.cc", help="also write the .tflite file as a C array, with NAME.h")
     writing.add_argument(
         "--no-approximate",
         dest="approximate",
@@ -74,6 +81,8 @@ def run(arguments: argparse.Namespace) -> int:
         **source_options(arguments),
         io_layout=arguments.io_layout,
         profile=arguments.profile,
+        oldest_runtime=arguments.oldest_runtime,
+        c_array=arguments.c_array,
         approximate=arguments.approximate,
         external_weights=arguments.external_weights,
         **quantization_options(arguments),

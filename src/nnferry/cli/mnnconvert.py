@@ -38,7 +38,6 @@ _UNHONORED: dict[str, tuple[tuple[str, ...], str]] = {
     "compressionParamsFile": ((), "use nnferry convert --quantize int8 --calibration PATH"),
     "detectSparseSpeedUp": ((), "weights are never stored sparse"),
     "splitBlockQuant": ((), "blocks stay within one convolution"),
-    "targetVersion": ((), "files are written for the 3.6 runtime"),
     "customOpLibs": ((), "define the operator in a plugin instead"),
     "allowCustomOp": (("0", "false"), "define the operator in a plugin instead"),
     "authCode": ((), "a file carries no authentication code"),
@@ -77,6 +76,7 @@ def register(commands: Commands) -> None:
     add("--prototxt", metavar="FILE", help="the network, when --modelFile is a .caffemodel")
     add("--MNNModel", metavar="OUT.mnn", help="the file to write")
     add("--bizCode", metavar="TEXT", help="a label to store in the file")
+    add("--targetVersion", metavar="X.Y", help="write only what this release of MNN runs right, from 3.0")
     add("--batch", type=int, metavar="N", help="pin each input's first size, where it is dynamic")
     switch("--keepInputFormat", "keep the inputs' layout; this cannot be switched off")
     add("--optimizeLevel", type=int, choices=(0, 1, 2), help="1 and 2 optimise alike; 0 copies an MNN model")

@@ -110,6 +110,7 @@ def _convert(source: Path, framework: str, flags: Flags) -> None:
     options: Flags = _compression(flags) | {
         "weights": weights,
         "biz_code": flags.pop("bizCode", None),
+        "oldest_runtime": flags.pop("targetVersion", None),
         "external_weights": flags.pop("saveExternalData", False),
         "approximate": flags.pop("useGeluApproximation", 1) == 1,
     }

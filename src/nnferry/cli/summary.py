@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from nnferry.cli.output import print_json, show, warn
 from nnferry.findings import MADE_UP, Compression, Layer, OutputCheck, Verification
 from nnferry.formats import format_named
-from nnferry.report import Report
+from nnferry.report import Report, TargetReport
 
 _MOST_ROWS = 12
 _WORST_LAYERS = 5
@@ -34,6 +34,7 @@ def summary_lines(report: Report, *, layers: bool = False) -> Iterator[str]:
     for target in report.targets:
         yield _heading(target.path, target.format, target.ops, target.bytes)
         yield from (f"  weights in {side}" for side in target.side_files)
+        yield from _needs(target)
         yield from (f"  note: {note}" for note in target.notes)
         yield from _cost(target.compression, target.bytes / max(report.bytes, 1)) if target.compression else ()
         yield from _verdict(target.verification, layers) if target.verification else ["  not verified"]
@@ -55,6 +56,15 @@ def format_size(count: int) -> str:
 def _heading(path: str, format: str, ops: int | None, size: int) -> str:
     count = "" if ops is None else f"{ops:,} {'op' if ops == 1 else 'ops'}, "
     return f"{path} ({format_named(format).title}, {count}{format_size(size)})"
+
+
+def _needs(target: TargetReport) -> Iterator[str]:
+    if target.arena_bytes:
+        yield f"  arena: {target.arena_bytes:,} bytes"
+        methods = target.operators_to_register
+        yield f"  operators to register ({len(methods)}): {', '.join(methods)}"
+    elif target.oldest_runtime:
+        yield f"  oldest runtime: {format_named(target.format).title} {target.oldest_runtime}"
 
 
 def _cost(cost: Compression, share: float) -> Iterator[str]:

@@ -55,7 +55,7 @@ class Runtime(Record):
     has_coarse_kernels: bool = False  # fast ones that round coarsely, which a request can turn off
     quantizes_activations: bool = False  # of its own accord, where they meet integer weights
     hides_state: bool = False  # a model's variables can be neither set nor read, but last from run to run
-    needs_fixed_sizes: bool = False  # a file with dynamic ones is verified on the format's usual runtime
+    loader: str = "runtime"  # the module of the format's package that drives it
 
     @property
     def is_installed(self) -> bool:
@@ -108,6 +108,7 @@ class Format(Record):
     profiles: Mapping[str, Profile] = MappingProxyType({})
     oldest_release: Release | None = None  # of its runtime, that can be asked for. Later ones share its first number
     half_precision: HalfPrecision | None = None  # None if its runtimes never compute so
+    has_c_array: bool = False  # firmware compiles its files in
     approximates_gelu: bool = False  # unless the user forbids approximations
     narrows_int64: bool = False  # to int32, at the interface too
 

@@ -2,7 +2,7 @@
 
 A format's `runtime.py` has `load(request) -> Runner`. A runner takes arrays by input name and gives arrays by output
 name. Any exception means that the runtime cannot do what was asked. A runtime that can show inner tensors also has
-`tensor_names(request) -> list[str]`.
+`tensor_names(request) -> list[str]`, and one that some machines or files rule out has `obstacle(request) -> str`.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from nnferry.ir.types import Array, Tensors
 from nnferry.support.lazy import load_module
@@ -30,16 +30,28 @@ class Request(NamedTuple):
     plain_kernels: bool = False  # do without the runtime's fast kernels that round coarsely
     is_source: bool = False  # its outputs must come out as our reader sees them
     keeps_state: bool = False  # from one run to the next, on a runtime that hides it
+    loader: str = "runtime"  # the package's module
+    arena_bytes: int | None = None  # for a runtime that is given all its memory
 
 
 def load(request: Request) -> Runner:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    runner: Runner = load_module(f"{request.package}.runtime").load(request)
+    runner: Runner = _loader(request).load(request)
     return runner
 
 
 def tensor_names(request: Request) -> list[str]:
     """The computed tensors that can be asked for as outputs; none if the runtime shows only the model's own."""
-    lister = getattr(load_module(f"{request.package}.runtime"), "tensor_names", None)
+    lister = getattr(_loader(request), "tensor_names", None)
     return list(lister(request)) if lister else []
+
+
+def obstacle(request: Request) -> str:
+    """Why the runtime cannot try the file here, if that says nothing against the file."""
+    finder = getattr(_loader(request), "obstacle", None)
+    return str(finder(request)) if finder else ""
+
+
+def _loader(request: Request) -> Any:
+    return load_module(f"{request.package}.{request.loader}")

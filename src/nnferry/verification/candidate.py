@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from nnferry.formats.base import Format
+from nnferry.formats.base import Format, Runtime
 from nnferry.formats.info import ModelInfo
 from nnferry.formats.runtime import Request
 from nnferry.ir import Array, Graph, Quantization, Value
@@ -48,7 +48,18 @@ class Candidate:
     qparams: Mapping[str, Quantization] = field(default_factory=dict)  # of the ends that are floats in the source
     intent: Intent | None = None  # if it is quantised
     is_ours: bool = False  # we have just written it, so its intent is known and not inferred
+    profile: str | None = None
+    arena_bytes: int | None = None
+
+    @property
+    def runtime(self) -> Runtime:
+        return self.format.runtime_for(self.profile)
+
+    @property
+    def request(self) -> Request:
+        inputs = tuple(self.inputs.values())
+        return Request(self.format.package, self.path, inputs, loader=self.runtime.loader, arena_bytes=self.arena_bytes)
 
     def on_runtime(self, worker: Worker, *, plain_kernels: bool = False) -> Subject:
-        request = Request(self.format.package, self.path, tuple(self.inputs.values()), plain_kernels=plain_kernels)
+        request = self.request._replace(plain_kernels=plain_kernels)
         return Subject(RealRuntime(request, worker), self.inputs, self.outputs, self.edges, self.qparams)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from nnferry.backend.half.masks import shrink_masks
+from nnferry.backend.half.rescale import rescale
 from nnferry.errors import VerificationError
 from nnferry.findings import Verification
 from nnferry.formats import format_named
-from nnferry.ir import Graph
-from nnferry.options import VerifyOptions
+from nnferry.ir import Graph, Model
+from nnferry.ir.clone import clone
+from nnferry.options import VerifyOptions, WriteOptions
 from nnferry.passes.edges import EdgeTransform
 from nnferry.report import Report, TargetReport
 from nnferry.samples.dataset import Dataset, Sample
@@ -21,20 +24,28 @@ from nnferry.source import Source, naming
 from nnferry.support.progress import Progress
 from nnferry.verification.candidate import Candidate, Intent, Unrounded
 from nnferry.verification.examination import Examination
+from nnferry.verification.half_precision import HalfPrecisionCheck
 from nnferry.verification.pairing import check_integer_ends, pair
 from nnferry.verification.recovery import ends, with_intent
-from nnferry.verification.reference import Inputs, Reference, given_inputs, in_source_terms
+from nnferry.verification.reference import Answers, Inputs, Reference, given_inputs, in_source_terms
 from nnferry.verification.trials import Spool
 from nnferry.verification.verifier import examine
-from nnferry.verification.worker import Worker
+from nnferry.verification.worker import RunError, Worker
+
+
+class Draft(NamedTuple):
+    """A file that we have just written, and not yet published."""
+
+    path: Path
+    options: WriteOptions
+    model: Model  # as it was before lowering
+    lowered: Graph
+    rewrite: Callable[[Model], Draft]  # writes the file and its report anew
 
 
 class Written(NamedTuple):
-    """What is known of files that we have just written."""
-
-    files: Mapping[Path, Graph | None]  # with the quantised graph, as it was before lowering
+    drafts: Sequence[Draft]
     edges: Sequence[EdgeTransform]
-    approximate: bool
     optimized: Graph | None  # the float graph that was quantised
     calibration: Sequence[Sample]  # to verify on if there is no data
 
@@ -56,24 +67,48 @@ def verify_written(
         inputs = Inputs(
             in_source_terms(written.calibration, written.optimized.inputs, written.edges), "calibration sample"
         )
-    with _verifying(source, graph, inputs, options) as verify:
-        for path, target in zip(written.files, report.targets, strict=True):
-            bar.step(f"verifying {path.name}")
-            target.verification = verify(_own_candidate(path, target, graph, written))
-            target.verification.reason = target.verification.reason.replace(str(path), target.path)
+    with _verifying(source, graph, inputs, options) as verifier:
+        for position, draft in enumerate(written.drafts):
+            bar.step(f"verifying {draft.path.name}")
+            candidate = partial(_own_candidate, report=report, position=position, graph=graph, written=written)
+            file = candidate(draft)
+            warning = None
+            half = file.format.half_precision_for(file.profile)
+            if half and not any(half.setting in note for note in draft.lowered.notes):
+                check = HalfPrecisionCheck(half, graph, verifier.answers().trials, file)
+                if (warning := check.warning(draft.lowered)) and (cured := _cured(draft, file, check)):
+                    file, warning = candidate(draft.rewrite(cured)), None
+            target = report.targets[position]
+            target.notes += filter(None, [warning])
+            target.verification = verifier.verify(file)
+            target.verification.reason = target.verification.reason.replace(str(draft.path), target.path)
     _raise_if_failed(report, "nothing was written; --no-verify writes it unchecked")
 
 
-def _own_candidate(path: Path, target: TargetReport, graph: Graph, written: Written) -> Candidate:
+def _cured(draft: Draft, file: Candidate, check: HalfPrecisionCheck) -> Model | None:
+    """The model with its tensors in other units, if it is then right in half precision."""
+    model = clone(draft.model)
+    shrink_masks(model.graph)  # or they would set the unit of the scores
+    if not rescale(model.graph, check.magnitudes(model.graph)):
+        return None
+    lowered = clone(model).graph
+    file.format.writer.lower(lowered, draft.options)
+    return None if len(lowered.notes) > len(draft.lowered.notes) or check.warning(lowered) else model
+
+
+def _own_candidate(draft: Draft, report: Report, position: int, graph: Graph, written: Written) -> Candidate:
+    target, options = report.targets[position], draft.options
     format = format_named(target.format)
-    with naming(path):
-        info = format.read_info(path)
+    with naming(draft.path):
+        info = format.read_info(draft.path)
     inputs = {value.name or "": value.name or "" for value in graph.inputs}
     outputs = {name: name for name in graph.output_names}
-    candidate = Candidate(path, format, info, inputs, outputs, written.edges, [], written.approximate, is_ours=True)
-    cost, quantized = target.compression, written.files[path]
-    if cost is None or quantized is None or written.optimized is None:
+    candidate = Candidate(draft.path, format, info, inputs, outputs, written.edges, [], options.approximate)
+    candidate = replace(candidate, is_ours=True, profile=options.profile, arena_bytes=target.arena_bytes)
+    cost = target.compression
+    if cost is None or written.optimized is None:
         return candidate
+    quantized = clone(draft.model).graph
     unrounded = Unrounded(written.optimized, {})
     intent = Intent(cost.mode, quantized, [lambda: unrounded], cost.max_error)
     return replace(candidate, qparams=ends.make_real(quantized, cost.scales), intent=intent)
@@ -95,8 +130,8 @@ def verify_existing(
             fixed=paired.pinned, ranges={name: ranges[own] for name, own in file.inputs.items() if own in ranges}
         )
     bar.step(f"verifying {path.name}")
-    with _verifying(paired.source, graph, inputs, options) as verify:
-        result = verify(file)
+    with _verifying(paired.source, graph, inputs, options) as verifier:
+        result = verifier.verify(file)
     sides = [side for side in file.format.companions(path) if side.is_file()]
     size = sum(item.stat().st_size for item in (path, *sides))
     report.targets.append(
@@ -106,16 +141,20 @@ def verify_existing(
     return report
 
 
+class _Verifier(NamedTuple):
+    answers: Callable[[], Answers]
+    verify: Callable[[Candidate], Verification]
+
+
 @contextmanager
-def _verifying(
-    source: Source, graph: Graph, inputs: Inputs, options: VerifyOptions
-) -> Iterator[Callable[[Candidate], Verification]]:
-    """The source's answers are got once, for any number of files, and only if one of them can be run."""
+def _verifying(source: Source, graph: Graph, inputs: Inputs, options: VerifyOptions) -> Iterator[_Verifier]:
+    """The source's answers are got once, for any number of files, and only if they are needed."""
     with Worker() as worker, Spool() as spool:
         answers = cache(Reference(source, graph, inputs, worker, spool).answers)
 
         def verify(file: Candidate) -> Verification:
-            runtime = file.format.runtime
+            file = _on_a_runtime_here(file, worker)
+            runtime = file.runtime
             result = Verification("not verified", runtime.title, warnings=[*file.warnings, *inputs.warnings])
             if not runtime.is_installed:
                 result.reason = f"{runtime.title} is not installed; install it with: {runtime.install_command}"
@@ -126,7 +165,20 @@ def _verifying(
                 examine(Examination(graph, source.format.runtime, answers(), file, worker, result), options, spool)
             return result
 
-        yield verify
+        yield _Verifier(answers, verify)
+
+
+def _on_a_runtime_here(file: Candidate, worker: Worker) -> Candidate:
+    """If its profile's runtime cannot try it, the format's usual one does, and a warning says so."""
+    if file.profile is None or not file.runtime.is_installed:
+        return file
+    try:
+        obstacle = worker.obstacle(file.request)
+    except RunError as error:
+        obstacle = f"it does not start: {error}"
+    if not obstacle:
+        return file
+    return replace(file, profile=None, warnings=[f"it was not run on {file.runtime.title}, since {obstacle}"])
 
 
 def _raise_if_failed(report: Report, consequence: str = "") -> None:

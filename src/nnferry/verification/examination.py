@@ -52,7 +52,7 @@ class Examination:
     @property
     def plain(self) -> Subject | None:
         """The same, if that makes a difference."""
-        return self.direct if self.file.format.runtime.has_coarse_kernels else None
+        return self.direct if self.file.runtime.has_coarse_kernels else None
 
     @property
     def approximates_gelu(self) -> bool:

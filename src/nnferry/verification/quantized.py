@@ -110,7 +110,7 @@ class _FaultSearch:
     def _compare_runtime(self, rounded: Graph) -> None:
         exam, result = self._exam, self._exam.result
         subject = exam.direct.evaluating(rounded)
-        jitter = Jitter(exam.approximates_gelu, exam.file.format.runtime.quantizes_activations)
+        jitter = Jitter(exam.approximates_gelu, exam.file.runtime.quantizes_activations)
         comparison = Comparison(exam.outputs, self._tolerance(rounded), subject, jitter, exam.plain)
         outcome = comparison.over([each._replace(want=_deferred(subject, each.trial)) for each in self._rounds])
         result.outputs = [replace(check, deviation=outcome.checks[check.name].error) for check in result.outputs]

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -51,7 +51,10 @@ class Worker:
         return dict(self._ask(request, dict(feeds)))
 
     def tensor_names(self, request: Request) -> list[str]:
-        return list(self._ask(request, None))
+        return list(self._ask(request, runtime.tensor_names))
+
+    def obstacle(self, request: Request) -> str:
+        return str(self._ask(request, runtime.obstacle))
 
     def __enter__(self) -> Worker:
         return self
@@ -60,7 +63,7 @@ class Worker:
         self._stop()
         self._log.close()
 
-    def _ask(self, request: Request, feeds: Tensors | None) -> Any:
+    def _ask(self, request: Request, question: Tensors | Callable[[Request], object]) -> Any:
         if request.path != self._path:
             self._stop()
             self._path = request.path
@@ -78,7 +81,7 @@ class Worker:
         watchdog.daemon = True
         watchdog.start()
         try:
-            pickle.dump((request, feeds), process.stdin, pickle.HIGHEST_PROTOCOL)
+            pickle.dump((request, question), process.stdin, pickle.HIGHEST_PROTOCOL)
             process.stdin.flush()
             while is_new and process.stdout.readline() not in (_READY, b""):
                 pass  # Python's start-up files may print
@@ -130,18 +133,18 @@ def serve() -> None:
     loaded: dict[Request, Runner] = {}
     while True:
         try:
-            request, feeds = pickle.load(sys.stdin.buffer)
+            request, question = pickle.load(sys.stdin.buffer)
         except EOFError:
             return
         answer: tuple[str, bool, object]
         try:
-            if feeds is None:
-                answer = ("", False, runtime.tensor_names(request))
+            if callable(question):
+                answer = ("", False, question(request))
             else:
                 if request not in loaded:
                     loaded.clear()
                     loaded[request] = runtime.load(request)
-                answer = ("", False, loaded[request](feeds))
+                answer = ("", False, loaded[request](question))
         except Exception as error:  # a runtime may raise anything, and all of it means "cannot"
             text = " ".join(str(error).split())[:_LONGEST_LINE]
             answer = (text or type(error).__name__, request not in loaded, None)

@@ -8,9 +8,9 @@ _GPU = Runtime(
     module="ai_edge_litert",
     extra="verify",
     quantizes_activations=True,
-    needs_fixed_sizes=True,
+    loader="gpu_runtime",
 )
-_MICRO = Runtime("TensorFlow Lite Micro", module="tflite_micro", extra="micro")
+_MICRO = Runtime("TensorFlow Lite Micro", module="tflite_micro", extra="micro", loader="micro_runtime")
 
 HALF_PRECISION = HalfPrecision(
     "on a GPU in half precision",
@@ -33,5 +33,6 @@ FORMAT = Format(
     },
     oldest_release=(2, 14),
     half_precision=HALF_PRECISION,
+    has_c_array=True,
     approximates_gelu=True,
 )
