@@ -112,7 +112,8 @@ def _(b: Builder, x: Value) -> Value:
 @asinh.expansion
 def _(b: Builder, x: Value) -> Value:
     size = b.abs(x)
-    beyond_one = b.div(size, b.add(b.div(1, size), b.sqrt(b.add(b.div(1, b.square(size)), 1))))
+    inverse = b.div(1, b.maximum(size, 1e-10))  # some kernels take the root of infinity for NaN
+    beyond_one = b.div(size, b.add(inverse, b.sqrt(b.add(b.square(inverse), 1))))
     return b.mul(b.sign(x), b.log1p(b.add(size, beyond_one)))
 
 

@@ -46,12 +46,19 @@ def _may_pass_for_static(node: Node) -> bool:
     )
 
 
+def _is_static_until_resized(body: Graph) -> bool:
+    """Release 2.14 cannot prepare such a body a second time."""
+    keeps_sizes = all(before.shape == after.shape for before, after in zip(body.inputs, body.outputs[1:], strict=False))
+    return keeps_sizes and not all(value.type.is_static for value in body.inputs)
+
+
 @KERNELS.emits("while")
 def while_loop(out: Emitter, node: Node) -> None:
     """WHILE knows only variables, so the condition is one, and so is each captured value."""
     flag = node.input(0)
     graph = node.attrs["body"]
-    body = _subgraph(out, graph, _may_pass_for_static(node) or (not flag.is_constant and constrains_sizes(graph)))
+    may_fail_unrun = not flag.is_constant and constrains_sizes(graph)
+    body = _subgraph(out, graph, _may_pass_for_static(node) or _is_static_until_resized(graph) or may_fail_unrun)
     captured = body.inputs[len(node.outputs) :]
     body = Subgraph([Value(flag.type), *body.inputs], [*body.outputs, *captured], body.operators)
 

@@ -50,12 +50,12 @@ def reshape(out: Emitter, node: Node) -> None:
 
 @KERNELS.emits("identity")
 def identity(out: Emitter, node: Node) -> None:
-    """A real copy, sized before it runs: RESHAPE may share its operand's memory."""
+    """A real copy, sized before it runs: RESHAPE may share its operand's memory, and a branch would free a constant's."""
     (x,) = node.operands
     if x.dtype == UINT64:
         signed = x.type.with_dtype(INT64)
         out.op("BITCAST", [out.step("CAST", [out.step("BITCAST", [x], signed)], signed)], node.outputs)
-    elif x.is_float and x.type.is_static and x.size != 0:
+    elif x.is_float and x.type.is_static and x.size != 0 and not x.is_constant:
         constant_reshape(out, node)  # which XNNPACK takes
     else:
         out.op("CAST", [x], node.outputs)
