@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from nnferry.backend.half.rescale import rescale
 from nnferry.errors import VerificationError
 from nnferry.findings import Verification
 from nnferry.formats import format_named
+from nnferry.formats.base import Format
 from nnferry.ir import Graph, Model
 from nnferry.ir.clone import clone
 from nnferry.options import VerifyOptions, WriteOptions
@@ -23,6 +24,7 @@ from nnferry.samples.dataset import Dataset, Sample
 from nnferry.source import Source, naming
 from nnferry.support.progress import Progress
 from nnferry.verification.candidate import Candidate, Intent, Unrounded
+from nnferry.verification.engines import EVALUATOR
 from nnferry.verification.examination import Examination
 from nnferry.verification.half_precision import HalfPrecisionCheck
 from nnferry.verification.pairing import check_integer_ends, pair
@@ -71,28 +73,41 @@ def verify_written(
         for position, draft in enumerate(written.drafts):
             bar.step(f"verifying {draft.path.name}")
             candidate = partial(_own_candidate, report=report, position=position, graph=graph, written=written)
-            file = candidate(draft)
-            warning = None
-            half = file.format.half_precision_for(file.profile)
-            if half and not any(half.setting in note for note in draft.lowered.notes):
-                check = HalfPrecisionCheck(half, graph, verifier.answers().trials, file)
-                if (warning := check.warning(draft.lowered)) and (cured := _cured(draft, file, check)):
-                    file, warning = candidate(draft.rewrite(cured)), None
+            file, note = _fit_to_half_precision(draft, candidate, graph, verifier.answers)
             target = report.targets[position]
-            target.notes += filter(None, [warning])
+            target.notes += filter(None, [note])
             target.verification = verifier.verify(file)
             target.verification.reason = target.verification.reason.replace(str(draft.path), target.path)
     _raise_if_failed(report, "nothing was written; --no-verify writes it unchecked")
 
 
-def _cured(draft: Draft, file: Candidate, check: HalfPrecisionCheck) -> Model | None:
+def _fit_to_half_precision(
+    draft: Draft, candidate: Callable[[Draft], Candidate], graph: Graph, answers: Callable[[], Answers]
+) -> tuple[Candidate, str | None]:
+    """The file, rewritten if that is what half precision needs; or else a note on what goes wrong in it."""
+    file = candidate(draft)
+    half = file.format.half_precision_for(file.profile)
+    if half is None or any(half.setting in note for note in draft.lowered.notes):
+        return file, None
+    check = HalfPrecisionCheck(half, graph, answers().trials, file)
+    try:
+        note = check.warning(draft.lowered)
+    except RunError as error:
+        return replace(file, warnings=[f"float16 was not checked, since {EVALUATOR} cannot run it: {error}"]), None
+    with suppress(RunError):
+        if note and (model := _rescaled(draft, file.format, check)):
+            return candidate(draft.rewrite(model)), None
+    return file, note
+
+
+def _rescaled(draft: Draft, format: Format, check: HalfPrecisionCheck) -> Model | None:
     """The model with its tensors in other units, if it is then right in half precision."""
     model = clone(draft.model)
     shrink_masks(model.graph)  # or they would set the unit of the scores
     if not rescale(model.graph, check.magnitudes(model.graph)):
         return None
     lowered = clone(model).graph
-    file.format.writer.lower(lowered, draft.options)
+    format.writer.lower(lowered, draft.options)
     return None if len(lowered.notes) > len(draft.lowered.notes) or check.warning(lowered) else model
 
 
@@ -178,7 +193,8 @@ def _on_a_runtime_here(file: Candidate, worker: Worker) -> Candidate:
         obstacle = f"it does not start: {error}"
     if not obstacle:
         return file
-    return replace(file, profile=None, warnings=[f"it was not run on {file.runtime.title}, since {obstacle}"])
+    warning = f"it was not run on {file.runtime.title}, since {obstacle}"
+    return replace(file, profile=None, warnings=[*file.warnings, warning])
 
 
 def _raise_if_failed(report: Report, consequence: str = "") -> None:

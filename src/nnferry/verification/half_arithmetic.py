@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from nnferry.backend.half.limits import LARGEST, magnitude
-from nnferry.ir import FLOAT16, FLOAT32, OPS, Array, Node, Value
+from nnferry.backend.half.limits import LARGEST, SMALLEST_NORMAL, magnitude
+from nnferry.ir import FLOAT16, FLOAT32, INT32, OPS, Array, Node, Value
 from nnferry.ir.evaluate import evaluate_node
 from nnferry.ir.op import CHANNELS_LAST
 from nnferry.options import HalfPrecision
 
 _LONG_SUM = 2048  # terms. From here on, a running total can be too large to notice the next one
+_WORTH_THE_TRICK = 1024  # elements
+_EXPONENT_BITS = 0x7F800000
 _NOTABLE_DRIFT = 0.01
 _ORDINARY_WEIGHTS = 2.0**-8  # if the largest is at least this, rounding them costs no more than usual
 
@@ -52,7 +54,16 @@ def _is_half(value: Value) -> bool:
 
 
 def _rounded(array: Array) -> Array:
-    return np.asarray(array).astype(FLOAT16).astype(FLOAT32)
+    """Adding a number 2^13 times as large, and taking it away again, is several times as fast as NumPy's casts."""
+    array = np.asarray(array, FLOAT32)
+    if array.size < _WORTH_THE_TRICK or not -LARGEST <= array.min() <= array.max() <= LARGEST:
+        return array.astype(FLOAT16).astype(FLOAT32)
+    large = (array.view(INT32) & _EXPONENT_BITS).view(FLOAT32)
+    np.maximum(large, SMALLEST_NORMAL, out=large)
+    large *= 1.5 * 2.0**13
+    result = array + large
+    result -= large
+    return np.asarray(result)
 
 
 def _drift(node: Node, operands: list[Any]) -> float:
@@ -71,7 +82,11 @@ def _drift(node: Node, operands: list[Any]) -> float:
 
 def _first_terms(node: Node, operands: list[Any]) -> Array | None:
     x = operands[0]
-    if not node.output.size or not x.size or node.input(0).type.quant or node.op == "cumsum":
+    if (
+        any(array is not None and not array.size for array in operands)
+        or node.input(0).type.quant
+        or node.op == "cumsum"
+    ):
         return None
     if node.op == "matmul":
         row = x.swapaxes(-1, -2) if node.attrs["transpose_x"] else x

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -23,7 +22,6 @@ from nnferry.verification.engines import Evaluator, Subject
 from nnferry.verification.half_arithmetic import HalfArithmetic
 from nnferry.verification.judge import Output, outputs_of
 from nnferry.verification.trials import Trial
-from nnferry.verification.worker import RunError
 
 _HARMFUL = 0.03  # the loss of an output, and the error of an inner tensor
 _MOST_SAMPLES = 3
@@ -65,19 +63,17 @@ class HalfPrecisionCheck:
     file: Candidate  # for its interface
 
     def warning(self, lowered: Graph) -> str | None:
-        """None if no trial shows harm, or if the evaluator cannot tell."""
-        with suppress(RunError):
-            for trial in self._chosen:
-                if cause := self._cause(lowered, trial):
-                    return self.half.warning(cause if trial.sample else f"on made-up inputs, {cause}")
+        """None if no trial shows harm. RunError if the evaluator cannot tell."""
+        for trial in self._chosen:
+            if cause := self._cause(lowered, trial):
+                return self.half.warning(cause if trial.sample else f"on made-up inputs, {cause}")
         return None
 
     def magnitudes(self, graph: Graph) -> dict[Value, float]:
         """The largest that each tensor reaches in float32."""
         recorder = _Recorder()
-        with suppress(RunError):
-            for trial in self._chosen:
-                self._run(graph, trial, recorder)
+        for trial in self._chosen:
+            self._run(graph, trial, recorder)
         return {value: glimpse.magnitude for value, glimpse in recorder.seen.items()}
 
     @cached_property

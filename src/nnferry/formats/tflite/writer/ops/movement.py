@@ -50,7 +50,7 @@ def reshape(out: Emitter, node: Node) -> None:
 
 @KERNELS.emits("identity")
 def identity(out: Emitter, node: Node) -> None:
-    """A real copy, sized before it runs: RESHAPE may share its operand's memory, and a branch would free a constant's."""
+    """A real copy, sized before it runs. RESHAPE may share its operand's memory, which a branch would then free."""
     (x,) = node.operands
     if x.dtype == UINT64:
         signed = x.type.with_dtype(INT64)
