@@ -1,7 +1,9 @@
 """Random quantised layers give on every device what they give on this machine, which the other tests vouch for."""
 
+from devices.networks import weights
 import itertools
 import os
+import re
 
 import numpy as np
 import pytest
@@ -15,10 +17,7 @@ SEEDS = range(int(os.environ.get("CONFORMANCE_SEEDS", 3)))
 MODES = ("fp16", "w8", "w4", "w3", "int8")
 # Runtimes round activations to 8 bits where they meet integer weights, and each in its own way.
 TOLERANCE = 2 * HALF_TOLERANCE
-
-
-def weights(*shape):
-    return noise(*shape) / np.float32(np.sqrt(np.prod(shape[1:])))
+EXPECTED = "^right$|profile cannot take|w3"
 
 
 def convolutions(c, m):
@@ -94,4 +93,5 @@ def outcome(name, mode, seed, folder):
 
 @pytest.mark.parametrize(("name", "mode"), itertools.product(DEVICES, MODES))
 def test_quantized_layers(name, mode, tmp_path):
-    assert [outcome(name, mode, seed, tmp_path) for seed in SEEDS]
+    for seed in SEEDS:
+        assert re.search(EXPECTED, outcome(name, mode, seed, tmp_path))

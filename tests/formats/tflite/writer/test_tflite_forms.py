@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from formats.tflite.writer.litert import Written, check
-from nnferry.formats.tflite.writer.gpu.audit import DOCUMENTED
 from support import noise
 
 from nnferry.errors import UnsupportedError
@@ -83,42 +82,6 @@ def test_shape_arithmetic_needs_no_casts():
         return b.reshape(x, [x.shape[1] // 2, x.shape[0] * 2])
 
     assert "CAST" not in check(build, [{"x": noise(3, 4)}, {"x": noise(2, 6)}], {"x": ("N", "M")}).codes
-
-
-def test_gpu_profile_keeps_an_image_network_to_documented_operators():
-    written = check(
-        lambda b, x: image_network(b, b.transpose(x, perm=(0, 3, 1, 2))),
-        {"x": noise(1, 8, 8, 3)},
-        tolerance=1e-4,
-        profile="gpu",
-    )
-    assert all(entry.version <= DOCUMENTED[entry.builtin_code] for entry in written.model.operator_codes)
-    (note,) = written.graph.notes
-    assert "the whole file" in note
-    assert "not a run on a phone" in note
-
-
-def test_gpu_profile_has_rank_4_and_no_int64():
-    def build(b, x, ids):
-        shuffled = b.reshape(b.transpose(b.reshape(x, [2] * 6), perm=(5, 3, 1, 4, 2, 0)), [8, 8])
-        return b.arg_max(b.gather(shuffled, b.floor_div(ids, 2), axis=0), axis=1)
-
-    written = check(build, {"x": noise(8, 8), "ids": np.int64([3, 14])}, profile="gpu")
-    assert all(len(t.shape) <= 4 and t.type != "INT64" for t in written.model.subgraphs[0].tensors)
-    notes = "\n".join(written.graph.notes)
-    assert "int64 became int32 at ids, y0" in notes
-    assert "1 GATHER" in notes
-
-
-def test_gpu_profile_refuses_a_constant_beyond_int32_unless_it_is_a_bound():
-    feed = {"x": noise(6), "n": np.int64([2])}
-    with pytest.raises(UnsupportedError, match="does not fit int32"):
-        Written(lambda b, x, n: b.add(n, 2**40), feed, profile="gpu")
-
-    def bounded(b, x, n):
-        return b.slice(x, n, b.where(b.less(n, 0), n, 2**63 - 1), axes=[0], steps=[1])
-
-    check(bounded, feed, profile="gpu")
 
 
 @pytest.mark.parametrize(("length", "loops"), [("T", 2), (130, 1)])

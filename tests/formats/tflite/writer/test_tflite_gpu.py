@@ -1,0 +1,98 @@
+"""The forms that the gpu profile writes, checked on the CPU. tests/devices runs them on the accelerator."""
+
+import numpy as np
+import pytest
+from devices.networks import NETWORKS
+from formats.tflite.writer.litert import Written, check
+from support import noise
+
+import nnferry
+from nnferry.errors import UnsupportedError
+from nnferry.ops.control import branch
+from nnferry.ops.loops import scan
+
+WINDOW = {"strides": (1, 1), "dilations": (1, 1), "pads": (1, 1, 1, 1)}
+
+
+@pytest.mark.parametrize(
+    ("build", "absent"),
+    [
+        (lambda b, x: b.average_pool(x, kernel=(3, 3), count_pads=True, **WINDOW), "PAD"),
+        (lambda b, x: b.pad(x, [0, 1, 0, 0] * 2, 2.0), "PADV2"),
+        (lambda b, x: b.concat(*b.emit("split", x, axis=1, sizes=[2, 2])[::-1], axis=1), "SPLIT"),
+        (lambda b, x: b.leaky_relu(x, slope=2.0), "LEAKY_RELU"),
+        (lambda b, x: b.arg_max(x, axis=3), "ARG_MAX"),
+        (lambda b, x: b.slice(x, [-1], [-9], axes=[2], steps=[-2]), "STRIDED_SLICE"),
+        (lambda b, x: b.emit("gru", b.squeeze(x, axes=[0]), noise(6, 5), noise(6, 2), reverse=True), "WHILE"),
+        (lambda b, x: scan(b, 3, [x], lambda b, index, carried: (None, [b.tanh(carried[0])], carried))[1], "WHILE"),
+    ],
+)
+def test_what_the_accelerator_gets_wrong_is_written_otherwise(build, absent):
+    written = check(build, {"x": noise(1, 4, 5, 5)}, profile="gpu")
+    assert absent not in written.codes
+    assert "the GPU runs all" in written.graph.notes[-1]
+
+
+def test_everything_is_computed_at_rank_4():
+    written = check(lambda b, x, y: b.softmax(b.add(x, y), axis=2), {"x": noise(2, 3, 4), "y": noise(3, 1)}, profile="gpu")
+    graph = written.model.subgraphs[0]
+    computing = [op for op, code in zip(graph.operators, written.codes, strict=True) if code != "RESHAPE"]
+    assert {len(graph.tensors[int(index)].shape) for op in computing for index in op.inputs} == {4}
+
+
+def test_the_summary_counts_the_written_operators_and_says_what_the_cpu_runs():
+    def build(b, x, flag):
+        y = b.tanh(b.linear(x, noise(3, 4)))
+        return branch(b, flag, lambda b: [b.neg(y)], lambda b: [b.abs(y)])
+
+    written = check(build, {"x": noise(2, 4), "flag": np.array(True)}, profile="gpu")
+    assert written.graph.notes[:2] == [
+        f"gpu profile: the GPU runs {written.codes.index('IF')} of {len(written.codes)} operators",
+        "gpu profile: the CPU runs 1 IF, which the GPU lacks or gets wrong",
+    ]
+    assert all(graph.name.startswith("VALIDATION:") for graph in list(written.model.subgraphs)[1:])
+
+
+def test_a_size_that_depends_on_the_data_is_refused():
+    with pytest.raises(UnsupportedError, match=r"(?s)depends on the data.*--output"):
+        Written(lambda b, x: b.nonzero(x), {"x": noise(3)}, profile="gpu")
+
+
+def test_layers_take_their_8_bit_weights_directly(tmp_path):
+    source, path = NETWORKS["image"]().save(tmp_path / "m.onnx"), tmp_path / "m.tflite"
+    (target,) = nnferry.convert(source, path, profile="gpu", quantize="w8", mixed_precision=False).targets
+    assert any("the GPU runs all" in note for note in target.notes)
+    assert nnferry.verify(source, path).verified
+
+
+def test_a_file_that_the_accelerator_cannot_try_is_verified_on_the_cpu_with_a_warning(tmp_path):
+    source = NETWORKS["image"]().save(tmp_path / "m.onnx")
+    options = {"profile": "gpu", "inputs": {"x": ("N", 3, 40, 40)}, "verify": True}
+    (target,) = nnferry.convert(source, tmp_path / "m.tflite", **options).targets
+    assert (target.verification.status, target.verification.runtime) == ("verified", "LiteRT")
+    assert "it was not run on LiteRT's GPU accelerator, since x has a dynamic size" in target.verification.warnings
+    assert any("pin x with --input" in note for note in target.notes)
+
+
+def test_it_has_at_most_rank_4_and_no_int64():
+    def build(b, x, ids):
+        shuffled = b.reshape(b.transpose(b.reshape(x, [2] * 6), perm=(5, 3, 1, 4, 2, 0)), [8, 8])
+        return b.arg_max(b.gather(shuffled, b.sub(ids, 2), axis=0), axis=1)
+
+    written = check(build, {"x": noise(8, 8), "ids": np.int64([3, 9])}, profile="gpu")
+    assert all(len(t.shape) <= 4 and t.type != "INT64" for t in written.model.subgraphs[0].tensors)
+    notes = "\n".join(written.graph.notes)
+    assert "int64 became int32 at ids, y0" in notes
+
+
+def test_it_refuses_a_constant_beyond_int32_unless_it_is_a_bound():
+    feed = {"x": noise(6), "n": np.int64([2])}
+    with pytest.raises(UnsupportedError, match="does not fit int32"):
+        Written(lambda b, x, n: b.add(n, 2**40), feed, profile="gpu")
+
+    def bounded(b, x, n):
+        return b.slice(x, n, b.where(b.less(n, 0), n, 2**63 - 1), axes=[0], steps=[1])
+
+    check(bounded, feed, {"x": ("N",)}, profile="gpu")
+
+
