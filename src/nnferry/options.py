@@ -88,6 +88,9 @@ class HalfPrecision(Record):
     def warning(self, cause: str) -> str:
         return f"it may be wrong {self.setting}: {cause}; {self.remedy}"
 
+    def is_warned_of(self, notes: Sequence[str]) -> bool:
+        return any(self.setting in note for note in notes)
+
 
 class VerifyOptions(Record):
     tolerance: float | None = None

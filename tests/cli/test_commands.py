@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -50,6 +51,18 @@ def test_convert_verifies_by_default_and_summarizes(run):
     assert "verified on MNN against ONNX Runtime, with in/x:0 [1, 3, 5, 5] and [3, 3, 5, 5]" in out
     assert "verified on LiteRT" in out and out.count("(tolerance ") == 2
     assert Path("日本 語.MNN").exists() and Path("b.tflite").exists()
+
+
+def test_the_summary_says_what_the_runtime_must_offer(run):
+    both = "-o", "m.mnn", "-o", "m.tflite", "--oldest-runtime", "3.1", "--oldest-runtime", "2.16"
+    status, out, _ = run("convert", "m.onnx", *both, "--no-verify")
+    assert (status, re.findall("oldest runtime: (.*)", out)) == (0, ["MNN 3.0", "TFLite 2.14"])
+
+    micro = "--profile", "micro", "--c-array", "m.cc", "--input", "in/x:0:1x3x5x5"
+    status, out, _ = run("convert", "m.onnx", "-o", "m.tflite", *micro)
+    assert status == 0 and "verified on TensorFlow Lite Micro" in out
+    assert re.search(r"arena: [\d,]+ bytes\n  operators to register \(3\): AddConv2D, AddReshape, AddTranspose", out)
+    assert "m.cc holds it as m_data, and m.h declares that" in out
 
 
 def test_json_is_the_report(run):

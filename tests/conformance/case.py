@@ -22,7 +22,7 @@ def family(function):
 class Case:
     """Collects inputs for three feeds. A size is a number, or a word whose value may differ between the feeds.
 
-    `highest_rank`, `stand_ins` (for types) `wide` (may int64 values exceed int32?) and `static` keep it to a
+    `highest_rank`, `stand_ins` (for types), `wide` (may int64 values exceed int32?) and `static` keep it to a
     target's limits.
     """
 

@@ -19,6 +19,12 @@ def is_beyond(limit, graph, feeds):
     return False
 
 
+def has_unplanned_sizes(graph):
+    """The profiles may refuse these: a size that the data decide, or an empty input or output."""
+    is_sized_by_data = not all(value.type.is_static for node in graph.all_nodes() for value in node.outputs)
+    return is_sized_by_data or any(0 in value.shape for value in (*graph.inputs, *graph.outputs))
+
+
 def is_undefined(node, x, *others):
     """Frameworks disagree on these."""
     if node.op == "pow":

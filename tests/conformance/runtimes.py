@@ -9,8 +9,9 @@ from conformance import limits
 from formats.circle.writer import onert_runs
 from formats.onnx.writer.written import written
 from formats.tflite.writer import litert
-from support import check_graph
+from support import build_graph, check_graph
 
+from nnferry.errors import UnsupportedError
 from nnferry.formats import TARGETS
 from nnferry.ops.slicing import END
 
@@ -40,7 +41,12 @@ def check_tflite(case, build):
 
 
 def check_tflite_for_gpu(case, build):
-    litert.check(build, case.feeds, case.shapes, tolerance=TOLERANCE, profile="gpu")
+    try:
+        litert.check(build, case.feeds, case.shapes, tolerance=TOLERANCE, profile="gpu")
+    except UnsupportedError as error:
+        graph = build_graph(build, case.feeds, case.shapes)
+        assert "accelerator cannot run" in str(error)
+        assert all(value.type.is_static for value in graph.inputs) and limits.has_unplanned_sizes(graph)
 
 
 def check_onnx(case, build):

@@ -33,6 +33,10 @@ class Device(NamedTuple):
         is_old = self.python.startswith("tflite-") or self.python in ("mnn-3.0.0", "mnn-3.1.0")
         return not (self.half or "profile" in self.options or is_old)
 
+    @property
+    def keeps_empty_tensors(self):
+        return not self.half and self.python != "tflite-2.18"
+
     def is_ruled_out(self, notes):
         return self.warning is not None and any(self.warning in note for note in notes)
 

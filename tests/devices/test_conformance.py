@@ -5,6 +5,7 @@ To search further, set CONFORMANCE_SEEDS to a larger number of seeds for each fa
 
 import itertools
 import os
+import re
 
 import numpy as np
 import pytest
@@ -24,6 +25,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserW
 
 SEEDS = range(int(os.environ.get("CONFORMANCE_SEEDS", 3)))
 TOLERANCE = 1e-3
+EXPECTED_REFUSALS = r"which needs (MNN |TFLite )?\d"
+OFTEN_RULED_OUT = {"after_nonzero", "control", "control_flow_around_convolutions", "ranges", "suppressions"}
 # The types that a runtime's Python binding cannot pass, or that the profile refuses.
 UNBOUND_TYPES = {
     "tflite-2.14": {"uint16"},
@@ -34,6 +37,12 @@ UNBOUND_TYPES = {
 
 def in_half(array):
     return array.astype(np.float16).astype(array.dtype) if array.dtype.kind == "f" else array
+
+
+def as_input(device, array):
+    if array.dtype.kind == "f" and not device.keeps_infinities:
+        array = np.asarray(np.nan_to_num(array, nan=1.5, posinf=3, neginf=-3))
+    return in_half(array) if device.half else array
 
 
 def answers(graph, feeds, compute=None):
@@ -67,7 +76,7 @@ def draw(name, family, seed):
     for attempt in range(20):
         case = Case(f"{name} {family} {seed} {attempt}", static=bool(profile), **keywords)
         build = FAMILIES[family](case)
-        feeds = [{key: in_half(x) if device.half else x for key, x in feed.items()} for feed in case.feeds]
+        feeds = [{key: as_input(device, x) for key, x in feed.items()} for feed in case.feeds]
         try:
             graph = build_graph(build, feeds, case.shapes)
         except ShapeError:
@@ -77,13 +86,16 @@ def draw(name, family, seed):
             continue
         if limits.is_beyond(runtime.limit, graph, feeds) or (device.half and not survives_half_precision(graph, feeds)):
             continue
-        if device.keeps_infinities or is_finite([*feeds, *answers(graph, feeds)]):
+        tensors = [*feeds, *answers(graph, feeds)]
+        if not device.keeps_empty_tensors and not all(array.size for each in tensors for array in each.values()):
+            continue
+        if device.keeps_infinities or is_finite(tensors):
             return graph, feeds
     pytest.fail(f"{family} draws no valid graph")
 
 
 def outcome(name, family, seed, folder):
-    """ "right", or why the device is ruled out."""
+    """The word "right", or why the device is ruled out."""
     device = DEVICES[name]
     graph, feeds = draw(name, family, seed)
     expected = answers(graph, feeds)
@@ -96,6 +108,8 @@ def outcome(name, family, seed, folder):
     try:
         facts = write_graph(graph, file.path, file.options)
     except UnsupportedError as error:
+        is_unplanned = options.profile and limits.has_unplanned_sizes(graph)
+        assert is_unplanned or re.search(EXPECTED_REFUSALS, str(error)), error
         return str(error)
     if device.is_ruled_out(graph.notes):
         return "\n".join(graph.notes)
@@ -108,4 +122,5 @@ def outcome(name, family, seed, folder):
 
 @pytest.mark.parametrize(("name", "family"), itertools.product(DEVICES, FAMILIES))
 def test_random_graphs(name, family, tmp_path):
-    assert [outcome(name, family, seed, tmp_path) for seed in SEEDS]
+    outcomes = [outcome(name, family, seed, tmp_path) for seed in SEEDS]
+    assert "right" in outcomes or family in OFTEN_RULED_OUT, outcomes

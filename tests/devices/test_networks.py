@@ -46,7 +46,20 @@ def test_rescaled_models_are_right_in_half_precision(name, model, tmp_path):
 def test_the_gpu_profile_is_verified_on_the_accelerator(network, tmp_path):
     source = NETWORKS[network]().save(tmp_path / "source.onnx")
     driver = {key: value for key, value in launcher("gpu")["environment"].items() if key != "PYTHONPATH"}
-    command = [sys.executable, "-m", "nnferry", "convert", source, "-o", tmp_path / "m.tflite", "--profile=gpu", "--json"]
+    command = [
+        sys.executable,
+        "-m",
+        "nnferry",
+        "convert",
+        source,
+        "-o",
+        tmp_path / "m.tflite",
+        "--profile=gpu",
+        "--json",
+    ]
     (target,) = json.loads(subprocess.check_output(command, env=os.environ | driver))["targets"]
-    assert (target["verification"]["status"], target["verification"]["runtime"]) == ("verified", "LiteRT's GPU accelerator")
+    assert (target["verification"]["status"], target["verification"]["runtime"]) == (
+        "verified",
+        "LiteRT's GPU accelerator",
+    )
     assert any("the GPU runs all" in note for note in target["notes"])

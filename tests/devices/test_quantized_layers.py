@@ -1,6 +1,5 @@
 """Random quantised layers give on every device what they give on this machine, which the other tests vouch for."""
 
-from devices.networks import weights
 import itertools
 import os
 import re
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 from conformance.case import Case
 from devices.fleet import DEVICES, HALF_TOLERANCE, check_gpu_share
+from devices.networks import weights
 from support import Onnx, assert_close, noise, run_file
 
 import nnferry

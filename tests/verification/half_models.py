@@ -32,7 +32,9 @@ RESCALED = {
     "vanishing between layers": lambda: _two_layers(np.float32(1e-7), np.float32(1e7)),
     "a sum under a root": lambda: _model(_variance, 2, 64, scale=300),
     "scores before their scale": lambda: _model(_scores, 4, 16, scale=200),
-    "a loud norm": lambda: _model(lambda m, x: m.LayerNormalization(m.MatMul(x, 3e4 * noise(16, 32)), noise(32)), 2, 16),
+    "a loud norm": lambda: _model(
+        lambda m, x: m.LayerNormalization(m.MatMul(x, 3e4 * noise(16, 32)), noise(32)), 2, 16
+    ),
 }
 
 # Nothing exact cures these. Each has a layer named "culprit".

@@ -56,7 +56,9 @@ def test_an_overflow_that_does_no_harm_gets_no_note_and_no_rewrite(tmp_path):
 
 
 def test_a_runtime_without_half_precision_gets_no_note(tmp_path):
-    assert [target.notes for target in convert(NOTED["a huge output"](), tmp_path, ["onnx", "tflite"], profile="micro")] == [[], []]
+    assert [
+        target.notes for target in convert(NOTED["a huge output"](), tmp_path, ["onnx", "tflite"], profile="micro")
+    ] == [[], []]
 
 
 def test_the_quick_rounding_is_numpys():

@@ -87,15 +87,16 @@ def _fit_to_half_precision(
     """The file, rewritten if that is what half precision needs; or else a note on what goes wrong in it."""
     file = candidate(draft)
     half = file.format.half_precision_for(file.profile)
-    if half is None or any(half.setting in note for note in draft.lowered.notes):
+    if half is None:
         return file, None
     check = HalfPrecisionCheck(half, graph, answers().trials, file)
+    is_noted = half.is_warned_of(draft.lowered.notes)
     try:
-        note = check.warning(draft.lowered)
+        note = None if is_noted else check.warning(draft.lowered)
     except RunError as error:
         return replace(file, warnings=[f"float16 was not checked, since {EVALUATOR} cannot run it: {error}"]), None
     with suppress(RunError):
-        if note and (model := _rescaled(draft, file.format, check)):
+        if (is_noted or note) and (model := _rescaled(draft, file.format, check)):
             return candidate(draft.rewrite(model)), None
     return file, note
 
@@ -108,7 +109,7 @@ def _rescaled(draft: Draft, format: Format, check: HalfPrecisionCheck) -> Model 
         return None
     lowered = clone(model).graph
     format.writer.lower(lowered, draft.options)
-    return None if len(lowered.notes) > len(draft.lowered.notes) or check.warning(lowered) else model
+    return None if check.half.is_warned_of(lowered.notes) or check.warning(lowered) else model
 
 
 def _own_candidate(draft: Draft, report: Report, position: int, graph: Graph, written: Written) -> Candidate:

@@ -59,6 +59,8 @@ def asks_if_zero(node: Node) -> bool:
 
 
 def _passes_on(node: Node, position: int, mask: Value) -> bool:
+    if not node.outputs:
+        return False  # the graph's end
     if node.op == "mul" and node.input(position) is mask:
         return True  # by flags
     if node.op in ("mul", "div"):

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from devices.fleet import Device
 from devices.networks import NETWORKS
 from formats.mnn.writer.mnn_files import check, conv, operators, read_net, write
-from support import noise, op_names, single_op
+from support import assert_close, noise, op_names, run_file, single_op
 
 import nnferry
 from nnferry.backend.half.limits import LARGEST
+from nnferry.ops.control import branch
 
 
 def convert(m, folder, **options):
@@ -32,9 +34,27 @@ def test_an_integer_classifier_is_padded_past_the_i8mm_fault_and_still_verifies(
     assert (report.verified, report.targets[0].verification.warnings) == (True, [])
 
 
+@pytest.mark.parametrize("window", [{"strides": [2, 2]}, {"pads": [1] * 4}])
+def test_blocks_are_right_on_one_pixel_in_low_memory_mode(window, tmp_path):
+    side = 3 if "pads" in window else 1
+    m = single_op("Conv", 3 + noise(1, 64, 1, 1), constants=[noise(16, 64, side, side)], **window)
+    path = convert(m, tmp_path, quantize="w4", block_size=32, mixed_precision=False).path
+    want = run_file(path, m.feeds)
+    (got,), _ = Device("mnn", "", "mnn_module", low_memory=True).run(path, [m.feeds], want)
+    assert_close(got, want, 0.03)
+
+
+def test_a_branch_gets_a_note_on_half_precision(tmp_path):
+    def build(b, x, flag):
+        return branch(b, flag, lambda b: [b.neg(x)], lambda b: [b.abs(x)])
+
+    graph = check(build, noise(3), np.array(True))
+    assert any("precision=low" in note and "an earlier run" in note for note in graph.notes)
+
+
 def test_uneven_padding_is_written_in_both_ways(tmp_path):
     convert(single_op("MaxPool", noise(1, 4, 8, 8), kernel_shape=[3, 3], pads=[1, 2, 0, 0]), tmp_path)
-    (pool,) = tables(tmp_path / "m.mnn", "Pooling")
+    (pool,) = (table for table in tables(tmp_path / "m.mnn", "Pooling") if table.kernelX == 3)
     assert (pool.padY, pool.padX, list(pool.pads)) == (1, 2, [1, 2, 0, 0])
 
 
@@ -67,11 +87,15 @@ def test_a_constant_that_half_precision_cannot_hold_gets_a_note_without_verifica
 
 @pytest.mark.parametrize("network", NETWORKS)
 def test_an_ordinary_network_gets_no_warning(network, tmp_path):
-    assert not any("precision=low" in note or "Module API" in note for note in convert(NETWORKS[network](), tmp_path).notes)
+    assert not any(
+        "precision=low" in note or "Module API" in note for note in convert(NETWORKS[network](), tmp_path).notes
+    )
 
 
 def test_what_a_session_cannot_run_gets_a_note(tmp_path):
-    assert any("Module API" in note and "NonZero_0" in note for note in convert(single_op("NonZero", noise(3)), tmp_path).notes)
+    assert any(
+        "Module API" in note and "NonZero_0" in note for note in convert(single_op("NonZero", noise(3)), tmp_path).notes
+    )
 
 
 def test_a_session_is_offered_an_unused_input(tmp_path):

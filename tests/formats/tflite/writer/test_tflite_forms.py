@@ -1,11 +1,9 @@
 """The operators chosen for speed, and for the GPU delegate."""
 
-import numpy as np
 import pytest
-from formats.tflite.writer.litert import Written, check
+from formats.tflite.writer.litert import check
 from support import noise
 
-from nnferry.errors import UnsupportedError
 from nnferry.ops.movement import reshape_to
 
 CENTERED = {"strides": (1, 1), "dilations": (1, 1), "pads": (1, 1, 1, 1)}

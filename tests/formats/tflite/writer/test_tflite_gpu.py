@@ -24,7 +24,10 @@ WINDOW = {"strides": (1, 1), "dilations": (1, 1), "pads": (1, 1, 1, 1)}
         (lambda b, x: b.arg_max(x, axis=3), "ARG_MAX"),
         (lambda b, x: b.slice(x, [-1], [-9], axes=[2], steps=[-2]), "STRIDED_SLICE"),
         (lambda b, x: b.emit("gru", b.squeeze(x, axes=[0]), noise(6, 5), noise(6, 2), reverse=True), "WHILE"),
-        (lambda b, x: scan(b, 3, [x], lambda b, index, carried: (None, [b.tanh(carried[0])], carried))[1], "WHILE"),
+        (
+            lambda b, x: scan(b, 3, [b.flatten(x)], lambda b, index, carried: (None, [b.tanh(carried[0])], carried))[1],
+            "WHILE",
+        ),
     ],
 )
 def test_what_the_accelerator_gets_wrong_is_written_otherwise(build, absent):
@@ -34,7 +37,9 @@ def test_what_the_accelerator_gets_wrong_is_written_otherwise(build, absent):
 
 
 def test_everything_is_computed_at_rank_4():
-    written = check(lambda b, x, y: b.softmax(b.add(x, y), axis=2), {"x": noise(2, 3, 4), "y": noise(3, 1)}, profile="gpu")
+    written = check(
+        lambda b, x, y: b.softmax(b.add(x, y), axis=2), {"x": noise(2, 3, 4), "y": noise(3, 1)}, profile="gpu"
+    )
     graph = written.model.subgraphs[0]
     computing = [op for op, code in zip(graph.operators, written.codes, strict=True) if code != "RESHAPE"]
     assert {len(graph.tensors[int(index)].shape) for op in computing for index in op.inputs} == {4}
@@ -94,5 +99,3 @@ def test_it_refuses_a_constant_beyond_int32_unless_it_is_a_bound():
         return b.slice(x, n, b.where(b.less(n, 0), n, 2**63 - 1), axes=[0], steps=[1])
 
     check(bounded, feed, {"x": ("N",)}, profile="gpu")
-
-

@@ -77,7 +77,11 @@ def test_a_c_array_holds_the_file_under_a_valid_name(name, identifier, tmp_path)
 
 @pytest.mark.parametrize(
     ("target", "array", "message"),
-    [("m.mnn", "m.cc", "exactly one .tflite"), ("m.tflite", "m.h", "must end in"), ("m.tflite", "no/m.cc", "no folder")],
+    [
+        ("m.mnn", "m.cc", "exactly one .tflite"),
+        ("m.tflite", "m.h", "must end in"),
+        ("m.tflite", "no/m.cc", "no folder"),
+    ],
 )
 def test_a_c_array_that_cannot_be_written_leaves_nothing(target, array, message, tmp_path):
     source = single_op("Relu", noise(2, 3)).save(tmp_path / "m.onnx")

@@ -16,6 +16,7 @@ from nnferry.formats.mnn import HALF_PRECISION
 from nnferry.formats.mnn.writer import quantization, releases
 from nnferry.formats.mnn.writer.emitter import Emitter, Net
 from nnferry.formats.mnn.writer.ops.activations import APPROXIMATIONS
+from nnferry.formats.mnn.writer.ops.control import note_control_flow
 from nnferry.formats.mnn.writer.quant_support import QUANTIZATION
 from nnferry.formats.mnn.writer.rules import packing, scaling
 from nnferry.formats.mnn.writer.session import note_module_api
@@ -54,6 +55,7 @@ def lower(graph: Graph, options: WriteOptions) -> None:
             "finish quantization", partial(quantization.finish, pools=releases.pools_integers(options.oldest_runtime))
         ),
         Pass("note the Module API", note_module_api),
+        Pass("note control flow", note_control_flow),
     ]
     run_passes(graph, passes)
 

@@ -15,9 +15,10 @@ from nnferry.formats.mnn.writer.weights import fits_table
 from nnferry.ir import INT8, Builder, Graph, Node, Value
 from nnferry.ir.op import ACTIVATION
 from nnferry.ops import RESHAPES
-from nnferry.ops.convolution_steps import Conv, without_groups
+from nnferry.ops.convolution_steps import Conv, without_groups, without_pads
 from nnferry.ops.quantization import is_stored, stored_form
 from nnferry.ops.slicing import slice_axis
+from nnferry.ops.windows import is_padded
 from nnferry.passes import fold_affine, quantized_weights
 from nnferry.passes.quantized_weights import expanded, is_incidental
 from nnferry.passes.rewrite import Rules, reapply, replace, rewrite
@@ -62,9 +63,21 @@ def fit_compressed_weights(b: Builder, node: Node) -> Value | list[Value] | None
     if not fits_table(node):
         b.note("weights whose scales do not follow the output channels are expanded to float32, as MNN needs")
         return reapply(b, node, x, expanded(weight), bias)
+    if stored[1] is None:
+        return None
     # Both the integer and the low-memory kernels give garbage for groups.
-    is_grouped = node.attrs["groups"] > 1 and weight.shape[:2] != (node.attrs["groups"], 1)
-    return without_groups(b, Conv.of(node)) if is_grouped and stored[1] is not None else None
+    if node.attrs["groups"] > 1 and weight.shape[:2] != (node.attrs["groups"], 1):
+        return without_groups(b, Conv.of(node))
+    return _fit_single_pixel(b, Conv.of(node)) if node.op == "conv" and stored[1].block_size else None
+
+
+def _fit_single_pixel(b: Builder, conv: Conv) -> Value | None:
+    """The low-memory kernel gets blocks wrong on an image of one pixel, unless its window and strides are 1."""
+    if conv.x.shape[2:] != (1, 1):
+        return None
+    if max(conv.kernel) > 1 or is_padded(conv.pads):
+        return without_pads(b, conv)
+    return conv.apply(b, strides=(1, 1)) if max(conv.strides) > 1 else None
 
 
 def finish(graph: Graph, pools: bool) -> None:

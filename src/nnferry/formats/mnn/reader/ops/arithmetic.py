@@ -10,6 +10,7 @@ from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.values import Tagged
 from nnferry.ir import BOOL, FLOAT32, Array, Builder, OpName, Value, require
 from nnferry.ops.norms import scale_and_shift
+from nnferry.passes.algebra import scalar_operand
 
 _DIRECT: dict[str, OpName] = {
     "ADD": "add", "SUB": "sub", "MUL": "mul", "DIV": "div", "REALDIV": "div", "FLOORDIV": "floor_div", "POW": "pow",
@@ -36,10 +37,27 @@ def combine(b: Builder, operation: str, x: Value, y: Value) -> Value:
     return as_int32(b, result) if result.dtype == BOOL else result
 
 
+def _as_rounding(b: Builder, below: Value, above: Value) -> Value | None:
+    """Our own files round s to even as floor(s/2 + 1/4) + ceil(s/2 - 1/4)."""
+    floor, ceil = below.made_by("floor"), above.made_by("ceil")
+    up, down = floor and floor.input(0).made_by("add"), ceil and ceil.input(0).made_by("sub")
+    if up and down and up.input(0) is down.input(0) and scalar_operand(up) == scalar_operand(down) == 0.25:
+        return b.round(_doubled(b, up.input(0)))
+    return None
+
+
+def _doubled(b: Builder, x: Value) -> Value:
+    if clip := x.made_by("clip"):
+        return b.clip(_doubled(b, clip.input(0)), low=2 * clip.attrs["low"], high=2 * clip.attrs["high"])
+    if (quotient := x.made_by("div")) and (divisor := scalar_operand(quotient)):
+        return b.div(quotient.input(0), divisor / 2)
+    return b.mul(x, 2)
+
+
 @reads("BinaryOp")
 def binary(b: Builder, x: Value, y: Value, *, op_type: str, activation_type: int, ctx: NodeContext) -> Tagged:
     require(activation_type in (0, 1), f"the activation {activation_type} does not exist")
-    result = combine(b, op_type, x, y)
+    result = (_as_rounding(b, x, y) if op_type == "ADD" else None) or combine(b, op_type, x, y)
     layout = ctx.layout(1 if y.rank > x.rank else 0)
     return Tagged(b.relu(result) if activation_type else result, layout)
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from nnferry.backend.half.hazards import layer_name
 from nnferry.backend.target import Kernels
+from nnferry.formats.mnn import HALF_PRECISION
 from nnferry.formats.mnn.writer.emitter import Emitter, Tensor
 from nnferry.formats.mnn.writer.serialize import Table
 from nnferry.formats.mnn.writer.storage_types import INT32_MAX, storage
@@ -12,6 +14,14 @@ from nnferry.ir import INT32, Graph, Node
 from nnferry.ops.loops import stacking_concats
 
 KERNELS: Kernels[Emitter] = Kernels()
+
+
+def note_control_flow(graph: Graph) -> None:
+    """A subgraph keeps float16 copies of its inputs, and does not always renew them. Shielding it from that would
+    take a copy of every captured tensor in each iteration.
+    """
+    if node := next((node for node in graph if node.subgraphs), None):
+        graph.note(HALF_PRECISION.warning(f"MNN can then give {layer_name(node)} the values of an earlier run or step"))
 
 
 def _add_subgraph(inner: Emitter, inputs: list[Tensor], outputs: list[Tensor]) -> Table:
