@@ -126,3 +126,8 @@ def test_the_framework_must_match(run):
 
 def test_operators_are_listed(run):
     assert "Conv" in run("--OP", source="-f ONNX").split()
+
+
+def test_target_version_is_the_oldest_runtime(run):
+    assert "oldest runtime: MNN 3.0" in run("--targetVersion 3.0")
+    assert ".mnn from 3.0" in run("--targetVersion 2.8", status=2)

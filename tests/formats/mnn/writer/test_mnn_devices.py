@@ -37,7 +37,12 @@ def test_an_integer_classifier_is_padded_past_the_i8mm_fault_and_still_verifies(
 @pytest.mark.parametrize("window", [{"strides": [2, 2]}, {"pads": [1] * 4}])
 def test_blocks_are_right_on_one_pixel_in_low_memory_mode(window, tmp_path):
     side = 3 if "pads" in window else 1
-    m = single_op("Conv", 3 + noise(1, 64, 1, 1), constants=[noise(16, 64, side, side)], **window)
+    m = single_op(
+        "Conv",
+        np.float32([0, 3]).repeat(32).reshape(1, 64, 1, 1) + noise(1, 64, 1, 1),
+        constants=[noise(16, 64, side, side)],
+        **window,
+    )
     path = convert(m, tmp_path, quantize="w4", block_size=32, mixed_precision=False).path
     want = run_file(path, m.feeds)
     (got,), _ = Device("mnn", "", "mnn_module", low_memory=True).run(path, [m.feeds], want)
@@ -54,8 +59,9 @@ def test_a_branch_gets_a_note_on_half_precision(tmp_path):
 
 def test_uneven_padding_is_written_in_both_ways(tmp_path):
     convert(single_op("MaxPool", noise(1, 4, 8, 8), kernel_shape=[3, 3], pads=[1, 2, 0, 0]), tmp_path)
-    (pool,) = (table for table in tables(tmp_path / "m.mnn", "Pooling") if table.kernelX == 3)
-    assert (pool.padY, pool.padX, list(pool.pads)) == (1, 2, [1, 2, 0, 0])
+    assert {(pool.padY, pool.padX, *pool.pads) for pool in tables(tmp_path / "m.mnn", "Pooling")} == {
+        (1, 2, 1, 2, 0, 0)
+    }
 
 
 @pytest.mark.parametrize(("side", "kind"), [(7, "Pooling"), (28, "Reduction")])
@@ -82,7 +88,7 @@ def test_a_mask_stays_within_half_precision_and_means_the_same(mask):
 
 def test_a_constant_that_half_precision_cannot_hold_gets_a_note_without_verification(tmp_path):
     (note,) = convert(single_op("Mul", noise(3), constants=[1e6]), tmp_path).notes
-    assert "precision=low: Mul_0 has the constant 1e+06" in note
+    assert "precision=low: Mul_0 (Mul) has the constant 1e+06" in note
 
 
 @pytest.mark.parametrize("network", NETWORKS)
