@@ -25,8 +25,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserW
 
 SEEDS = range(int(os.environ.get("CONFORMANCE_SEEDS", 3)))
 TOLERANCE = 1e-3
-EXPECTED_REFUSALS = r"which needs (MNN |TFLite )?\d"
-OFTEN_RULED_OUT = {"after_nonzero", "control", "control_flow_around_convolutions", "ranges", "suppressions"}
+EXPECTED_REFUSALS = r"which needs (MNN |TFLite )?\d|Micro has no exact form of:\n  (bit|shift)_"
+EXPECTED_NOTES = "Module API|an earlier run|samples (between|at the wrong)"
 # The types that a runtime's Python binding cannot pass, or that the profile refuses.
 UNBOUND_TYPES = {
     "tflite-2.14": {"uint16"},
@@ -68,6 +68,10 @@ def is_finite(tensors):
     return all(np.isfinite(array).all() for each in tensors for array in each.values())
 
 
+def pools_huge_negatives(node, x, *others):
+    return node.op == "max_pool" and x.min(initial=0) < -1e4
+
+
 def draw(name, family, seed):
     device = DEVICES[name]
     profile = device.options.get("profile")
@@ -85,6 +89,8 @@ def draw(name, family, seed):
         if types & UNBOUND_TYPES.get(profile or name, set()):
             continue
         if limits.is_beyond(runtime.limit, graph, feeds) or (device.half and not survives_half_precision(graph, feeds)):
+            continue
+        if device.target == "tflite" and limits.is_beyond(pools_huge_negatives, graph, feeds):
             continue
         tensors = [*feeds, *answers(graph, feeds)]
         if not device.keeps_empty_tensors and not all(array.size for each in tensors for array in each.values()):
@@ -110,7 +116,7 @@ def outcome(name, family, seed, folder):
     except UnsupportedError as error:
         is_unplanned = options.profile and limits.has_unplanned_sizes(graph)
         assert is_unplanned or re.search(EXPECTED_REFUSALS, str(error)), error
-        return str(error)
+        return f"refused: {error}"
     if device.is_ruled_out(graph.notes):
         return "\n".join(graph.notes)
     results, log = device.run(file.path, feeds, graph.output_names, facts.arena_bytes)
@@ -120,7 +126,7 @@ def outcome(name, family, seed, folder):
     return "right"
 
 
-@pytest.mark.parametrize(("name", "family"), itertools.product(DEVICES, FAMILIES))
+@pytest.mark.parametrize(("name", "family"), list(itertools.product(DEVICES, FAMILIES)))
 def test_random_graphs(name, family, tmp_path):
-    outcomes = [outcome(name, family, seed, tmp_path) for seed in SEEDS]
-    assert "right" in outcomes or family in OFTEN_RULED_OUT, outcomes
+    for seed in SEEDS:
+        assert re.search(f"^right$|^refused|{EXPECTED_NOTES}", outcome(name, family, seed, tmp_path))

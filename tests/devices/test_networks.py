@@ -28,7 +28,7 @@ def check(m, name, folder, tolerance, **options):
     check_gpu_share(report.notes, log)
 
 
-@pytest.mark.parametrize(("name", "case"), itertools.product(DEVICES, CASES), ids=str)
+@pytest.mark.parametrize(("name", "case"), list(itertools.product(DEVICES, CASES)), ids=str)
 def test_networks(name, case, tmp_path):
     network, mode = case
     m = NETWORKS[network]()
@@ -36,7 +36,7 @@ def test_networks(name, case, tmp_path):
     check(m, name, tmp_path, tolerance, quantize=mode, calibration=[m.feeds] if mode == "int8" else None)
 
 
-@pytest.mark.parametrize(("name", "model"), itertools.product(["arm-fp16", "gpu-fp16"], RESCALED))
+@pytest.mark.parametrize(("name", "model"), list(itertools.product(["arm-fp16", "gpu-fp16"], RESCALED)))
 def test_rescaled_models_are_right_in_half_precision(name, model, tmp_path):
     m = RESCALED[model]()
     check(m, name, tmp_path, HALF_TOLERANCE, verify=True, data=m.feeds)

@@ -91,7 +91,7 @@ def outcome(name, mode, seed, folder):
     return "right"
 
 
-@pytest.mark.parametrize(("name", "mode"), itertools.product(DEVICES, MODES))
+@pytest.mark.parametrize(("name", "mode"), list(itertools.product(DEVICES, MODES)))
 def test_quantized_layers(name, mode, tmp_path):
     for seed in SEEDS:
         assert re.search(EXPECTED, outcome(name, mode, seed, tmp_path))

@@ -17,7 +17,6 @@ WINDOW = {"strides": (1, 1), "dilations": (1, 1), "pads": (1, 1, 1, 1)}
 @pytest.mark.parametrize(
     ("build", "absent"),
     [
-        (lambda b, x: b.average_pool(x, kernel=(3, 3), count_pads=True, **WINDOW), "PAD"),
         (lambda b, x: b.pad(x, [0, 1, 0, 0] * 2, 2.0), "PADV2"),
         (lambda b, x: b.concat(*b.emit("split", x, axis=1, sizes=[2, 2])[::-1], axis=1), "SPLIT"),
         (lambda b, x: b.leaky_relu(x, slope=2.0), "LEAKY_RELU"),
@@ -34,6 +33,20 @@ def test_what_the_accelerator_gets_wrong_is_written_otherwise(build, absent):
     written = check(build, {"x": noise(1, 4, 5, 5)}, profile="gpu")
     assert absent not in written.codes
     assert "the GPU runs all" in written.graph.notes[-1]
+
+
+def test_padding_is_kept_apart_from_the_pool_that_counts_it():
+    feed = {"x": noise(1, 4, 5, 5)}
+    written = check(lambda b, x: b.average_pool(x, kernel=(3, 3), count_pads=True, **WINDOW), feed, profile="gpu")
+    assert "PAD MUL AVERAGE_POOL_2D" in " ".join(written.codes)
+
+
+@pytest.mark.parametrize(("side", "is_cropped"), [(5, True), (6, False)])
+def test_a_transposed_convolution_of_an_odd_size_is_cropped_afterwards(side, is_cropped):
+    window = {"strides": (2, 2), "dilations": (1, 1), "pads": (0, 0, 1, 1)}
+    feed = {"x": noise(1, 4, side, side)}
+    written = check(lambda b, x: b.conv_transpose(x, noise(4, 4, 3, 3), **window), feed, profile="gpu")
+    assert ("SLICE" in written.codes) == is_cropped
 
 
 def test_everything_is_computed_at_rank_4():

@@ -86,9 +86,9 @@ def _native(b: Builder, node: Node, given: list[Value | None]) -> list[Value]:
 def convert_gru_to_native(b: Builder, node: Node) -> list[Value] | None:
     x, weight, recurrence = node.operands[:3]
     bias, recurrent_bias, hidden, lengths = node.inputs[3:]
-    if not _is_ordinary(node, (SIGMOID, TANH), lengths):
-        return None
     size = recurrence.type.static_shape[1]
+    if size == 1 or not _is_ordinary(node, (SIGMOID, TANH), lengths):  # in half precision, one unit goes wrong
+        return None
     zeros = b.value([0] * (3 * size), x.dtype)
     joined = b.transpose(b.concat(weight, recurrence, axis=1), perm=(1, 0))
     weights, biases = (

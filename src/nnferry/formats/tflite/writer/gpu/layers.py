@@ -32,8 +32,8 @@ def slice_before_pointwise_conv(b: Builder, node: Node) -> Value | list[Value] |
 
 @RULES.on("conv_transpose")
 def crop_after_conv_transpose(b: Builder, node: Node) -> Value | None:
-    """It works SAME padding out as if the strides multiplied the sizes."""
+    """It works SAME padding out as for a forward convolution of the input, which fits only whole strides."""
     sizes = zip(node.input(0).shape[2:], node.attrs["strides"], node.output.shape[2:], strict=True)
-    if not is_static(node) or all(size * stride == result for size, stride, result in sizes):
+    if not is_static(node) or all(size * stride == result and size % stride == 0 for size, stride, result in sizes):
         return None
     return convolution_steps.without_pads(b, Conv.of(node))

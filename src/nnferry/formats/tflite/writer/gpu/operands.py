@@ -23,12 +23,20 @@ def fit_operator(out: Emitter, operator: Operator) -> bool:
         _keep_control_flow_on_cpu(out, operator)
     elif _goes_wrong(operator):
         _keep_on_cpu(out, operator)
+    elif operator.code.endswith("_POOL_2D") and _is_padded(operator.input(0)):
+        out.op(operator.code, [_copy(out, operator.input(0))], operator.outputs, **operator.options)
     elif len(set(computed)) < len(computed) and operator.code not in _TAKING_A_TENSOR_TWICE:
         operands = [_copy(out, x) if x and x in operator.inputs[:at] else x for at, x in enumerate(operator.inputs)]
         out.op(operator.code, operands, operator.outputs, **operator.options)
     else:
         return False
     return True
+
+
+def _is_padded(x: Value) -> bool:
+    """It would merge the zeros into the pool that reads them, which leaves them out."""
+    node = x.made_by("pad", "concat")
+    return node is not None and any(operand.is_constant for operand in node.operands)
 
 
 def _goes_wrong(operator: Operator) -> bool:

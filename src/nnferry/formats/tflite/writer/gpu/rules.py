@@ -48,10 +48,9 @@ def expand_cumsum_options(b: Builder, node: Node) -> Value | Sequence[Value] | N
 
 @_RULES.on("pad")
 def convert_pad_to_concat(b: Builder, node: Node) -> Value | Sequence[Value] | None:
-    """It ignores the fill, loses integers, and merges a pad into a pool, which leaves the zeros out."""
+    """It ignores the fill, and loses integers."""
     fill = node.optional_input(2)
-    is_pooled = any(user.op in ("average_pool", "max_pool") for user in node.output.users)
-    is_misread = (fill is not None and fill.scalar() != 0) or not node.output.is_float or is_pooled
+    is_misread = (fill is not None and fill.scalar() != 0) or not node.output.is_float
     return _expand_if_static(b, node) if is_misread and node.attrs["mode"] == "constant" else None
 
 
