@@ -49,6 +49,18 @@ def test_a_transposed_convolution_of_an_odd_size_is_cropped_afterwards(side, is_
     assert ("SLICE" in written.codes) == is_cropped
 
 
+@pytest.mark.parametrize(("channels", "is_filled"), [(5, True), (8, False)])
+def test_the_unused_channels_before_a_layer_stay_finite(channels, is_filled):
+    feed = {"x": np.abs(noise(3, channels)) + 1}
+    written = check(lambda b, x: b.linear(b.tanh(b.log(x)), noise(2, channels)), feed, profile="gpu")
+    assert ("CONCATENATION LOG SLICE" in " ".join(written.codes)) == is_filled
+
+
+def test_computed_weights_are_split_into_their_groups():
+    feed = {"x": noise(1, 4, 5, 5), "w": noise(6, 2, 3, 3)}
+    assert check(lambda b, x, w: b.conv(x, w, groups=2, **WINDOW), feed, profile="gpu").codes.count("CONV_2D") == 2
+
+
 def test_everything_is_computed_at_rank_4():
     written = check(
         lambda b, x, y: b.softmax(b.add(x, y), axis=2), {"x": noise(2, 3, 4), "y": noise(3, 1)}, profile="gpu"

@@ -7,6 +7,7 @@ from nnferry.formats.tflite.writer.fixed_sizes import is_static
 from nnferry.ir import Builder, Node, Value
 from nnferry.ops import convolution_steps
 from nnferry.ops.convolution_steps import Conv
+from nnferry.ops.quantization import is_stored
 from nnferry.ops.slicing import END
 from nnferry.passes.rewrite import Rules, reapply
 
@@ -14,6 +15,15 @@ RULES = Rules()
 
 # Their squares must be in sight of the pass that keeps squares within half precision.
 RULES.on("layer_norm", "rms_norm")(expand)
+
+
+@RULES.on("conv", "conv_transpose")
+def split_groups_of_computed_weights(b: Builder, node: Node) -> Value | None:
+    """It takes such weights for those of one group, unless the layer is plainly depthwise."""
+    weight = node.input(1)
+    if is_stored(weight) or weight.shape[:2] == (node.attrs["groups"], 1):
+        return None
+    return convolution_steps.without_groups(b, Conv.of(node))
 
 
 @RULES.on("conv")

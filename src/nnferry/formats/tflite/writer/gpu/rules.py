@@ -12,7 +12,7 @@ from nnferry.backend.target import Kernels, Target
 from nnferry.formats.tflite.writer import target as litert
 from nnferry.formats.tflite.writer.emitter import Emitter, ints
 from nnferry.formats.tflite.writer.fixed_sizes import is_static
-from nnferry.formats.tflite.writer.gpu import ranks
+from nnferry.formats.tflite.writer.gpu import lanes, ranks
 from nnferry.formats.tflite.writer.operands import direct, is_float
 from nnferry.formats.tflite.writer.ops import slicing
 from nnferry.formats.tflite.writer.rules.int32 import rank_limit
@@ -140,6 +140,6 @@ def strided_slice(out: Emitter, node: Node) -> None:
 
 TARGET = Target(
     "TFLite",
-    Rules(UNROLLING, litert.rules_for(rank_limit, _RULES), _LAST, ranks.RULES),
+    Rules(UNROLLING, litert.rules_for(rank_limit, _RULES), _LAST, ranks.RULES, lanes.RULES),
     Kernels(_KERNELS, litert.TARGET.kernels),
 )
