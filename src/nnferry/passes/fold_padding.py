@@ -1,10 +1,11 @@
-"""Fold explicit zero padding into the convolution or pool after it."""
+"""Fold explicit zero padding into the convolution or pool after it, and spare a pool needless padding."""
 
 from __future__ import annotations
 
 import math
 
 from nnferry.ir import Builder, Node, Value
+from nnferry.ops.windows import is_padded
 from nnferry.passes.rewrite import Rules, reapply
 
 RULES = Rules()
@@ -41,3 +42,17 @@ def fold_pad_into_max_pool(b: Builder, node: Node) -> Value | None:
     if not found or any(amount >= size for amount, size in zip(found[1], node.attrs["kernel"] * 2, strict=True)):
         return None
     return reapply(b, node, found[0], pads=found[1])[0]
+
+
+@RULES.on("max_pool", "average_pool")
+def trim_oversized_window(b: Builder, node: Node) -> Value | None:
+    """With `ceil_mode` a window may be larger than the image, which some targets would pad to its size."""
+    sizes, kernel = node.input(0).shape[2:], node.attrs["kernel"]
+    if not node.attrs["ceil_mode"] or is_padded(node.attrs["pads"]) or max(node.attrs["dilations"]) > 1:
+        return None
+    trimmed = tuple(
+        min(span, size) if isinstance(size, int) else span for span, size in zip(kernel, sizes, strict=True)
+    )
+    if trimmed == kernel or 0 in (*trimmed, *node.output.shape):
+        return None
+    return reapply(b, node, node.input(0), kernel=trimmed)[0]

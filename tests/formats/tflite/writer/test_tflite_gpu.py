@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from devices.networks import NETWORKS
 from formats.tflite.writer.litert import Written, check
-from support import noise
+from support import noise, single_op
 
 import nnferry
 from nnferry.errors import UnsupportedError
@@ -124,3 +124,10 @@ def test_it_refuses_a_constant_beyond_int32_unless_it_is_a_bound():
         return b.slice(x, n, b.where(b.less(n, 0), n, 2**63 - 1), axes=[0], steps=[1])
 
     check(bounded, feed, {"x": ("N",)}, profile="gpu")
+
+
+def test_an_image_is_not_padded_to_the_size_of_a_huge_window(tmp_path):
+    m = single_op("AveragePool", noise(1, 8, 3, 2), kernel_shape=[320, 320], strides=[320, 320], ceil_mode=1)
+    report = nnferry.convert(m.save(tmp_path / "m.onnx"), tmp_path / "m.tflite", profile="gpu", verify=True)
+    assert report.verified
+    assert report.targets[0].ops <= 3  # the pool, between the changes of layout

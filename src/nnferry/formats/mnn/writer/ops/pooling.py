@@ -41,7 +41,10 @@ def fit_pool(b: Builder, node: Node) -> Value | None:
 
 def _in_short_sums(b: Builder, x: Value, pool: Pool) -> Value | None:
     """With precision=low, Pooling sums in float16 and Reduction in float32."""
-    if pool.is_max or math.prod(pool.kernel) <= LONGEST_HALF_SUM:
+    terms = [
+        min(span, size) if isinstance(size, int) else span for span, size in zip(pool.kernel, x.shape[2:], strict=True)
+    ]
+    if pool.is_max or math.prod(terms) <= LONGEST_HALF_SUM:
         return None
     batch, channels, height, width = x.shape
     rows, columns = pool.counts(x.shape[2:])
@@ -57,8 +60,8 @@ def _in_short_sums(b: Builder, x: Value, pool: Pool) -> Value | None:
         tiles = reshape_to(b, x, [batch, channels, rows, down, columns, across])
         return reshape_to(b, b.reduce_mean(tiles, axes=[3, 5]), [batch, channels, rows, columns])
     if min(pool.kernel) == 1:
-        if max(pool.kernel) > 4 * LONGEST_HALF_SUM:
-            b.note(HALF_PRECISION.warning(f"{b.source} sums {max(pool.kernel):,} numbers in float16"))
+        if max(terms) > 4 * LONGEST_HALF_SUM:
+            b.note(HALF_PRECISION.warning(f"{b.source} sums {max(terms):,} numbers in float16"))
         return None
     for axis in range(2):
         window = {
