@@ -32,7 +32,7 @@ LAYERS = [
 ]
 LAYER_OF = {part: height for height, parts in enumerate(LAYERS) for part in parts}
 FORMATS = {format.name for format in known_formats()}
-BUILDS_ON = {"circle": "tflite"}
+BUILDS_ON = {"circle": "tflite", "litertlm": "tflite", "mnnllm": "mnn"}
 MNNCONVERT = "cli.mnnconvert"  # the stand-in for MNN's own command, whose flags name formats
 
 

@@ -69,6 +69,20 @@ class Divergence:
         return text
 
 
+@dataclass(frozen=True)
+class LanguageMeasures:
+    """Of a language model on its engine, with the settings that apps have."""
+
+    kl: float  # the mean divergence of its next-token probabilities from the reference's, in nats
+    top1_agreement: float
+    prefill_rate: float  # tokens a second, on one thread of this machine
+    decode_rate: float
+    texts: int  # that the tokenizer was tried on
+    matched_texts: int
+    chats: int  # that the chat template was tried on
+    matched_chats: int
+
+
 @dataclass
 class Verification:
     status: Status
@@ -81,6 +95,7 @@ class Verification:
     divergence: Divergence | None = None
     layers: list[Layer] = field(default_factory=list)
     measured_on: str = ""  # what the samples are, in words
+    language: LanguageMeasures | None = None
 
 
 @dataclass(frozen=True)

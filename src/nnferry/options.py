@@ -23,13 +23,13 @@ Release: TypeAlias = "tuple[int, ...]"  # of a runtime: (3, 6) comes before (3, 
 IO_LAYOUTS = ("source", "nhwc")
 WEIGHT_MODES = tuple(f"w{bits}" for bits in range(8, 1, -1))
 MODES = ("fp16", *WEIGHT_MODES, "int8")
-RANGES = ("minmax", "percentile")
+RANGES = ("minmax", "percentile", "fitted")
 
 _SMALLEST_BLOCK = 16
 _APPLIES_TO = {
     "block_size": WEIGHT_MODES,
     "symmetric": WEIGHT_MODES,
-    "ranges": ("int8",),
+    "ranges": ("int8", *WEIGHT_MODES),
     "integer_io": ("int8",),
 }
 
@@ -75,6 +75,7 @@ class WriteOptions(Record):
     profile: str | None = None  # one of the format's `profiles`; a format that lacks it writes as usual
     io_layout: str | None = None
     oldest_runtime: Release | None = None  # the file must be right from this release on
+    context: int | None = None  # the tokens that a cache of fixed length holds
 
 
 class HalfPrecision(Record):
@@ -174,6 +175,8 @@ def _check_quantize_options(options: QuantizeOptions) -> None:
         raise UsageError(f"the block size must be a multiple of {_SMALLEST_BLOCK}, or 0 for none, not {block!r}")
     if options.ranges not in RANGES:
         raise UsageError(f"the range method must be {' or '.join(RANGES)}, not {options.ranges!r}")
+    if options.ranges == ("fitted" if options.mode == "int8" else "percentile"):
+        raise UsageError(f"--ranges {options.ranges} does not apply to --quantize {options.mode}")
     if limit is not None and not (isinstance(limit, int | float) and 0 < limit < math.inf):
         raise UsageError(f"the largest error must be a number above 0, not {limit!r}")
     if not isinstance(patterns, Sequence) or not all(isinstance(pattern, str) and pattern for pattern in patterns):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from nnferry.errors import UsageError
-from nnferry.formats import SOURCES
+from nnferry.formats import ENGINES, SOURCES
 from nnferry.ir import Graph, Model
 from nnferry.ir.clone import clone
 from nnferry.options import (
@@ -29,13 +29,13 @@ from nnferry.options import (
 from nnferry.passes.edges import edge_transforms
 from nnferry.passes.optimize import optimize
 from nnferry.report import Report, TargetReport
-from nnferry.source import Source, describe, naming, read_options
+from nnferry.source import Source, describe, holds_language, naming, read_options
 from nnferry.support.c_array import c_identifier, write_c_array
 from nnferry.support.gc import gc_paused
 from nnferry.support.progress import Progress
 from nnferry.support.record import Record
 from nnferry.support.staging import Destination, StagedFile, staging, writing
-from nnferry.targets import TargetFile, c_array_files, check_quantize_mode, target_files
+from nnferry.targets import TargetFile, c_array_files, check_engines, check_quantize_mode, target_files
 from nnferry.wire.mapped import closes_maps
 
 if TYPE_CHECKING:
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from nnferry.quantize.quantizer import Quantizer
     from nnferry.samples.dataset import Dataset
     from nnferry.verification.check import Draft
+    from nnferry.verification.language import EngineFile
 
 FilePath: TypeAlias = "str | os.PathLike[str]"
 Data: TypeAlias = "FilePath | Iterable[Mapping[str, Any]] | Mapping[str, Any]"
@@ -62,6 +63,7 @@ def convert(
     profile: str | None = None,
     oldest_runtime: str | Sequence[str] | None = None,
     c_array: FilePath | None = None,
+    context: int | None = None,
     approximate: bool = True,
     external_weights: bool = False,
     biz_code: str | None = None,
@@ -88,7 +90,8 @@ def convert(
     """
     started = time.perf_counter()
     check_io_layout(io_layout)
-    targets = target_files(target, WriteOptions(approximate, external_weights, profile, io_layout), oldest_runtime)
+    how_to_write = WriteOptions(approximate, external_weights, profile, io_layout, context=context)
+    targets = target_files(target, how_to_write, oldest_runtime)
     if not verify and (data is not None or tolerance is not None):
         raise UsageError("data and tolerance are for verification, which is switched off")
     check_tolerance(tolerance)
@@ -105,8 +108,9 @@ def convert(
         integer_io=integer_io,
     )
     pixels = pixel_options(image_mean, image_scale)
-    quantizer = _quantizer(how_to_quantize, targets, pixels)
-    dataset = _dataset(data, pixels, quantizer)
+    takes_text = holds_language(source)
+    quantizer = _quantizer(how_to_quantize, targets, pixels, takes_text)
+    dataset = _dataset(data, pixels, quantizer, takes_text)
     how_to_read = read_options(inputs, outputs, weights, signature)
     metadata = {} if biz_code is None else {"biz_code": biz_code}
 
@@ -117,6 +121,7 @@ def convert(
         staging(destinations, [opened.path, *filter(None, [how_to_read.weights])]) as files,
         Progress(2 + len(targets) * (3 if verify else 2), wanted=progress) as bar,
     ):
+        check_engines(targets, takes_text, how_to_read)
         report = _Conversion(opened, io_layout, quantizer, bar).run(
             list(zip(targets, files, strict=False)), metadata, how_to_verify, dataset
         )
@@ -148,15 +153,15 @@ def verify(
 
     With `layers`, the report gives the error of every inner tensor whose name survives, even if the outputs agree.
     """
-    from nnferry.verification.check import verify_existing
+    from nnferry.verification.run import verify_file
 
     started = time.perf_counter()
     check_io_layout(io_layout)
     check_tolerance(tolerance)
-    dataset = _dataset(data, pixel_options(image_mean, image_scale), None)
+    dataset = _dataset(data, pixel_options(image_mean, image_scale), None, holds_language(source))
     opened = Source.at(Path(source), read_options(inputs, outputs, weights, signature))
     with Progress(2, wanted=progress) as bar:
-        report = verify_existing(opened, Path(target), io_layout, dataset, VerifyOptions(tolerance, layers), bar)
+        report = verify_file(opened, Path(target), io_layout, dataset, VerifyOptions(tolerance, layers), bar)
     report.seconds = time.perf_counter() - started
     return report
 
@@ -175,7 +180,7 @@ class _Conversion:
         files: Sequence[tuple[TargetFile, StagedFile]],
         metadata: Mapping[str, str],
         verify: VerifyOptions | None,
-        data: Dataset | None,
+        data: Dataset | str | None,
     ) -> Report:
         source = self._source
         with gc_paused(), naming(source.label):
@@ -193,23 +198,26 @@ class _Conversion:
             self._bar.step(f"optimising for {', '.join(target.path.name for target, _ in files)}")
             optimize(model.graph)
             optimized = clone(model).graph if verify and self._quantizer else None
-            drafts = []
+            drafts, engine_files = {}, []
             for target, file in files:
                 own = model if file is files[-1][1] else clone(model)
                 self._bar.step(f"optimising for {file.destination.path.name}")
-                compression = self._quantizer(own.graph, target.format) if self._quantizer else None
+                compression = self._quantizer(own, target.format, self._bar.within_step) if self._quantizer else None
                 output = _Output(target, file, compression, report, len(report.targets))
-                if verify:
-                    drafts.append(output.draft(own, self._bar))
+                if verify and target.format in ENGINES:
+                    engine_files.append(output.engine_file(own, self._bar))
+                elif verify:
+                    drafts[output.position] = output.draft(own, self._bar)
                 else:
                     output.lower(own)
                     output.write(own, self._bar)
         if verify:
-            from nnferry.verification.check import Written, verify_written
+            from nnferry.verification.check import Written
+            from nnferry.verification.run import verify_conversion
 
             calibration = self._quantizer.samples if self._quantizer else ()
             written = Written(drafts, edges, optimized, calibration)
-            verify_written(source, as_read.graph, written, data, report, verify, self._bar)
+            verify_conversion(source, as_read, written, engine_files, data, report, verify, self._bar)
         return report
 
 
@@ -224,7 +232,9 @@ class _Output(Record):
 
     def lower(self, model: Model) -> None:
         self.target.format.writer.lower(model.graph, self.target.options)
-        if self.position == 0:  # the report's interface is that of the first target
+        if (
+            self.position == 0 and self.target.format not in ENGINES
+        ):  # the report's interface is that of the first target
             _mark_integer_ends(self.report, self.compression.scales if self.compression else {})
             _refine_output_shapes(self.report, model.graph)
 
@@ -259,6 +269,12 @@ class _Output(Record):
         self.write(model, bar)
         return Draft(self.file.path, self.target.options, original, lowered, self.draft)
 
+    def engine_file(self, model: Model, bar: Progress) -> EngineFile:
+        from nnferry.verification.language import EngineFile
+
+        draft, written = self.draft(model, bar), self.report.targets[self.position]
+        return EngineFile(draft.path, self.target.format, written, draft.model.graph, self.target.options.context)
+
 
 def _write_c_array(model: StagedFile, source: StagedFile, header: StagedFile, report: TargetReport) -> None:
     name = c_identifier(source.path)
@@ -268,22 +284,29 @@ def _write_c_array(model: StagedFile, source: StagedFile, header: StagedFile, re
 
 
 def _quantizer(
-    options: QuantizeOptions | None, targets: Sequence[TargetFile], pixels: PixelOptions
+    options: QuantizeOptions | None, targets: Sequence[TargetFile], pixels: PixelOptions, takes_text: bool
 ) -> Quantizer | None:
     if options is None:
         return None
     check_quantize_mode(options.mode, targets)
     from nnferry.quantize.quantizer import Quantizer
 
-    return Quantizer(options, [each.format for each in targets], pixels)
+    return Quantizer(options, [each.format for each in targets], pixels, takes_text)
 
 
-def _dataset(data: Data | None, pixels: PixelOptions, quantizer: Quantizer | None) -> Dataset | None:
-    """The data to verify on. The pixel options must serve it, or the calibration data."""
+def _dataset(
+    data: Data | None, pixels: PixelOptions, quantizer: Quantizer | None, takes_text: bool
+) -> Dataset | str | None:
+    """The data or the text to verify on. The pixel options must serve it, or the calibration data."""
     if data is None and pixels == PixelOptions():
         return None
     from nnferry.samples.dataset import Dataset, check_pixel_options
 
+    if takes_text:
+        from nnferry.samples.text import load_text
+
+        check_pixel_options(pixels)
+        return load_text(data, "verification")
     dataset = None if data is None else Dataset(data, pixels, "verification")
     check_pixel_options(pixels, dataset, quantizer.dataset if quantizer else None)
     return dataset

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,14 @@ class Source(Record):
         files = list(self.path.rglob("*")) if self.path.is_dir() else [self.path]
         files += filter(None, [self.options.weights, *side_files])
         return sum(file.stat().st_size for file in {file.resolve() for file in files} if file.is_file())
+
+
+def holds_language(source: object) -> bool:
+    """Only a folder can, so a file is not opened for this."""
+    with suppress(OSError):  # opening it will say what is wrong
+        if isinstance(source, str | os.PathLike) and Path(source).is_dir():
+            return detect_format(Path(source)).holds_language
+    return False
 
 
 @contextmanager

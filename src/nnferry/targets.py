@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from nnferry.errors import UsageError
-from nnferry.formats import TARGETS, profiles, target_format
+from nnferry.formats import ENGINES, TARGETS, profiles, target_format
 from nnferry.formats.base import Format
-from nnferry.options import Release, WriteOptions, format_release, parse_releases
+from nnferry.options import ReadOptions, Release, WriteOptions, format_release, parse_releases
 from nnferry.support.record import Record
 
 _C_SUFFIXES = (".cc", ".cpp", ".cxx", ".c")
+_SHORTEST_CONTEXT = 16
 
 
 class TargetFile(Record):
@@ -27,6 +28,7 @@ def target_files(target: Any, options: WriteOptions, oldest_runtime: Any) -> lis
     paths = _paths(target)
     formats = list(map(target_format, paths))
     _check_profile(options.profile, formats)
+    _check_context(options.context, formats)
     releases = _releases(parse_releases(oldest_runtime), formats)
     return [
         TargetFile(
@@ -77,6 +79,24 @@ def _check_profile(profile: str | None, formats: Sequence[Format]) -> None:
     if not any(profile in format.profiles for format in formats):
         suffixes = [format.suffix for format in TARGETS if profile in format.profiles]
         raise UsageError(f"the {profile} profile is for {' and '.join(suffixes)} outputs, and there is none")
+
+
+def check_engines(files: Sequence[TargetFile], holds_language: bool, read: ReadOptions) -> None:
+    for file in files:
+        if file.format in ENGINES and not holds_language:
+            raise UsageError(f"{file.path} is for a language model; the source must be the folder of its checkpoint")
+        if file.format in ENGINES and (read.inputs or read.outputs or file.options.io_layout):
+            raise UsageError(f"the engine sets the inputs and outputs of {file.path}, so they cannot be chosen")
+
+
+def _check_context(context: Any, formats: Sequence[Format]) -> None:
+    if context is None:
+        return
+    if not any(format.has_fixed_context for format in formats):
+        suffixes = " and ".join(format.suffix for format in ENGINES if format.has_fixed_context)
+        raise UsageError(f"--context is for {suffixes} outputs, and there is none")
+    if type(context) is not int or context < _SHORTEST_CONTEXT:
+        raise UsageError(f"the context is a number of tokens, from {_SHORTEST_CONTEXT}, not {context!r}")
 
 
 def _releases(wanted: Sequence[Release], formats: Sequence[Format]) -> dict[str, Release]:

@@ -47,6 +47,7 @@ class Scheme(Record):
     block: int | None = None  # along axis 1, with `axis` 0
     symmetric: bool = True
     half_scales: bool = False  # the scales must be exact in float16
+    has_offsets: bool = False  # a zero point need not be whole
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -73,12 +74,14 @@ class QuantSupport(Record):
     )
     smallest_scale: Callable[[Weight], float] = lambda weight: SMALLEST_SCALE  # that an int8 kernel takes
     objection: Callable[[QuantizeOptions], str | None] = lambda options: None  # to follow the runtime's name
+    reads_tables: bool = False  # it looks rows up in a table that is stored as a layer's weights are
+    widths: Sequence[int] = (8,)  # the bits that a measured layer may be raised to
 
 
 def is_matrix_product(weight: Weight) -> bool:
     node = weight.node
     is_pointwise = node.op == "conv" and set(weight.shape[2:]) == set(node.attrs["strides"]) == {1}
-    return node.op == "linear" or (is_pointwise and node.attrs["groups"] == 1)
+    return node.op in ("linear", "gather") or (is_pointwise and node.attrs["groups"] == 1)
 
 
 def block_size(weight: Weight, bits: int, options: QuantizeOptions) -> int | None:

@@ -24,6 +24,7 @@ _EXAMPLES = """
   nnferry convert model.onnx -o model.tflite --input x:1x3x224x224 --io-layout nhwc
   nnferry convert model.pt -o model.mnn --input ids:1xT:int64
   nnferry convert model.onnx -o model.tflite --quantize int8 --calibration samples.npz
+  nnferry convert SmolLM2-135M-Instruct/ -o chat.mnnllm -o chat.litertlm --quantize w4
   nnferry convert frozen.pb -o model.onnx --output logits
   nnferry convert deploy.prototxt --weights net.caffemodel -o model.mnn"""
 
@@ -54,6 +55,9 @@ def register(commands: Commands) -> None:
         metavar="X.Y",
         help="write only what this release runs right: MNN from 3.0, TFLite from 2.14 (once for each)",
     )
+    writing.add_argument(
+        "--context", type=int, metavar="N", help="the tokens that a .litertlm chat holds (default: 2048)"
+    )
     writing.add_argument("--c-array", metavar="NAME.cc", help="also write the .tflite file as a C array, with NAME.h")
     writing.add_argument(
         "--no-approximate",
@@ -82,6 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
         io_layout=arguments.io_layout,
         profile=arguments.profile,
         oldest_runtime=arguments.oldest_runtime,
+        context=arguments.context,
         c_array=arguments.c_array,
         approximate=arguments.approximate,
         external_weights=arguments.external_weights,

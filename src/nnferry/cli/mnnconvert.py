@@ -34,7 +34,6 @@ _UNHONORED: dict[str, tuple[tuple[str, ...], str]] = {
     "alignDenormalizedValue": (("0",), "weights are kept as they are, however small"),
     "forTraining": (("0", "false"), "models are converted for inference only"),
     "benchmarkModel": ((), "a model always keeps its weights"),
-    "hqq": ((), "use --weightQuantBits, with --weightQuantBlock for more accuracy"),
     "compressionParamsFile": ((), "use nnferry convert --quantize int8 --calibration PATH"),
     "detectSparseSpeedUp": ((), "weights are never stored sparse"),
     "splitBlockQuant": ((), "blocks stay within one convolution"),
@@ -87,6 +86,7 @@ def register(commands: Commands) -> None:
     switch("--fp16", "store weights in half precision")
     add("--weightQuantBits", type=int, choices=(0, *range(2, 9)), metavar="BITS", help="store weights in 2 to 8 bits")
     add("--weightQuantBlock", type=int, metavar="N", help="input channels for each scale; -1, the default, is all")
+    switch("--hqq", "fit each scale and offset to its weights, for less error")
     switch("--weightQuantAsymmetric", "give each scale an offset")
     add("--testdir", metavar="FOLDER", help="check the result against input.json and the .txt files there")
     add("--thredhold", type=float, metavar="E", help="the largest relative error that --testdir accepts (0.01)")

@@ -148,6 +148,7 @@ def _compression(flags: Flags) -> Flags:
         "block_size": 0 if block == -1 else block,
         "symmetric": None if asymmetric is None else not asymmetric,
         "mixed_precision": False,
+        "ranges": "fitted" if flags.pop("hqq", False) else "minmax",
     }
 
 

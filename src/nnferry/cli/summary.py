@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from nnferry.cli.output import print_json, show, warn
-from nnferry.findings import MADE_UP, Compression, Layer, OutputCheck, Verification
+from nnferry.findings import MADE_UP, Compression, LanguageMeasures, Layer, OutputCheck, Verification
 from nnferry.formats import format_named
 from nnferry.report import Report, TargetReport
 
@@ -90,13 +90,15 @@ def _cost(cost: Compression, share: float) -> Iterator[str]:
 
 
 def _verdict(result: Verification, layers: bool) -> Iterator[str]:
-    if result.status == "verified" or (result.status == "failed" and result.outputs):
+    if result.status == "verified" or (result.status == "failed" and (result.outputs or result.language)):
         word = "verified" if result.status == "verified" else "FAILED"
         yield f"  {word} on {result.runtime} against {result.reference}{_inputs(result)}"
     else:
         first, *others = result.reason.splitlines()
         yield f"  {'FAILED' if result.status == 'failed' else result.status}: {first}"
         yield from (f"    {line}" for line in others)
+    if result.language:
+        yield from _language(result.language)
     checks = sorted(result.outputs, key=lambda check: check.passed is not False)
     yield from table(_abridged([row for check in checks for row in _rows(check)]), indent=4)
     if layers:
@@ -105,6 +107,13 @@ def _verdict(result: Verification, layers: bool) -> Iterator[str]:
         yield from table(rows, indent=4)
     if result.divergence:
         yield from (f"  {line}" for line in str(result.divergence).splitlines())
+
+
+def _language(measures: LanguageMeasures) -> Iterator[str]:
+    yield f"    KL {measures.kl:.2g}, top-1 agreement {measures.top1_agreement:.1%}"
+    yield f"    tokens a second on one thread: prefill {measures.prefill_rate:.0f}, decode {measures.decode_rate:.0f}"
+    chats = f", and the chat template on {measures.matched_chats} of {measures.chats} chats" if measures.chats else ""
+    yield f"    the tokenizer agrees on {measures.matched_texts} of {measures.texts} texts{chats}"
 
 
 def _inputs(result: Verification) -> str:

@@ -5,11 +5,21 @@ from __future__ import annotations
 from pathlib import Path
 
 from nnferry.errors import UsageError
-from nnferry.formats import caffe, circle, mnn, onnx, tensorflow, tflite, torch
+from nnferry.formats import caffe, circle, huggingface, litertlm, mnn, mnnllm, onnx, tensorflow, tflite, torch
 from nnferry.formats.base import Format
 
-SOURCES = [onnx.FORMAT, torch.FORMAT, tensorflow.FORMAT, tflite.FORMAT, circle.FORMAT, caffe.FORMAT, mnn.FORMAT]
+SOURCES = [
+    onnx.FORMAT,
+    torch.FORMAT,
+    tensorflow.FORMAT,
+    tflite.FORMAT,
+    circle.FORMAT,
+    caffe.FORMAT,
+    mnn.FORMAT,
+    huggingface.FORMAT,
+]
 TARGETS = [mnn.FORMAT, tflite.FORMAT, circle.FORMAT, onnx.FORMAT]
+ENGINES = [mnnllm.FORMAT, litertlm.FORMAT]  # targets that take only language models
 
 
 def register(format: Format, *, source: bool = False, target: bool = False) -> None:
@@ -24,7 +34,7 @@ def register(format: Format, *, source: bool = False, target: bool = False) -> N
 
 
 def known_formats() -> list[Format]:
-    return [*SOURCES, *(format for format in TARGETS if format not in SOURCES)]
+    return [*SOURCES, *(format for format in TARGETS if format not in SOURCES), *ENGINES]
 
 
 def format_named(name: str) -> Format:
@@ -32,10 +42,12 @@ def format_named(name: str) -> Format:
 
 
 def target_format(path: Path) -> Format:
-    for format in TARGETS:
+    for format in (*TARGETS, *ENGINES):
         if format.suffix == path.suffix.lower():
             return format
-    raise UsageError(f"{path}: the output's name must end in {', '.join(format.suffix for format in TARGETS)}")
+    raise UsageError(
+        f"{path}: the output's name must end in {', '.join(format.suffix for format in (*TARGETS, *ENGINES))}"
+    )
 
 
 def profiles() -> list[str]:
@@ -47,7 +59,7 @@ def source_titles(conjunction: str) -> str:
 
 
 def target_suffixes(conjunction: str) -> str:
-    return _listed([format.suffix for format in TARGETS], conjunction)
+    return _listed([format.suffix for format in (*TARGETS, *ENGINES)], conjunction)
 
 
 def _listed(words: list[str], conjunction: str) -> str:

@@ -100,6 +100,7 @@ class Format(Record):
     # As a source
     has_custom_operators: bool = False  # `nnferry.custom_operator` takes its name
     declares_input_types: bool = True
+    holds_language: bool = False  # its models have a `Language`, and their data is text
     live_package: str | None = None  # the framework whose objects its module `live` exports to a file
 
     # As a target
@@ -108,6 +109,7 @@ class Format(Record):
     profiles: Mapping[str, Profile] = MappingProxyType({})
     oldest_release: Release | None = None  # of its runtime, that can be asked for. Later ones share its first number
     half_precision: HalfPrecision | None = None  # None if its runtimes never compute so
+    has_fixed_context: bool = False  # its cache has a length that the user may choose
     has_c_array: bool = False  # firmware compiles its files in
     approximates_gelu: bool = False  # unless the user forbids approximations
     narrows_int64: bool = False  # to int32, at the interface too

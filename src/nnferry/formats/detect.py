@@ -29,7 +29,7 @@ _FOREIGN_MESSAGES = {
 }
 _FOREIGN_SIGNATURES = {
     rb"\x89HDF\r\n": f"an HDF5 file, probably {_KERAS.replace('model.keras', 'model.h5')}",
-    rb'(?s).{4}\0{4}\{\s*"': f"a safetensors file, {_WEIGHTS_ONLY}",
+    rb'(?s).{4}\0{4}\{\s*"': f"a safetensors file, {_WEIGHTS_ONLY}. For a language model, give its folder",
     rb"GGUF": f"a GGUF file, {_WEIGHTS_ONLY}",
     rb"\x93NUMPY": _NUMPY,
     rb"(?s).{4}ORTM": "an ONNX Runtime .ort file. Convert the .onnx file that it was made from",
@@ -123,4 +123,4 @@ def _folder_format(path: Path) -> Format:
         raise UnsupportedError(f"{path} is {_KERAS}")
     models = sorted(name for name in names if _by_suffix(Path(name)))
     advice = f". Name a model inside it, such as {path / models[0]}" if models else ""
-    raise UnsupportedError(f"{path} is a folder, but not a SavedModel: it has no saved_model.pb{advice}")
+    raise UnsupportedError(f"{path} is a folder, but has no saved_model.pb and no model.safetensors{advice}")

@@ -3,12 +3,13 @@
 A format's `runtime.py` has `load(request) -> Runner`. A runner takes arrays by input name and gives arrays by output
 name. Any exception means that the runtime cannot do what was asked. A runtime that can show inner tensors also has
 `tensor_names(request) -> list[str]`, and one that some machines or files rule out has `obstacle(request) -> str`.
+An engine for language models has only `answer(request, questions) -> Answers`.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -34,6 +35,27 @@ class Request(NamedTuple):
     arena_bytes: int | None = None  # for a runtime that is given all its memory
 
 
+class Questions(NamedTuple):
+    """For an engine: a prompt and its sequel, which is fed a token at a time; texts to encode; and chats to word."""
+
+    prompt: str
+    sequel: str
+    prompt_ids: Sequence[int]
+    sequel_ids: Sequence[int]
+    texts: Sequence[str]
+    chats: Sequence[Sequence[Mapping[str, str]]]
+
+
+class Answers(NamedTuple):
+    logits: Array  # with the settings that apps have. A row for each of the last tokens, as many as the engine shows
+    exact_logits: Array | None  # without rounding its activations, if it can be told so
+    prefill_rate: float  # tokens a second
+    decode_rate: float
+    encodings: Sequence[Sequence[int]]
+    chats: Sequence[Sequence[int]]  # each one's prompt
+    scores: Array | None = None  # the sequel's log-probabilities, where the logits do not come from the engine itself
+
+
 def load(request: Request) -> Runner:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -51,6 +73,11 @@ def obstacle(request: Request) -> str:
     """Why the runtime cannot try the file here, if that says nothing against the file."""
     finder = getattr(_loader(request), "obstacle", None)
     return str(finder(request)) if finder else ""
+
+
+def answer(request: Request, questions: Questions) -> Answers:
+    answers: Answers = _loader(request).answer(request, questions)
+    return answers
 
 
 def _loader(request: Request) -> Any:

@@ -64,7 +64,10 @@ def fold_constants(
     if key not in first.derived:
         depth = 1 + max(source.depth for source in sources)
         is_deferred = max(read, written) > _EAGER_ELEMENTS and depth <= _DEEPEST_RECIPE
-        first.derived[key] = _deferred(compute, types, depth) if is_deferred else _computed(compute, types)
+        if is_deferred and op.reshapes and sources[0].depth and types[0].shape[:1] == first.shape[:1]:
+            first.derived[key] = [_reshaped_rows(sources[0], types[0])]
+        else:
+            first.derived[key] = _deferred(compute, types, depth) if is_deferred else _computed(compute, types)
     return first.derived[key]
 
 
@@ -80,6 +83,11 @@ def _deferred(compute: Callable[[], list[Array]], types: Sequence[TensorType], d
         Value(result, weights=Weights(result.static_shape, result.dtype, partial(result_at, index), depth))
         for index, result in enumerate(types)
     ]
+
+
+def _reshaped_rows(source: Weights, result: TensorType) -> Value:
+    shape = result.static_shape
+    return Value(result, weights=source.mapped(lambda rows, _: rows.reshape(-1, *shape[1:]), result.dtype, shape))
 
 
 def _realized(array: Array, type: TensorType) -> Value:

@@ -7,6 +7,7 @@ from pathlib import Path
 from types import MappingProxyType
 
 from nnferry.ir.graph import Graph
+from nnferry.ir.language import Language
 from nnferry.support.record import Record
 
 
@@ -17,6 +18,7 @@ class Model(Record):
     source_ops: int | None = None  # the source's own count of its operators
     side_files: Sequence[Path] = ()  # where the source may keep more of itself, such as its weights
     metadata: Mapping[str, str] = MappingProxyType({})  # each writer takes the keys that its format has a place for
+    language: Language | None = None
 
     @property
     def graph(self) -> Graph:

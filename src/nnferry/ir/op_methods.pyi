@@ -24,6 +24,10 @@ class AveragePoolAttributes(TypedDict):
     ceil_mode: NotRequired[bool]
     count_pads: NotRequired[bool]
 
+class CachedAttentionAttributes(TypedDict):
+    window: int | None
+    cap: float | None
+
 class CastAttributes(TypedDict):
     dtype: DType
 
@@ -196,6 +200,13 @@ class RoiAlignAttributes(TypedDict):
     sampling_ratio: int
     aligned: bool
     mode: NotRequired[str]
+
+class RopeAttributes(TypedDict):
+    depth: int
+
+class RotaryAnglesAttributes(TypedDict):
+    frequencies: Sequence[float]
+    magnitude: float
 
 class ScatterElementsAttributes(TypedDict):
     axis: int
@@ -387,6 +398,7 @@ class OpMethods(Protocol):
     def roi_align(
         self, x: Operand, boxes: Operand, images: Operand, /, **attrs: Unpack[RoiAlignAttributes]
     ) -> Value: ...
+    def rope(self, x: Operand, cos: Operand, sin: Operand, /, **attrs: Unpack[RopeAttributes]) -> Value: ...
     def round(self, x: Operand, /) -> Value: ...
     def rsqrt(self, x: Operand, /) -> Value: ...
     def scatter_elements(
@@ -418,6 +430,18 @@ class OpMethods(Protocol):
     def transpose(self, x: Operand, /, **attrs: Unpack[TransposeAttributes]) -> Value: ...
     def unsqueeze(self, x: Operand, /, **attrs: Unpack[UnsqueezeAttributes]) -> Value: ...
     def where(self, condition: Operand, x: Operand, y: Operand, /) -> Value: ...
+    @overload
+    def emit(
+        self,
+        name: Literal["cached_attention"],
+        query: Operand,
+        key: Operand,
+        value: Operand,
+        keys: Operand,
+        values: Operand,
+        /,
+        **attrs: Unpack[CachedAttentionAttributes],
+    ) -> list[Value]: ...
     @overload
     def emit(
         self,
@@ -463,6 +487,10 @@ class OpMethods(Protocol):
         lengths: Operand | None = None,
         /,
         **attrs: Unpack[RnnAttributes],
+    ) -> list[Value]: ...
+    @overload
+    def emit(
+        self, name: Literal["rotary_angles"], positions: Operand, /, **attrs: Unpack[RotaryAnglesAttributes]
     ) -> list[Value]: ...
     @overload
     def emit(self, name: Literal["split"], x: Operand, /, **attrs: Unpack[SplitAttributes]) -> list[Value]: ...

@@ -30,6 +30,8 @@ FLOAT64: DType = np.dtype(np.float64)
 
 _ONLY_INT = frozenset([int])
 
+_HASHED_SCALES = 64  # a large model has millions
+
 MAX_RANK = 16
 MAX_ELEMENTS = 2**36
 
@@ -50,7 +52,7 @@ class Quantization(Record):
 
     Per tensor: scalars, and no axis. Per channel: vectors along `axis`. In blocks: arrays of the tensor's rank,
     with one entry for every `block_size` elements along `axis`. `bits` below the element type's width narrows
-    its range (4-bit values are stored one to an int8).
+    its range (4-bit values are stored one to an int8). The zero points of weights may be fractions.
     """
 
     scale: Array
@@ -60,14 +62,14 @@ class Quantization(Record):
     bits: int | None = None
 
     def _contents(self) -> tuple[object, ...]:
-        arrays = (self.scale.shape, self.scale.tobytes(), self.zero_point.astype(INT64).tobytes())
+        arrays = (self.scale.shape, self.scale.tobytes(), self.zero_point.astype(FLOAT64).tobytes())
         return (*arrays, self.axis, self.block_size, self.bits)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Quantization) and self._contents() == other._contents()
+        return self is other or (isinstance(other, Quantization) and self._contents() == other._contents())
 
     def __hash__(self) -> int:
-        return hash(self._contents())
+        return hash((self.scale.shape, self.scale.flat[:_HASHED_SCALES].tobytes(), self.axis, self.block_size))
 
     def __repr__(self) -> str:
         if self.axis is None:

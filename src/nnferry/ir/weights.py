@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import BinaryIO
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, TypeAlias
 
 import numpy as np
 
 from nnferry.ir.types import Array, DType
 from nnferry.wire.mapped import release_pages
+
+Rows: TypeAlias = "slice | Array"  # an index into the first axis
 
 _CHUNK_BYTES = 1 << 21
 _TILE_COLUMNS = 256
@@ -18,7 +20,7 @@ _TILE_COLUMNS = 256
 class Weights:
     """A `Payload` for the writers. Nothing is cached, so memory follows the largest tensor, not the model."""
 
-    __slots__ = ("_load", "_stored", "depth", "dtype", "shape", "size")
+    __slots__ = ("_load", "_rows", "_stored", "depth", "dtype", "shape", "size")
 
     def __init__(self, shape: tuple[int, ...], dtype: DType, load: Callable[[], Array], depth: int = 0) -> None:
         self.shape = shape
@@ -26,6 +28,7 @@ class Weights:
         self.dtype = dtype
         self.depth = depth  # how many recipes stand between this and stored data
         self._load = load
+        self._rows: Callable[[Rows], Array] | None = None
         self._stored: Array | None = None
 
     @classmethod
@@ -33,6 +36,38 @@ class Weights:
         weights = cls(array.shape, array.dtype, lambda: array)
         weights._stored = np.asarray(array)
         return weights
+
+    @classmethod
+    def by_rows(cls, shape: tuple[int, ...], dtype: DType, rows: Callable[[Rows], Array], depth: int = 1) -> Weights:
+        """A recipe that can make any few rows alone, so that even one tensor need never be whole in memory."""
+        weights = cls(shape, dtype, lambda: rows(slice(None)), depth)
+        weights._rows = rows
+        return weights
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether a few rows cost less than the whole."""
+        return self._rows is not None or self._stored is not None
+
+    def rows(self, index: Rows) -> Array:
+        return np.asarray(self._rows(index) if self._rows else self.load()[index], self.dtype)
+
+    def chunks(self, elements: int, least_rows: int = 1) -> Iterator[tuple[slice, Array]]:
+        """Runs of rows with about this many elements."""
+        source = self if self.has_rows else Weights.of(self.load())
+        step = max(least_rows, elements * self.shape[0] // max(self.size, 1))
+        for start in range(0, self.shape[0], step):
+            yield slice(start, start + step), source.rows(slice(start, start + step))
+            release_pages()
+
+    def mapped(
+        self, change: Callable[[Array, Rows], Array], dtype: DType, shape: tuple[int, ...] | None = None
+    ) -> Weights:
+        """A recipe that changes each row apart. `change` is given some rows, and which they are."""
+        shape = shape or self.shape
+        if not self.has_rows:
+            return Weights(shape, dtype, lambda: change(self.load(), slice(None)), self.depth + 1)
+        return Weights.by_rows(shape, dtype, lambda index: change(self.rows(index), index), self.depth + 1)
 
     @property
     def nbytes(self) -> int:
@@ -48,6 +83,10 @@ class Weights:
         return array
 
     def write_to(self, file: BinaryIO) -> None:
+        if self._rows:
+            for _, rows in self.chunks(_CHUNK_BYTES // self.dtype.itemsize):
+                file.write(np.ascontiguousarray(rows).data)
+            return
         array = self.load()
         if array.nbytes <= _CHUNK_BYTES // 16:
             file.write(array.tobytes())

@@ -7,6 +7,7 @@ from nnferry.ops import (  # noqa: F401
     attention,
     control,
     convolution,
+    decoder,
     detection,
     elementwise,
     indexing,

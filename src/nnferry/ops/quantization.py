@@ -25,6 +25,7 @@ from nnferry.ir import (
     op,
     require,
 )
+from nnferry.ir.weights import Rows
 from nnferry.ops.elementwise import ELEMENTWISE, FLOATS, INTEGERS, check_operands
 
 _PER_TENSOR = AxisRule(when=lambda node: node.attrs["params"] is None or node.attrs["params"].axis is None)
@@ -122,7 +123,9 @@ def real_numbers(x: Array, *, params: Quantization | None) -> Array:
 def _(b: Builder, x: Value, *, params: Quantization | None) -> Value:
     if params is None:
         return b.cast(x, dtype=FLOAT32)
-    if params.zero_point.any():
+    if params.zero_point.dtype.kind == "f":
+        x = b.sub(b.cast(x, dtype=FLOAT32), spread(params, params.zero_point, x.shape).astype(FLOAT32))
+    elif params.zero_point.any():
         x = b.sub(b.cast(x, dtype=INT32), spread(params, params.zero_point, x.shape).astype(INT32))
     return b.mul(b.cast(x, dtype=FLOAT32), spread(params, params.scale, x.shape).astype(FLOAT32))
 
@@ -169,7 +172,22 @@ def real_weights(value: Value) -> Weights:
         assert value.weights is not None, f"{value} is not constant"
         return value.weights
     data, params = stored
-    return Weights(value.type.static_shape, FLOAT32, lambda: real_numbers(data.array(), params=params), depth=1)
+    assert data.weights is not None
+    return dequantized(data.weights, params)
+
+
+def dequantized(integers: Weights, params: Quantization | None) -> Weights:
+    if not integers.shape or (params is not None and params.block_size and params.axis == 0):
+        return Weights(integers.shape, FLOAT32, lambda: real_numbers(integers.load(), params=params), depth=1)
+
+    def real_rows(rows: Array, index: Rows) -> Array:
+        if params is None or not (params.block_size or params.axis == 0):
+            return real_numbers(rows, params=params)
+        return real_numbers(
+            rows, params=params._replace(scale=params.scale[index], zero_point=params.zero_point[index])
+        )
+
+    return integers.mapped(real_rows, FLOAT32)
 
 
 def integer_bias(bias: Array, scale: Array) -> Array | None:

@@ -16,32 +16,43 @@ from nnferry.errors import Error, UnsupportedError, UsageError
 from nnferry.findings import Compression, LayerLoss, Scale
 from nnferry.formats import TARGETS
 from nnferry.formats.base import Format
-from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Array, Graph, Node
+from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Array, Graph, Model, Node
 from nnferry.ops import WEIGHTED
 from nnferry.ops.quantization import is_stored, real_weights
-from nnferry.options import PixelOptions, QuantizeOptions
+from nnferry.options import WEIGHT_MODES, PixelOptions, QuantizeOptions
 from nnferry.passes.rewrite import rewrite
 from nnferry.passes.simplify import simplify
 from nnferry.quantize.activations import ActivationQParams, Planner
 from nnferry.quantize.cost import ErrorEstimator, weight_errors
 from nnferry.quantize.layers import find_weights, layer_name, matching
 from nnferry.quantize.plan import Plan, expose_integers
+from nnferry.quantize.probes import sample_probe, text_probe
 from nnferry.quantize.ranges import calibrate
-from nnferry.quantize.weights import Compressor
+from nnferry.quantize.tuning import Announce, Probe, Tuner
+from nnferry.quantize.weights import Compressor, Stored
 from nnferry.samples.dataset import Dataset, Sample
 from nnferry.samples.running import EvaluationError
+from nnferry.samples.text import load_text
 
+# The shares by which mixed precision may enlarge the weights. A language model's errors add up over many tokens.
+_EXTRA_BYTES, _LANGUAGE_EXTRA_BYTES = 0.12, 0.27
 _BIAS_STEPS = 2**30  # leaves room in int32 for the sum that it is added to
 
 
 class Quantizer:
     """Made before any model is read, so that what cannot work is refused first."""
 
-    def __init__(self, options: QuantizeOptions, formats: Sequence[Format], pixels: PixelOptions) -> None:
+    def __init__(
+        self, options: QuantizeOptions, formats: Sequence[Format], pixels: PixelOptions, takes_text: bool
+    ) -> None:
         for format in formats:
             _check_target(format, options)
         self.options = options
-        self.dataset = None if options.calibration is None else Dataset(options.calibration, pixels, "calibration")
+        if takes_text and (options.mode == "int8" or options.max_error):
+            raise UsageError("a language model takes neither int8 nor --max-error; use w8 or w4, and --keep-float")
+        given = options.calibration
+        self._text = load_text(given, "calibration") if takes_text and given is not None else None
+        self.dataset = None if takes_text or given is None else Dataset(given, pixels, "calibration")
         self.samples = self.dataset.samples() if self.dataset else []
 
     def check(self, graph: Graph) -> None:
@@ -49,11 +60,18 @@ class Quantizer:
         for sample in self.samples:
             sample.check_for_calibration(graph.inputs)
 
-    def __call__(self, graph: Graph, format: Format) -> Compression:
+    def __call__(self, model: Model, format: Format, announce: Announce) -> Compression:
+        graph, options = model.graph, self.options
         if any(node.op in WEIGHTED and node.output.dtype != FLOAT32 for node in graph.all_nodes()):
             retype(graph, {FLOAT16: FLOAT32, FLOAT64: FLOAT32}, keep_interface=True)
             graph.note("the quantised model computes in float32; inputs and outputs keep their types")
-        report = _Job(graph, format.writer.QUANTIZATION, self.options, self.samples).run()
+        if model.language and options.mode in WEIGHT_MODES:
+            probe: Probe | None = text_probe(graph, model.language, self._text)
+        else:
+            probe = sample_probe(graph, self.samples, options)
+        support = format.writer.QUANTIZATION
+        tuner = Tuner(graph, support, options, probe, announce) if probe else None
+        report = _Job(graph, support, options, self.samples, tuner, model.language is not None).run()
         report.warnings += self.dataset.warnings(graph.inputs) if self.dataset else []
         return report
 
@@ -70,23 +88,34 @@ def _check_target(format: Format, options: QuantizeOptions) -> None:
 
 class _Job:
     def __init__(
-        self, graph: Graph, support: QuantSupport, options: QuantizeOptions, samples: Sequence[Sample]
+        self,
+        graph: Graph,
+        support: QuantSupport,
+        options: QuantizeOptions,
+        samples: Sequence[Sample],
+        tuner: Tuner | None,
+        is_language: bool,
     ) -> None:
         self._graph = graph
         self._support = support
         self._options = options
         self._samples = samples
+        self._is_language = is_language
         self._report = Compression(options.mode, options.max_error)
         self._exempt = matching(graph, options.keep_float)
         weights = find_weights(graph)
         self._report.kept_float = list(dict.fromkeys(layer_name(w.node) for w in weights if w.node in self._exempt))
-        weights = self._own([weight for weight in weights if weight.node not in self._exempt])
+        if tuner:
+            try:
+                tuner.prepare(self._weights())
+            except EvaluationError as error:
+                raise Error(f"the model cannot take the inputs that it is tuned on: {error}") from error
+        weights = self._weights()
         self._planner = self._calibrate() if options.mode == "int8" and not _has_integer_layers(graph) else None
         self._integer = {w.node: w for w in weights if self._planner and self._planner.can_run(w.node)}
-        compressor = Compressor(weights, support, options)
-        self._stored = compressor.choose(self._smallest_scales())
-        if compressor.unfit:
-            names = _listed([layer_name(weight.node) for weight in compressor.unfit])
+        self._stored, unfit = self._compress(weights, tuner)
+        if unfit:
+            names = _listed([layer_name(weight.node) for weight in unfit])
             graph.note(f"the weights of {names} stay float32, since {options.mode} cannot hold their values")
         nested = [weight.node for weight in self._stored if weight.node.graph is not graph]
         if self._planner and nested:
@@ -109,11 +138,26 @@ class _Job:
             expose_integers(graph, plan.activations, outputs)
             self._describe_interface()
         simplify(graph)
-        rewrite(graph, int8_weights.RULES)
+        if not self._support.reads_tables:
+            rewrite(graph, int8_weights.RULES)
         return report
 
-    def _own(self, weights: list[Weight]) -> list[Weight]:
+    def _compress(self, weights: list[Weight], tuner: Tuner | None) -> tuple[dict[Weight, Stored], list[Weight]]:
+        """And the weights whose values the mode cannot hold."""
+        options = self._options
+        compressor = Compressor(tuner.take(weights) if tuner else weights, self._support, options)
+        stored, spare = compressor.choose(self._smallest_scales()), 0.0
+        if options.mixed_precision and options.mode in WEIGHT_MODES:
+            share = _LANGUAGE_EXTRA_BYTES if self._is_language else _EXTRA_BYTES
+            least = compressor.bytes_of(stored) + (tuner.least_bytes if tuner else 0)
+            spare = compressor.widen_the_cheapest(stored, share * least)
+        tuned = tuner.choose(spare) if tuner else {}
+        stored |= {weight: item for weight, item in tuned.items() if item}
+        return stored, compressor.unfit + [weight for weight in tuned if weight not in stored]
+
+    def _weights(self) -> list[Weight]:
         """Layers that already run on integers keep the source's scales."""
+        weights = [weight for weight in find_weights(self._graph) if weight.node not in self._exempt]
         if not _has_integer_layers(self._graph):
             return weights
         if self._options.integer_io:
@@ -156,6 +200,8 @@ class _Job:
         report = self._report
         limit = self._options.max_error
         losses = weight_errors(plan)
+        if self._is_language:  # running it whole would take the memory of its largest tensor; verification measures it
+            return self._reported(plan, losses)
         try:
             estimator = ErrorEstimator.on(self._graph, self._samples)
             losses = estimator.layer_errors(plan)
@@ -168,9 +214,12 @@ class _Job:
             if limit is not None or self._samples:
                 raise Error(f"{problem}; give inputs that the model takes with --calibration PATH") from error
             report.warnings.append(f"{problem}; give inputs with --calibration PATH")
+        return self._reported(plan, losses)
+
+    def _reported(self, plan: Plan, losses: dict[Node, float]) -> Plan:
         bits = {weight.node: stored.bits for weight, stored in plan.weights.items()}
         layers = (LayerLoss(layer_name(node), bits[node], losses[node]) for node in bits)
-        report.layers = sorted(layers, key=lambda layer: layer.error, reverse=True)
+        self._report.layers = sorted(layers, key=lambda layer: layer.error, reverse=True)
         return plan
 
     def _within(self, limit: float, estimator: ErrorEstimator, worst_first: list[Node]) -> Plan:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnferry.backend.quant_support import Scheme
-from nnferry.ir import FLOAT16, FLOAT32, INT8, Array, Quantization
+from nnferry.ir import FLOAT16, FLOAT32, INT8, Array, Quantization, Weights
 from nnferry.wire.mapped import release_pages
 
 _CHUNK_ELEMENTS = 1 << 17
@@ -54,17 +54,24 @@ def fit(weights: Array, scheme: Scheme, smallest_scale: Array | float = _SMALLES
         groups = chunk.reshape(*chunk.shape[:2], -1)
         with np.errstate(over="ignore", invalid="ignore"):
             signal += float(np.square(groups).sum(dtype=np.float64))
-            if scheme.bits == 16:
-                noise += float(np.square(groups.astype(FLOAT16) - groups).sum(dtype=np.float64))
-                continue
             scale, zero, loss = _best_range(groups, scheme, floors[rows, None, None].astype(FLOAT32))
         scales.append(scale)
         zeros.append(zero.astype(INT8))
         noise += float(loss.sum(dtype=np.float64))
     if not math.isfinite(noise + signal):
         return None
-    scale, zero = (np.concatenate(parts)[..., 0] if parts else np.empty(0) for parts in (scales, zeros))
+    scale, zero = (np.concatenate(parts)[..., 0] for parts in (scales, zeros))
     return Fit(scheme, scale, zero, math.sqrt(noise / signal) if signal else 0.0)
+
+
+def half_error(weights: Weights) -> float:
+    """The relative L2 distance of the weights in float16. It is not finite if they overflow."""
+    noise = signal = 0.0
+    with np.errstate(all="ignore"):
+        for _, rows in weights.chunks(_CHUNK_ELEMENTS):
+            signal += float(np.square(rows).sum(dtype=np.float64))
+            noise += float(np.square(rows.astype(FLOAT16) - rows).sum(dtype=np.float64))
+    return math.sqrt(noise / signal) if signal else 0.0
 
 
 def rounded(weights: Array, fitted: Fit) -> Array:

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 
 from nnferry.backend.quant_support import HALF, QuantSupport, Scheme, Weight, block_size
 from nnferry.ir import FLOAT16, INT8, Array, Quantization, Value, Weights, constant
-from nnferry.ops.quantization import real_weights
+from nnferry.ops.quantization import dequantized, real_weights
 from nnferry.options import QuantizeOptions
-from nnferry.quantize.rounding import Fit, fit, rounded
+from nnferry.quantize.rounding import Fit, fit, half_error, rounded
 
 _HALF_ERROR = 2e-3  # beyond this, the weights are too small for float16
-_EXTRA_BYTES = 0.12  # the share by which mixed precision may enlarge the weights
 _REMEMBERED_WEIGHTS = 1 << 25  # the integers of a model this small are worked out only once
 
 
@@ -26,6 +25,20 @@ class Stored:
     params: Quantization | None
     bits: int
     error: float
+
+    def real_weights(self) -> Weights:
+        assert self.data.weights is not None
+        return dequantized(self.data.weights, self.params)
+
+
+def stored_bytes(shape: tuple[int, ...], scheme: Scheme, support: QuantSupport) -> float:
+    """About what the weights take in the file."""
+    if scheme == HALF:
+        return 2 * math.prod(shape)
+    channels = 1 if scheme.axis is None else shape[scheme.axis]
+    scales = channels * (shape[1] // scheme.block if scheme.block else 1)
+    halves = 2 if scheme.symmetric else 4
+    return math.prod(shape) * scheme.bits / 8 + scales * (halves if scheme.half_scales else support.scale_bytes)
 
 
 class Compressor:
@@ -48,9 +61,10 @@ class Compressor:
                 self.unfit.append(weight)
             else:
                 chosen[weight] = stored
-        if self._options.mixed_precision and self._options.mode.startswith("w"):
-            self._widen_the_cheapest(chosen)
         return chosen
+
+    def bytes_of(self, chosen: dict[Weight, Stored]) -> float:
+        return sum(self._bytes(weight, stored.bits) for weight, stored in chosen.items())
 
     def _scheme(self, weight: Weight, bits: int) -> Scheme | None:
         """How to store a weight in this many bits, or in more if the runtime needs them. None leaves it as it is."""
@@ -65,19 +79,14 @@ class Compressor:
         return self._support.scheme_for(weight, bits, options)
 
     def _bytes(self, weight: Weight, bits: int) -> float:
-        """About what the weight takes in the file."""
-        scheme, size = self._scheme(weight, bits), math.prod(weight.shape)
-        if scheme is None:
-            return math.inf
-        if scheme == HALF:
-            return 2 * size
-        channels = 1 if scheme.axis is None else weight.shape[scheme.axis]
-        scales = channels * (weight.shape[1] // scheme.block if scheme.block else 1)
-        return size * scheme.bits / 8 + scales * (2 if scheme.half_scales else self._support.scale_bytes)
+        scheme = self._scheme(weight, bits)
+        return math.inf if scheme is None else stored_bytes(weight.shape, scheme, self._support)
 
-    def _widen_the_cheapest(self, chosen: dict[Weight, Stored]) -> None:
-        """Every layer adds its own error, whatever its size, so bytes buy most in small layers that round badly."""
-        budget = _EXTRA_BYTES * sum(self._bytes(weight, stored.bits) for weight, stored in chosen.items())
+    def widen_the_cheapest(self, chosen: dict[Weight, Stored], budget: float) -> float:
+        """Every layer adds its own error, whatever its size, so bytes buy most in small layers that round badly.
+
+        Gives what is left of the budget.
+        """
         offers = []
         for weight, stored in chosen.items():
             wider = 8 if stored.bits < 8 and self._bytes(weight, 8) < self._bytes(weight, 16) else 16
@@ -88,9 +97,14 @@ class Compressor:
             scheme = self._scheme(weight, bits)
             if price <= budget and scheme and (widened := self._store(weight, scheme, None)):
                 chosen[weight], budget = widened, budget - price
+        return budget
 
     def _store(self, weight: Weight, scheme: Scheme, smallest_scale: Array | None) -> Stored | None:
         value = weight.value
+        if scheme == HALF:
+            if (value, scheme) not in self._known:
+                self._known[value, scheme] = _in_half(value)
+            return self._known[value, scheme]
         if smallest_scale is not None and len(value.uses) == 1:
             return self._stored(value, fit(real_weights(value).load(), scheme, smallest_scale))
         if (value, scheme) not in self._known:  # layers that share their weights share the integers
@@ -98,11 +112,16 @@ class Compressor:
         return self._known[value, scheme]
 
     def _stored(self, value: Value, fitted: Fit | None) -> Stored | None:
-        if fitted is None or (fitted.scheme == HALF and fitted.error > _HALF_ERROR):
+        if fitted is None:
             return None
         shape, load = value.type.static_shape, real_weights(value).load
-        if fitted.scheme == HALF:
-            return Stored(constant(Weights(shape, FLOAT16, load, depth=1), name=value.name), None, 16, fitted.error)
         recipe = functools.lru_cache(maxsize=int(self._remembers))(lambda: rounded(load(), fitted))
         integers = constant(Weights(shape, INT8, recipe, depth=1), name=value.name)
         return Stored(integers, fitted.params(shape), fitted.scheme.bits, fitted.error)
+
+
+def _in_half(value: Value) -> Stored | None:
+    real = real_weights(value)
+    if not (error := half_error(real)) <= _HALF_ERROR:
+        return None
+    return Stored(constant(real.mapped(lambda rows, _: rows, FLOAT16), name=value.name), None, 16, error)

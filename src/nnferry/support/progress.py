@@ -27,6 +27,9 @@ class Progress:
     def step(self, label: str, share_done: Callable[[], float] | None = None) -> None:
         self._state = (self._state[0] + 1, label, share_done)
 
+    def within_step(self, label: str, share_done: float) -> None:
+        self._state = (self._state[0], label, lambda: share_done)
+
     def __enter__(self) -> Progress:
         if self._thread:
             self._thread.start()

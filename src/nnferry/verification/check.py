@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -46,7 +46,7 @@ class Draft(NamedTuple):
 
 
 class Written(NamedTuple):
-    drafts: Sequence[Draft]
+    drafts: Mapping[int, Draft]  # by their places in the report
     edges: Sequence[EdgeTransform]
     optimized: Graph | None  # the float graph that was quantised
     calibration: Sequence[Sample]  # to verify on if there is no data
@@ -70,7 +70,7 @@ def verify_written(
             in_source_terms(written.calibration, written.optimized.inputs, written.edges), "calibration sample"
         )
     with _verifying(source, graph, inputs, options) as verifier:
-        for position, draft in enumerate(written.drafts):
+        for position, draft in written.drafts.items():
             bar.step(f"verifying {draft.path.name}")
             candidate = partial(_own_candidate, report=report, position=position, graph=graph, written=written)
             file, note = _fit_to_half_precision(draft, candidate, graph, verifier.answers)
@@ -78,7 +78,6 @@ def verify_written(
             target.notes += filter(None, [note])
             target.verification = verifier.verify(file)
             target.verification.reason = target.verification.reason.replace(str(draft.path), target.path)
-    _raise_if_failed(report, "nothing was written; --no-verify writes it unchecked")
 
 
 def _fit_to_half_precision(
@@ -153,7 +152,7 @@ def verify_existing(
     report.targets.append(
         TargetReport(str(path), file.format.name, size, file.info.ops, list(map(str, sides)), [], result)
     )
-    _raise_if_failed(report)
+    raise_if_failed(report)
     return report
 
 
@@ -198,7 +197,7 @@ def _on_a_runtime_here(file: Candidate, worker: Worker) -> Candidate:
     return replace(file, profile=None, warnings=[*file.warnings, warning])
 
 
-def _raise_if_failed(report: Report, consequence: str = "") -> None:
+def raise_if_failed(report: Report, consequence: str = "") -> None:
     lines = []
     for target in report.targets:
         if (result := target.verification) is not None and result.status == "failed":

@@ -11,6 +11,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,10 @@ class Worker:
 
     def obstacle(self, request: Request) -> str:
         return str(self._ask(request, runtime.obstacle))
+
+    def answer(self, request: Request, questions: runtime.Questions) -> runtime.Answers:
+        answers: runtime.Answers = self._ask(request, partial(runtime.answer, questions=questions))
+        return answers
 
     def __enter__(self) -> Worker:
         return self

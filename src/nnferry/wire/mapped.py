@@ -44,6 +44,11 @@ def map_file(path: Path) -> memoryview:
     except OSError as error:
         raise Error(f"cannot read {path}: {error.strerror}") from error
     _check_download(path, mapping[:_HEAD_SIZE])
+    return view_of(mapping)
+
+
+def view_of(mapping: mmap.mmap) -> memoryview:
+    """From now on, `release_pages` covers it."""
     _OPEN_MAPS[weakref.ref(mapping, _OPEN_MAPS.pop)] = threading.get_ident()
     return memoryview(mapping)
 

@@ -75,8 +75,13 @@ def _applies_activation(node: Node, activation: str) -> bool:
 
 
 def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
+    count = write_net(Net(TARGET, model.graph), model, path, options.external_weights)
+    return FileFacts(count, releases.oldest_release(model.graph))
+
+
+def write_net(net: Net, model: Model, path: Path, external_weights: bool) -> int:
+    """Gives the number of operators."""
     graph = model.graph
-    net = Net(TARGET, graph)
     out = Emitter(net, graph)
     out.emit_graph()
     tables = {
@@ -88,7 +93,6 @@ def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
         "outputName": graph.output_names,
         "subgraphs": net.subgraphs or None,
     }
-    net.storage.write(tables, path, options.external_weights)
+    net.storage.write(tables, path, external_weights)
     lists = [out.ops, *(subgraph["nodes"] for subgraph in net.subgraphs)]
-    count = sum(operator["type"] not in ("Input", "Const") for operators in lists for operator in operators)
-    return FileFacts(count, releases.oldest_release(graph))
+    return sum(operator["type"] not in ("Input", "Const") for operators in lists for operator in operators)

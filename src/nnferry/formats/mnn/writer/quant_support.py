@@ -18,7 +18,7 @@ def _scheme_for(weight: Weight, bits: int, options: QuantizeOptions) -> Scheme:
     if options.mode == "int8":
         return Scheme(8, 0)
     block = block_size(weight, bits, options) if weight.kind == "dense" else None
-    return Scheme(bits, 0, block, bool(options.symmetric))
+    return Scheme(bits, 0, block, bool(options.symmetric), has_offsets=options.ranges == "fitted")
 
 
 QUANTIZATION = QuantSupport(

@@ -16,7 +16,9 @@ _SMALLEST_EXTERNAL_BYTES = 1024
 
 class Storage:
     def __init__(self) -> None:
+        self.has_half_scales = False  # older releases lack them
         self.compressed: dict[object, Table] = {}  # by weights, so that layers which share them share the payloads
+        self.offsets: dict[tuple[Payload, ...], int] = {}  # in the side file. What several layers share is stored once
         self._movable: list[tuple[Table, list[tuple[Table, str]]]] = []
 
     def allow_external(self, owner: Table, *vectors: tuple[Table, str]) -> None:
@@ -34,7 +36,7 @@ class Storage:
             encoded.write_to(file)
 
     def _move_out(self, file: BinaryIO) -> None:
-        offsets: dict[tuple[Payload, ...], int] = {}  # weights that several layers share are stored once
+        offsets = self.offsets
         for owner, vectors in self._movable:
             payloads = tuple(table.pop(field) for table, field in vectors)
             if payloads not in offsets:

@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from nnferry.formats.mnn.writer.serialize import Storage, Table
-from nnferry.ir import FLOAT32, UINT8, Array, Node, Quantization, Value, Weights
+from nnferry.ir import FLOAT16, FLOAT32, UINT8, Array, Node, Quantization, Value, Weights
 from nnferry.ops.quantization import integer_range, stored_form
 from nnferry.wire.mapped import release_pages
 
@@ -38,7 +38,7 @@ def _by_run(values: Array, params: Quantization, node: Node) -> Array | None:
     if params.axis != 1 or second % params.block_size or params.block_size < _SMALLEST_BLOCK:
         return None
     by_tap = (array.reshape(*array.shape[:2], -1) for array in (params.scale, params.zero_point))
-    is_shared = all((array == array[..., :1]).all() for array in by_tap)
+    is_shared = all(array.shape[-1] == 1 or (array == array[..., :1]).all() for array in by_tap)
     return values.reshape(*values.shape[:2], -1)[..., 0].ravel() if is_shared else None
 
 
@@ -48,32 +48,44 @@ def store_compressed(storage: Storage, table: Table, node: Node) -> None:
     assert stored is not None
     data, params = stored
     if (key := (node.input(1), node.op)) not in storage.compressed:
-        storage.compressed[key] = _integers(data, params, node) if params else {"type": _HALVES, "buffer": data.weights}
+        halves = {"type": _HALVES, "buffer": data.weights}
+        storage.compressed[key] = halves if params is None else _table_for(node, data, params, storage.has_half_scales)
     quan = dict(storage.compressed[key])
     table["quanParameter"] = quan
     absent = {"alpha": _NOTHING, "index": _NOTHING}  # a side file lists their sizes all the same
-    scales = absent if params is None else quan
-    storage.allow_external(table, (quan, "buffer"), (scales, "alpha"), (table, "bias"), (absent, "index"))
+    scales = (absent if params is None else quan, "alphaFp16" if "alphaFp16" in quan else "alpha")
+    storage.allow_external(table, (quan, "buffer"), scales, (table, "bias"), (absent, "index"))
 
 
-def _integers(data: Value, params: Quantization, node: Node) -> Table:
-    assert data.weights is not None
-    bits = max(params.bits or 8, 2)
-    lowest = integer_range(data.dtype, bits)[0]
-    signed_lowest = -(2 ** (bits - 1))
+def _table_for(node: Node, data: Value, params: Quantization, in_half: bool) -> Table:
     scale, zero = (_by_run(values, params, node) for values in (params.scale, params.zero_point))
     assert scale is not None and zero is not None
-    steps_below_zero = zero.astype(FLOAT32) - lowest
-    is_symmetric = (steps_below_zero == -signed_lowest).all()
-    alpha = scale if is_symmetric else np.stack([-steps_below_zero * scale, scale], axis=1)
+    return integer_table(data, params._replace(scale=scale, zero_point=zero), in_half)
+
+
+def integer_table(data: Value, runs: Quantization, in_half: bool) -> Table:
+    """`runs` has a scale and a zero point for each of the equal, consecutive runs of the integers."""
+    assert data.weights is not None
+    bits, scale, zero = max(runs.bits or 8, 2), runs.scale, runs.zero_point
+    lowest = integer_range(data.dtype, bits)[0]
+    signed_lowest = -(2 ** (bits - 1))
+    is_symmetric = (zero == lowest - signed_lowest).all()
+    origin = lowest - signed_lowest if in_half else lowest  # the integer whose real number is stored
+
+    def alpha() -> Array:
+        return scale if is_symmetric else np.stack([(origin - zero.astype(FLOAT32)) * scale, scale], axis=1)
+
+    shape = scale.shape if is_symmetric else (len(scale), 2)
     payload = _Packed(data.weights, (len(scale), data.weights.size // len(scale)), bits, lowest)
+    release_pages()
     return {
         "type": _PACKED_INTEGERS,
         "buffer": payload,
-        "alpha": Weights.of(np.ascontiguousarray(alpha, FLOAT32)),
+        "alphaFp16" if in_half else "alpha": Weights(shape, FLOAT16 if in_half else FLOAT32, alpha),
+        "scaleStorage": "FP16" if in_half else None,
         "quantScale": 1.0,  # it multiplies every scale, and defaults to 0
         "aMaxOrBits": bits,
-        "aMin": signed_lowest,
+        "aMin": 1 if in_half else signed_lowest,  # above 0, an offset is that of the middle integer
         "readType": 0 if is_symmetric else len(scale),
         "shapeInt32": payload.has_wide_sizes,
     }
@@ -107,7 +119,9 @@ class _Packed:
         integers = self.weights.load().reshape(-1).view(UINT8)
         for start in range(0, len(integers), _CHUNK_ELEMENTS):
             places = integers[start : start + _CHUNK_ELEMENTS] + np.uint8(-self.lowest)
-            if self.bits < 8:
+            if self.bits == 4 and len(places) % 2 == 0:  # the usual case, kept quick
+                places = places[::2] * np.uint8(16) + places[1::2]
+            elif self.bits < 8:
                 places = np.packbits(np.unpackbits(places).reshape(-1, 8)[:, 8 - self.bits :])
             file.write(places.data)
-        release_pages()
+            release_pages()

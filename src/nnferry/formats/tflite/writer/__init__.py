@@ -39,7 +39,10 @@ __all__ = ["QUANTIZATION", "TARGET", "lower", "write"]
 
 
 def lower(graph: Graph, options: WriteOptions) -> None:
-    device = _device(options.profile)
+    lower_for(_device(options.profile), graph, options)
+
+
+def lower_for(device: Device, graph: Graph, options: WriteOptions) -> None:
     oldest = options.oldest_runtime
     has_blocks = options.approximate and device.has_int4 and is_within(oldest, releases.BLOCKS)
     output_scales = quantization.OutputScales()
@@ -75,7 +78,7 @@ def lower(graph: Graph, options: WriteOptions) -> None:
         ),
         Pass("restore output scales", output_scales.restore),
     ]
-    if _has_int4(options):
+    if _has_int4(device, options):
         passes.append(Pass("note slow 4-bit layers", quantization.note_slow_int4))
     run_passes(graph, passes)
 
@@ -85,7 +88,7 @@ def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
     device = _device(options.profile)
     main = Emitter(device.target).subgraph(graph)
     resolve_operands(main, device.has_hybrid_layers)
-    if not _has_int4(options) and store_int4_as_bytes(main):
+    if not _has_int4(device, options) and store_int4_as_bytes(main):
         graph.note("the runtime that it is for has no 4-bit weights, so each takes a byte")
     facts = device.finish(graph, main, FileFacts(0))
     oldest = releases.oldest_release(graph, main, options.oldest_runtime)
@@ -99,8 +102,8 @@ def _device(profile: str | None) -> Device:
     return load_module(f"{__name__}.{profile}").DEVICE if profile else Device()
 
 
-def _has_int4(options: WriteOptions) -> bool:
-    return _device(options.profile).has_int4 and is_within(options.oldest_runtime, releases.INT4)
+def _has_int4(device: Device, options: WriteOptions) -> bool:
+    return device.has_int4 and is_within(options.oldest_runtime, releases.INT4)
 
 
 def _copy_outputs_that_may_be_empty(graph: Graph) -> None:

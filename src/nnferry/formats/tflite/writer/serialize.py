@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.writer.emitter import Operator, Subgraph
@@ -51,17 +51,23 @@ class Serializer:
         self.operator_count = 0
 
     def write(self, main: Subgraph, path: Path, *, append_weights: bool | None = None) -> None:
+        with path.open("wb") as file:
+            self.write_signatures({SIGNATURE: main}, file, append_weights=append_weights)
+
+    def write_signatures(
+        self, mains: Mapping[str, Subgraph], file: BinaryIO, *, append_weights: bool | None = None
+    ) -> None:
         """`append_weights` puts large buffers after the tables: always, never, or (None) if they do not fit."""
-        model = self._model_table(main)
+        model = self._model_table(mains)
         encoded = encode(self._schema, model, alignment=_ALIGNMENT)
         appended: list[tuple[int, Weights]] = []
         if append_weights or (append_weights is None and not encoded.fits):
             encoded, appended = self._with_appended_buffers(model)
-        with path.open("wb") as file:
-            encoded.write_to(file)
-            for offset, weights in appended:
-                file.write(bytes(offset - file.tell()))
-                weights.write_to(file)
+        start = file.tell()
+        encoded.write_to(file)
+        for offset, weights in appended:
+            file.write(bytes(start + offset - file.tell()))
+            weights.write_to(file)
 
     def _with_appended_buffers(self, model: Table) -> tuple[Encoded, list[tuple[int, Weights]]]:
         large = [table for table in self._buffers if table and table["data"].nbytes >= _APPEND_FROM_BYTES]
@@ -75,23 +81,28 @@ class Serializer:
         offsets = [table["offset"] for table in large]
         return encode(self._schema, model, alignment=_ALIGNMENT), list(zip(offsets, payloads, strict=True))
 
-    def _model_table(self, main: Subgraph) -> Table:
-        table = self._subgraphs[self._add_subgraph(main)]
+    def _signature(self, key: str, main: Subgraph) -> Table:
+        position = self._add_subgraph(main)
+        table = self._subgraphs[position]
+        signature: Table = {"signature_key": key, "subgraph_index": position}
+        for side in ("inputs", "outputs"):
+            signature[side] = [{"name": table["tensors"][i]["name"], "tensor_index": i} for i in table[side]]
+        return signature
+
+    def _model_table(self, mains: Mapping[str, Subgraph]) -> Table:
+        signatures = [self._signature(key, main) for key, main in mains.items()]
         numbers = self._schema.enum("BuiltinOperator").numbers
         codes = [
             {"deprecated_builtin_code": min(numbers[code], _LAST_ONE_BYTE_CODE), "builtin_code": code, "version": n}
             for code, n in self._codes
         ]
-        signature: Table = {"signature_key": SIGNATURE, "subgraph_index": 0}
-        for side in ("inputs", "outputs"):
-            signature[side] = [{"name": table["tensors"][i]["name"], "tensor_index": i} for i in table[side]]
         return {
             "version": 3,
             "description": "nnferry",
             "operator_codes": codes,
             "subgraphs": self._subgraphs,
             "buffers": self._buffers,
-            "signature_defs": [signature],
+            "signature_defs": signatures,
         }
 
     def _add_subgraph(self, subgraph: Subgraph) -> int:

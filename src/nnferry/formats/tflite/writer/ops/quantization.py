@@ -12,6 +12,7 @@ from nnferry.ir import FLOAT16, FLOAT32, INT8, UINT8, Array, Node, Quantization,
 from nnferry.ir.graph import RETURN
 from nnferry.ops import WEIGHTED
 from nnferry.ops.quantization import integer_bias, is_stored, stored_form
+from nnferry.wire.mapped import release_pages
 
 KERNELS: Kernels[Emitter] = Kernels()
 
@@ -46,6 +47,7 @@ def has_native_blocks(node: Node) -> bool:
     with np.errstate(over="ignore"):
         are_halves = ((params.scale.astype(FLOAT16) == params.scale) & (params.scale >= np.finfo(FLOAT16).tiny)).all()
     is_whole = params.block_size % _BLOCK_MULTIPLE == 0 and data.shape[1] % params.block_size == 0
+    release_pages()
     return bool(are_halves and is_whole and all((user.op, at) == ("linear", 1) for user, at in node.output.uses))
 
 
