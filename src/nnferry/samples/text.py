@@ -15,6 +15,13 @@ from nnferry.ir.language import Language, Tokenizer
 from nnferry.ir.types import Tensors
 from nnferry.support.text import read_text
 
+# To tune on, and to verify on. They differ, or the loss would seem smaller than it is.
+_SHORT_PASSAGE = """\
+In 1969, after years of work, the first people landed on the Moon. "Can you believe it?" my mother asked.
+
+To install the package, run `pip install -r list.txt` and then restart your computer. The results show that children \
+who sleep well learn faster, which is not surprising.
+"""
 PASSAGE = """\
 The ferry leaves the harbour at 7:45, and in calm weather it reaches the island twenty minutes later. Nobody on \
 board seemed to be in a hurry. "Why did you move here?" she asked. He thought about it for a while, and said that \
@@ -78,10 +85,10 @@ def passage_ids(language: Language) -> list[int]:
     """The longest tokens that match, which is near enough to the tokenizer's own and needs no library."""
     tokenizer = language.tokenizer
     if tokenizer is None:
-        return list(PASSAGE.encode()[: language.context])
+        return list(_SHORT_PASSAGE.encode()[: language.context])
     known = {token: index for index, token in enumerate(tokenizer.tokens) if token.isascii() or token[0] in "ĠĊ▁"}
     spelling = max(_WHITESPACE, key=lambda marks: sum(token.startswith(marks[" "]) for token in known))
-    text = PASSAGE.translate(str.maketrans(spelling))
+    text = _SHORT_PASSAGE.translate(str.maketrans(spelling))
     ids, start = [] if tokenizer.bos is None else [tokenizer.bos], 0
     while start < len(text):
         pieces = (text[start : start + length] for length in range(_LONGEST_TOKEN, 0, -1))

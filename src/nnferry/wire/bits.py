@@ -22,6 +22,19 @@ def pack_nibbles(values: Array) -> Array:
     return pairs
 
 
+def pack_high_first(values: Array, bits: int) -> Array:
+    """From unsigned fields in a byte each to a stream of bits, most significant first."""
+    if bits == 8:
+        return values
+    words = np.pad(values, (0, -len(values) % 8)).view(">u8").astype(np.uint64)
+    for run, lower in ((1, 0x00FF00FF00FF00FF), (2, 0x0000FFFF0000FFFF), (4, 0x00000000FFFFFFFF)):
+        low = words & np.uint64(lower)  # each run of fields closes up with the run that follows it
+        words ^= low
+        words >>= np.uint64(run * (8 - bits))
+        words |= low
+    return words.astype(">u8").view(np.uint8).reshape(-1, 8)[:, 8 - bits :].ravel()[: packed_size(len(values), bits)]
+
+
 def unpack_low_first(data: Array, bits: int, count: int) -> Array:
     """Unsigned fields, packed from the low end of each byte."""
     if bits % 8 == 0:

@@ -12,11 +12,12 @@ from nnferry.formats.mnn.writer.serialize import Storage, Table
 from nnferry.ir import FLOAT16, FLOAT32, UINT8, Array, Node, Quantization, Value, Weights
 from nnferry.ops.quantization import integer_range, stored_form
 from nnferry.wire.mapped import release_pages
+from nnferry.wire.bits import pack_high_first
 
 _PACKED_INTEGERS = 1
 _HALVES = 3
 _SMALLEST_BLOCK = 16  # the low-memory kernels give garbage for tiny blocks
-_CHUNK_ELEMENTS = 1 << 20
+_CHUNK_ELEMENTS = 1 << 18
 _NOTHING = Weights.of(np.empty(0, UINT8))
 
 
@@ -119,9 +120,5 @@ class _Packed:
         integers = self.weights.load().reshape(-1).view(UINT8)
         for start in range(0, len(integers), _CHUNK_ELEMENTS):
             places = integers[start : start + _CHUNK_ELEMENTS] + np.uint8(-self.lowest)
-            if self.bits == 4 and len(places) % 2 == 0:  # the usual case, kept quick
-                places = places[::2] * np.uint8(16) + places[1::2]
-            elif self.bits < 8:
-                places = np.packbits(np.unpackbits(places).reshape(-1, 8)[:, 8 - self.bits :])
-            file.write(places.data)
+            file.write(pack_high_first(places, self.bits).data)
             release_pages()
