@@ -75,7 +75,6 @@ class QuantSupport(Record):
     smallest_scale: Callable[[Weight], float] = lambda weight: SMALLEST_SCALE  # that an int8 kernel takes
     objection: Callable[[QuantizeOptions], str | None] = lambda options: None  # to follow the runtime's name
     reads_tables: bool = False  # it looks rows up in a table that is stored as a layer's weights are
-    widths: Sequence[int] = (8,)  # the bits that a measured layer may be raised to
 
 
 def is_matrix_product(weight: Weight) -> bool:

@@ -53,7 +53,7 @@ class Answers(NamedTuple):
     decode_rate: float
     encodings: Sequence[Sequence[int]]
     chats: Sequence[Sequence[int]]  # each one's prompt
-    scores: Array | None = None  # the sequel's log-probabilities, where the logits do not come from the engine itself
+    score_error: float = 0.0  # where the logits are not the engine's own: how far its scores are off, over their spread
 
 
 def load(request: Request) -> Runner:

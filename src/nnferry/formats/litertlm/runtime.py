@@ -16,12 +16,17 @@ from nnferry.wire.flat_reader import read_root
 from nnferry.wire.mapped import map_file
 
 _MASKED = -1e4
+_SCORED = 16  # tokens
+_FLAT = 0.05  # a spread of log-probabilities, below which their rounding would count
 
 
 def answer(request: Request, questions: Questions) -> Answers:
     import litert_lm
+    from ai_edge_litert.interpreter import Interpreter
 
-    logits = _logits(request.path, questions.prompt_ids, questions.sequel_ids)
+    net = Interpreter(model_content=_model(request.path), num_threads=1)
+    prompt, sequel = list(questions.prompt_ids), questions.sequel_ids
+    logits = _logits(net, prompt, sequel)
     engine = litert_lm.Engine(str(request.path), backend=litert_lm.Backend.CPU(thread_count=1), cache_dir=":nocache")
     with engine.create_session(apply_prompt_template=False) as session:
         start = time.perf_counter()
@@ -33,7 +38,17 @@ def answer(request: Request, questions: Questions) -> Answers:
     first = [] if engine.bos_token_id is None else [engine.bos_token_id]
     encodings = [first + engine.tokenize(text) for text in questions.texts]
     chats = [first + engine.tokenize(_rendered(engine, chat)) for chat in questions.chats]
-    return Answers(logits, None, *rates, encodings, chats, -np.abs(scores))
+    # To score, though not to chat, release 0.18 writes the prompt's last token over the one before.
+    readings = logits, _logits(net, prompt[:-2] + prompt[-1:], sequel[:_SCORED])
+    error = min(_score_error(scores, rows, sequel[:_SCORED]) for rows in readings)
+    return Answers(logits, None, *rates, encodings, chats, error)
+
+
+def _score_error(scores: Sequence[float], logits: Array, tokens: Sequence[int]) -> float:
+    want = np.array(
+        [np.logaddexp.reduce(row, dtype=float) - row[token] for row, token in zip(logits, tokens, strict=False)]
+    )
+    return float(np.sqrt(np.mean(np.square(np.abs(scores[: len(want)]) - want))) / (want.std() + _FLAT))
 
 
 def _rendered(engine: Any, chat: Sequence[Mapping[str, str]]) -> str:
@@ -51,11 +66,8 @@ def _model(path: Path) -> bytes:
     return bytes(data[section.begin : section.end])
 
 
-def _logits(path: Path, prompt: Sequence[int], sequel: Sequence[int]) -> Array:
+def _logits(net: Any, prompt: Sequence[int], sequel: Sequence[int]) -> Array:
     """As the engine does: all of the prompt but its last token is prefilled, which gives no logits."""
-    from ai_edge_litert.interpreter import Interpreter
-
-    net = Interpreter(model_content=_model(path), num_threads=1)
     prefill = net.get_signature_runner(next(key for key in net.get_signature_list() if key.startswith("prefill")))
     decode, slots = net.get_signature_runner("decode"), prefill.get_input_details()
     cache = {

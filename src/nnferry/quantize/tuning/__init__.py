@@ -25,6 +25,8 @@ from nnferry.samples.layerwise import LayerwiseRun
 from nnferry.support.record import Record
 from nnferry.wire.scratch import Scratch
 
+_WIDTHS = (4, 8)  # that a layer may be raised to. Runtimes widen any other to 8 bits, in memory and in time
+
 
 class Probe(Record):
     """The inputs to measure on. There may be none."""
@@ -73,7 +75,7 @@ class Tuner:
     def choose(self, spare_bytes: float) -> dict[Weight, Stored | None]:
         """None for weights whose values the mode cannot hold."""
         bits = self._options.bits
-        widths = [bits, *(wider for wider in self._support.widths if wider > bits and spare_bytes)]
+        widths = [bits, *(wider for wider in _WIDTHS if wider > bits and spare_bytes)]
         choices = {value: [self._choice(value, width) for width in widths] for value in self._uses}
         losses = {
             value: estimate_loss(real_weights(value), own[0].scheme, self._merged[value])

@@ -69,7 +69,7 @@ def verify_on_engine(
 
     as_read = evaluate(model.graph, ids)
     want = as_read.logits if framework is None else framework
-    faults = [judge.reading_fault(as_read.logits, want), judge.scoring_fault(answers, questions.sequel_ids)]
+    faults = [judge.reading_fault(as_read.logits, want), judge.scoring_fault(answers)]
     if file.graph:
         rounds = answers.exact_logits is None and file.mode not in (None, "fp16")
         faults.append(judge.computing_fault(answers, evaluate(file.graph, ids, with_rounding=rounds)))

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-import numpy as np
-
 from nnferry.formats.runtime import Answers, Questions
 from nnferry.ir import Array
 from nnferry.ir.language import Language
 from nnferry.samples.text import Encoder
-from nnferry.verification.language.logits import Evaluated, distance, log_softmax
+from nnferry.verification.language.logits import Evaluated, distance
 from nnferry.verification.language.questions import chat_prompt
 
 _TOLERANCE = 0.005  # of a distance that no rounding of activations explains
 _ROUNDING_MARGIN = 3
-_SCORE_TOLERANCE = 0.25  # of the scores' spread. Kernels that round activations drift apart
+_SCORE_TOLERANCE = 0.1  # of the scores' spread. Kernels that round activations drift apart
 _MOST_KL = {None: 0.02, "fp16": 0.02, "w8": 0.1, "w7": 0.2, "w6": 0.3, "w5": 0.5, "w4": 1.0, "w3": 2.0, "w2": 4.0}
 
 
@@ -33,14 +29,9 @@ def computing_fault(answers: Answers, intended: Evaluated) -> str | None:
     return None
 
 
-def scoring_fault(answers: Answers, sequel: Sequence[int]) -> str | None:
-    if (scores := answers.scores) is None:
-        return None
-    rows = answers.logits[-len(sequel) - 1 : -1]
-    want = np.array([log_softmax(row)[token] for row, token in zip(rows, sequel, strict=True)])
-    limit = _TOLERANCE + _SCORE_TOLERANCE * want.std()
-    if scores.shape != want.shape or not np.sqrt(np.mean(np.square(scores - want))) <= limit:
-        return "the engine's scores for a text are not those of the model in the file"
+def scoring_fault(answers: Answers) -> str | None:
+    if not answers.score_error <= _SCORE_TOLERANCE:
+        return f"the engine's scores for a text are {answers.score_error:.2g} off those of the model in the file"
     return None
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from nnferry.formats.mnn.writer.serialize import Storage, Table
 from nnferry.ir import FLOAT16, FLOAT32, UINT8, Array, Node, Quantization, Value, Weights
 from nnferry.ops.quantization import integer_range, stored_form
-from nnferry.wire.mapped import release_pages
 from nnferry.wire.bits import pack_high_first
+from nnferry.wire.mapped import release_pages
 
 _PACKED_INTEGERS = 1
 _HALVES = 3

@@ -40,7 +40,7 @@ def _scheme_for(weight: Weight, bits: int, options: QuantizeOptions) -> Scheme:
     return Scheme(bits, 0, block, bool(options.symmetric), half_scales=True, has_offsets=True)
 
 
-QUANTIZATION = QuantSupport(modes=("fp16", *WEIGHT_MODES), scheme_for=_scheme_for, reads_tables=True, widths=(5, 6, 8))
+QUANTIZATION = QuantSupport(modes=("fp16", *WEIGHT_MODES), scheme_for=_scheme_for, reads_tables=True)
 
 
 def lower(graph: Graph, options: WriteOptions) -> None:
