@@ -22,7 +22,9 @@ import warnings
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FORMATS = ("onnx", "torchscript", "pt2", "graphdef", "pbtxt", "savedmodel", "tflite", "circle", "caffe", "mnn")
+FORMATS = (
+    "onnx", "torchscript", "pt2", "graphdef", "pbtxt", "savedmodel", "tflite", "circle", "caffe", "mnn", "huggingface",
+)  # fmt: skip
 COMPRESSIONS = (None, None, None, "fp16", "w8", "w4")
 MEMORY = 4 << 30
 
@@ -97,7 +99,7 @@ def fuzz(corpus: Path, findings: Path, seconds: float, options: list[str]) -> No
 
         from nnferry import formats
 
-        for target in formats.TARGETS:
+        for target in (*formats.TARGETS, *formats.ENGINES):
             target.load("writer")
         with tempfile.TemporaryDirectory() as folder:  # readers are imported on first use
             Sample(*marshal.loads((corpus / "seed-0").read_bytes())).convert(Path(folder), "onnx")
@@ -105,8 +107,8 @@ def fuzz(corpus: Path, findings: Path, seconds: float, options: list[str]) -> No
 
     def convert(data: bytes) -> None:
         if data:
-            rng = random.Random(data)
-            judge.run(Sample(*marshal.loads(data)), rng.choice(formats.TARGETS).name, rng.choice(COMPRESSIONS))
+            rng, sample = random.Random(data), Sample(*marshal.loads(data))
+            judge.run(sample, rng.choice(sample.targets), rng.choice(COMPRESSIONS))
 
     def mutate(data: bytes, max_size: int, seed: int) -> bytes:
         changed = packed(mutated(Sample(*marshal.loads(data)), random.Random(seed)))

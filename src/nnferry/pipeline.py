@@ -202,7 +202,9 @@ class _Conversion:
             for target, file in files:
                 own = model if file is files[-1][1] else clone(model)
                 self._bar.step(f"optimising for {file.destination.path.name}")
-                compression = self._quantizer(own, target.format, self._bar.within_step) if self._quantizer else None
+                compression = None
+                if self._quantizer:
+                    own, compression = self._quantizer(own, target.format, self._bar.within_step)
                 output = _Output(target, file, compression, report, len(report.targets))
                 if verify and target.format in ENGINES:
                     engine_files.append(output.engine_file(own, self._bar))
@@ -243,6 +245,7 @@ class _Output(Record):
         destination = file.destination.path
         if bar:
             bar.step(f"writing {destination.name}", lambda: file.size() / max(self.report.bytes, 1))
+        model = _with_what_still_holds(model, format.name)
         with writing(destination):
             facts = format.writer.write(model, file.path, self.target.options)
             written = TargetReport(
@@ -274,6 +277,16 @@ class _Output(Record):
 
         draft, written = self.draft(model, bar), self.report.targets[self.position]
         return EngineFile(draft.path, self.target.format, written, draft.model.graph, self.target.options.context)
+
+
+def _with_what_still_holds(model: Model, format: str) -> Model:
+    attachment = model.attachment
+    if attachment is None or (attachment.format, attachment.ends) == (format, attachment.interface(model.graph)):
+        return model
+    why = "the inputs or outputs have changed" if attachment.format == format else "the format has no place for it"
+    files = f", with {', '.join(attachment.files)}," if attachment.files else ""
+    model.graph.note(f"the source's description of its tensors{files} is dropped, since {why}")
+    return model._replace(attachment=None)
 
 
 def _write_c_array(model: StagedFile, source: StagedFile, header: StagedFile, report: TargetReport) -> None:

@@ -21,7 +21,8 @@ from nnferry.formats import TARGETS
 from nnferry.support.lazy import load_module
 
 root = Path(nnferry.__file__).parent
-paths = sorted(path.relative_to(root.parent) for path in root.glob("formats/*/writer/**/[a-z]*.py"))
+found = (path for format in TARGETS for path in root.glob(f"formats/{format.name}/writer/**/[a-z]*.py"))
+paths = sorted(path.relative_to(root.parent) for path in found)
 names = [".".join(path.with_suffix("").parts) for path in paths]
 random.Random(sys.argv[1]).shuffle(names)
 if sys.argv[1] != "usual":

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import Onnx, assert_close, noise, run_file
 
+import nnferry
 from nnferry.cli import main
 from nnferry.formats.mnn import json_form
 
@@ -131,3 +132,11 @@ def test_operators_are_listed(run):
 def test_target_version_is_the_oldest_runtime(run):
     assert "oldest runtime: MNN 3.0" in run("--targetVersion 3.0")
     assert ".mnn from 3.0" in run("--targetVersion 2.8", status=2)
+
+
+def test_hqq_selects_fitted_ranges(run, tmp_path):
+    run("--weightQuantBits 4 --hqq")
+    options = {"quantize": "w4", "block_size": 0, "mixed_precision": False}
+    for ranges, is_same in (("fitted", True), ("minmax", False)):
+        nnferry.convert("m.onnx", "api.mnn", ranges=ranges, **options)
+        assert np.array_equal(run_file("api.mnn", FEEDS)["y"], run_file("m.mnn", FEEDS)["y"]) == is_same

@@ -81,6 +81,20 @@ def mnn_session(path, job):
     return run
 
 
+def mnn_engine(path, job):
+    from MNN.llm import create
+
+    engine = create(f"{path}/config.json")
+    engine.set_config({"thread_num": 1, "precision": "low" if job["half"] else "high"})
+    engine.load()
+
+    def run(feed):
+        result = engine.forward(feed["ids"].tolist())
+        return [np.array(result.read()).ravel()]
+
+    return run
+
+
 def interpreter(path, job):
     if job["python"] == "tflite-2.14":
         from tflite_runtime.interpreter import Interpreter

@@ -131,7 +131,7 @@ def test_missing_files_unknown_content_and_folders(tmp_path):
     with pytest.raises(Error, match="not in a known format"):
         detect(tmp_path, b"Some notes on the input: none")
     (tmp_path / "a.onnx").touch()
-    with pytest.raises(Error, match=r"not a SavedModel.*a\.onnx"):
+    with pytest.raises(Error, match=r"no saved_model\.pb.*a\.onnx"):
         detect_format(tmp_path)
     (tmp_path / "saved_model.pb").touch()
     assert detect_format(tmp_path).name == "tensorflow"

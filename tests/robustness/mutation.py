@@ -20,7 +20,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 
 import nnferry
-from nnferry.formats import format_named
+from nnferry.formats import ENGINES, TARGETS, format_named
 from nnferry.formats.tensorflow.reader import checkpoint
 from nnferry.wire.flat_reader import read_root, to_tree
 from nnferry.wire.flat_writer import TreeError, encode
@@ -48,6 +48,10 @@ class Sample:
             (folder / name).unlink(missing_ok=True)  # an earlier conversion may still map the old file
             (folder / name).write_bytes(content)
         return folder / self.source
+
+    @property
+    def targets(self):
+        return [format.name for format in (*TARGETS, *ENGINES * ("config.json" in self.files))]
 
     def convert(self, folder, target, **options):
         source = self.save(folder / "source")
@@ -361,6 +365,14 @@ def _archive(content, rng):
     return packed.getvalue()
 
 
+def _safetensors(content, rng):
+    end = 8 + int.from_bytes(content[:8], "little")
+    if rng.random() < 0.3:
+        return content[:end] + _changed_tensor(content[end:], rng)
+    index = _changed_json(content[8:end], rng)
+    return len(index).to_bytes(8, "little") + index + content[end:]
+
+
 _UNWRITABLE = (
     *(nnferry.Error, TreeError, DecodeError, text_format.Error, zipfile.BadZipFile, zipfile.zlib.error),
     *(ValueError, TypeError, LookupError, OverflowError, EOFError, RuntimeError, AttributeError),
@@ -376,6 +388,7 @@ _BY_ENDING = {
     **{f".{format}": _flatbuffer(format) for format in ("tflite", "circle", "mnn")},
     (".pt", ".pt2"): _archive,
     ".json": _changed_json,
+    ".safetensors": _safetensors,
     ".py": _changed_words,
     ".pkl": _changed_pickle,
 }

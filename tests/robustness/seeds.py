@@ -147,6 +147,16 @@ def _caffe(folder):
         )
 
 
+def _checkpoints(folder):
+    from language.checkpoints import save_checkpoint
+
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "head_dim": 8, "sliding_window": 8}
+    yarn = {"rope_type": "yarn", "rope_theta": 1e4, "factor": 4.0, "original_max_position_embeddings": 64}
+    for family, tokenizer, settings in (("qwen2", "words", {"rope_parameters": yarn}), ("gemma3_text", "spaces", {})):
+        save_checkpoint(folder / family, family, tokenizer, shard_size="50KB", **sizes, **settings)
+        yield Sample({path.name: path.read_bytes() for path in sorted((folder / family).iterdir())}, "")
+
+
 BUILDERS = {
     "onnx": _onnx,
     "torchscript": functools.partial(_torch, ["trace", "script"]),
@@ -160,4 +170,5 @@ BUILDERS = {
     "circle": functools.partial(_converted, "circle"),
     "caffe": _caffe,
     "mnn": functools.partial(_converted, "mnn"),
+    "huggingface": _checkpoints,
 }

@@ -1,8 +1,7 @@
-"""What the writers for language engines share: a decoder's graph in an engine's terms, and its chat template."""
+"""What the writers for language engines share: a decoder's graph in an engine's terms, and its tokenizer."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -42,15 +41,6 @@ def language_of(model: Model) -> tuple[Language, Tokenizer]:
     if not language.stops:
         model.graph.note("it names no token that ends an answer, so the engine writes until its limit")
     return language, language.tokenizer
-
-
-def template_without_bos(language: Language, tokenizer: Tokenizer) -> str:
-    """Both engines start every prompt with the tokenizer's first token, so the template must not write it too."""
-    template = language.chat_template
-    if tokenizer.bos is None:
-        return template
-    spellings = rf"\bbos_token\b(?! is )(?! -?%)|{re.escape(tokenizer.tokens[tokenizer.bos])}"
-    return re.sub(spellings, lambda found: "''" if found[0] == "bos_token" else "", template, count=1)
 
 
 def note_post_processor(graph: Graph, tokenizer: Tokenizer) -> None:

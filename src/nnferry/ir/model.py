@@ -10,6 +10,23 @@ from nnferry.ir.graph import Graph
 from nnferry.ir.language import Language
 from nnferry.support.record import Record
 
+TUNED = "nnferry.tuned"  # in the metadata of a model whose weights are more than a rounding away from its source's
+
+
+class Attachment(Record):
+    """A description of a model's inputs and outputs, in one format's terms, with the files that it names."""
+
+    format: str
+    description: bytes
+    files: Mapping[str, bytes]
+    ends: Sequence[object] = ()  # the `interface` that it describes
+
+    @staticmethod
+    def interface(graph: Graph) -> list[object]:
+        names = [*(value.name for value in graph.inputs), *graph.output_names]
+        ends = zip(names, (*graph.inputs, *graph.outputs), strict=True)
+        return [(name, x.dtype, [size if isinstance(size, int) else None for size in x.shape]) for name, x in ends]
+
 
 class Model(Record):
     """Readers give one and writers take one."""
@@ -17,7 +34,8 @@ class Model(Record):
     graphs: Sequence[Graph]  # every format has exactly one so far
     source_ops: int | None = None  # the source's own count of its operators
     side_files: Sequence[Path] = ()  # where the source may keep more of itself, such as its weights
-    metadata: Mapping[str, str] = MappingProxyType({})  # each writer takes the keys that its format has a place for
+    metadata: Mapping[str, str] = MappingProxyType({})
+    attachment: Attachment | None = None
     language: Language | None = None
 
     @property

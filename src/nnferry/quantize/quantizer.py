@@ -17,6 +17,7 @@ from nnferry.findings import Compression, LayerLoss, Scale
 from nnferry.formats import TARGETS
 from nnferry.formats.base import Format
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Array, Graph, Model, Node
+from nnferry.ir.model import TUNED
 from nnferry.ops import WEIGHTED
 from nnferry.ops.quantization import is_stored, real_weights
 from nnferry.options import WEIGHT_MODES, PixelOptions, QuantizeOptions
@@ -60,7 +61,7 @@ class Quantizer:
         for sample in self.samples:
             sample.check_for_calibration(graph.inputs)
 
-    def __call__(self, model: Model, format: Format, announce: Announce) -> Compression:
+    def __call__(self, model: Model, format: Format, announce: Announce) -> tuple[Model, Compression]:
         graph, options = model.graph, self.options
         if any(node.op in WEIGHTED and node.output.dtype != FLOAT32 for node in graph.all_nodes()):
             retype(graph, {FLOAT16: FLOAT32, FLOAT64: FLOAT32}, keep_interface=True)
@@ -73,7 +74,8 @@ class Quantizer:
         tuner = Tuner(graph, support, options, probe, announce) if probe else None
         report = _Job(graph, support, options, self.samples, tuner, model.language is not None).run()
         report.warnings += self.dataset.warnings(graph.inputs) if self.dataset else []
-        return report
+        marks = {TUNED: "its channels are scaled"} if tuner and tuner.is_free and probe and probe.feeds else {}
+        return model._replace(metadata={**model.metadata, **marks}), report
 
 
 def _check_target(format: Format, options: QuantizeOptions) -> None:

@@ -82,7 +82,7 @@ def rounded(weights: Array, fitted: Fit) -> Array:
     for rows, chunk in _chunks(weights, scheme):
         steps = chunk / fitted.scale[rows, :, None, None]
         steps += fitted.zero[rows, :, None, None]
-        channels[rows] = _balanced(steps, *scheme.limits).reshape(channels[rows].shape)
+        channels[rows] = balanced(steps, *scheme.limits).reshape(channels[rows].shape)
     return result
 
 
@@ -132,7 +132,7 @@ def _best_range(groups: Array, scheme: Scheme, floors: Array) -> tuple[Array, Ar
     return best
 
 
-def _balanced(steps: Array, low: int, high: int) -> Array:
+def balanced(steps: Array, low: int, high: int) -> Array:
     """Round so that the errors of each kernel, and then of each block, sum to about zero.
 
     A layer's inputs share a mean, and neighbouring pixels are alike, so errors that cancel in the weights mostly

@@ -91,10 +91,10 @@ class TableVector(Sequence[Table]):
         return Table(self._data, _follow(self._data, entry, self._label), self._type)
 
 
-def read_root(schema: Schema, data: memoryview | bytes) -> Table:
+def read_root(schema: Schema, data: memoryview | bytes, root: str | None = None) -> Table:
     """The root table. The file identifier is not checked: see `has_identifier`."""
     view = memoryview(data)
-    table_type = schema.table(schema.root)
+    table_type = schema.table(root or schema.root)
     if len(view) < 8:
         raise _damaged(table_type.name, "is cut short")
     return Table(view, _follow(view, 0, table_type.name), table_type)

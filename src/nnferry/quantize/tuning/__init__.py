@@ -25,6 +25,7 @@ from nnferry.samples.layerwise import LayerwiseRun
 from nnferry.support.record import Record
 from nnferry.wire.scratch import Scratch
 
+_NEAR_STEPS = 0.7
 _WIDTHS = (4, 8)  # that a layer may be raised to. Runtimes widen any other to 8 bits, in memory and in time
 
 
@@ -48,6 +49,8 @@ class Tuner:
         self._options = options
         self._probe = probe
         self._announce = announce
+        # Otherwise each weight stays near the source's, with which `nnferry verify` pairs it.
+        self.is_free = support.reads_tables or options.ranges == "fitted"
         self._scratch = Scratch()
         self._sensitivities: dict[Node, Sensitivity] = {}
         self._uses: dict[Value, list[Weight]] = {}
@@ -59,6 +62,7 @@ class Tuner:
             self._sensitivities = measure(
                 self._graph, nodes, self._probe.feeds, self._probe.is_language, self._announce
             )
+        if self.is_free:
             equalize(self._graph, self._sensitivities)
 
     def take(self, weights: Sequence[Weight]) -> list[Weight]:
@@ -113,7 +117,8 @@ class Tuner:
         return merged
 
     def _round(self, value: Value, scheme: Scheme, feedback: Feedback | None) -> Stored | None:
-        return round_weights(value, scheme, self._merged[value], feedback, self._scratch)
+        balances = not self._probe.is_language  # a decoder's layers see inputs around zero
+        return round_weights(value, scheme, self._merged[value], feedback, self._scratch, balances)
 
     def _with_feedback(self, schemes: dict[Value, Scheme]) -> dict[Value, Stored | None]:
         """Each layer is fitted to the inputs that the rounded layers before it give."""
@@ -127,7 +132,7 @@ class Tuner:
             feedback = None
             if schemes[value].bits < 8 and len(self._merged[value].columns) <= WIDEST:
                 moments = second_moments(node, run.arrays(node.input(0)), self._sensitivities[node].emphasis)
-                feedback = Feedback.of(moments)
+                feedback = Feedback.of(moments, math.inf if self.is_free else _NEAR_STEPS)
             stored[value] = rounded = self._round(value, schemes[value], feedback)
             if rounded:
                 run.substitutes[value] = rounded.real_weights()

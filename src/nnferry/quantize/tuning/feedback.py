@@ -28,9 +28,10 @@ def second_moments(layer: Node, inputs: Sequence[Array], emphasis: Sequence[Arra
 class Feedback(Record, eq=False):
     order: Array  # of the columns, from the one that matters most
     shares: Array  # [column, earlier column], in that order: how much of an error each takes on
+    reach: float  # the steps that a weight may move before it is rounded
 
     @classmethod
-    def of(cls, moments: tuple[Array, int]) -> Feedback | None:
+    def of(cls, moments: tuple[Array, int], reach: float) -> Feedback | None:
         """The fewer places there were for each column, the less their correlations are trusted."""
         products, places = moments
         diagonal = products.diagonal().copy()
@@ -42,7 +43,7 @@ class Feedback(Record, eq=False):
         backwards = np.argsort(diagonal)
         lower = np.linalg.cholesky(products[np.ix_(backwards, backwards)] / diagonal.mean())
         lower /= lower.diagonal().copy()
-        return cls(backwards[::-1], np.ascontiguousarray(lower[::-1, ::-1].T, FLOAT32))
+        return cls(backwards[::-1], np.ascontiguousarray(lower[::-1, ::-1].T, FLOAT32), reach)
 
     def rounded(self, weights: Array, scale: Array, zero: Array, limits: tuple[int, int]) -> Array:
         """All are [blocks, weights in a block or 1, rows]."""
@@ -50,10 +51,12 @@ class Feedback(Record, eq=False):
         integers, errors = np.empty_like(columns), np.empty_like(columns)
         for start in range(0, len(columns), _RUN):
             run = self.order[start : start + _RUN]
-            wanted = columns[run] + self.shares[start : start + _RUN, :start] @ errors[:start]
-            for turn, (column, target) in enumerate(zip(run, wanted, strict=True), start):
+            moves = self.shares[start : start + _RUN, :start] @ errors[:start]
+            for turn, (column, move) in enumerate(zip(run, moves, strict=True), start):
                 step, origin = scale[column // block, 0], zero[column // block, 0]
-                target = target + self.shares[turn, start:turn] @ errors[start:turn]
-                integers[column] = np.rint(target / step + origin).clip(*limits)
+                move = ((move + self.shares[turn, start:turn] @ errors[start:turn]) / step).clip(
+                    -self.reach, self.reach
+                )
+                integers[column] = np.rint(columns[column] / step + move + origin).clip(*limits)
                 errors[turn] = columns[column] - (integers[column] - origin) * step
         return integers.reshape(weights.shape)

@@ -9,7 +9,7 @@ import numpy as np
 from nnferry.backend.quant_support import Scheme
 from nnferry.ir import FLOAT16, FLOAT32, INT8, Array, Value, Weights, constant
 from nnferry.ops.quantization import real_weights
-from nnferry.quantize.rounding import Fit
+from nnferry.quantize.rounding import Fit, balanced
 from nnferry.quantize.tuning.feedback import Feedback
 from nnferry.quantize.tuning.least_squares import fit_blocks
 from nnferry.quantize.tuning.sensitivity import Sensitivity
@@ -25,7 +25,8 @@ _EVEN_SHARE = 0.1  # of the importance, since a few inputs do not show all that 
 class _Blocks:
     """A matrix's columns in the blocks of a scheme."""
 
-    def __init__(self, weights: Weights, scheme: Scheme, sensitivity: Sensitivity) -> None:
+    def __init__(self, weights: Weights, scheme: Scheme, sensitivity: Sensitivity, balances: bool = False) -> None:
+        self._kernel = math.prod(weights.shape[2:]) if balances else None
         self.count = weights.shape[1] // (scheme.block or weights.shape[1])
         self._scheme = scheme
         self._columns = sensitivity.columns.reshape(self.count, 1, -1)
@@ -42,6 +43,10 @@ class _Blocks:
                 return weights, feedback.rounded(weights, scale, zero, self._scheme.limits), scale, zero
             steps = weights / scale
             steps += zero
+            if self._kernel:
+                kernels = steps.transpose(2, 0, 1).reshape(len(rows), self.count, -1, self._kernel)
+                integers = balanced(kernels, *self._scheme.limits).reshape(len(rows), self.count, -1)
+                return weights, integers.transpose(1, 2, 0), scale, zero
             return weights, np.rint(steps, out=steps).clip(*self._scheme.limits, out=steps), scale, zero
 
     def loss_and_error(self, rows: Array) -> tuple[float, float]:
@@ -61,11 +66,11 @@ def estimate_loss(weights: Weights, scheme: Scheme, sensitivity: Sensitivity) ->
 
 
 def round_weights(
-    value: Value, scheme: Scheme, sensitivity: Sensitivity, feedback: Feedback | None, scratch: Scratch
+    value: Value, scheme: Scheme, sensitivity: Sensitivity, feedback: Feedback | None, scratch: Scratch, balances: bool
 ) -> Stored | None:
     """None if the scheme cannot hold these weights."""
     weights = real_weights(value)
-    blocks, has_offsets = _Blocks(weights, scheme, sensitivity), scheme.has_offsets and not scheme.symmetric
+    blocks, has_offsets = _Blocks(weights, scheme, sensitivity, balances), scheme.has_offsets and not scheme.symmetric
     integers = scratch.empty(weights.shape, INT8)
     scales = scratch.empty((len(integers), blocks.count), FLOAT16 if scheme.half_scales else FLOAT32)
     zeros = scratch.empty(scales.shape, FLOAT32 if has_offsets else INT8)

@@ -65,7 +65,8 @@ def verify_on_engine(
         except RunError as error:
             result.status, result.reason = "failed", f"{runtime.title} cannot run it: {error}"
             return result
-        framework = _reference(source, model.graph, ids, worker, result)
+        framework, problem = _reference(source, model.graph, ids, worker)
+    result.reference = EVALUATOR if framework is None else source.format.runtime.title
 
     as_read = evaluate(model.graph, ids)
     want = as_read.logits if framework is None else framework
@@ -77,28 +78,24 @@ def verify_on_engine(
     assert result.language is not None
     faults.append(judge.loss_fault(result.language.kl, file.mode, tolerance))
     result.reason = next(filter(None, faults), "")
-    result.status = "failed" if result.reason else "verified"
+    result.status = "failed" if result.reason else "not verified" if problem else "verified"
+    if result.status == "not verified":
+        result.reason = f"it matches {EVALUATOR}, but {problem}"
     (size, layer), half = as_read.loudest, file.format.half_precision
     if half and size > LARGEST:
         file.report.notes.append(half.warning(f"{layer} reaches {size:.3g}, beyond float16's 65504"))
     return result
 
 
-def _reference(source: Source, graph: Graph, ids: Sequence[int], worker: Worker, result: Verification) -> Array | None:
-    """None if the source's framework cannot give the logits."""
+def _reference(source: Source, graph: Graph, ids: Sequence[int], worker: Worker) -> tuple[Array | None, str]:
+    """The logits of the source's framework, or why there are none."""
     runtime, feeds, name = source.format.runtime, prompt_feeds(graph, ids), graph.output_names[0]
-    problem = f"{runtime.title} is not installed ({runtime.install_command})"
-    if runtime.is_installed:
-        try:
-            logits = worker.run(Request(source.format.package, source.path, tuple(feeds), (name,)), feeds)[name]
-        except RunError as error:
-            problem = f"{runtime.title} cannot run the source ({error})"
-        else:
-            result.reference = runtime.title
-            return np.asarray(logits[0])
-    result.reference = EVALUATOR
-    result.warnings.append(f"{problem}, so a fault in reading the checkpoint would go unseen")
-    return None
+    if not runtime.is_installed:
+        return None, f"{runtime.title} is not installed; install it with: {runtime.install_command}"
+    try:
+        return worker.run(Request(source.format.package, source.path, tuple(feeds), (name,)), feeds)[name][0], ""
+    except RunError as error:
+        return None, f"{runtime.title} cannot run the source: {str(error).splitlines()[0]}"
 
 
 def _measure(

@@ -63,6 +63,7 @@ def chat_prompt(language: Language, chat: Sequence[Mapping[str, str]]) -> str | 
     jinja.filters["tojson"] = partial(json.dumps, ensure_ascii=False)
     jinja.globals.update(raise_exception=refuse, strftime_now=time.strftime, **language.template_words)
     try:
-        return jinja.from_string(language.chat_template).render(messages=chat, add_generation_prompt=True)
+        template = jinja.from_string(language.chat_template)
+        return template.render(messages=chat, tools=None, documents=None, add_generation_prompt=True)
     except (TemplateError, TypeError, ValueError, LookupError, ArithmeticError):
         return None

@@ -12,6 +12,7 @@ from dataclasses import replace
 from nnferry.errors import Error
 from nnferry.ir import INT8, UINT8, Builder, Graph, Model, Node
 from nnferry.ir.clone import clone
+from nnferry.ir.model import TUNED
 from nnferry.options import ReadOptions
 from nnferry.passes.io_layout import TO_LAST
 from nnferry.passes.optimize import optimize
@@ -60,6 +61,8 @@ def _with_intent(file: Candidate, source: Model) -> Candidate:
     ]
     is_obscure = activations.spells_out_rounding(graph) and not activations.spells_out_rounding(source.graph)
     obscurity = "it works out its own scales as it runs" if is_obscure else ""
+    if TUNED in model.metadata and TUNED not in source.metadata:
+        obscurity = "its weights were fitted to data, which only the conversion's own verification can follow"
     return replace(file, qparams=qparams, intent=Intent(mode, graph, ways, obscurity=obscurity))
 
 

@@ -16,6 +16,7 @@ from nnferry.formats.circle.writer.quant_support import QUANTIZATION
 from nnferry.formats.circle.writer.rules import dtype, empty
 from nnferry.formats.circle.writer.serialize import CircleSerializer
 from nnferry.formats.circle.writer.target import BEFORE_LAYOUT, TARGET
+from nnferry.formats.tflite.metadata import entries_of
 from nnferry.formats.tflite.writer.rules import windows
 from nnferry.ir import Graph, Model, Node
 from nnferry.options import WriteOptions
@@ -56,6 +57,7 @@ def lower(graph: Graph, options: WriteOptions) -> None:
 def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
     graph = model.graph
     serializer = CircleSerializer(graph)
+    serializer.add_metadata(entries_of(model))
     serializer.write(CircleEmitter(TARGET).subgraph(graph), path)
     return FileFacts(serializer.operator_count)
 

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import json
+import re
 import struct
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-from nnferry.backend.decoder import template_without_bos
+from nnferry.backend.chat_template import template_without_bos, with_code
 from nnferry.formats.litertlm.schema import HEADER, MAGIC, METADATA, PREFIX, SECTION_ALIGNMENT, VERSION
 from nnferry.ir.language import Language, Tokenizer
 from nnferry.wire.flat_writer import encode
 from nnferry.wire.mapped import map_file
 
-# The engine gives each message's content as a list of parts, and a checkpoint's template expects text.
-_AS_TEXT = """\
+# A checkpoint's template expects text and none. The engine gives a list of parts, and an empty list of tools.
+_AS_TRANSFORMERS = """\
+{%- set tools = tools or none -%}
 {%- set plain = namespace(messages=[]) -%}
 {%- for message in messages -%}
   {%- if message.content is defined and message.content is not none and message.content is not string -%}
@@ -27,6 +29,7 @@ _AS_TEXT = """\
   {%- endif -%}
 {%- endfor -%}
 {%- set messages = plain.messages %}"""
+_IS_NONE = re.compile(r"\b(is\s+(?:not\s+)?)none\b")  # which the engine would turn into "is undefined"
 _NO_TEMPLATE = "{% for message in messages %}{{ message.content }}{% endfor %}"
 
 
@@ -66,7 +69,8 @@ def _metadata(language: Language, tokenizer: Tokenizer, context: int) -> bytes:
         f"{{%- set {name} = {json.dumps(text, ensure_ascii=False)} -%}}\n"
         for name, text in language.template_words.items()
     )
-    template = words + _AS_TEXT + "{{ '' }}" + (template_without_bos(language, tokenizer) or _NO_TEMPLATE)
+    own = with_code(template_without_bos(language, tokenizer), lambda code: _IS_NONE.sub(r"\1eq(none)", code))
+    template = words + _AS_TRANSFORMERS + "{{ '' }}" + (own or _NO_TEMPLATE)
     metadata = METADATA["Metadata"](max_num_tokens=context, jinja_prompt_template=template)
     metadata.llm_model_type.generic_model.SetInParent()
     if tokenizer.bos is not None:

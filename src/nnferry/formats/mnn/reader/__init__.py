@@ -7,6 +7,7 @@ from pathlib import Path
 
 from nnferry.errors import Error, InvalidModelError
 from nnferry.formats.mnn import FORMAT
+from nnferry.formats.mnn.metadata import read_metadata
 from nnferry.formats.mnn.reader.interface import Interface
 from nnferry.formats.mnn.reader.model import NHWC, PACKED, SourceModel
 from nnferry.formats.mnn.reader.table import TABLE
@@ -29,7 +30,7 @@ def read(path: Path, options: ReadOptions) -> Model:
 
 def _read(model: SourceModel, options: ReadOptions) -> Model:
     interface = Interface(model, options)
-    shapeless = interface.without_sizes() if model.net.extraInfo else []
+    shapeless = interface.without_sizes() if model.names_its_converter else []
     advice = "input {0} has no declared shape, so it is read as a scalar; give any other, as in --input {0}:1x3x224x224"
     try:
         graph = _build(model, interface, options, open_batch=False)
@@ -47,8 +48,7 @@ def _read(model: SourceModel, options: ReadOptions) -> Model:
                     "the batch size is left dynamic, though the file says 1 as MNNConvert's do; --input pins it"
                 )
                 graph = general
-    metadata = {"biz_code": model.net.bizCode} if model.net.bizCode else {}
-    return Model([graph], model.operator_count, FORMAT.companions(model.path), metadata)
+    return Model([graph], model.operator_count, FORMAT.companions(model.path), read_metadata(model.net))
 
 
 def _follows_batch(general: Graph, single: Graph) -> bool:

@@ -47,7 +47,7 @@ class Interface:
         if (
             self._options.inputs
             or self._model.is_static
-            or net.extraInfo is None
+            or not self._model.names_its_converter
             or net.sourceType in ("CAFFE", "TFLITE")
         ):
             return False

@@ -120,6 +120,7 @@ class SourceModel:
         require_known(net)
         require(net.oplists and net.tensorName, "it has no operators or no tensors")
         self.is_static = net.usage == "INFERENCE_STATIC"
+        self.names_its_converter = bool(net.extraInfo and net.extraInfo.version)
         self.main = Body("the model", net.oplists, net.tensorName, net.extraTensorDescribe or ())
         self._tables = {table.name: table for table in net.subgraphs or ()}
         self._subgraphs: dict[str | None, Body] = {}

@@ -13,6 +13,7 @@ from nnferry.backend.retype import retype
 from nnferry.backend.rules.activations import fuse_activations
 from nnferry.formats.base import FileFacts
 from nnferry.formats.mnn import HALF_PRECISION
+from nnferry.formats.mnn.metadata import metadata_fields
 from nnferry.formats.mnn.writer import quantization, releases
 from nnferry.formats.mnn.writer.emitter import Emitter, Net
 from nnferry.formats.mnn.writer.ops.activations import APPROXIMATIONS
@@ -85,7 +86,7 @@ def write_net(net: Net, model: Model, path: Path, external_weights: bool) -> int
     out = Emitter(net, graph)
     out.emit_graph()
     tables = {
-        "bizCode": model.metadata.get("biz_code"),
+        **metadata_fields(model.metadata),
         "sourceType": "ONNX",  # makes the runtime report NCHW as the model's layout
         "oplists": out.ops,
         "tensorName": out.finish(),

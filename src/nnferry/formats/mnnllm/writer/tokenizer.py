@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from nnferry.backend.decoder import note_post_processor, template_without_bos
+from nnferry.backend.chat_template import calls_besides, template_without_bos
+from nnferry.backend.decoder import note_post_processor
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.ir import Graph
 from nnferry.ir.language import Language, Tokenizer
@@ -19,6 +20,12 @@ Step = Mapping[str, Any]
 _MAGIC = "430 4"
 _SPLIT_BEHAVIOURS = {"Isolated": 0, "Removed": 1, "MergedWithPrevious": 2}
 _NOTHING = b"\0"
+_JINJA = {
+    *("tojson", "string", "capitalize", "length", "trim", "items", "lower", "upper", "map", "join"),
+    *("defined", "undefined", "none", "boolean", "number", "sequence", "iterable", "mapping", "true", "false"),
+    *("startswith", "endswith", "split", "lstrip", "rstrip", "strip", "replace"),
+    *("list", "safe"),  # it skips these too, which does no harm
+}
 
 
 def encode_tokenizer(language: Language, tokenizer: Tokenizer, graph: Graph) -> bytes:
@@ -28,6 +35,8 @@ def encode_tokenizer(language: Language, tokenizer: Tokenizer, graph: Graph) -> 
     template, words = template_without_bos(language, tokenizer).encode(), language.template_words
     steps = _Steps(lambda text: graph.note(f"tokenizer: {text}"))
     note_post_processor(graph, tokenizer)
+    if skipped := ", ".join(calls_besides(language.chat_template, _JINJA)):
+        graph.note(f"the engine's Jinja skips {skipped}, so it misspells a chat that reaches that part of the template")
     try:
         parts = [
             "\n".join(lines).encode(),

@@ -41,7 +41,8 @@ def read(path: Path, options: ReadOptions) -> Model:
         except LimitError as error:  # in practice, functions that recurse or multiply without end
             raise InvalidModelError(str(error)) from None
     note_shared_sizes(graph, stated=options.inputs)
-    return Model([graph], _count_nodes(source), [path.parent / name for name in model.tensors.side_files])
+    metadata = {entry.key: entry.value for entry in document.root.metadata_props}
+    return Model([graph], _count_nodes(source), [path.parent / name for name in model.tensors.side_files], metadata)
 
 
 class _Reader:

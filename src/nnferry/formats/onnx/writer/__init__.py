@@ -53,6 +53,8 @@ def _needs_its_layout(node: Node) -> bool:
 def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
     graph = model.graph
     file = ModelFile(graph)
+    for key, text in model.metadata.items():
+        file.model.metadata_props.add(key=key, value=text)
     Emitter(file, file.model.graph, TARGET.emit).main_graph(graph)
     file.save(path, external_weights=options.external_weights)
     return FileFacts(file.node_count)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from nnferry.formats.tflite.metadata import with_metadata
 from nnferry.formats.tflite.reader.interface import Interface
 from nnferry.formats.tflite.reader.model import SourceModel
 from nnferry.formats.tflite.reader.plan import Plan
@@ -23,11 +24,14 @@ def operators() -> list[str]:
 
 def read(path: Path, options: ReadOptions, dialect: Dialect = TFLITE) -> Model:
     with reading(path, dialect.title, options):
-        return _read(dialect, SourceModel(dialect.schema, map_file(path)), options)
+        source = SourceModel(dialect.schema, map_file(path))
+        interface = Interface(source, options)
+        entries = ((entry.name or "", source.buffers[entry.buffer].tobytes()) for entry in source.root.metadata or ())
+        is_whole = interface.subgraph.index == 0 and not (interface.cuts or options.outputs)
+        return with_metadata(_read(dialect, source, interface, options), entries, path, is_whole)
 
 
-def _read(dialect: Dialect, model: SourceModel, options: ReadOptions) -> Model:
-    interface = Interface(model, options)
+def _read(dialect: Dialect, model: SourceModel, interface: Interface, options: ReadOptions) -> Model:
     subgraph = interface.subgraph
     inputs = interface.inputs | interface.cuts
     outputs = interface.outputs
@@ -48,15 +52,13 @@ def _read(dialect: Dialect, model: SourceModel, options: ReadOptions) -> Model:
     final = (*walker.items.items(), *walker.resources.items())
     walker.state.close({key: item for key, item in final if isinstance(item, Value)})
     prune(graph)
-    _note_what_is_left(graph, model, interface, options)
+    _note_other_signatures(graph, interface, options)
     return Model([graph], model.operator_count)
 
 
-def _note_what_is_left(graph: Graph, model: SourceModel, interface: Interface, options: ReadOptions) -> None:
+def _note_other_signatures(graph: Graph, interface: Interface, options: ReadOptions) -> None:
     if options.signature is None and len(interface.signatures) > 1:
         graph.note(
             f"the model has the signatures {', '.join(interface.signatures)}; "
             f"this is {interface.signature or 'its first subgraph'}, and --signature chooses another"
         )
-    if any(entry.name == "TFLITE_METADATA" for entry in model.root.metadata or ()):
-        graph.note("the source's TFLite metadata (labels, normalisation and the like) is not carried over")

@@ -14,6 +14,7 @@ from nnferry.backend.rules.activations import fuse_activations
 from nnferry.backend.rules.empty import is_empty
 from nnferry.formats.base import FileFacts
 from nnferry.formats.tflite import FORMAT
+from nnferry.formats.tflite.metadata import attach_files, entries_of
 from nnferry.formats.tflite.schema import SCHEMA
 from nnferry.formats.tflite.writer import quantization, releases
 from nnferry.formats.tflite.writer.device import Device
@@ -28,7 +29,7 @@ from nnferry.formats.tflite.writer.rules.int32 import Narrowing
 from nnferry.formats.tflite.writer.target import BEFORE_LAYOUT, TARGET
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Builder, Graph, Model, Node, dims
 from nnferry.ops import RESHAPES
-from nnferry.options import WriteOptions
+from nnferry.options import WriteOptions, format_release
 from nnferry.passes.cleanup import cleanup
 from nnferry.passes.layout import optimize_layout
 from nnferry.passes.rewrite import first_of, rewrite
@@ -93,7 +94,9 @@ def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
     facts = device.finish(graph, main, FileFacts(0))
     oldest = releases.oldest_release(graph, main, options.oldest_runtime)
     serializer = QuantizedSerializer(SCHEMA, unique_names(graph), choose_placeholders(graph))
+    serializer.add_metadata(entries_of(model, format_release((*oldest, 0)[:3])))
     serializer.write(main, path, append_weights=options.external_weights or None)
+    attach_files(model, path)
     return facts._replace(ops=serializer.operator_count, oldest_runtime=oldest)
 
 

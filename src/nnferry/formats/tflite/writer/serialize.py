@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from nnferry.errors import UnsupportedError
 from nnferry.formats.tflite.writer.emitter import Operator, Subgraph
 from nnferry.formats.tflite.writer.versions import operator_version
@@ -48,7 +50,13 @@ class Serializer:
         self._buffers: list[Table] = [{}]  # the runtime reads buffer 0 as "no data"
         self._buffer_indices: dict[object, int] = {}
         self._subgraphs: list[Table] = []
+        self._metadata: list[Table] = []
         self.operator_count = 0
+
+    def add_metadata(self, entries: Mapping[str, bytes]) -> None:
+        for name, content in entries.items():
+            self._metadata.append({"name": name, "buffer": len(self._buffers)})
+            self._buffers.append({"data": np.frombuffer(content, np.uint8)})
 
     def write(self, main: Subgraph, path: Path, *, append_weights: bool | None = None) -> None:
         with path.open("wb") as file:
@@ -70,7 +78,8 @@ class Serializer:
             weights.write_to(file)
 
     def _with_appended_buffers(self, model: Table) -> tuple[Encoded, list[tuple[int, Weights]]]:
-        large = [table for table in self._buffers if table and table["data"].nbytes >= _APPEND_FROM_BYTES]
+        weighty = self._buffers[1 + len(self._metadata) :]  # tools look for metadata only in the tables
+        large = [table for table in weighty if table["data"].nbytes >= _APPEND_FROM_BYTES]
         payloads = [table.pop("data") for table in large]
         for table, weights in zip(large, payloads, strict=True):
             table.update(offset=0, size=weights.nbytes)
@@ -102,6 +111,7 @@ class Serializer:
             "operator_codes": codes,
             "subgraphs": self._subgraphs,
             "buffers": self._buffers,
+            "metadata": self._metadata or None,
             "signature_defs": signatures,
         }
 
