@@ -160,3 +160,12 @@ def test_calibration_must_be_text(folder, tmp_path, content):
     (text := tmp_path / "text.txt").write_bytes(content)
     with pytest.raises(nnferry.Error, match=r"text\.txt"):
         nnferry.convert(folder, tmp_path / "o.mnnllm", quantize="w4", calibration=text)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("engine", ["mnnllm", "litertlm"])
+def test_weights_that_are_not_finite_stay_float(folder, tmp_path, engine):
+    for shard in folder.glob("*.safetensors"):
+        shard.write_bytes(shard.read_bytes()[:-400] + b"\x80\x7f" * 200)
+    notes = nnferry.convert(folder, tmp_path / f"o.{engine}", quantize="w4").targets[0].notes
+    assert any("stay float32" in note for note in notes)

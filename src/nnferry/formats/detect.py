@@ -30,6 +30,7 @@ _FOREIGN_MESSAGES = {
 _FOREIGN_SIGNATURES = {
     rb"\x89HDF\r\n": f"an HDF5 file, probably {_KERAS.replace('model.keras', 'model.h5')}",
     rb'(?s).{4}\0{4}\{\s*"': f"a safetensors file, {_WEIGHTS_ONLY}. For a language model, give its folder",
+    rb"LITERTLM": "a LiteRT-LM file, which nnferry writes and verifies but does not read",
     rb"GGUF": f"a GGUF file, {_WEIGHTS_ONLY}",
     rb"\x93NUMPY": _NUMPY,
     rb"(?s).{4}ORTM": "an ONNX Runtime .ort file. Convert the .onnx file that it was made from",

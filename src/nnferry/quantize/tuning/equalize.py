@@ -46,6 +46,7 @@ def _looks_up(node: Node, position: int) -> bool:
     return node.op == "gather" and position == node.attrs["axis"] == 0
 
 
+@np.errstate(all="ignore")
 def _factors(layers: list[Node], sensitivities: Sensitivities) -> Array | None:
     """The loss goes by sum(importance / f^2) times mean(weights^2 f^2), which is least at these."""
     channels = layers[0].input(1).type.static_shape[1]

@@ -38,13 +38,10 @@ class Sensitivity:
     def joined(cls, parts: Sequence[Sensitivity]) -> Sensitivity:
         columns = np.sum([part.columns for part in parts], axis=0)
         rows = np.sum([part.rows * part.columns.sum() for part in parts], axis=0)
+        emphasis = [each for part in parts for each in part.emphasis]
         if not 0 < rows.sum() < math.inf:
-            return cls(
-                cls.even(len(rows), 1).rows,
-                np.zeros(len(columns)),
-                [np.ones_like(each) for part in parts for each in part.emphasis],
-            )
-        return cls(rows / rows.sum(), columns, [each for part in parts for each in part.emphasis])
+            return cls(cls.even(len(rows), 1).rows, np.zeros(len(columns)), list(map(np.ones_like, emphasis)))
+        return cls(rows / rows.sum(), columns, emphasis)
 
     def typical_rows(self, weights: Weights) -> Array:
         """A few rows, each drawn as often as it matters."""
@@ -79,13 +76,13 @@ def measure(
     found: dict[Node, list[Sensitivity]] = {}
     for index, sample in enumerate(feeds):
         announce("measuring", index / len(feeds))
-        for layer, sensitivity in _on_sample(
-            graph, set(layers), sample, is_language, np.random.default_rng(index)
-        ).items():
+        rng = np.random.default_rng(index)
+        for layer, sensitivity in _on_sample(graph, set(layers), sample, is_language, rng).items():
             found.setdefault(layer, []).append(sensitivity)
     return {layer: Sensitivity.joined(parts) for layer, parts in found.items()}
 
 
+@np.errstate(all="ignore")
 def _on_sample(
     graph: Graph, layers: set[Node], feeds: Tensors, is_language: bool, rng: np.random.Generator
 ) -> dict[Node, Sensitivity]:
@@ -119,21 +116,16 @@ def _on_sample(
 
 def _is_matrix(node: Node, x: Value) -> bool:
     """Those are read a few rows at a time, and never kept."""
-    return (
-        is_stored(x)
-        and x is node.inputs[{"linear": 1, "gather": 0}.get(node.op, 0)]
-        and node.op in ("linear", "gather")
-    )
+    return node.op in ("linear", "gather") and x is node.inputs[node.op == "linear"] and is_stored(x)
 
 
 def _of_logits(logits: Array, rng: np.random.Generator) -> Array:
     """Of the log-probability of tokens that the model itself draws. Its square estimates twice the KL divergence."""
     rows = logits.reshape(-1, logits.shape[-1])
-    with np.errstate(all="ignore"):
-        for row in rows:
-            np.exp(row - row.max(), out=row)
-            row /= row.sum()
-            row[min(int(np.searchsorted(row.cumsum(), rng.random())), len(row) - 1)] -= 1
+    for row in rows:
+        np.exp(row - row.max(), out=row)
+        row /= row.sum()
+        row[min(int(np.searchsorted(row.cumsum(), rng.random())), len(row) - 1)] -= 1
     return rows.reshape(logits.shape)
 
 
@@ -154,8 +146,7 @@ def _of_layer(layer: Node, arrays: dict[Value, Array], gradient: Array | None) -
         operands = [x, real_weights(layer.input(1)).load(), None]
         gradient = _of_distance(evaluate_node(layer, operands)[0], np.random.default_rng(0))
     places, inputs = _by_place(layer, gradient), layer_inputs(layer, x)
-    with np.errstate(all="ignore"):
-        emphasis = np.nan_to_num(np.vecdot(places, places) * (gradient.size / max(places.size, 1)), posinf=0)
-        rows = np.nan_to_num(np.einsum("pr,pr->r", places, places).astype(np.float64), posinf=0)
-        columns = np.nan_to_num((emphasis @ np.square(inputs)).astype(np.float64), posinf=0)
+    emphasis = np.nan_to_num(np.vecdot(places, places) * (gradient.size / max(places.size, 1)), posinf=0)
+    rows = np.nan_to_num(np.einsum("pr,pr->r", places, places).astype(np.float64), posinf=0)
+    columns = np.nan_to_num((emphasis @ np.square(inputs)).astype(np.float64), posinf=0)
     return Sensitivity(rows / (rows.sum() or 1), columns, [emphasis])

@@ -86,9 +86,13 @@ class _Assembly:
             return self._norm(y, f"{name}.{norm}_layernorm") if norm else y
 
         y, *longer = self._attention(normed(x, before_attention), f"{name}.self_attn", layer, angles, cache)
-        x = self._b.add(x, self._scaled(normed(y, after_attention), self._decoder.residual_scale))
+        x = self._residual(x, normed(y, after_attention), f"{name}.self_attn")
         y = self._mlp(normed(x, before_mlp), f"{name}.mlp")
-        return [self._b.add(x, self._scaled(normed(y, after_mlp), self._decoder.residual_scale)), *longer]
+        return [self._residual(x, normed(y, after_mlp), f"{name}.mlp"), *longer]
+
+    def _residual(self, x: Value, y: Value, owner: str) -> Value:
+        self._b.source = f"{owner}.residual"
+        return self._b.add(x, self._scaled(y, self._decoder.residual_scale))
 
     def _attention(
         self, x: Value, name: str, layer: Layer, angles: list[Value] | None, cache: list[Value]
@@ -97,20 +101,22 @@ class _Assembly:
         narrow = decoder.key_heads * decoder.depth
         widths = {"q_proj": decoder.heads * decoder.depth, "k_proj": narrow, "v_proj": narrow}
         query, key, value = self._linears(x, name, "qkv_proj", widths)
-        query = self._query_or_key(query, f"{name}.q_norm", decoder.query_scale, angles)
-        key = self._query_or_key(key, f"{name}.k_norm", 1, angles)
+        query = self._query_or_key(query, f"{name}.q", decoder.query_scale, angles)
+        key = self._query_or_key(key, f"{name}.k", 1, angles)
         b.source = name
         mixed, *longer = b.emit(
             "cached_attention", query, key, value, *cache, window=layer.window, cap=decoder.score_cap
         )
         return [*self._linears(mixed, name, None, {"o_proj": decoder.width}), *longer]
 
-    def _query_or_key(self, x: Value, norm: str, scale: float, angles: list[Value] | None) -> Value:
-        b, decoder = self._b, self._decoder
+    def _query_or_key(self, x: Value, name: str, scale: float, angles: list[Value] | None) -> Value:
+        b, decoder, norm = self._b, self._decoder, f"{name}_norm"
+        b.source = norm
         if decoder.family.query_norm == "head":
             x = reshape_to(b, self._scaled(self._norm(in_heads(b, x, decoder.depth), norm), scale), x.shape)
         else:
             x = self._scaled(self._norm(x, norm) if decoder.family.query_norm else x, scale)
+        b.source = f"{name}_rope"
         return b.rope(x, *angles, depth=decoder.depth) if angles else x
 
     def _mlp(self, x: Value, name: str) -> Value:
