@@ -4,8 +4,8 @@
     python scripts/benchmark.py model.onnx tflite --peer onnx2tf --peer-python other-venv/bin/python
     python scripts/benchmark.py model.tflite tflite --peer source --input x:1x224x224x3
 
-Time and memory are those of the whole converting process. Latency is on one thread, on random inputs. The two sides
-take turns, so that a busy machine slows both. This measures speed only: `nnferry verify` checks the answers.
+Time and memory are those of the whole converting process. Size and latency are those of `nnferry bench`.
+This measures speed only: `nnferry verify` checks the answers.
 """
 
 import argparse
@@ -15,15 +15,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-import numpy as np
-
+from nnferry.bench import bench
 from nnferry.cli.arguments import add_source_options, source_options
 from nnferry.errors import Error
-from nnferry.formats import format_named, runtime
 from nnferry.formats.detect import detect_format
+from nnferry.source import read_options
 
 # The bare extension: MNN's Python wrapper around it installs a package and reports usage.
 MNNCONVERT = "import sys, _tools; _tools.mnnconvert(sys.argv)"
@@ -70,26 +68,6 @@ def convert(converter, arguments, target):
     return tuple(map(float, done.stdout.split()))
 
 
-def timed_run(path, format, pins):
-    """A function that runs the file once and gives the milliseconds taken."""
-    feeds, rng = {}, np.random.default_rng(0)
-    info = format_named(format).read_info(path)
-    for name, slot in info.inputs.items():
-        shape = slot.shape or ()
-        if None in shape:
-            shape = pins.get(name) or sys.exit(f"{name} has a dynamic shape; choose one with --input")
-            shape = shape[0] if isinstance(shape[0], tuple) else shape
-        feeds[name] = (rng.random(shape) if "float" in slot.dtype else np.ones(shape)).astype(slot.dtype)
-    run = runtime.load(runtime.Request(format_named(format).package, path, tuple(feeds), tuple(info.outputs)))
-
-    def timed():
-        start = time.perf_counter()
-        run(feeds)
-        return 1000 * (time.perf_counter() - start)
-
-    return timed
-
-
 def measure(arguments, folder):
     files = {name: folder / name / f"model.{arguments.target}" for name in ("nnferry", arguments.peer) if name}
     converted = [name for name in files if name != "source"]
@@ -100,16 +78,10 @@ def measure(arguments, folder):
         figure: {name: statistics.median(results[name][index] for results in rounds) for name in converted}
         for index, figure in enumerate(("time", "memory"))
     }
-    stored = {name: path.parent.glob(f"{path.name}*") for name, path in files.items()}
-    figures["size"] = {name: sum(path.stat().st_size for path in paths) / 1e6 for name, paths in stored.items()}
-
-    runs = {
-        name: timed_run(path, arguments.target, source_options(arguments)["inputs"]) for name, path in files.items()
-    }
-    turns, deadline = [], time.perf_counter() + arguments.seconds
-    while len(turns) < 6 or time.perf_counter() < deadline:
-        turns.append({name: run() for name, run in runs.items()})
-    figures["latency"] = {name: statistics.median(turn[name] for turn in turns[1:]) for name in runs}
+    pins = read_options(source_options(arguments)["inputs"])
+    timings = dict(zip(files, bench(list(files.values()), pins, 1, arguments.seconds), strict=True))
+    figures["size"] = {name: timing.bytes / 1e6 for name, timing in timings.items()}
+    figures["latency"] = {name: timing.latency_ms for name, timing in timings.items()}
     return figures
 
 
@@ -122,10 +94,10 @@ def main():
         "--peer-python", default=sys.executable, type=os.path.abspath, help="a Python that has the peer"
     )
     parser.add_argument("--rounds", type=int, default=3, help="conversions by each side")
-    parser.add_argument("--seconds", type=float, default=4, help="how long to measure latency")
+    parser.add_argument("--seconds", type=float, default=2, help="how long to time each file")
     add_source_options(parser)
     arguments = parser.parse_args()
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the peers
     try:
         writes = {"mnnconvert": "mnn", "onnx2tf": "tflite", "source": detect_format(arguments.source).name}
         if arguments.peer and writes[arguments.peer] != arguments.target:

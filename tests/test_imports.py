@@ -26,6 +26,7 @@ LAYERS = [
     {"samples", "formats"},
     {"source", "targets", "plugins"},
     {"quantize", "verification", "inspection"},
+    {"signatures", "bench"},
     {"pipeline"},
     {"cli"},
     {"__main__"},

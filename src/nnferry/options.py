@@ -21,8 +21,10 @@ if TYPE_CHECKING:
 Release: TypeAlias = "tuple[int, ...]"  # of a runtime: (3, 6) comes before (3, 6, 1)
 
 IO_LAYOUTS = ("source", "nhwc")
+IMAGE_INPUTS = ("rgb", "bgr", "rgba", "gray")
+IMAGE_ORDERS = ("rgb", "bgr")
 WEIGHT_MODES = tuple(f"w{bits}" for bits in range(8, 1, -1))
-MODES = ("fp16", *WEIGHT_MODES, "int8")
+MODES = ("fp16", *WEIGHT_MODES, "dynamic", "int8")
 RANGES = ("minmax", "percentile", "fitted")
 
 _SMALLEST_BLOCK = 16
@@ -39,18 +41,29 @@ class InputSpec(Record):
     dtype: DType | None = None
 
 
-class ReadOptions(Record):
-    inputs: Mapping[str, InputSpec] = MappingProxyType({})  # an inner tensor's name cuts the graph
-    outputs: Sequence[str] = ()  # empty means the source's own
-    weights: Path | None = None
-    signature: str | None = None
-
-
 class PixelOptions(Record):
     """A picture's pixel, from 0 to 255, becomes (pixel - mean) * scale. Each is one number, or one for each channel."""
 
     mean: tuple[float, ...] = (0.0,)
     scale: tuple[float, ...] = (1.0,)
+    order: str = "rgb"  # of the channels that the model takes
+    camera: str | None = None  # with an `ImageInput`, its order: a sample is then the pixels as they are
+
+
+class ImageInput(Record):
+    """The file takes a camera's pixels in this order, and makes the model's own input of them."""
+
+    order: str
+    pixels: PixelOptions
+
+
+class ReadOptions(Record):
+    inputs: Mapping[str, InputSpec] = MappingProxyType({})  # an inner tensor's name cuts the graph
+    outputs: Sequence[str] = ()  # empty means the source's own
+    weights: Path | None = None
+    signature: str | None = None
+    approximate: bool = True  # may the target's own dynamic quantisation stand in for the source's?
+    image_input: ImageInput | None = None
 
 
 class QuantizeOptions(Record):
@@ -66,7 +79,7 @@ class QuantizeOptions(Record):
 
     @property
     def bits(self) -> int:
-        return {"fp16": 16, "int8": 8}.get(self.mode) or int(self.mode[1:])
+        return {"fp16": 16, "dynamic": 8, "int8": 8}.get(self.mode) or int(self.mode[1:])
 
 
 class WriteOptions(Record):
@@ -96,6 +109,7 @@ class HalfPrecision(Record):
 class VerifyOptions(Record):
     tolerance: float | None = None
     layers: bool = False  # measure inner tensors even when the outputs agree
+    signature: str | None = None  # the file's, if it is not the source's
 
 
 def check_io_layout(io_layout: str | None) -> None:
@@ -121,8 +135,15 @@ def check_tolerance(tolerance: float | None) -> None:
         raise UsageError(f"the tolerance must be a number, 0 or more, not {tolerance!r}")
 
 
-def pixel_options(mean: Any, scale: Any) -> PixelOptions:
-    return PixelOptions(_numbers(0 if mean is None else mean, "mean"), _numbers(1 if scale is None else scale, "scale"))
+def pixel_options(mean: Any, scale: Any, order: str, image_input: str | None) -> tuple[PixelOptions, ImageInput | None]:
+    """How pictures become samples, and what the file does to them first."""
+    if order not in IMAGE_ORDERS:
+        raise UsageError(f"the model's order of channels must be {' or '.join(IMAGE_ORDERS)}, not {order!r}")
+    if image_input not in (None, *IMAGE_INPUTS):
+        raise UsageError(f"the image input must be one of {', '.join(IMAGE_INPUTS)}, not {image_input!r}")
+    means, scales = _numbers(0 if mean is None else mean, "mean"), _numbers(1 if scale is None else scale, "scale")
+    own = PixelOptions(means, scales, order)
+    return (own, None) if image_input is None else (PixelOptions(camera=image_input), ImageInput(image_input, own))
 
 
 def _numbers(given: Any, what: str) -> tuple[float, ...]:
@@ -145,7 +166,9 @@ def quantize_options(mode: str | None, **keywords: Any) -> QuantizeOptions | Non
             raise UsageError(f"{_flag(next(iter(given)))} needs --quantize")
         return None
     if mode not in MODES:
-        raise UsageError(f"the quantisation mode must be fp16, w8, w4, int8, or w2 to w7 for MNN, not {mode!r}")
+        raise UsageError(
+            f"the quantisation mode must be fp16, w8, w4, dynamic, int8, or w2 to w7 for MNN, not {mode!r}"
+        )
     for name in given:
         if mode not in _APPLIES_TO.get(name, MODES):
             raise UsageError(f"{_flag(name)} does not apply to --quantize {mode}")

@@ -29,6 +29,7 @@ from nnferry.options import (
 from nnferry.passes.edges import edge_transforms
 from nnferry.passes.optimize import optimize
 from nnferry.report import Report, TargetReport
+from nnferry.signatures import takes_several_signatures
 from nnferry.source import Source, describe, holds_language, naming, read_options
 from nnferry.support.c_array import c_identifier, write_c_array
 from nnferry.support.gc import gc_paused
@@ -50,6 +51,7 @@ Data: TypeAlias = "FilePath | Iterable[Mapping[str, Any]] | Mapping[str, Any]"
 
 
 @closes_maps
+@takes_several_signatures
 def convert(
     source: FilePath | Any,
     target: FilePath | Sequence[FilePath],
@@ -57,7 +59,7 @@ def convert(
     inputs: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
     weights: str | Path | None = None,
-    signature: str | None = None,
+    signature: str | Sequence[str] | None = None,
     example_inputs: Any = None,
     io_layout: str | None = None,
     profile: str | None = None,
@@ -78,6 +80,8 @@ def convert(
     integer_io: bool = False,
     image_mean: float | Sequence[float] = 0.0,
     image_scale: float | Sequence[float] = 1.0,
+    image_order: str = "rgb",
+    image_input: str | None = None,
     verify: bool = False,
     data: Data | None = None,
     tolerance: float | None = None,
@@ -107,18 +111,20 @@ def convert(
         max_error=max_error,
         integer_io=integer_io,
     )
-    pixels = pixel_options(image_mean, image_scale)
+    pixels, camera = pixel_options(image_mean, image_scale, image_order, image_input)
     takes_text = holds_language(source)
     quantizer = _quantizer(how_to_quantize, targets, pixels, takes_text)
     dataset = _dataset(data, pixels, quantizer, takes_text)
-    how_to_read = read_options(inputs, outputs, weights, signature)
+    how_to_read = read_options(inputs, outputs, weights, signature)._replace(
+        approximate=approximate, image_input=camera
+    )
     metadata = {} if biz_code is None else {"biz_code": biz_code}
 
     embedded, c_files = (None, []) if c_array is None else c_array_files(c_array, targets)
     destinations = [*(each.format.destination(each.path) for each in targets), *map(Destination, c_files)]
     with (
         _opened(source, how_to_read, example_inputs) as opened,
-        staging(destinations, [opened.path, *filter(None, [how_to_read.weights])]) as files,
+        staging(destinations, [(opened.origin or opened).path, *filter(None, [how_to_read.weights])]) as files,
         Progress(2 + len(targets) * (3 if verify else 2), wanted=progress) as bar,
     ):
         check_engines(targets, takes_text, how_to_read)
@@ -145,6 +151,8 @@ def verify(
     data: Data | None = None,
     image_mean: float | Sequence[float] = 0.0,
     image_scale: float | Sequence[float] = 1.0,
+    image_order: str = "rgb",
+    image_input: str | None = None,
     tolerance: float | None = None,
     layers: bool = False,
     progress: bool = False,
@@ -158,9 +166,10 @@ def verify(
     started = time.perf_counter()
     check_io_layout(io_layout)
     check_tolerance(tolerance)
-    dataset = _dataset(data, pixel_options(image_mean, image_scale), None, holds_language(source))
-    opened = Source.at(Path(source), read_options(inputs, outputs, weights, signature))
-    with Progress(2, wanted=progress) as bar:
+    pixels, camera = pixel_options(image_mean, image_scale, image_order, image_input)
+    dataset = _dataset(data, pixels, None, holds_language(source))
+    how_to_read = read_options(inputs, outputs, weights, signature)._replace(image_input=camera)
+    with Source.opened(Path(source), how_to_read) as opened, Progress(2, wanted=progress) as bar:
         report = verify_file(opened, Path(target), io_layout, dataset, VerifyOptions(tolerance, layers), bar)
     report.seconds = time.perf_counter() - started
     return report
@@ -311,7 +320,7 @@ def _dataset(
     data: Data | None, pixels: PixelOptions, quantizer: Quantizer | None, takes_text: bool
 ) -> Dataset | str | None:
     """The data or the text to verify on. The pixel options must serve it, or the calibration data."""
-    if data is None and pixels == PixelOptions():
+    if data is None and (pixels.camera or pixels == PixelOptions()):
         return None
     from nnferry.samples.dataset import Dataset, check_pixel_options
 
@@ -344,7 +353,8 @@ def _opened(source: Any, options: ReadOptions, example_inputs: Any) -> Iterator[
     if isinstance(source, str | os.PathLike):
         if example_inputs is not None:
             raise UsageError("example_inputs is for a live torch.nn.Module; give a file's shapes with inputs")
-        yield Source.at(Path(source), options)
+        with Source.opened(Path(source), options) as opened:
+            yield opened
         return
     packages = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
     format = next((format for format in SOURCES if format.live_package in packages), None)

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from nnferry.errors import Error, InvalidModelError, UsageError
+from nnferry.formats import EXPORTED
 from nnferry.formats.base import Format
 from nnferry.formats.detect import detect_format
 from nnferry.ir import FLOAT32, DType, Model, Value, dims
 from nnferry.options import InputSpec, ReadOptions
+from nnferry.passes.image_input import CameraInput
 from nnferry.report import Report, Tensor
 from nnferry.support.record import Record
 
@@ -26,10 +28,26 @@ class Source(Record):
     format: Format
     options: ReadOptions
     label: str  # the path, or a live module's class
+    origin: Source | None = None  # what it was exported from
 
     @classmethod
     def at(cls, path: Path, options: ReadOptions) -> Source:
         return cls(path, detect_format(path), options, str(path))
+
+    @classmethod
+    @contextmanager
+    def opened(cls, path: Path, options: ReadOptions) -> Iterator[Source]:
+        """A format that only its framework can read is exported to another for as long as this lasts."""
+        source = cls.at(path, options)
+        if source.format not in EXPORTED:
+            yield source
+            return
+        import tempfile
+
+        with tempfile.TemporaryDirectory(prefix="nnferry-") as folder:
+            with naming(path):
+                exported = source.format.load("export").export(path, Path(folder))
+            yield cls(exported, detect_format(exported), options, str(path), source)
 
     def read(self) -> Model:
         """A fresh model each time, since passes rewrite graphs in place."""
@@ -37,14 +55,18 @@ class Source(Record):
             model = self.format.reader.read(self.path, self.options)
             if not all([*model.graph.output_names, *(value.name for value in model.graph.inputs)]):
                 raise InvalidModelError("one of its inputs or outputs has no name")
+            if self.options.image_input:
+                camera = CameraInput.of(model.graph, self.options.image_input, self.format.channels_last)
+                camera.apply(model.graph)
+                model = model._replace(adapters=[camera])
         return model
 
     def report(self, model: Model) -> Report:
         graph = model.graph
         return Report(
             self.label,
-            self.format.name,
-            self.size(model.side_files),
+            (self.origin or self).format.name,
+            (self.origin or self).size(model.side_files),
             model.source_ops,
             [describe(value, value.name or "") for value in graph.inputs],
             list(map(describe, graph.outputs, graph.output_names)),
@@ -90,10 +112,12 @@ def read_options(
     inputs: Mapping[str, Any] | None = None,
     outputs: Sequence[str] | None = None,
     weights: str | Path | None = None,
-    signature: str | None = None,
+    signature: str | Sequence[str] | None = None,
 ) -> ReadOptions:
     if not isinstance(inputs, Mapping | None):
         raise UsageError(f'inputs maps names to shapes, as in {{"x": (1, 3, 224, 224)}}, but is {inputs!r}')
+    if not isinstance(signature, str | None):
+        raise UsageError("only converting to .tflite takes several signatures; give one at a time")
     specs = {name: parse_input(name, spec) for name, spec in (inputs or {}).items()}
     names = (outputs,) if isinstance(outputs, str) else tuple(dict.fromkeys(outputs or ()))
     return ReadOptions(specs, names, Path(weights) if weights else None, signature)

@@ -25,7 +25,7 @@ def classifier(sign=1, name="stem", shape=("N", 3, 8, 8)):
 class Page(HTMLParser):
     """What a real browser makes of the file, once its script has run."""
 
-    def __init__(self, path):
+    def __init__(self, path, fragment=""):
         super().__init__()
         self.elements, self.texts = [], []
         browser = next(
@@ -36,7 +36,7 @@ class Page(HTMLParser):
         flags += ["--disable-component-update", "--disable-quic", f"--user-data-dir={path.parent / 'profile'}"]
         flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
         done = subprocess.run(
-            [browser, *flags, "--dump-dom", path.as_uri()], capture_output=True, text=True, timeout=180
+            [browser, *flags, "--dump-dom", path.as_uri() + fragment], capture_output=True, text=True, timeout=180
         )
         self.feed(done.stdout)
 
@@ -114,6 +114,19 @@ def test_convert_adds_an_error_column_for_each_target(tmp_path):
     texts = Page(path).texts
     assert {"Error .mnn", "Error .tflite"} <= set(texts)
     assert sum(bool(re.fullmatch(r"\d\.\de[-+]\d+", text)) for text in texts) >= 4
+
+
+def test_the_written_graph_stands_beside_the_sources(tmp_path):
+    m = Onnx()
+    y = m.Conv(m.input("x", noise(1, 32, 6, 6)), noise(64, 32, 3, 3), name="conv", outputs=[HOSTILE])
+    source, path = m.output(m.Tanh(y)).save(tmp_path / "m.onnx"), tmp_path / "m.html"
+    targets = ["-o", str(tmp_path / "m.tflite"), "-o", str(tmp_path / "m.mnn")]
+    assert main(["convert", str(source), *targets, "--quantize=w8", "--html", str(path)]) == 0
+    page = Page(path, "#2")
+    assert ["hidden" in pane for pane in page.all("section")][:3] == [False, True, False]
+    assert {"Convolution, w8", "CONV_2D, w8", "w8", "Error .mnn"} <= set(page.texts)
+    assert "Error .tflite" not in page.texts and not page.all("img")
+    assert any(re.fullmatch(r"\d\.\de-[23]", text) for text in page.texts)
 
 
 @pytest.mark.parametrize("has_layout_library", [True, False])

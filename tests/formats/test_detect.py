@@ -104,8 +104,6 @@ def test_the_extension_in_any_case_picks_the_reader_of_unrecognisable_content(tm
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
         (b"\n<!DOCTYPE html><html>", "HTML page"),
         (b'<?xml version="1.0"?>\n<html>', "HTML page"),
-        (b"\x89HDF\r\n\x1a\n", r'model.h5"\).export'),
-        (zipped("config.json", "model.weights.h5"), r"Keras model(.|\n)*\.export"),
         (struct.pack("<Q", 8) + b'{"a":{}}', "safetensors"),
         (b"GGUF\x03\0\0\0", "GGUF"),
         (saved(np.save), "NumPy"),

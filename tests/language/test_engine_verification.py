@@ -79,3 +79,4 @@ def test_the_measures_are_in_the_json(folder, tmp_path, capsys):
     assert main(["convert", str(folder), "-o", str(tmp_path / "o.litertlm"), "--context", "48", "--json"]) == 0
     measures = json.loads(capsys.readouterr().out)["targets"][0]["verification"]["language"]
     assert measures["kl"] < 1e-6 and measures["top1_agreement"] == 1
+    assert main(["verify", str(folder), str(tmp_path / "o.litertlm")]) == 0

@@ -48,6 +48,7 @@ class Scheme(Record):
     symmetric: bool = True
     half_scales: bool = False  # the scales must be exact in float16
     has_offsets: bool = False  # a zero point need not be whole
+    dynamic: bool = False
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -74,6 +75,8 @@ class QuantSupport(Record):
     )
     smallest_scale: Callable[[Weight], float] = lambda weight: SMALLEST_SCALE  # that an int8 kernel takes
     objection: Callable[[QuantizeOptions], str | None] = lambda options: None  # to follow the runtime's name
+    is_quicker_dynamic: Callable[[Weight], bool] = lambda weight: weight.kind == "dense"
+    dynamic_bits: int = 8  # that those layers' weights may use
     reads_tables: bool = False  # it looks rows up in a table that is stored as a layer's weights are
 
 

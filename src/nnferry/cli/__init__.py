@@ -18,7 +18,7 @@ from nnferry.cli.arguments import Formatter
 from nnferry.cli.output import print_json, warn
 from nnferry.errors import Error, UsageError, VerificationError
 
-COMMANDS = ("convert", "verify", "inspect", "ops", "mnnconvert")
+COMMANDS = ("convert", "verify", "inspect", "bench", "ops", "mnnconvert")
 
 REFUSED = 1
 WRONG_USAGE = 2
@@ -31,6 +31,7 @@ _EXAMPLES = """examples:
   nnferry convert model.pt -o model.mnn --input image:1x3x224x224
   nnferry verify model.onnx model.mnn --data inputs.npz
   nnferry inspect model.onnx --html model.html
+  nnferry bench model.onnx model.mnn model.tflite
   nnferry ops --from onnx
 
 exit status: 0 done, 1 refused or verification failed, 2 wrong usage"""

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from nnferry.errors import UsageError
+from nnferry.options import IMAGE_INPUTS, IMAGE_ORDERS
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Shape: TypeAlias = "tuple[int | str | None, ...]"
@@ -51,7 +52,13 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
         help="choose an output; an inner tensor's name cuts the graph there (repeatable)",
     )
     group.add_argument("--weights", metavar="FILE", help="the .caffemodel, when the source is a .prototxt")
-    group.add_argument("--signature", metavar="KEY", help="the signature of a SavedModel or TFLite source")
+    group.add_argument(
+        "--signature",
+        action="append",
+        default=[],
+        metavar="KEY",
+        help="the signature of a SavedModel or TFLite source; convert writes several into one .tflite file",
+    )
 
 
 def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -59,7 +66,7 @@ def source_options(arguments: argparse.Namespace) -> dict[str, Any]:
         "inputs": parse_inputs(arguments.input),
         "outputs": arguments.output,
         "weights": arguments.weights,
-        "signature": arguments.signature,
+        "signature": arguments.signature if len(arguments.signature) > 1 else next(iter(arguments.signature), None),
     }
 
 
@@ -67,14 +74,21 @@ def add_verification_options(parser: argparse.ArgumentParser) -> argparse._Argum
     group = parser.add_argument_group("verification")
     add = group.add_argument
     add("--data", metavar="PATH", help="real inputs: an .npz, or a folder of .npz, .npy or images")
-    add("--image-mean", type=numbers, default=0.0, metavar="M[,M,M]", help="subtract this from pixels (RGB, 0 to 255)")
+    add("--image-mean", type=numbers, default=0.0, metavar="M[,M,M]", help="subtract this from pixels (0 to 255)")
     add("--image-scale", type=numbers, default=1.0, metavar="S[,S,S]", help="then multiply them by this, such as 1/255")
+    add("--image-order", choices=IMAGE_ORDERS, default="rgb", help="the channels that the model takes (default: rgb)")
+    add(
+        "--image-input",
+        choices=IMAGE_INPUTS,
+        help="the file takes uint8 channels-last pixels, and does all that itself",
+    )
     add("--tolerance", type=float, metavar="E", help="the largest error, or mean loss from quantising, to accept")
     return group
 
 
 def verification_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in ("data", "image_mean", "image_scale", "tolerance")}
+    names = ("data", "image_mean", "image_scale", "image_order", "image_input", "tolerance")
+    return {name: getattr(arguments, name) for name in names}
 
 
 def numbers(text: str) -> list[float]:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nnferry.cli.arguments import source_options
-from nnferry.errors import UsageError, VerificationError
+from nnferry.errors import Error, UsageError, VerificationError
+from nnferry.options import pixel_options
 
 if TYPE_CHECKING:
-    from nnferry.inspection.facts import Inspection
     from nnferry.report import Report
 
 
@@ -21,10 +21,10 @@ def add_html_option(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def page_file(arguments: argparse.Namespace) -> Iterator[Callable[[Inspection, Sequence[str], Report | None], None]]:
-    """A function that writes the page, if one is wanted. A bad place for it is refused before any work."""
+def page_file(arguments: argparse.Namespace) -> Iterator[Callable[..., None]]:
+    """What writes the page, from the arguments of `render_page`. A bad place for it is refused before any work."""
     if not arguments.html:
-        yield lambda found, summary, report: None
+        yield lambda *content: None
         return
     from nnferry.inspection.page import render_page
     from nnferry.support.staging import Destination, staging, writing
@@ -40,9 +40,9 @@ def page_file(arguments: argparse.Namespace) -> Iterator[Callable[[Inspection, S
         raise UsageError(f"--html {path} would overwrite a model")
     with staging([Destination(path)], []) as (file,):
 
-        def write(found: Inspection, summary: Sequence[str], report: Report | None) -> None:
+        def write(*content: Any) -> None:
             with writing(path):
-                file.path.write_text(render_page(found, summary, report), "utf-8")
+                file.path.write_text(render_page(*content), "utf-8")
 
         yield write
 
@@ -55,7 +55,8 @@ def with_page(arguments: argparse.Namespace, run: Callable[[], Report]) -> Repor
     from nnferry.inspection.survey import measure
     from nnferry.source import Source, read_options
 
-    failure = None
+    _, camera = pixel_options(arguments.image_mean, arguments.image_scale, arguments.image_order, arguments.image_input)
+    options, failure = read_options(**source_options(arguments))._replace(image_input=camera), None
     with page_file(arguments) as write:
         try:
             report = run()
@@ -63,8 +64,16 @@ def with_page(arguments: argparse.Namespace, run: Callable[[], Report]) -> Repor
             if error.report is None:
                 raise
             report, failure = error.report, error
-        source = Source.at(Path(arguments.source), read_options(**source_options(arguments)))
-        write(measure(source, source.read()), [*summary_lines(report), *([str(failure)] if failure else [])], report)
+        summary, written = [*summary_lines(report), *([str(failure)] if failure else [])], []
+        is_unwritten = failure and hasattr(arguments, "targets")  # what lies there is then an earlier file
+        for target in () if is_unwritten else report.targets:
+            try:
+                file = Source.at(Path(target.path), read_options())._replace(label=target.path)
+                written.append(measure(file, file.read()))
+            except Error as error:
+                summary.append(f"{target.path} is not drawn: {error}")
+        with Source.opened(Path(arguments.source), options) as source:
+            write(measure(source, source.read()), summary, report, written)
     if failure:
         raise failure
     return report

@@ -15,7 +15,7 @@ _OPTIONS = (
 
 def add_quantization_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("quantisation").add_argument
-    add("--quantize", choices=MODES, metavar="MODE", help="fp16, w8 or w4 for weights (MNN: w2 to w8), or int8")
+    add("--quantize", choices=MODES, metavar="MODE", help="fp16, w8 or w4 for weights (MNN: w2 to w8); dynamic; int8")
     add(
         "--calibration",
         metavar="PATH",

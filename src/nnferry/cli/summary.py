@@ -121,7 +121,7 @@ def _inputs(result: Verification) -> str:
     if result.measured_on != MADE_UP:
         return f", on {result.measured_on}"
     for name in result.samples[0]:
-        if len(shapes := list(dict.fromkeys(_shape(sample[name]) for sample in result.samples))) > 1:
+        if len(shapes := list(dict.fromkeys(_shape(sample[name]) for sample in result.samples if name in sample))) > 1:
             return f", with {name} {', '.join(shapes[:-1])} and {shapes[-1]}"
     return ""
 

@@ -55,5 +55,6 @@ def run(arguments: argparse.Namespace) -> int:
             print_report(error.report, as_json=False, layers=arguments.layers)
         raise
     print_report(report, as_json=arguments.json, layers=arguments.layers)
-    was_run = all(target.verification and target.verification.outputs for target in report.targets)
+    checks = [target.verification for target in report.targets]
+    was_run = all(check and (check.outputs or check.language) for check in checks)
     return 0 if was_run else 1

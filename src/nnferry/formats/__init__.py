@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from nnferry.errors import UsageError
-from nnferry.formats import caffe, circle, huggingface, litertlm, mnn, mnnllm, onnx, tensorflow, tflite, torch
+from nnferry.formats import caffe, circle, huggingface, keras, litertlm, mnn, mnnllm, onnx, tensorflow, tflite, torch
 from nnferry.formats.base import Format
 
 SOURCES = [
@@ -18,6 +18,7 @@ SOURCES = [
     mnn.FORMAT,
     huggingface.FORMAT,
 ]
+EXPORTED = [keras.FORMAT]  # sources that their framework first turns into one of those
 TARGETS = [mnn.FORMAT, tflite.FORMAT, circle.FORMAT, onnx.FORMAT]
 ENGINES = [mnnllm.FORMAT, litertlm.FORMAT]  # targets that take only language models
 
@@ -34,7 +35,7 @@ def register(format: Format, *, source: bool = False, target: bool = False) -> N
 
 
 def known_formats() -> list[Format]:
-    return [*SOURCES, *(format for format in TARGETS if format not in SOURCES), *ENGINES]
+    return [*SOURCES, *EXPORTED, *(format for format in TARGETS if format not in SOURCES), *ENGINES]
 
 
 def format_named(name: str) -> Format:
@@ -55,7 +56,7 @@ def profiles() -> list[str]:
 
 
 def source_titles(conjunction: str) -> str:
-    return _listed([format.title for format in SOURCES], conjunction)
+    return _listed([format.title for format in (*SOURCES, *EXPORTED)], conjunction)
 
 
 def target_suffixes(conjunction: str) -> str:

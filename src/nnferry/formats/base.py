@@ -54,6 +54,7 @@ class Runtime(Record):
     defines_format: bool = True  # False: a specification does, so the runtime can be wrong
     has_coarse_kernels: bool = False  # fast ones that round coarsely, which a request can turn off
     quantizes_activations: bool = False  # of its own accord, where they meet integer weights
+    has_one_dynamic_scale: bool = False  # for all of a layer's input, where others have one for each row
     hides_state: bool = False  # a model's variables can be neither set nor read, but last from run to run
     loader: str = "runtime"  # the module of the format's package that drives it
 
@@ -110,6 +111,7 @@ class Format(Record):
     oldest_release: Release | None = None  # of its runtime, that can be asked for. Later ones share its first number
     half_precision: HalfPrecision | None = None  # None if its runtimes never compute so
     has_fixed_context: bool = False  # its cache has a length that the user may choose
+    has_signatures: bool = False  # its module `signatures` joins several files into one
     has_c_array: bool = False  # firmware compiles its files in
     approximates_gelu: bool = False  # unless the user forbids approximations
     narrows_int64: bool = False  # to int32, at the interface too
@@ -135,8 +137,9 @@ class Format(Record):
     def destination(self, path: Path) -> Destination:
         return Destination(path, self.companions(path), self.is_own_folder)
 
-    def read_info(self, path: Path) -> ModelInfo:
-        return cast("ModelInfo", self.load("info").read_info(path))
+    def read_info(self, path: Path, signature: str | None = None) -> ModelInfo:
+        chosen = {"signature": signature} if self.has_signatures else {}
+        return cast("ModelInfo", self.load("info").read_info(path, **chosen))
 
     def load(self, module: str) -> Any:
         return load_module(f"{self.package}.{module}")

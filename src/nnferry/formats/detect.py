@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from nnferry.errors import Error, InvalidModelError, UnsupportedError
-from nnferry.formats import SOURCES, source_titles
+from nnferry.formats import EXPORTED, SOURCES, source_titles
 from nnferry.formats.base import Format, Marks
 from nnferry.formats.protobuf_roots import binary_root, text_root
 from nnferry.wire.mapped import map_file
@@ -15,10 +15,6 @@ from nnferry.wire.mapped import map_file
 _HEAD_SIZE = 256 << 10
 
 # What people often give by mistake, and what to do instead.
-_KERAS = (
-    "a Keras model. Export it as a SavedModel and convert that folder:\n"
-    '    keras.models.load_model("model.keras").export("saved_model")'
-)
 _WEIGHTS_ONLY = "which holds weights but no graph. Load them into the model and export that, to ONNX for example"
 _NUMPY = "a NumPy file, which holds arrays but no graph"
 _ARCHIVE = "an archive. Unpack it and convert the model inside"
@@ -28,7 +24,6 @@ _FOREIGN_MESSAGES = {
     "MetaGraphDef": "the graph of a TensorFlow checkpoint. Export a SavedModel or freeze the graph, and convert that",
 }
 _FOREIGN_SIGNATURES = {
-    rb"\x89HDF\r\n": f"an HDF5 file, probably {_KERAS.replace('model.keras', 'model.h5')}",
     rb'(?s).{4}\0{4}\{\s*"': f"a safetensors file, {_WEIGHTS_ONLY}. For a language model, give its folder",
     rb"LITERTLM": "a LiteRT-LM file, which nnferry writes and verifies but does not read",
     rb"GGUF": f"a GGUF file, {_WEIGHTS_ONLY}",
@@ -67,11 +62,11 @@ def detect_format(path: Path) -> Format:
 
 
 def _marked(fits: Callable[[Marks], object]) -> Format | None:
-    return next((format for format in SOURCES if fits(format.marks)), None)
+    return next((format for format in (*SOURCES, *EXPORTED) if fits(format.marks)), None)
 
 
 def _by_suffix(path: Path) -> Format | None:
-    return next((format for format in SOURCES if path.suffix.lower() in format.suffixes), None)
+    return next((format for format in (*SOURCES, *EXPORTED) if path.suffix.lower() in format.suffixes), None)
 
 
 def _protobuf_format(path: Path, data: memoryview) -> Format | None:
@@ -93,17 +88,11 @@ def _zip_format(path: Path) -> Format:
         raise InvalidModelError(f"{path} is a damaged or truncated zip archive") from error
     if format := _marked(lambda marks: names.intersection(marks.zip_members)):
         return format
-    if _is_keras(names):
-        raise UnsupportedError(f"{path} is {_KERAS}")
     if names and all(name.endswith(".npy") for name in names):
         raise UnsupportedError(f"{path} is {_NUMPY}")
     if (format := _by_suffix(path)) and format.marks.zip_members:
         return format
     raise UnsupportedError(f"{path} is {_ARCHIVE}")
-
-
-def _is_keras(names: set[str]) -> bool:
-    return "config.json" in names and any(name.startswith("model.weights.") for name in names)
 
 
 def _is_folder(path: Path) -> bool:
@@ -120,8 +109,6 @@ def _folder_format(path: Path) -> Format:
         raise Error(f"cannot read {path}: {error.strerror}") from error
     if format := _marked(lambda marks: names.intersection(marks.folder_files)):
         return format
-    if _is_keras(names):
-        raise UnsupportedError(f"{path} is {_KERAS}")
     models = sorted(name for name in names if _by_suffix(Path(name)))
     advice = f". Name a model inside it, such as {path / models[0]}" if models else ""
     raise UnsupportedError(f"{path} is a folder, but has no saved_model.pb and no model.safetensors{advice}")

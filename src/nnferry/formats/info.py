@@ -25,6 +25,7 @@ class ModelInfo:
     ops: int
     compression: str | None  # "fp16", "w8", "w4" or "int8"
     aliases: dict[str, str] = field(default_factory=dict)  # what a TFLite signature calls each tensor
+    signature: str | None = None  # the one that was asked for, if the file has it and others
 
 
 def slot(type_name: str, sizes: Iterable[int] | None) -> Slot:

@@ -3,6 +3,7 @@
 A format's `runtime.py` has `load(request) -> Runner`. A runner takes arrays by input name and gives arrays by output
 name. Any exception means that the runtime cannot do what was asked. A runtime that can show inner tensors also has
 `tensor_names(request) -> list[str]`, and one that some machines or files rule out has `obstacle(request) -> str`.
+One that can time its operators has `profile(request, feeds) -> list[OperatorTime]`.
 An engine for language models has only `answer(request, questions) -> Answers`.
 """
 
@@ -33,6 +34,13 @@ class Request(NamedTuple):
     keeps_state: bool = False  # from one run to the next, on a runtime that hides it
     loader: str = "runtime"  # the package's module
     arena_bytes: int | None = None  # for a runtime that is given all its memory
+    threads: int = 1
+
+
+class OperatorTime(NamedTuple):
+    name: str
+    type: str
+    milliseconds: float
 
 
 class Questions(NamedTuple):
@@ -73,6 +81,12 @@ def obstacle(request: Request) -> str:
     """Why the runtime cannot try the file here, if that says nothing against the file."""
     finder = getattr(_loader(request), "obstacle", None)
     return str(finder(request)) if finder else ""
+
+
+def profile(request: Request, feeds: Tensors) -> list[OperatorTime]:
+    """Of one typical run. Empty if the runtime does not tell."""
+    profiler = getattr(_loader(request), "profile", None)
+    return list(profiler(request, feeds)) if profiler else []
 
 
 def answer(request: Request, questions: Questions) -> Answers:

@@ -9,7 +9,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from nnferry.inspection.facts import LargeTensor, LayerCost
 from nnferry.ir import Dim, Graph, Node, Sym, Value, dims
+from nnferry.ops import WEIGHTED
+from nnferry.ops.quantization import stored_form
 from nnferry.report import Tensor
+from nnferry.samples.metrics import computing_node, computing_op
 from nnferry.source import describe
 
 _LISTED_TENSORS = 5
@@ -75,8 +78,23 @@ def layer_costs(graph: Graph) -> tuple[list[LayerCost], list[int | None]]:
         maker |= {value: position for node in nodes for value in node.outputs}
         name, kind = found.groups() if (found := _SOURCE.fullmatch(source)) else (source, nodes[-1].op)
         products = _count(sum(map(_products, nodes), 0), batches)
-        layers.append(LayerCost(name, kind, _results(nodes), tuple(reads), parameter_count(nodes), products))
+        results, count = _results(nodes), parameter_count(nodes)
+        layers.append(LayerCost(name, kind, results, tuple(reads), count, products, _precision(nodes)))
     return layers, list(map(maker.get, graph.outputs))
+
+
+def _precision(nodes: Sequence[Node]) -> str:
+    layer = next((node for node in nodes if node.op in WEIGHTED), None)
+    weights = layer and computing_node(layer.input(1), ())
+    stored = stored_form(weights.output if weights else None)
+    if layer is None or stored is None:
+        return str(nodes[-1].output.dtype.name) if nodes[-1].outputs else ""
+    data, params = stored
+    if params is None:
+        return "fp16"
+    if computing_op(layer.input(0), ()) == "dequantize":
+        return "int8"
+    return "dynamic" if params.dynamic else f"w{params.bits or 8 * data.dtype.itemsize}"
 
 
 def _results(nodes: Sequence[Node]) -> tuple[Tensor, ...]:

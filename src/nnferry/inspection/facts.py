@@ -18,6 +18,7 @@ class LayerCost:
     reads: tuple[int, ...]  # the earlier layers that feed it, by position; -1 is the first input, -2 the second...
     parameters: int
     multiply_accumulates: int | None  # None: it depends on dynamic sizes
+    precision: str = ""  # a quantisation mode, or the type that it computes in
 
 
 @dataclass(frozen=True)

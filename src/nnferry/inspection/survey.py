@@ -32,7 +32,11 @@ def inspect(
     signature: str | None = None,
 ) -> Inspection:
     """A model's interface, operators, sizes and cost, and what blocks each target."""
-    source = Source.at(Path(model), read_options(inputs, outputs, weights, signature))
+    with Source.opened(Path(model), read_options(inputs, outputs, weights, signature)) as source:
+        return _inspect(source)
+
+
+def _inspect(source: Source) -> Inspection:
     try:
         as_read = source.read()
     except UnsupportedError as error:

@@ -68,6 +68,8 @@ def fold_constants(
             first.derived[key] = [_reshaped_rows(sources[0], types[0])]
         else:
             first.derived[key] = _deferred(compute, types, depth) if is_deferred else _computed(compute, types)
+        if op.reshapes and (weights := first.derived[key][0].weights):
+            weights.reshaped = sources[0].reshaped or sources[0]
     return first.derived[key]
 
 

@@ -5,12 +5,24 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
+from typing import Protocol
 
 from nnferry.ir.graph import Graph
 from nnferry.ir.language import Language
+from nnferry.ir.types import Tensors
 from nnferry.support.record import Record
 
 TUNED = "nnferry.tuned"  # in the metadata of a model whose weights are more than a rounding away from its source's
+
+
+class Adapter(Protocol):
+    """How a file's inputs and outputs relate to a graph's."""
+
+    def to_file(self, feeds: Tensors) -> Tensors:
+        """The graph's inputs as the file takes them."""
+
+    def from_file(self, results: Tensors) -> Tensors:
+        """The file's outputs as the graph gives them."""
 
 
 class Attachment(Record):
@@ -36,6 +48,7 @@ class Model(Record):
     side_files: Sequence[Path] = ()  # where the source may keep more of itself, such as its weights
     metadata: Mapping[str, str] = MappingProxyType({})
     attachment: Attachment | None = None
+    adapters: Sequence[Adapter] = ()  # for the source's own file, if the graph was given other inputs
     language: Language | None = None
 
     @property

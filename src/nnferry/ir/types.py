@@ -53,6 +53,9 @@ class Quantization(Record):
     Per tensor: scalars, and no axis. Per channel: vectors along `axis`. In blocks: arrays of the tensor's rank,
     with one entry for every `block_size` elements along `axis`. `bits` below the element type's width narrows
     its range (4-bit values are stored one to an int8). The zero points of weights may be fractions.
+
+    Weights that are `dynamic` ask for an integer kernel, which rounds its layer's input to 8 bits as the model runs.
+    The evaluator does not round it.
     """
 
     scale: Array
@@ -60,10 +63,11 @@ class Quantization(Record):
     axis: int | None = None
     block_size: int | None = None
     bits: int | None = None
+    dynamic: bool = False
 
     def _contents(self) -> tuple[object, ...]:
         arrays = (self.scale.shape, self.scale.tobytes(), self.zero_point.astype(FLOAT64).tobytes())
-        return (*arrays, self.axis, self.block_size, self.bits)
+        return (*arrays, self.axis, self.block_size, self.bits, self.dynamic)
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Quantization) and self._contents() == other._contents())

@@ -20,13 +20,14 @@ _TILE_COLUMNS = 256
 class Weights:
     """A `Payload` for the writers. Nothing is cached, so memory follows the largest tensor, not the model."""
 
-    __slots__ = ("_load", "_rows", "_stored", "depth", "dtype", "shape", "size")
+    __slots__ = ("_load", "_rows", "_stored", "depth", "dtype", "reshaped", "shape", "size")
 
     def __init__(self, shape: tuple[int, ...], dtype: DType, load: Callable[[], Array], depth: int = 0) -> None:
         self.shape = shape
         self.size = math.prod(shape)
         self.dtype = dtype
         self.depth = depth  # how many recipes stand between this and stored data
+        self.reshaped: Weights | None = None  # what these are in another shape, so that a file can hold them once
         self._load = load
         self._rows: Callable[[Rows], Array] | None = None
         self._stored: Array | None = None

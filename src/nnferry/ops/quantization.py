@@ -17,6 +17,7 @@ from nnferry.ir import (
     AxisRule,
     Builder,
     DType,
+    Graph,
     Quantization,
     TensorType,
     Value,
@@ -164,6 +165,19 @@ def stored_form(value: Value | None) -> tuple[Value, Quantization | None] | None
     """A compressed constant's data, and its scales unless it is float16."""
     node = value and value.made_by("dequantize")
     return (node.input(0), node.attrs["params"]) if node and node.input(0).is_constant else None
+
+
+def is_dynamic(weight: Value) -> bool:
+    params = (stored_form(weight) or (None, None))[1]
+    return params is not None and params.dynamic
+
+
+def make_dynamic(graph: Graph) -> None:
+    """The stored weights of every convolution without groups."""
+    for node in graph.all_nodes():
+        weights = node.input(1).made_by("dequantize") if node.op == "conv" and node.attrs["groups"] == 1 else None
+        if weights and weights.attrs["params"] and is_stored(weights.output):
+            weights.attrs = {"params": weights.attrs["params"]._replace(dynamic=True)}
 
 
 def real_weights(value: Value) -> Weights:

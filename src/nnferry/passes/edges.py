@@ -5,23 +5,18 @@ from __future__ import annotations
 from typing import Protocol
 
 from nnferry.ir import Graph
+from nnferry.ir.model import Adapter
 from nnferry.ir.types import Tensors
 from nnferry.passes.io_layout import ChannelsLast
 
 
-class EdgeTransform(Protocol):
+class EdgeTransform(Adapter, Protocol):
     """It changes the graph, and tells verification how the file's tensors then relate to the source's."""
 
     def apply(self, graph: Graph) -> None: ...
 
-    def to_file(self, feeds: Tensors) -> Tensors:
-        """The source's inputs as the file takes them."""
-
     def to_source(self, feeds: Tensors) -> Tensors:
-        """The reverse, for calibration samples, which come as the file takes them."""
-
-    def from_file(self, results: Tensors) -> Tensors:
-        """The file's outputs as the source gives them."""
+        """The reverse of `to_file`, for calibration samples, which come as the file takes them."""
 
 
 def edge_transforms(graph: Graph, io_layout: str | None, usually_channels_last: bool) -> list[EdgeTransform]:

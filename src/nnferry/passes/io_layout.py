@@ -35,7 +35,7 @@ class ChannelsLast(Record):
         usual = 3 if usually_channels_last else 1
 
         def is_first(value: Value, forwards: bool) -> bool:
-            return value.rank == 4 and _channel_axis(value, forwards, usual) != 3
+            return value.rank == 4 and channel_axis(value, forwards, usual) != 3
 
         outputs = zip(graph.outputs, graph.output_names, strict=True)
         return cls(
@@ -74,7 +74,7 @@ class ChannelsLast(Record):
         return results | {name: results[name].transpose(TO_FIRST) for name in moved}
 
 
-def _channel_axis(start: Value, forwards: bool, usual: int) -> int:
+def channel_axis(start: Value, forwards: bool, usual: int) -> int:
     pending: deque[tuple[Value, _Axes]] = deque([(start, (0, 1, 2, 3))])
     seen = {start}
     while pending:

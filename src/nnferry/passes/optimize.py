@@ -12,11 +12,13 @@ from nnferry.passes import (
     fuse_linear,
     fuse_norms,
     fuse_recurrent,
+    image_input,
     simplify,
 )
 from nnferry.passes.layout import optimize_layout
 from nnferry.passes.rewrite import Rules
 from nnferry.passes.sequence import Pass, run_passes
+from nnferry.passes.share_tables import share_tables
 from nnferry.passes.size_arithmetic import rebuild_size_arithmetic
 
 _FUSIONS = Rules(
@@ -29,6 +31,7 @@ _FUSIONS = Rules(
     fuse_recurrent.RULES,
     fold_padding.RULES,
     fold_affine.RULES,
+    image_input.RULES,
 )
 
 
@@ -38,6 +41,7 @@ _PASSES = [
     Pass("simplify", simplify.simplify),
     Pass("optimize layout", optimize_layout),
     Pass("fuse", lambda graph: simplify.simplify(graph, _FUSIONS)),
+    Pass("share tables", share_tables),
 ]
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
 from nnferry.ir import INT8, Array, Graph, Node, Quantization, Value
 from nnferry.ir.builder import evaluate_op
+from nnferry.ir.evaluate import evaluate_node
 from nnferry.ir.types import Tensors
-from nnferry.ops.quantization import is_stored, real_numbers, real_weights
+from nnferry.ops.quantization import is_dynamic, is_stored, real_numbers, real_weights
 from nnferry.quantize.activations import activations_after
 from nnferry.quantize.layers import last_layers
 from nnferry.quantize.plan import Plan
@@ -79,7 +81,10 @@ class ErrorEstimator:
         graph = self.graph
         values, selected = dict(zip(graph.output_names, graph.outputs, strict=True)), selections(graph)
         with plan.applied(graph):
-            pairs = [(run(graph, feeds), want) for feeds, want in zip(self.feeds, self.expected, strict=True)]
+            pairs = [
+                (run(graph, feeds, compute=_with_dynamic_rounding), want)
+                for feeds, want in zip(self.feeds, self.expected, strict=True)
+            ]
 
         def mean(name: str) -> float:
             losses = (
@@ -112,6 +117,16 @@ class ErrorEstimator:
 
         run(self.graph, self.feeds[0], observe)
         return errors
+
+
+def _with_dynamic_rounding(node: Node, operands: list[Any]) -> list[Array]:
+    """As LiteRT and MNN do it: each row of a linear layer's input, or each image, gets a scale of its own."""
+    if node.op in ("linear", "conv") and is_dynamic(node.input(1)) and (x := operands[0]).size:
+        shared = -1 if node.op == "linear" else tuple(range(1, x.ndim))
+        with np.errstate(all="ignore"):
+            step = (x.max(shared, keepdims=True, initial=0) - x.min(shared, keepdims=True, initial=0)) / 255
+            operands = [np.where(step > 0, np.rint(x / step) * step, x), *operands[1:]]
+    return evaluate_node(node, operands, _with_dynamic_rounding)
 
 
 def weight_errors(plan: Plan) -> dict[Node, float]:

@@ -32,7 +32,9 @@ class Fit:
         scheme, bits = self.scheme, self.scheme.bits if self.scheme.bits < 8 else None
         if scheme.block is None:
             layout = () if scheme.axis is None else (-1,)
-            return Quantization(self.scale.reshape(layout), self.zero.reshape(layout), scheme.axis, bits=bits)
+            return Quantization(
+                self.scale.reshape(layout), self.zero.reshape(layout), scheme.axis, None, bits, scheme.dynamic
+            )
         taps = shape[2:]  # they share their block's scale
         scale, zero = (
             np.broadcast_to(array.reshape(*array.shape, *[1] * len(taps)), (*array.shape, *taps))

@@ -14,6 +14,7 @@ from nnferry.options import QuantizeOptions
 from nnferry.quantize.rounding import Fit, fit, half_error, rounded
 
 _HALF_ERROR = 2e-3  # beyond this, the weights are too small for float16
+_FEWEST_DYNAMIC_INPUTS, _SMALLEST_DYNAMIC = 16, 1024
 _REMEMBERED_WEIGHTS = 1 << 25  # the integers of a model this small are worked out only once
 
 
@@ -47,6 +48,7 @@ class Compressor:
         self._support = support
         self._options = options
         self._remembers = sum(math.prod(weight.shape) for weight in weights) <= _REMEMBERED_WEIGHTS
+        self._layers = {weight.value: weight for weight in weights if weight.node.op == "linear"}
         self._known: dict[tuple[Value, Scheme], Stored | None] = {}
         self.unfit: list[Weight] = []  # those whose values the mode cannot hold
 
@@ -71,12 +73,22 @@ class Compressor:
         options = self._options
         if bits == 16 or weight.kind == "constant":
             return HALF if "fp16" in self._support.modes else None
+        if weight.kind == "table" and (twin := self._layers.get(weight.value)):  # so that they share their integers
+            return self._scheme(twin, bits)
+        if options.mode == "dynamic" and weight.kind != "table":
+            dynamic = self._is_dynamic(weight)
+            return Scheme(self._support.dynamic_bits if dynamic else 8, weight.channel_axis, dynamic=dynamic)
         if weight.kind == "matrix":
             return Scheme(8, weight.channel_axis)
         if weight.kind == "table":  # a lookup unpacks only its own rows, with plain arithmetic
             block = block_size(weight, bits, options) if bits < 8 or options.block_size else None
             return Scheme(bits, 0, block, options.symmetric is not False)
         return self._support.scheme_for(weight, bits, options)
+
+    def _is_dynamic(self, weight: Weight) -> bool:
+        """Rounding its input would cost a small layer more than its integer kernel gains."""
+        is_large = weight.shape[1] >= _FEWEST_DYNAMIC_INPUTS and math.prod(weight.shape) >= _SMALLEST_DYNAMIC
+        return is_large and weight.node.attrs.get("groups", 1) == 1 and self._support.is_quicker_dynamic(weight)
 
     def _bytes(self, weight: Weight, bits: int) -> float:
         scheme = self._scheme(weight, bits)

@@ -81,7 +81,7 @@ class Dataset:
         if self._arrays is None and not self._samples:
             raise self._empty()
         self.has_images = any(sample.is_image for sample in self._samples)
-        self._is_raw = self.has_images and pixels == PixelOptions()
+        self._is_raw = self.has_images and pixels._replace(order="rgb") == PixelOptions()
 
     def samples(self, inputs: Sequence[Value] | None = None) -> list[Sample]:
         """Arrays hold samples stacked on their first axis. If `inputs` are given and they fit those, they are one."""
@@ -106,8 +106,11 @@ class Dataset:
 
 
 def check_pixel_options(pixels: PixelOptions, *datasets: Dataset | None) -> None:
-    if pixels != PixelOptions() and not any(dataset and dataset.has_images for dataset in datasets):
-        raise UsageError("--image-mean and --image-scale are for a folder of images, as --calibration or --data")
+    if pixels != PixelOptions() and not pixels.camera and not any(each and each.has_images for each in datasets):
+        raise UsageError(
+            "--image-mean and --image-scale are for a folder of images, as --calibration or --data, or for "
+            "--image-input; so is --image-order"
+        )
 
 
 def _are_stacked(items: Sequence[tuple[Any, Value]]) -> bool:

@@ -23,7 +23,7 @@ def read_image(path: Path, options: PixelOptions, inputs: Sequence[Value]) -> di
     if value is None or value.rank not in (3, 4) or not {value.shape[-3], value.shape[-1]} & set(_MODES):
         listed = ", ".join(f"{item.name} {item.type}" for item in inputs)
         raise Error(f"images are for a model with one input of 1, 3 or 4 channels, but it takes {listed}; use .npz")
-    channels_first = value.shape[-3] in _MODES
+    channels_first = value.shape[-3] in _MODES and not options.camera
     sizes: Sequence[Any] = value.shape[-3:]
     channels, height, width = sizes if channels_first else (sizes[2], *sizes[:2])
     mean, scale = np.asarray(options.mean, FLOAT32), np.asarray(options.scale, FLOAT32)
@@ -31,7 +31,10 @@ def read_image(path: Path, options: PixelOptions, inputs: Sequence[Value]) -> di
         raise UsageError(
             f"input {value.name} has {channels} channels, so the image mean and scale need 1 or {channels}"
         )
-    pixels = (_pixels(path, channels, height, width) - mean) * scale
+    pixels = _pixels(path, channels, height, width)
+    if (options.camera or options.order) == "bgr":
+        pixels = np.concatenate([pixels[..., 2::-1], pixels[..., 3:]], axis=-1)
+    pixels = (pixels - mean) * scale
     pixels = pixels.transpose(2, 0, 1) if channels_first else pixels
     batch = [size if isinstance(size, int) else 1 for size in value.shape[:-3]]
     return {value.name or "": np.broadcast_to(pixels, (*batch, *pixels.shape))}

@@ -58,7 +58,8 @@ class Candidate:
     @property
     def request(self) -> Request:
         inputs = tuple(self.inputs.values())
-        return Request(self.format.package, self.path, inputs, loader=self.runtime.loader, arena_bytes=self.arena_bytes)
+        request = Request(self.format.package, self.path, inputs, signature=self.info.signature)
+        return request._replace(loader=self.runtime.loader, arena_bytes=self.arena_bytes)
 
     def on_runtime(self, worker: Worker, *, plain_kernels: bool = False) -> Subject:
         request = self.request._replace(plain_kernels=plain_kernels)

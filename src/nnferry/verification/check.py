@@ -54,7 +54,7 @@ class Written(NamedTuple):
 
 def verify_written(
     source: Source,
-    graph: Graph,
+    model: Model,
     written: Written,
     data: Dataset | None,
     report: Report,
@@ -62,14 +62,14 @@ def verify_written(
     bar: Progress,
 ) -> None:
     """Verify our own files, which must have exactly the interface of the graph as read, and fill in their reports."""
-    inputs = Inputs()
+    graph, inputs = model.graph, Inputs()
     if data is not None:
         inputs = given_inputs(data, source, graph, written.edges)
     elif written.calibration and written.optimized is not None:
         inputs = Inputs(
             in_source_terms(written.calibration, written.optimized.inputs, written.edges), "calibration sample"
         )
-    with _verifying(source, graph, inputs, options) as verifier:
+    with _verifying(source, model, inputs, options) as verifier:
         for position, draft in written.drafts.items():
             bar.step(f"verifying {draft.path.name}")
             candidate = partial(_own_candidate, report=report, position=position, graph=graph, written=written)
@@ -133,7 +133,7 @@ def verify_existing(
     source: Source, path: Path, io_layout: str | None, data: Dataset | None, options: VerifyOptions, bar: Progress
 ) -> Report:
     bar.step(f"reading {source.path.name}")
-    paired = pair(source, path, io_layout)
+    paired = pair(source, path, io_layout, options.signature or source.options.signature)
     graph, report = paired.model.graph, paired.source.report(paired.model)
     file = with_intent(paired.candidate, paired.model)
     check_integer_ends(graph, file)
@@ -145,7 +145,7 @@ def verify_existing(
             fixed=paired.pinned, ranges={name: ranges[own] for name, own in file.inputs.items() if own in ranges}
         )
     bar.step(f"verifying {path.name}")
-    with _verifying(paired.source, graph, inputs, options) as verifier:
+    with _verifying(paired.source, paired.model, inputs, options) as verifier:
         result = verifier.verify(file)
     sides = [side for side in file.format.companions(path) if side.is_file()]
     size = sum(item.stat().st_size for item in (path, *sides))
@@ -162,10 +162,10 @@ class _Verifier(NamedTuple):
 
 
 @contextmanager
-def _verifying(source: Source, graph: Graph, inputs: Inputs, options: VerifyOptions) -> Iterator[_Verifier]:
+def _verifying(source: Source, model: Model, inputs: Inputs, options: VerifyOptions) -> Iterator[_Verifier]:
     """The source's answers are got once, for any number of files, and only if they are needed."""
     with Worker() as worker, Spool() as spool:
-        answers = cache(Reference(source, graph, inputs, worker, spool).answers)
+        answers = cache(Reference(source, model, inputs, worker, spool).answers)
 
         def verify(file: Candidate) -> Verification:
             file = _on_a_runtime_here(file, worker)
@@ -177,7 +177,9 @@ def _verifying(source: Source, graph: Graph, inputs: Inputs, options: VerifyOpti
                 result.reason = f"{answers().problem}\ngive inputs that the model takes with --data PATH"
             else:
                 result.measured_on = str(inputs)
-                examine(Examination(graph, source.format.runtime, answers(), file, worker, result), options, spool)
+                examine(
+                    Examination(model.graph, source.format.runtime, answers(), file, worker, result), options, spool
+                )
             return result
 
         yield _Verifier(answers, verify)

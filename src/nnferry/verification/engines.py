@@ -12,9 +12,9 @@ from nnferry.formats.runtime import Request
 from nnferry.ir import Array, Graph, Quantization, Value
 from nnferry.ir.builder import evaluate_op
 from nnferry.ir.evaluate import Compute
+from nnferry.ir.model import Adapter
 from nnferry.ir.types import Tensors
 from nnferry.ops.quantization import real_numbers
-from nnferry.passes.edges import EdgeTransform
 from nnferry.samples import running
 from nnferry.verification.worker import RunError, Worker
 
@@ -73,7 +73,7 @@ class Subject:
     engine: Engine
     inputs: Mapping[str, str]  # the source's name -> the model's own
     outputs: Mapping[str, str]
-    edges: Sequence[EdgeTransform] = ()
+    edges: Sequence[Adapter] = ()
     qparams: Mapping[str, Quantization] = field(default_factory=dict)  # of the integer ends, by their own names
 
     @classmethod

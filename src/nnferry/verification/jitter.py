@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from nnferry.backend.int8.fake_quantize import LAYERS, MOVES
-from nnferry.ir import FLOAT16, FLOAT32, Array, Graph, Node, Value
+from nnferry.formats.base import Runtime
+from nnferry.ir import FLOAT16, FLOAT32, Array, Graph, Node, Quantization, Value
 from nnferry.ir.evaluate import evaluate_node
 from nnferry.ir.types import Tensors
 from nnferry.ops.quantization import is_stored, spread, stored_form
@@ -35,6 +36,12 @@ class Jitter:
     approximates_gelu: bool = False
     quantizes_activations: bool = False  # where they meet integer weights
     slack: Mapping[Value, Callable[[], Array]] = field(default_factory=dict)
+    has_one_scale: bool = False  # for all the input of a dynamically quantised layer, not one for each row
+
+    @classmethod
+    def of(cls, approximates_gelu: bool, *runtimes: Runtime) -> Jitter:
+        quantizes = any(runtime.quantizes_activations for runtime in runtimes)
+        return cls(approximates_gelu, quantizes, {}, any(runtime.has_one_dynamic_scale for runtime in runtimes))
 
 
 class JitteredEvaluator:
@@ -70,8 +77,9 @@ class JitteredEvaluator:
                 operands[0] = self._dithered(operands[0], node)
             elif node.op == "round":  # as a dynamically quantised model spells it
                 operands[0] = self._shaken(operands[0], _INPUTS * np.abs(operands[0]))
-            elif self._jitter.quantizes_activations and _is_hybrid(node):
-                shared = tuple(range(1, node.input(0).rank)) if node.op.startswith("conv") else -1
+            elif (params := _hybrid_weights(node)) and (params.dynamic or self._jitter.quantizes_activations):
+                shared = tuple(range(1, node.input(0).rank)) if node.op.startswith("conv") else (-1,)
+                shared = tuple(range(node.input(0).rank)) if params.dynamic and self._jitter.has_one_scale else shared
                 largest = np.abs(operands[0]).max(shared, keepdims=True, initial=0)
                 operands[0] = self._shaken(operands[0], _HYBRID * largest)
             return [self._result(node, np.asarray(array)) for array in evaluate_node(node, operands, self._compute)]
@@ -105,9 +113,9 @@ class JitteredEvaluator:
         return np.asarray(self._rng.random(like.shape, FLOAT32) * 2 - 1)
 
 
-def _is_hybrid(node: Node) -> bool:
+def _hybrid_weights(node: Node) -> Quantization | None:
     if node.op not in LAYERS or computing_op(node.input(0), ()) == "dequantize":
-        return False
+        return None
     weights = computing_node(node.input(1), ())
     stored = stored_form(weights.output if weights else None)
-    return stored is not None and stored[1] is not None
+    return stored[1] if stored else None

@@ -28,14 +28,14 @@ class Pair:
     pinned: Sizes  # the source's dynamic sizes that are static in the file
 
 
-def pair(source: Source, path: Path, io_layout: str | None) -> Pair:
+def pair(source: Source, path: Path, io_layout: str | None, signature: str | None) -> Pair:
     """Tensors are matched by name if any reading of the source allows it, and otherwise by position."""
     format = detect_format(path)
     if format not in TARGETS:
         targets = ", ".join(target.name for target in TARGETS)
         raise UnsupportedError(f"{path} is a {format.name} model, but the converted file must be {targets}")
     with naming(path):
-        info = format.read_info(path)
+        info = format.read_info(path, signature)
     readings: list[tuple[Source, Model]] = []
     errors: list[Error] = []
     for options in _likely_options(source, info, format):

@@ -102,7 +102,7 @@ class _FaultSearch:
     def _attempt(self, unrounded: Unrounded) -> _Attempt:
         exam = self._exam
         subject, tolerance = exam.direct.evaluating(unrounded.graph), self._tolerance(exam.graph, unrounded.graph)
-        jitter = Jitter(exam.approximates_gelu, exam.source_runtime.quantizes_activations, unrounded.slack)
+        jitter = replace(Jitter.of(exam.approximates_gelu, exam.source_runtime), slack=unrounded.slack)
         comparison = Comparison(exam.outputs, tolerance, subject, jitter, second_opinion=exam.second_opinion)
         rounds = [each._replace(got=_deferred(subject, each.trial)) for each in self._rounds]
         return _Attempt(comparison.over(rounds), subject, tolerance)
@@ -110,7 +110,7 @@ class _FaultSearch:
     def _compare_runtime(self, rounded: Graph) -> None:
         exam, result = self._exam, self._exam.result
         subject = exam.direct.evaluating(rounded)
-        jitter = Jitter(exam.approximates_gelu, exam.file.runtime.quantizes_activations)
+        jitter = Jitter.of(exam.approximates_gelu, exam.file.runtime)
         comparison = Comparison(exam.outputs, self._tolerance(rounded), subject, jitter, exam.plain)
         outcome = comparison.over([each._replace(want=_deferred(subject, each.trial)) for each in self._rounds])
         result.outputs = [replace(check, deviation=outcome.checks[check.name].error) for check in result.outputs]

@@ -11,7 +11,7 @@ import numpy as np
 from nnferry.errors import Error
 from nnferry.findings import MADE_UP
 from nnferry.formats.runtime import Request
-from nnferry.ir import Array, Graph, State, Value
+from nnferry.ir import Array, Graph, Model, State, Value
 from nnferry.ir.types import Tensors
 from nnferry.passes.edges import EdgeTransform
 from nnferry.samples.dataset import Dataset, Sample, evenly_spaced
@@ -94,9 +94,10 @@ def in_source_terms(samples: Iterable[Sample], inputs: Sequence[Value], edges: S
 
 
 class Reference:
-    def __init__(self, source: Source, graph: Graph, inputs: Inputs, worker: Worker, spool: Spool) -> None:
+    def __init__(self, source: Source, model: Model, inputs: Inputs, worker: Worker, spool: Spool) -> None:
         self._source = source
-        self._graph = graph
+        self._graph = graph = model.graph
+        self._adapters = model.adapters
         self._inputs = inputs
         self._spool = spool
         self.evaluated = Subject.named_like(graph, Evaluator(graph))
@@ -112,7 +113,8 @@ class Reference:
                 try:
                     if self._takes_steps():
                         return self._stepped(runtime.title)
-                    return self._from(runtime.title, Subject.named_like(self._graph, self._runtime))
+                    subject = replace(Subject.named_like(self._graph, self._runtime), edges=self._adapters)
+                    return self._from(runtime.title, subject)
                 except RunError as error:
                     problem = f"{runtime.title} cannot run the source: {str(error).splitlines()[0]}"
             return replace(self._from(EVALUATOR, self.evaluated), problem=problem)
@@ -162,7 +164,8 @@ class Reference:
         trials = []
         for sample, signals in self._steps():
             feeds = signals | carried
-            expected = self.evaluated.run(feeds) | runtime.run({name: feeds[name] for name in names}, shown)
+            own = replace(Subject.named_like(graph, runtime), inputs={n: n for n in names}, edges=self._adapters)
+            expected = self.evaluated.run(feeds) | own.inner(feeds, shown)
             carried = {state.input: expected[state.output] for state in graph.states}
             trial = Trial.of(graph, feeds, expected)
             branches.record(trial)

@@ -33,7 +33,7 @@ def verify_conversion(
 ) -> None:
     """Fill in each target's verification. `model` is the source as it was read."""
     if written.drafts:
-        verify_written(source, model.graph, written, _samples(model, data), report, options, bar)
+        verify_written(source, model, written, _samples(model, data), report, options, bar)
     for file in engine_files:
         _on_engine(source, model, file, data, options, bar)
     raise_if_failed(report, "nothing was written; --no-verify writes it unchecked")

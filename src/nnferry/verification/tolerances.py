@@ -17,7 +17,7 @@ _APPROXIMATE_GELU = 5e-3
 _HALF_PRECISION = 2e-2
 _INTEGER_ACTIVATIONS = 0.01  # a step or two of an 8-bit value
 # The mean loss beyond which quantising has ruined a model.
-LOSS_LIMITS = {"fp16": 2e-2, "w8": 0.1, "int8": 0.25, "w4": 0.5}
+LOSS_LIMITS = {"fp16": 2e-2, "w8": 0.1, "dynamic": 0.2, "int8": 0.25, "w4": 0.5}
 LOSS_LIMITS |= {"w7": 0.15, "w6": 0.25, "w5": 0.35, "w3": 0.75, "w2": 1.0}
 _MORE_ON_NOISE = 2.5
 _RUINOUS_ON_ANY_INPUT = 0.5

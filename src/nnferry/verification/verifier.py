@@ -48,8 +48,7 @@ def _compare(exam: Examination, given: float | None) -> None:
 
 
 def _against_source(exam: Examination, tolerance: float, *, allows_rounding: bool) -> Outcome:
-    is_hybrid = exam.source_runtime.quantizes_activations or exam.file.runtime.quantizes_activations
-    jitter = Jitter(exam.approximates_gelu, is_hybrid) if allows_rounding else None
+    jitter = Jitter.of(exam.approximates_gelu, exam.source_runtime, exam.file.runtime) if allows_rounding else None
     comparison = Comparison(exam.outputs, tolerance, exam.evaluated_source, jitter, exam.plain, exam.second_opinion)
     return comparison.over(exam.rounds)
 

@@ -13,11 +13,13 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from nnferry.formats import runtime
 from nnferry.formats.runtime import Request, Runner
 from nnferry.ir.types import Array, Tensors
+
+Result = TypeVar("Result")
 
 TIMEOUT_SECONDS = 600.0
 
@@ -58,8 +60,11 @@ class Worker:
         return str(self._ask(request, runtime.obstacle))
 
     def answer(self, request: Request, questions: runtime.Questions) -> runtime.Answers:
-        answers: runtime.Answers = self._ask(request, partial(runtime.answer, questions=questions))
-        return answers
+        return self.call(request, partial(runtime.answer, questions=questions))
+
+    def call(self, request: Request, function: Callable[[Request], Result]) -> Result:
+        result: Result = self._ask(request, function)
+        return result
 
     def __enter__(self) -> Worker:
         return self

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import math
 from pathlib import Path
 from typing import Any
 
-from nnferry.errors import InvalidModelError, LimitError
+from nnferry.errors import InvalidModelError
 from nnferry.support.record import Record
+from nnferry.wire.json_text import parse_json
 from nnferry.wire.mapped import map_file
 
-LARGEST_JSON = 128 << 20
 _LENGTH_BYTES = 8
 
 
@@ -19,18 +18,6 @@ class Entry(Record):
     dtype: str  # such as "BF16"
     shape: tuple[int, ...]
     data: memoryview
-
-
-def parse_json(data: memoryview, name: object) -> dict[str, Any]:
-    if len(data) > LARGEST_JSON:
-        raise LimitError(f"{name} holds over {LARGEST_JSON >> 20} MiB of JSON, which is the limit")
-    try:
-        content = json.loads(bytes(data))
-    except (ValueError, RecursionError) as error:
-        raise InvalidModelError(f"{name} is damaged or truncated: {error}") from None
-    if not isinstance(content, dict):
-        raise InvalidModelError(f"{name} does not hold a JSON object")
-    return content
 
 
 def read_safetensors(path: Path) -> dict[str, Entry]:

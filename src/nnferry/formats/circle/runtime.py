@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -26,8 +27,16 @@ def load(request: Request) -> Runner:
     if set(request.inputs) != set(inputs) or not set(request.outputs) <= set(outputs):
         raise ValueError(f"onert runs only whole models, and this goes from {inputs} to {outputs}")
 
+    os.environ["NUM_THREADS"] = str(request.threads)
+    sessions: dict[object, Any] = {}
+
     def run(feeds: Mapping[str, Array]) -> Tensors:
-        results = dict(zip(outputs, _infer(_session(request.path), [feeds[name] for name in inputs]), strict=True))
+        session = sessions.get(shapes := tuple(feeds[name].shape for name in inputs))
+        arrays = [feeds[name] for name in inputs]
+        if session is None:
+            session = _prepared(request.path, arrays)
+            sessions.update({shapes: session} if request.keeps_state else {})
+        results = dict(zip(outputs, _infer(session, arrays), strict=True))
         return {name: results[name] for name in request.outputs or outputs}
 
     return run
@@ -42,20 +51,24 @@ def _session(path: Path) -> Any:
         return infer.nnfw_session(str(shutil.copyfile(path, Path(folder) / "model.circle")), "cpu")
 
 
-def _infer(session: Any, arrays: Sequence[Array]) -> list[Array]:
-    """Through the native session, since onert's Python wrapper fails on scalars and on a change of size."""
+def _prepared(path: Path, arrays: Sequence[Array]) -> Any:
+    """The native session, since onert's Python wrapper fails on scalars and on a change of size."""
     from onert.native.libnnfw_api_pybind import prepare_config
 
-    bound = []  # the session only borrows these
+    session = _session(path)
     for position, array in enumerate(arrays):
         slot = session.input_tensorinfo(position)
-        bound.append(np.array(array, slot.dtype, order="C"))
         if tuple(slot.dims) != array.shape:
             slot.dims = list(array.shape)
             session.set_input_tensorinfo(position, slot)
     session.set_prepare_config(prepare_config.ENABLE_INTERNAL_OUTPUT_ALLOC)
     session.prepare()
-    for position, array in enumerate(bound):
+    return session
+
+
+def _infer(session: Any, arrays: Sequence[Array]) -> list[Array]:
+    bound = [np.array(array, session.input_tensorinfo(at).dtype, order="C") for at, array in enumerate(arrays)]
+    for position, array in enumerate(bound):  # the session only borrows them
         session.set_input(position, array)
     session.run()
     return [np.array(session.get_output(position)) for position in range(session.output_size())]

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from nnferry.formats.mnn.metadata import wants_low_memory
 from nnferry.formats.mnn.schema import SCHEMA
-from nnferry.formats.runtime import Request, Runner
+from nnferry.formats.runtime import OperatorTime, Request, Runner
 from nnferry.ir.types import Array, Tensors
 from nnferry.wire.flat_reader import read_root
 from nnferry.wire.mapped import map_file
 
 _INT32 = np.iinfo(np.int32)
+_PROFILED_RUNS = 3  # the last counts
+_LOW = 2
 _WINOGRAD_LEVEL = 3  # the hint's number; level 0 means direct convolution
 
 
@@ -28,14 +32,55 @@ def tensor_names(request: Request) -> list[str]:
     return list(dict.fromkeys(names[index] for op in computed for index in op.outputIndexes))
 
 
+def profile(request: Request, feeds: Tensors) -> list[OperatorTime]:
+    """Only the Session API calls back, so a model that needs the Module API has none."""
+    import MNN
+
+    net = MNN.Interpreter(str(request.path))
+    session = net.createSession(_settings(request))
+    for name, slot in net.getSessionInputAll(session).items():
+        net.resizeTensor(slot, feeds[name].shape)
+    net.resizeSession(session)
+    times: list[OperatorTime] = []
+    starts: list[float] = []
+
+    def before(tensors: Any, operator: Any) -> bool:
+        starts.append(time.perf_counter())
+        return True
+
+    def after(tensors: Any, operator: Any) -> bool:
+        times.append(OperatorTime(operator.getName(), operator.getType(), 1000 * (time.perf_counter() - starts[-1])))
+        return True
+
+    for _ in range(_PROFILED_RUNS):
+        times.clear()
+        _fill(net.getSessionInputAll(session), feeds)
+        if net.runSessionWithCallBackInfo(session, before, after):
+            return []
+    return times
+
+
+def _fill(slots: Mapping[str, Any], feeds: Tensors) -> None:
+    import MNN
+
+    types = ((MNN.Halide_Type_Float, np.float32), (MNN.Halide_Type_Uint8, np.uint8), (MNN.Halide_Type_Int, np.int32))
+    for name, slot in slots.items():
+        kind, dtype = next((pair for pair in types if pair[0] == slot.getDataType()), types[-1])
+        slot.copyFrom(MNN.Tensor(feeds[name].shape, kind, feeds[name].astype(dtype).ravel(), slot.getDimensionType()))
+
+
+def _settings(request: Request) -> dict[str, int]:
+    settings = {"backend": 0, "precision": 1, "numThread": request.threads}
+    return settings | ({"memory": _LOW} if wants_low_memory(read_root(SCHEMA, map_file(request.path))) else {})
+
+
 class _Module:
     def __init__(self, request: Request) -> None:
         import MNN
 
         expr = self._expr = MNN.expr
         self._storage_types = {expr.float: np.float32, expr.int: np.int32, expr.uint8: np.uint8}
-        # The module does not keep its manager alive.
-        self._manager = MNN.nn.create_runtime_manager(({"backend": 0, "precision": 1, "numThread": 1},))
+        self._manager = MNN.nn.create_runtime_manager((_settings(request),))  # the module does not keep it alive
         if request.plain_kernels:
             self._manager.set_hint(_WINOGRAD_LEVEL, 0)
         self._inputs = list(request.inputs)

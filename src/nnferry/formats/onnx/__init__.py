@@ -2,13 +2,20 @@
 
 from nnferry.formats.base import Format, Marks, Runtime
 
+WEIGHT_ELEMENTS = 1024  # from here, a constant that is cast to float counts as compressed weights, and is not folded
+
 FORMAT = Format(
     "onnx",
     __name__,
     title="ONNX",
     suffixes=(".onnx",),
     runtime=Runtime(
-        "ONNX Runtime", module="onnxruntime", extra="verify", defines_format=False, quantizes_activations=True
+        "ONNX Runtime",
+        module="onnxruntime",
+        extra="verify",
+        defines_format=False,
+        quantizes_activations=True,
+        has_one_dynamic_scale=True,
     ),
     marks=Marks(protobuf_roots=("ModelProto",)),
     has_custom_operators=True,

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import json
+import tempfile
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from nnferry.formats.onnx.reader.tensors import blobs_folder
 from nnferry.formats.onnx.schema import SCHEMA
-from nnferry.formats.runtime import Request, Runner
+from nnferry.formats.runtime import OperatorTime, Request, Runner
 from nnferry.ir.types import Array, Tensors
 from nnferry.wire.mapped import map_file
 from nnferry.wire.proto_read import parse_binary
 from nnferry.wire.proto_schema import Message
 
+_PROFILED_RUNS = 3  # the last counts
+_KERNEL = "_kernel_time"
 _SPECIAL_TYPE_NAMES = {"float32": "FLOAT", "float64": "DOUBLE"}
 
 
@@ -39,18 +44,32 @@ def tensor_names(request: Request) -> list[str]:
     return [name for node in _info(request).node if node.op_type != "Constant" for name in node.output if name]
 
 
+def profile(request: Request, feeds: Tensors) -> list[OperatorTime]:
+    with tempfile.TemporaryDirectory() as folder:
+        session = _session(str(request.path), request, f"{folder}/profile")
+        for _ in range(_PROFILED_RUNS):
+            session.run(None, feeds)
+        events = json.loads(Path(session.end_profiling()).read_bytes())
+    start = max(event["ts"] for event in events if event["name"] == "model_run")
+    last = (event for event in events if event["ts"] >= start and event["name"].endswith(_KERNEL))
+    return [
+        OperatorTime(each["name"].removesuffix(_KERNEL), each["args"]["op_name"], each["dur"] / 1000) for each in last
+    ]
+
+
 def _info(request: Request) -> Message:
     """The graph without its large weights."""
     return parse_binary(SCHEMA, "ModelProto", map_file(request.path), str(request.path)).root.graph
 
 
-def _session(model: str | bytes, request: Request) -> Any:
+def _session(model: str | bytes, request: Request, profile_prefix: str = "") -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = request.threads
     options.log_severity_level = 3
+    options.enable_profiling, options.profile_file_prefix = bool(profile_prefix), profile_prefix
     if isinstance(model, bytes):
         folder = str(blobs_folder(request.path) or request.path.absolute().parent)
         options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)

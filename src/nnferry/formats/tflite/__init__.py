@@ -33,6 +33,7 @@ FORMAT = Format(
     },
     oldest_release=(2, 14),
     half_precision=HALF_PRECISION,
+    has_signatures=True,
     has_c_array=True,
     approximates_gelu=True,
 )

@@ -12,15 +12,18 @@ from nnferry.wire.flat_schema import Schema
 from nnferry.wire.mapped import map_file
 
 
-def read_info(path: Path, schema: Schema = SCHEMA) -> ModelInfo:
+def read_info(path: Path, schema: Schema = SCHEMA, signature: str | None = None) -> ModelInfo:
     model = read_root(schema, map_file(path))
     graphs = as_list(model.subgraphs)
     if not graphs:
         return ModelInfo({}, [], 0, None)
-    tensors, operators = as_list(graphs[0].tensors), as_list(graphs[0].operators)
+    places = {each.signature_key: each.subgraph_index for each in as_list(model.signature_defs)}
+    signature = signature if len(places) > 1 and places.get(signature, len(graphs)) < len(graphs) else None
+    main = graphs[place := places[signature] if signature else 0]
+    tensors, operators = as_list(main.tensors), as_list(main.operators)
     inputs = {
         tensor.name or "": slot(tensor.type, as_list(tensor.shape_signature) or as_list(tensor.shape))
-        for tensor in picked(tensors, graphs[0].inputs)
+        for tensor in picked(tensors, main.inputs)
     }
 
     def is_coarse(tensor: Any) -> bool:
@@ -28,12 +31,12 @@ def read_info(path: Path, schema: Schema = SCHEMA) -> ModelInfo:
 
     is_int8 = any(is_coarse(t) and t.type != "FLOAT16" for op in operators for t in picked(tensors, op.outputs))
     stored = [tensor.type for graph in graphs for tensor in as_list(graph.tensors) if is_coarse(tensor)]
-    outputs = [tensor.name or "" for tensor in picked(tensors, graphs[0].outputs)]
+    outputs = [tensor.name or "" for tensor in picked(tensors, main.outputs)]
     aliases = {
         tensor.name: entry.name
-        for signature in as_list(model.signature_defs)
-        if signature.subgraph_index == 0
-        for entry in as_list(signature.inputs) + as_list(signature.outputs)
+        for each in as_list(model.signature_defs)
+        if each.subgraph_index == place
+        for entry in as_list(each.inputs) + as_list(each.outputs)
         for tensor in picked(tensors, [entry.tensor_index])
     }
-    return ModelInfo(inputs, outputs, len(operators), coarsest(is_int8, stored), aliases)
+    return ModelInfo(inputs, outputs, len(operators), coarsest(is_int8, stored), aliases, signature)

@@ -8,14 +8,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from nnferry.errors import InvalidModelError, LimitError
+from nnferry.formats.tflite.ordering import ORDERING
 from nnferry.ir import Graph, Model
 from nnferry.ir.model import Attachment
 
-_DESCRIPTION = "TFLITE_METADATA"
-_RELEASE = "min_runtime_version"
+DESCRIPTION = "TFLITE_METADATA"
+RELEASE = "min_runtime_version"
 _RELEASE_BYTES = 16  # TensorFlow pads it, and some tools expect that
-_OF_ITS_CONVERTER = (_RELEASE, "CONVERSION_METADATA", "keep_stablehlo_constant")
-_RESERVED = (*_OF_ITS_CONVERTER, _DESCRIPTION, "OfflineMemoryAllocation", "model_control_dependencies", "ONE_op_table")
+_OF_ITS_CONVERTER = (RELEASE, "CONVERSION_METADATA", "keep_stablehlo_constant", ORDERING)
+_RESERVED = (*_OF_ITS_CONVERTER, DESCRIPTION, "OfflineMemoryAllocation", "ONE_op_table")
 _MOST_ATTACHED_BYTES = 256 << 20
 
 
@@ -23,7 +24,7 @@ def with_metadata(model: Model, entries: Iterable[tuple[str, bytes]], path: Path
     """The description is of the first subgraph's own inputs and outputs, so it holds only if that `is_whole`."""
     texts, attachment, graph = {}, None, model.graph
     for name, content in entries:
-        if name == _DESCRIPTION:
+        if name == DESCRIPTION:
             attachment = Attachment("tflite", content, _attached(path), Attachment.interface(graph) * is_whole)
         elif name not in _RESERVED and (text := content.decode(errors="replace")).encode() == content:
             texts[name] = text
@@ -48,9 +49,9 @@ def _attached(path: Path) -> dict[str, bytes]:
 def entries_of(model: Model, release: str | None = None) -> dict[str, bytes]:
     entries = _texts(model.metadata, model.graph)
     if model.attachment:
-        entries[_DESCRIPTION] = model.attachment.description
+        entries[DESCRIPTION] = model.attachment.description
     if release:
-        entries[_RELEASE] = release.encode().ljust(_RELEASE_BYTES, b"\0")
+        entries[RELEASE] = release.encode().ljust(_RELEASE_BYTES, b"\0")
     return entries
 
 

@@ -18,7 +18,7 @@ def load(request: Request) -> Runner:
     from ai_edge_litert.interpreter import Interpreter
 
     partial = _partly_written(request)
-    net = Interpreter(model_path=str(request.path), num_threads=1, experimental_preserve_all_tensors=bool(partial))
+    net = Interpreter(str(request.path), num_threads=request.threads, experimental_preserve_all_tensors=bool(partial))
     inputs, outputs = _by_name(net.get_input_details()), _by_name(net.get_output_details())
     if request.signature is None and set(request.inputs) == set(inputs) and set(request.outputs) <= set(outputs):
         return _main_graph(net, request, {name: outputs[name] for name in request.outputs or outputs}, partial)
@@ -35,7 +35,10 @@ def load(request: Request) -> Runner:
 
 
 def tensor_names(request: Request) -> list[str]:
-    graph = read_root(SCHEMA, map_file(request.path)).subgraphs[0]
+    model = read_root(SCHEMA, map_file(request.path))
+    if request.signature is not None and len(model.signature_defs or ()) > 1:
+        return []  # a signature's runner shows only its outputs
+    graph = model.subgraphs[0]
     names = (graph.tensors[int(index)].name for op in graph.operators or () for index in op.outputs)
     return list(dict.fromkeys(filter(None, names)))
 

@@ -20,7 +20,7 @@ Call = Callable[[Mapping[str, Any]], Any]
 def load(request: Request) -> Runner:
     import torch
 
-    torch.set_num_threads(1)
+    torch.set_num_threads(request.threads)
     program = open_program(request.path)
     given = [name for name in request.inputs if not name.startswith(STATE)]
     states = [name.removeprefix(STATE) for name in request.inputs if name.startswith(STATE)]

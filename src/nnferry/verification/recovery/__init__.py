@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 
+from nnferry.backend.int8.dynamic import has_dynamic_layers
 from nnferry.errors import Error
 from nnferry.ir import INT8, UINT8, Builder, Graph, Model, Node
 from nnferry.ir.clone import clone
@@ -36,7 +37,7 @@ def with_intent(file: Candidate, source: Model) -> Candidate:
 
 
 def _with_intent(file: Candidate, source: Model) -> Candidate:
-    model = Source.at(file.path, ReadOptions(outputs=tuple(file.outputs.values()))).read()
+    model = Source.at(file.path, ReadOptions({}, tuple(file.outputs.values()), signature=file.info.signature)).read()
     graph = model.graph
     if {value.name for value in graph.inputs} != set(file.inputs.values()):
         raise Error("it has inputs that the source lacks")
@@ -97,4 +98,5 @@ def _unpack_outputs(graph: Graph, source: Graph, file: Candidate) -> None:
 def _mode(graph: Graph, declared: str | None) -> str | None:
     """That of the coarsest rounding in the file."""
     modes = {declared, weights.mode_of(graph), "int8" if has_quantized_activations(graph) else None}
+    modes.add("dynamic" if has_dynamic_layers(graph) else None)
     return max(filter(None, modes), key=LOSS_LIMITS.__getitem__, default=None)

@@ -78,8 +78,12 @@ def test_inputs_are_picked_by_name_or_renamed_in_order(files, form):
 def test_missing_shapes_give_an_example(files):
     with pytest.raises(nnferry.Error, match=r"forward\(x: Tensor, mask: Tensor\).*--input x:1x3x224x224"):
         read(files["script"])
-    with pytest.raises(nnferry.Error, match="--input x:2x4 --input mask:2x3"):
-        read(files["trace"])
+
+
+def test_a_trace_takes_the_shapes_that_it_records(files, tmp_path):
+    report = nnferry.convert(files["trace"], tmp_path / "o.mnn", verify=True)
+    assert report.verified and [(x.name, x.shape) for x in report.inputs] == [("x", (2, 4)), ("mask", (2, 3))]
+    assert "traced with, [2, 4]" in report.targets[0].notes[0]
 
 
 def test_a_static_program_keeps_its_sizes(files):

@@ -57,7 +57,7 @@ def lower(graph: Graph, options: WriteOptions) -> None:
 def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
     graph = model.graph
     serializer = CircleSerializer(graph)
-    serializer.add_metadata(entries_of(model))
+    serializer.metadata = entries_of(model)
     serializer.write(CircleEmitter(TARGET).subgraph(graph), path)
     return FileFacts(serializer.operator_count)
 

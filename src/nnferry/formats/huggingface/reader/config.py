@@ -10,8 +10,8 @@ from typing import Any
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.huggingface.reader.families import FAMILIES
+from nnferry.wire.json_text import parse_json
 from nnferry.wire.mapped import map_file
-from nnferry.wire.safetensors import parse_json
 
 _WRAPPERS = {"gemma3": "gemma3_text"}  # models that also see, and their decoder's family
 _LARGEST_COUNT = 1 << 31

@@ -58,7 +58,7 @@ def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
     for key, fixed in graphs.items():
         tflite.lower_for(DEVICE, fixed, options)
         mains[key] = Emitter(TARGET).subgraph(fixed)
-        resolve_operands(mains[key], has_hybrid_layers=options.approximate)
+        resolve_operands(mains[key], "all" if options.approximate else "none")
         names |= unique_names(fixed)
         for note in fixed.notes:
             graph.note(note)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from nnferry.errors import Error, InvalidModelError
 from nnferry.formats.mnn import FORMAT
-from nnferry.formats.mnn.metadata import read_metadata
+from nnferry.formats.mnn.metadata import read_metadata, wants_low_memory
 from nnferry.formats.mnn.reader.interface import Interface
 from nnferry.formats.mnn.reader.model import NHWC, PACKED, SourceModel
 from nnferry.formats.mnn.reader.table import TABLE
@@ -16,6 +16,7 @@ from nnferry.formats.mnn.reader.walk import Walker
 from nnferry.frontend.context import reading
 from nnferry.frontend.cut import prune
 from nnferry.ir import Builder, Graph, Model
+from nnferry.ops.quantization import make_dynamic
 from nnferry.options import ReadOptions
 
 
@@ -48,6 +49,8 @@ def _read(model: SourceModel, options: ReadOptions) -> Model:
                     "the batch size is left dynamic, though the file says 1 as MNNConvert's do; --input pins it"
                 )
                 graph = general
+    if wants_low_memory(model.net):
+        make_dynamic(graph)
     return Model([graph], model.operator_count, FORMAT.companions(model.path), read_metadata(model.net))
 
 

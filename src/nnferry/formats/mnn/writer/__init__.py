@@ -8,6 +8,7 @@ from pathlib import Path
 
 from nnferry.backend.gaps import avoiding
 from nnferry.backend.half import prepare_for_half_precision
+from nnferry.backend.int8.dynamic import has_dynamic_layers
 from nnferry.backend.legalize import legalize
 from nnferry.backend.retype import retype
 from nnferry.backend.rules.activations import fuse_activations
@@ -85,8 +86,10 @@ def write_net(net: Net, model: Model, path: Path, external_weights: bool) -> int
     graph = model.graph
     out = Emitter(net, graph)
     out.emit_graph()
+    if low_memory := has_dynamic_layers(graph):
+        graph.note("load it with memory=low (Memory_Low) to run on integers; otherwise it computes in float")
     tables = {
-        **metadata_fields(model.metadata),
+        **metadata_fields(model.metadata, low_memory),
         "sourceType": "ONNX",  # makes the runtime report NCHW as the model's layout
         "oplists": out.ops,
         "tensorName": out.finish(),

@@ -49,7 +49,7 @@ def store_compressed(storage: Storage, table: Table, node: Node) -> None:
     assert stored is not None
     data, params = stored
     if (key := (node.input(1), node.op)) not in storage.compressed:
-        halves = {"type": _HALVES, "buffer": data.weights}
+        halves = {"type": _HALVES, "buffer": data.weights and (data.weights.reshaped or data.weights)}
         storage.compressed[key] = halves if params is None else _table_for(node, data, params, storage.has_half_scales)
     quan = dict(storage.compressed[key])
     table["quanParameter"] = quan

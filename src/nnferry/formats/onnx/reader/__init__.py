@@ -7,11 +7,13 @@ from pathlib import Path
 
 from nnferry.errors import Error, InvalidModelError, LimitError
 from nnferry.formats.onnx import FORMAT
+from nnferry.formats.onnx.reader.dynamic import finish_dynamic_layers
 from nnferry.formats.onnx.reader.interface import declarations, declared_type, output_tensor, tensor_names
 from nnferry.formats.onnx.reader.model import SourceModel
 from nnferry.formats.onnx.reader.plan import Plan, initializers_of
 from nnferry.formats.onnx.reader.table import TABLE
 from nnferry.formats.onnx.reader.walk import Scope
+from nnferry.formats.onnx.reader.widening import gather_scales
 from nnferry.formats.onnx.schema import SCHEMA
 from nnferry.frontend.context import reading
 from nnferry.frontend.cut import check_names, declared_input, prune
@@ -40,6 +42,8 @@ def read(path: Path, options: ReadOptions) -> Model:
             graph = _Reader(model, source, options).read(list(dict.fromkeys(outputs)))
         except LimitError as error:  # in practice, functions that recurse or multiply without end
             raise InvalidModelError(str(error)) from None
+    finish_dynamic_layers(graph, options.approximate)
+    gather_scales(graph)
     note_shared_sizes(graph, stated=options.inputs)
     metadata = {entry.key: entry.value for entry in document.root.metadata_props}
     return Model([graph], _count_nodes(source), [path.parent / name for name in model.tensors.side_files], metadata)

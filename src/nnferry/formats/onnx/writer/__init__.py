@@ -9,6 +9,7 @@ from nnferry.backend.legalize import legalize
 from nnferry.backend.naming import separate_outputs
 from nnferry.formats.base import FileFacts
 from nnferry.formats.onnx.writer import quantization
+from nnferry.formats.onnx.writer.dynamic import form_integer_products
 from nnferry.formats.onnx.writer.emitter import Emitter
 from nnferry.formats.onnx.writer.quant_support import QUANTIZATION
 from nnferry.formats.onnx.writer.serialize import ModelFile
@@ -27,6 +28,7 @@ def lower(graph: Graph, options: WriteOptions) -> None:
     first_rules = quantization.APPROXIMATE if options.approximate else quantization.EXACT
     first_legalize = partial(_legalize_adds_transposes, extra=first_rules)
     passes = [
+        Pass("form integer products", form_integer_products),
         Pass("legalize", if_changed(first_legalize, partial(optimize_layout, fixed=_needs_its_layout))),
         Pass("cleanup", cleanup),
         Pass("legalize after cleanup", partial(legalize, target=TARGET)),

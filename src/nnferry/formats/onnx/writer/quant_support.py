@@ -20,8 +20,10 @@ def _scheme_for(weight: Weight, bits: int, options: QuantizeOptions) -> Scheme:
 
 
 QUANTIZATION = QuantSupport(
-    modes=("fp16", "w8", "w4", "int8"),
+    modes=("fp16", "w8", "w4", "dynamic", "int8"),
     integer_ops=("conv", "linear", "add", "mul"),
     scale_bytes=5,
     scheme_for=_scheme_for,
+    is_quicker_dynamic=lambda weight: weight.node.op == "linear",  # ConvInteger is slower than Conv
+    dynamic_bits=7,  # see dynamic.py
 )

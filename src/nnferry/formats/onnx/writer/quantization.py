@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import math
 
-from nnferry.formats.onnx.writer.ops.quantization import quantizes_natively
+from nnferry.formats.onnx.writer.ops.quantization import is_quantized, quantizes_natively
 from nnferry.ir import INT8, INT32, UINT8, Builder, Node, Quantization, Value, dims
-from nnferry.ops import RESHAPES, WEIGHTED
+from nnferry.ops import WEIGHTED
 from nnferry.ops.movement import reshape_to
 from nnferry.passes.rewrite import Rules, reapply
 
@@ -48,7 +48,7 @@ def convert_weights_to_unsigned(b: Builder, node: Node) -> list[Value] | None:
     """The same weights as uint8. On x86 without VNNI, the runtime's kernels for int8 ones saturate at 16 bits."""
     x, weight = node.operands[:2]
     stored = weight.made_by("dequantize")
-    if stored is None or stored.input(0).dtype != INT8 or not _is_quantized(x):
+    if stored is None or stored.input(0).dtype != INT8 or not is_quantized(x):
         return None
     (integers,) = stored.operands
     params = stored.attrs["params"]
@@ -65,14 +65,7 @@ def keep_float_weights(b: Builder, node: Node) -> list[Value] | None:
     x, weight = node.operands[:2]
     stored = weight.made_by("dequantize")
     is_float = weight.is_constant or (stored is not None and stored.attrs["params"] is None)
-    return reapply(b, node, b.maximum(x, -math.inf), *node.inputs[1:]) if is_float and _is_quantized(x) else None
-
-
-def _is_quantized(x: Value) -> bool:
-    while node := x.made_by(*RESHAPES, "transpose", "slice", "max_pool"):
-        x = node.input(0)
-    stored = x.made_by("dequantize")
-    return stored is not None and stored.attrs["params"] is not None
+    return reapply(b, node, b.maximum(x, -math.inf), *node.inputs[1:]) if is_float and is_quantized(x) else None
 
 
 def _has_compressed_weights(node: Node) -> bool:
@@ -81,7 +74,7 @@ def _has_compressed_weights(node: Node) -> bool:
     stored = weight.made_by("dequantize")
     if stored is None or stored.attrs["params"] is None or not stored.input(0).is_constant:
         return False
-    return x.rank != 2 and not _is_quantized(x)
+    return x.rank != 2 and not is_quantized(x)
 
 
 APPROXIMATE = Rules()
@@ -97,8 +90,17 @@ def note_rounded_activations(b: Builder, node: Node) -> None:
 @EXACT.on("linear")
 def flatten_linear_to_gemm(b: Builder, node: Node) -> Value | None:
     """The runtime leaves a Gemm with transposed weights alone."""
-    if not _has_compressed_weights(node):
-        return None
+    return _as_gemm(b, node) if _has_compressed_weights(node) else None
+
+
+@RULES.on("linear")
+def keep_tied_weights_as_they_are(b: Builder, node: Node) -> Value | None:
+    """MatMul would need a transposed copy of the table."""
+    is_tied = node.input(1).is_constant and any(user.op == "gather" for user in node.input(1).users)
+    return _as_gemm(b, node) if is_tied and node.output.rank != 2 else None
+
+
+def _as_gemm(b: Builder, node: Node) -> Value:
     x, weight = node.operands[:2]
     bias = node.optional_input(2)
     rows = reshape_to(b, x, [dims.product(x.shape[:-1]), x.shape[-1]])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from nnferry.backend.target import Kernels, Target
+from nnferry.formats.onnx.writer import dynamic
 from nnferry.formats.onnx.writer.ops import (
     activations,
     arithmetic,
@@ -37,6 +38,7 @@ _KERNELS = Kernels(
     control.KERNELS,
     convolution.KERNELS,
     detection.KERNELS,
+    dynamic.KERNELS,
     indexing.KERNELS,
     matrices.KERNELS,
     movement.KERNELS,

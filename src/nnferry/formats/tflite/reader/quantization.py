@@ -28,12 +28,11 @@ def stored(b: Builder, value: Value, tensor: Tensor) -> Value:
 
 def hybrid_weights(b: Builder, value: Value, tensor: Tensor) -> Value:
     """Integer weights that meet float data. The first converters labelled their signed bytes as uint8."""
-    b.note("LiteRT rounds the activations of hybrid layers to 8 bits as it runs; the converted model keeps them float")
-    params = tensor.quant
-    if params is not None and value.dtype == UINT8 and not params.zero_point.any():
-        signed = params._replace(zero_point=params.zero_point.astype(INT8))
-        return b.dequantize(b.cast(value, dtype=INT8), params=signed)
-    return real(b, value, tensor)
+    assert tensor.quant is not None
+    params = tensor.quant._replace(dynamic=True)
+    if value.dtype == UINT8 and not params.zero_point.any():
+        value, params = b.cast(value, dtype=INT8), params._replace(zero_point=params.zero_point.astype(INT8))
+    return b.dequantize(value, params=params)
 
 
 def copies_as_stored(source: Tensor, value: Value, result: Tensor) -> bool:

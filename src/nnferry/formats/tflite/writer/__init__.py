@@ -16,7 +16,7 @@ from nnferry.formats.base import FileFacts
 from nnferry.formats.tflite import FORMAT
 from nnferry.formats.tflite.metadata import attach_files, entries_of
 from nnferry.formats.tflite.schema import SCHEMA
-from nnferry.formats.tflite.writer import quantization, releases
+from nnferry.formats.tflite.writer import hybrid, quantization, releases
 from nnferry.formats.tflite.writer.device import Device
 from nnferry.formats.tflite.writer.emitter import Emitter
 from nnferry.formats.tflite.writer.integer_operands import resolve_operands
@@ -57,9 +57,12 @@ def lower_for(device: Device, graph: Graph, options: WriteOptions) -> None:
         passes.append(Pass("prepare for half precision", partial(prepare_for_half_precision, half=half)))
     if not device.has_int64:
         passes.append(Pass("narrow to int32", narrowing.start))
+    has_hybrids = device.hybrid_layers != "none"
+    has_channel_hybrids = is_within(oldest, releases.HYBRID_CHANNELS)
     passes += [
         Pass("save output scales", output_scales.save),
         Pass("prepare quantization", partial(quantization.prepare, may_be_unsigned=device.has_uint8_kernels)),
+        Pass("center dynamic weights", partial(rewrite, rule=hybrid.RULES)),
         Pass("make channels-last", partial(rewrite, rule=BEFORE_LAYOUT)),
         Pass("optimize layout", partial(optimize_layout, fixed=_needs_its_axes)),
         Pass("lift windows to 2-D", if_changed(lift_windows, partial(rewrite, rule=unit_axes.RULES))),
@@ -77,6 +80,7 @@ def lower_for(device: Device, graph: Graph, options: WriteOptions) -> None:
             "form integer regions",
             partial(quantization.form_integer_regions, runtime=device.name),
         ),
+        Pass("settle hybrid layers", lambda graph: hybrid.settle(graph, device.name, has_hybrids, has_channel_hybrids)),
         Pass("restore output scales", output_scales.restore),
     ]
     if _has_int4(device, options):
@@ -88,13 +92,13 @@ def write(model: Model, path: Path, options: WriteOptions) -> FileFacts:
     graph = model.graph
     device = _device(options.profile)
     main = Emitter(device.target).subgraph(graph)
-    resolve_operands(main, device.has_hybrid_layers)
+    resolve_operands(main, device.hybrid_layers)
     if not _has_int4(device, options) and store_int4_as_bytes(main):
         graph.note("the runtime that it is for has no 4-bit weights, so each takes a byte")
     facts = device.finish(graph, main, FileFacts(0))
     oldest = releases.oldest_release(graph, main, options.oldest_runtime)
     serializer = QuantizedSerializer(SCHEMA, unique_names(graph), choose_placeholders(graph))
-    serializer.add_metadata(entries_of(model, format_release((*oldest, 0)[:3])))
+    serializer.metadata = entries_of(model, format_release((*oldest, 0)[:3]))
     serializer.write(main, path, append_weights=options.external_weights or None)
     attach_files(model, path)
     return facts._replace(ops=serializer.operator_count, oldest_runtime=oldest)

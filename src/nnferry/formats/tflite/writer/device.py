@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from nnferry.backend.target import Target
 from nnferry.formats.base import FileFacts
 from nnferry.formats.tflite.writer.emitter import Emitter, Subgraph
+from nnferry.formats.tflite.writer.integer_operands import HybridLayers
 from nnferry.formats.tflite.writer.ops.matrices import has_constant_weights
 from nnferry.formats.tflite.writer.target import TARGET
 from nnferry.ir import FLOAT32, Graph, Node
@@ -30,7 +31,7 @@ class Device(Record):
     prepare: Sequence[Pass] = ()
     takes_activation: Callable[[Node, str], bool] = takes_activation
     has_uint8_kernels: bool = True
-    has_hybrid_layers: bool = False  # they are given their int8 weights as they are, with no DEQUANTIZE
+    hybrid_layers: HybridLayers = "asked"
     has_int4: bool = True
     has_int64: bool = True
     # Given the operators as they are about to be written, it adapts or refuses them, and adds to the facts.

@@ -5,6 +5,8 @@ The kernels write an integer layer just as a float one, with DEQUANTIZE before i
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 
 from nnferry.backend.int8.regions import is_quantized
@@ -18,12 +20,15 @@ from nnferry.passes.quantized_weights import transposed_params
 _LAYERS = {"CONV_2D": (0, 2), "DEPTHWISE_CONV_2D": (0, 2), "FULLY_CONNECTED": (0, 2), "TRANSPOSE_CONV": (2, 3)}
 _ARITHMETIC = ("ADD", "SUB", "MUL")
 
+# The float layers that are given their int8 weights as they are, with no DEQUANTIZE.
+HybridLayers = Literal["none", "asked", "all"]
 
-def resolve_operands(subgraph: Subgraph, has_hybrid_layers: bool) -> None:
-    resolver = _Resolver(has_hybrid_layers)
+
+def resolve_operands(subgraph: Subgraph, hybrid_layers: HybridLayers) -> None:
+    resolver = _Resolver(hybrid_layers)
     for operator in subgraph.operators:
         for inner in operator.subgraphs:
-            resolve_operands(inner, has_hybrid_layers)
+            resolve_operands(inner, hybrid_layers)
         resolver.visit(operator)
     subgraph.operators = needed_operators(subgraph.operators, subgraph.outputs)
     for operator in subgraph.operators:
@@ -46,8 +51,8 @@ def _suits_hybrid_kernel(weights: Value, result: Value) -> bool:
 
 
 class _Resolver:
-    def __init__(self, has_hybrid_layers: bool) -> None:
-        self._has_hybrid_layers = has_hybrid_layers
+    def __init__(self, hybrid_layers: HybridLayers) -> None:
+        self._hybrid_layers = hybrid_layers
         self._stored: dict[Value | None, Value] = {}  # by the result of its DEQUANTIZE
         self._retyped: dict[tuple[Weights, DType], Weights] = {}
         self._folder = Builder(Graph())
@@ -77,6 +82,7 @@ class _Resolver:
         x = inputs[data_at]
         bias = inputs[bias_at] if bias_at < len(inputs) else None
         params = weights.type.quant
+        is_wanted = self._hybrid_layers == "all" or (self._hybrid_layers == "asked" and params and params.dynamic)
         if params is not None and params.block_size:
             inputs[1] = weights
         elif is_quantized(result):
@@ -88,7 +94,7 @@ class _Resolver:
                 assert steps is not None
                 qparams = Quantization(scale, np.zeros(scale.shape, INT32), 0 if scale.ndim else None)
                 inputs[bias_at] = constant(steps, name=bias.name, quant=qparams)
-        elif self._has_hybrid_layers and data_at == 0 and _suits_hybrid_kernel(weights, result):
+        elif is_wanted and data_at == 0 and _suits_hybrid_kernel(weights, result):
             inputs[1] = weights
 
     def _integers(self, value: Value, dtype: DType) -> Value:

@@ -29,7 +29,7 @@ def _objection(options: QuantizeOptions) -> str | None:
 
 
 QUANTIZATION = QuantSupport(
-    modes=("fp16", "w8", "w4", "int8"),
+    modes=("fp16", "w8", "w4", "dynamic", "int8"),
     integer_ops=(
         *("conv", "conv_transpose", "linear", "add", "sub", "mul"),
         *("reduce_mean", "hard_swish", "leaky_relu", "sigmoid", "tanh"),

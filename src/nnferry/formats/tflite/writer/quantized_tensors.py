@@ -32,6 +32,8 @@ def _as_bytes(value: Value) -> Value:
 
 
 class QuantizedSerializer(Serializer):
+    orders_weights = True
+
     @cached_property
     def _shared(self) -> dict[tuple[int, DType], tuple[Array, Weights]]:
         return {}

@@ -34,6 +34,7 @@ _ARRIVALS: dict[tuple[str, int], Release] = {
     ("TRANSPOSE", 9): (2, 23),
 }
 INT4 = _ARRIVALS["DEQUANTIZE", 6]
+HYBRID_CHANNELS = _ARRIVALS["FULLY_CONNECTED", 12]
 BLOCKS = _ARRIVALS["FULLY_CONNECTED", 14]
 
 _LATEST: Release = (2, 23)

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from nnferry.errors import UnsupportedError
+from nnferry.formats.tflite.ordering import ORDERING, control_dependencies
 from nnferry.formats.tflite.writer.emitter import Operator, Subgraph
 from nnferry.formats.tflite.writer.versions import operator_version
 from nnferry.ir import Dim, Value, Weights, dims
@@ -39,6 +40,8 @@ Table = dict[str, Any]
 class Serializer:
     """One file. A dialect overrides `tensor_table` or `options_table`."""
 
+    orders_weights = False
+
     def __init__(self, schema: Schema, names: Mapping[Value, str], placeholder: Callable[[Dim], int]) -> None:
         self._schema = schema
         self._names = names
@@ -50,13 +53,8 @@ class Serializer:
         self._buffers: list[Table] = [{}]  # the runtime reads buffer 0 as "no data"
         self._buffer_indices: dict[object, int] = {}
         self._subgraphs: list[Table] = []
-        self._metadata: list[Table] = []
+        self.metadata: dict[str, bytes] = {}
         self.operator_count = 0
-
-    def add_metadata(self, entries: Mapping[str, bytes]) -> None:
-        for name, content in entries.items():
-            self._metadata.append({"name": name, "buffer": len(self._buffers)})
-            self._buffers.append({"data": np.frombuffer(content, np.uint8)})
 
     def write(self, main: Subgraph, path: Path, *, append_weights: bool | None = None) -> None:
         with path.open("wb") as file:
@@ -67,6 +65,7 @@ class Serializer:
     ) -> None:
         """`append_weights` puts large buffers after the tables: always, never, or (None) if they do not fit."""
         model = self._model_table(mains)
+        self._finish_metadata(model)
         encoded = encode(self._schema, model, alignment=_ALIGNMENT)
         appended: list[tuple[int, Weights]] = []
         if append_weights or (append_weights is None and not encoded.fits):
@@ -77,8 +76,17 @@ class Serializer:
             file.write(bytes(start + offset - file.tell()))
             weights.write_to(file)
 
+    def _finish_metadata(self, model: Table) -> None:
+        if self.orders_weights and (ordering := control_dependencies(model)):
+            self.metadata[ORDERING] = ordering
+        for name, content in self.metadata.items():
+            model.setdefault("metadata", []).append({"name": name, "buffer": len(self._buffers)})
+            self._buffers.append({"data": np.frombuffer(content, np.uint8)})
+
     def _with_appended_buffers(self, model: Table) -> tuple[Encoded, list[tuple[int, Weights]]]:
-        weighty = self._buffers[1 + len(self._metadata) :]  # tools look for metadata only in the tables
+        weighty = self._buffers[
+            1 : len(self._buffers) - len(self.metadata)
+        ]  # tools look for metadata only in the tables
         large = [table for table in weighty if table["data"].nbytes >= _APPEND_FROM_BYTES]
         payloads = [table.pop("data") for table in large]
         for table, weights in zip(large, payloads, strict=True):
@@ -111,7 +119,6 @@ class Serializer:
             "operator_codes": codes,
             "subgraphs": self._subgraphs,
             "buffers": self._buffers,
-            "metadata": self._metadata or None,
             "signature_defs": signatures,
         }
 

@@ -35,7 +35,8 @@ def store_weights(out: Emitter, table: Table, node: Node, channels: int) -> None
     bias = node.optional_input(2)
     table["bias"] = _zeros(channels) if bias is None else storage_weights(bias)
     if weight.is_constant:
-        table["weight"] = storage_weights(weight)
+        own = storage_weights(weight)
+        table["weight"] = own.reshaped or own
         out.net.storage.allow_external(table, (table, "weight"), (table, "bias"))
     else:
         store_compressed(out.net.storage, table, node)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from nnferry.formats.onnx.reader import dynamic
 from nnferry.formats.onnx.reader.elements import NarrowType, element_type
 from nnferry.formats.onnx.reader.operands import axis_in, expect_floats, expect_integers, scalar
 from nnferry.formats.onnx.reader.ops.casts import convert
@@ -73,7 +74,7 @@ def dequantized(b: Builder, x: Tensor, scale: Value, zero: Value | None, axis: i
         real = b.cast(stored, dtype=FLOAT32)
     if zero is not None:
         real = b.sub(real, _spread(b, b.cast(zero, dtype=FLOAT32), stored, axis, block))
-    return b.mul(real, _spread(b, b.cast(scale, dtype=FLOAT32), stored, axis, block))
+    return real if scale.scalar() == 1 else b.mul(real, _spread(b, b.cast(scale, dtype=FLOAT32), stored, axis, block))
 
 
 @reads("DequantizeLinear")
@@ -133,12 +134,7 @@ def quantize_linear(
 @reads("DynamicQuantizeLinear")
 def dynamic_quantize(b: Builder, x: Value) -> list[Value]:
     expect_floats(x)
-    low = b.minimum(scalar(b, b.reduce_min(x, axes=range(x.rank))), 0)
-    span = b.sub(b.maximum(scalar(b, b.reduce_max(x, axes=range(x.rank))), 0), low)
-    scale = b.where(b.greater(span, 0), b.div(span, 255), 1)
-    zero = b.round(b.clip(b.div(b.neg(low), scale), low=0.0, high=255.0))
-    steps = b.clip(b.add(b.round(b.div(x, scale)), zero), low=0.0, high=255.0)
-    return [b.cast(steps, dtype=UINT8), scale, b.cast(zero, dtype=UINT8)]
+    return b.apply(dynamic.quantize.name, x)
 
 
 def centered(b: Builder, x: Value, zero: Value | None, axis: int) -> Value:
@@ -149,7 +145,7 @@ def centered(b: Builder, x: Value, zero: Value | None, axis: int) -> Value:
 
 def _whole(b: Builder, sums: Value, terms: Dim) -> Value:
     if not dims.surely_le(terms, _EXACT_TERMS):
-        b.note("integer products are summed in float32, which rounds any sum beyond 2^24")
+        b.note(dynamic.ROUNDED_SUMS)
     return b.cast(b.round(sums), dtype=INT32)
 
 

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from nnferry.backend.target import Kernels
+from nnferry.formats.onnx import WEIGHT_ELEMENTS
 from nnferry.formats.onnx.writer.emitter import Emitter, Input
 from nnferry.formats.onnx.writer.operands import dtypes
 from nnferry.formats.onnx.writer.serialize import DATA_TYPES
-from nnferry.ir import FLOAT16, FLOAT32, INT32, Node, Quantization, Weights
+from nnferry.ir import FLOAT16, FLOAT32, INT32, Node, Quantization, Value, Weights
+from nnferry.ops import RESHAPES, WEIGHTED
+from nnferry.ops.quantization import spread
 from nnferry.support.record import Record
 from nnferry.wire.bits import pack_nibbles, packed_size
 
@@ -64,6 +68,46 @@ def widen(out: Emitter, node: Node) -> None:
 def _dequantizes_natively(node: Node) -> bool:
     dtype = node.input(0).dtype
     return dtype in _STORAGE or (dtype == INT32 and not node.attrs["params"].zero_point.any())
+
+
+def _feeds_float_kernels(node: Node) -> bool:
+    """The runtime fuses DequantizeLinear into a MatMul, or into a layer between quantised tensors."""
+    (x,), params = node.operands, node.attrs["params"]
+    if not (
+        x.is_constant and x.dtype.itemsize == 1 and x.rank > 1 and math.prod(x.type.static_shape) >= WEIGHT_ELEMENTS
+    ):
+        return False
+    if params.block_size and x.type.static_shape[params.axis] % params.block_size:
+        return False
+    return all(user.op in WEIGHTED and not is_quantized(user.input(0)) for user in node.output.users)
+
+
+@KERNELS.emits("dequantize", when=lambda node: node.attrs["params"] is not None and _feeds_float_kernels(node))
+def widen_on_loading(out: Emitter, node: Node) -> None:
+    """The runtime folds this arithmetic, where it would repeat DequantizeLinear on every run."""
+    (x,), params = node.operands, node.attrs["params"]
+    assert x.weights is not None
+    shape, axis, block = list(x.type.static_shape), params.axis, params.block_size
+    real = out.step("Cast", _nibbles(out, x.weights) if (params.bits or 8) <= 4 else x, to=DATA_TYPES["FLOAT"])
+    if block:
+        real = out.step("Reshape", real, [*shape[:axis], -1, block, *shape[axis + 1 :]])
+    scale, zero = (
+        np.expand_dims(values, axis + 1) if block else spread(params, values, x.shape)
+        for values in (params.scale, params.zero_point.astype(x.dtype))
+    )
+    if zero.any():
+        real = out.step("Sub", real, out.step("Cast", zero, to=DATA_TYPES["FLOAT"]))
+    if block:
+        out.result(node, "Reshape", out.step("Mul", real, scale.astype(FLOAT32)), shape)
+    else:
+        out.result(node, "Mul", real, scale.astype(FLOAT32))
+
+
+def is_quantized(x: Value) -> bool:
+    while node := x.made_by(*RESHAPES, "transpose", "slice", "max_pool"):
+        x = node.input(0)
+    stored = x.made_by("dequantize")
+    return stored is not None and stored.attrs["params"] is not None
 
 
 @KERNELS.emits("dequantize", when=_dequantizes_natively)

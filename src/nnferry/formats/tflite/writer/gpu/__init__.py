@@ -38,7 +38,7 @@ DEVICE = Device(
         Pass("fit layers to the GPU", partial(rewrite, rule=layers.RULES)),
     ],
     takes_activation=lambda node, activation: node.op != "conv_transpose" and takes_activation(node, activation),
-    has_hybrid_layers=True,
+    hybrid_layers="all",
     has_int4=False,
     has_int64=False,
     finish=_finish,

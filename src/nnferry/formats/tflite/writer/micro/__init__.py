@@ -45,6 +45,7 @@ DEVICE = Device(
         Pass("refuse unplanned sizes", partial(refuse_unplanned_sizes, runtime=NAME)),
     ],
     has_uint8_kernels=False,
+    hybrid_layers="none",
     has_int4=False,
     has_int64=False,
     finish=_finish,

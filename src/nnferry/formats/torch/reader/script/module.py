@@ -17,6 +17,8 @@ from nnferry.formats.torch.reader.script.evaluator import Evaluator
 from nnferry.formats.torch.reader.tensors import TYPE_NAMES, StoredTensor, dtype_of
 from nnferry.formats.torch.reader.values import Fields, Instance, Number, Poison, leaves
 from nnferry.ir import BOOL, FLOAT32, INT64, TensorType
+from nnferry.ir.types import format_shape
+from nnferry.options import InputSpec
 from nnferry.wire.zip import Archive
 
 _NUMBER_TYPES = {"int": INT64, "float": FLOAT32, "bool": BOOL}
@@ -53,7 +55,9 @@ class ScriptModule:
         arguments = {name: tree for name, tree in self.arguments(given).items() if tree is not DEFAULT}
         slots = [slot for slot in leaves(arguments) if slot is not None]
         traced = dict(zip(slots, self._traced_inputs(len(slots)), strict=False))
-        unknown = [slot.name for slot in slots if slot.kind == "Tensor" and slot.name not in given]
+        unknown = [
+            slot.name for slot in slots if slot.kind == "Tensor" and slot.name not in given and slot not in traced
+        ]
         if not interpreter.cuts and (unknown or any(tree in ([], {}) for tree in arguments.values())):
             raise self._needs_shapes(slots, traced, given)
         arguments = fill(arguments, partial(self._input, interpreter, state, traced))
@@ -99,6 +103,12 @@ class ScriptModule:
             type = TensorType(spec.dtype or dtype, spec.shape) if spec else TensorType(dtype, ())
             given = interpreter.graph.add_input(type, slot.name)
             return Number(interpreter.b.cast(interpreter.b.reshape(given, []), dtype=dtype))
+        if spec is None and slot in traced and not interpreter.cuts:
+            spec = InputSpec(tuple(traced[slot].shape))
+            shape = format_shape(spec.shape)
+            interpreter.graph.note(
+                f"input {slot.name} has the shape that it was traced with, {shape}; --input gives another"
+            )
         if spec is None:
             return Poison.because(f"its shape is not known; give one, as in --input {slot.name}:1x3x224x224", slot.name)
         dtype = spec.dtype or (dtype_of(traced[slot].code) if slot in traced else FLOAT32)
