@@ -1,4 +1,4 @@
-"""Choose how each weight is stored. The integers stay recipes, so one tensor at a time is in memory."""
+"""Choose how each weight is stored. The integers are worked out when first needed, and then wait in scratch files."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from nnferry.ir import FLOAT16, INT8, Array, Quantization, Value, Weights, const
 from nnferry.ops.quantization import dequantized, real_weights
 from nnferry.options import QuantizeOptions
 from nnferry.quantize.rounding import Fit, fit, half_error, rounded
+from nnferry.wire.scratch import Scratch
 
 _HALF_ERROR = 2e-3  # beyond this, the weights are too small for float16
 _FEWEST_DYNAMIC_INPUTS, _SMALLEST_DYNAMIC = 16, 1024
-_REMEMBERED_WEIGHTS = 1 << 25  # the integers of a model this small are worked out only once
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Compressor:
         self._weights = weights
         self._support = support
         self._options = options
-        self._remembers = sum(math.prod(weight.shape) for weight in weights) <= _REMEMBERED_WEIGHTS
+        self._scratch = Scratch()
         self._layers = {weight.value: weight for weight in weights if weight.node.op == "linear"}
         self._known: dict[tuple[Value, Scheme], Stored | None] = {}
         self.unfit: list[Weight] = []  # those whose values the mode cannot hold
@@ -127,7 +127,7 @@ class Compressor:
         if fitted is None:
             return None
         shape, load = value.type.static_shape, real_weights(value).load
-        recipe = functools.lru_cache(maxsize=int(self._remembers))(lambda: rounded(load(), fitted))
+        recipe = functools.cache(lambda: self._scratch.keep(rounded(load(), fitted)))
         integers = constant(Weights(shape, INT8, recipe, depth=1), name=value.name)
         return Stored(integers, fitted.params(shape), fitted.scheme.bits, fitted.error)
 

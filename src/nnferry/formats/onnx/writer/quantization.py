@@ -11,6 +11,7 @@ from nnferry.formats.onnx.writer.ops.quantization import is_quantized, quantizes
 from nnferry.ir import INT8, INT32, UINT8, Builder, Node, Quantization, Value, dims
 from nnferry.ops import WEIGHTED
 from nnferry.ops.movement import reshape_to
+from nnferry.ops.quantization import is_stored, stored_form
 from nnferry.passes.rewrite import Rules, reapply
 
 RULES = Rules()
@@ -96,7 +97,8 @@ def flatten_linear_to_gemm(b: Builder, node: Node) -> Value | None:
 @RULES.on("linear")
 def keep_tied_weights_as_they_are(b: Builder, node: Node) -> Value | None:
     """MatMul would need a transposed copy of the table."""
-    is_tied = node.input(1).is_constant and any(user.op == "gather" for user in node.input(1).users)
+    forms = [node.input(1), *(stored_form(node.input(1)) or ())[:1]]
+    is_tied = is_stored(node.input(1)) and any(user.op == "gather" for x in forms for user in x.users)
     return _as_gemm(b, node) if is_tied and node.output.rank != 2 else None
 
 
