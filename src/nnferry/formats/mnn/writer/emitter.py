@@ -25,6 +25,7 @@ Tensor = int  # a position in the graph's list of tensors
 Parameters = tuple[str, Table] | None
 
 
+_FILLED_ELEMENTS = range(1 << 10, (1 << 18) + 1)  # folding makes no larger ones
 _SHARED_ELEMENTS = 64
 _REPEATED = ("Shape", "GatherV2", "Unsqueeze", "ConvertTensor", "BroadcastTo")  # by kernels, on the same operands
 _NO_CHAIN = CopyChain()
@@ -126,7 +127,11 @@ class Emitter:
 
     def _constant(self, value: Value) -> Tensor:
         weights = storage_weights(value)
-        return self.array(weights.load()) if weights.size <= _SHARED_ELEMENTS else self._blob(weights)
+        if weights.size <= _SHARED_ELEMENTS:
+            return self.array(weights.load())
+        if weights.size in _FILLED_ELEMENTS and not weights.load().any():  # such as padding; it is filled on loading
+            return self.add("BroadcastTo", None, self.array(np.zeros((), weights.dtype)), self.ints(weights.shape))
+        return self._blob(weights)
 
     def _blob(self, weights: Weights) -> Tensor:
         vector = "float32s" if weights.dtype == FLOAT32 else "int32s"

@@ -26,6 +26,7 @@ _FUNCTIONS: dict[OpName, str] = {
     "gelu": "GELU_STANDARD",
 }
 
+_SATURATED = 40.0
 _WORTH_APPROXIMATING = 4096  # elements
 
 
@@ -56,7 +57,8 @@ def approximate_gelu(b: Builder, node: Node) -> Value | None:
         return b.apply(fast_gelu.name, x)[0]
     b.note("GELU uses a fast approximation of erf, and is off by up to 0.00004; --no-approximate makes it exact")
     slope = b.sub(8.53294008, b.div(648.045876, b.add(b.square(x), 93.4038160)))  # a minimax fit
-    return b.mul(b.sigmoid(b.mul(slope, x)), x)
+    # Unbounded, it would give subnormal numbers, on which the next layer is several times as slow on Intel's cores.
+    return b.mul(b.sigmoid(b.clip(b.mul(slope, x), low=-_SATURATED, high=_SATURATED)), x)
 
 
 @KERNELS.emits("relu", when=gives_floats)
