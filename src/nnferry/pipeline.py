@@ -285,7 +285,7 @@ class _Output(Record):
         from nnferry.verification.language import EngineFile
 
         draft, written = self.draft(model, bar), self.report.targets[self.position]
-        return EngineFile(draft.path, self.target.format, written, draft.model.graph, self.target.options.context)
+        return EngineFile(draft.path, self.target.format, written, draft.model.graph)
 
 
 def _with_what_still_holds(model: Model, format: str) -> Model:

@@ -104,8 +104,8 @@ def test_onnx_runtime_widens_weights_only_as_it_loads(tmp_path, mode):
     options.optimized_model_filepath = str(tmp_path / "loaded.onnx")
     onnxruntime.InferenceSession(done.path, options)
     kinds = [node.op_type for node in onnx.load(tmp_path / "loaded.onnx").graph.node]
-    assert "Cast" not in kinds and kinds.count("DequantizeLinear") == 1  # the depthwise layer's few weights
-    assert nnferry.convert(done.path, tmp_path / "again.onnx").targets[0].bytes < 1.02 * done.target.bytes
+    assert "Cast" not in kinds and "DequantizeLinear" not in kinds
+    assert nnferry.convert(done.path, tmp_path / "again.onnx").targets[0].bytes < 1.05 * done.target.bytes
 
 
 @pytest.mark.parametrize("mode", ["w8", "fp16"])

@@ -62,7 +62,7 @@ def transpose_before_widening(b: Builder, node: Node) -> Value | None:
     return reapply(b, activation, y)[0] if activation else y
 
 
-@RULES.on("gather")
+@BEFORE_LAYOUT.on("gather")
 def pick_before_transpose(b: Builder, node: Node) -> Value | None:
     """Such as a sequence's last step."""
     move, index = node.input(0).only_made_by("transpose"), node.input(1)

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nnferry.formats.litertlm.schema import HEADER, MAGIC, PREFIX
+from nnferry.formats.litertlm.info import section
 from nnferry.formats.runtime import Answers, Questions, Request
 from nnferry.ir.types import Array
-from nnferry.wire.flat_reader import read_root
-from nnferry.wire.mapped import map_file
 
 _MASKED = -1e4
 _SCORED = 16  # tokens
@@ -24,7 +21,7 @@ def answer(request: Request, questions: Questions) -> Answers:
     import litert_lm
     from ai_edge_litert.interpreter import Interpreter
 
-    net = Interpreter(model_content=_model(request.path), num_threads=1)
+    net = Interpreter(model_content=section(request.path, "TFLITE_MODEL"), num_threads=1)
     prompt, sequel = list(questions.prompt_ids), questions.sequel_ids
     logits = _logits(net, prompt, sequel)
     engine = litert_lm.Engine(str(request.path), backend=litert_lm.Backend.CPU(thread_count=1), cache_dir=":nocache")
@@ -54,16 +51,6 @@ def _score_error(scores: Sequence[float], logits: Array, tokens: Sequence[int]) 
 def _rendered(engine: Any, chat: Sequence[Mapping[str, str]]) -> str:
     with engine.create_conversation(messages=list(chat[:-1])) as conversation:
         return str(conversation.render_message_to_string(chat[-1]["content"]))
-
-
-def _model(path: Path) -> bytes:
-    data = map_file(path)
-    magic, *_, end = PREFIX.unpack_from(data)
-    if magic != MAGIC:
-        raise ValueError("it is not a LiteRT-LM file")
-    sections = read_root(HEADER, data[PREFIX.size : end]).sections.objects
-    section = next(section for section in sections if section.type == "TFLITE_MODEL")
-    return bytes(data[section.begin : section.end])
 
 
 def _logits(net: Any, prompt: Sequence[int], sequel: Sequence[int]) -> Array:

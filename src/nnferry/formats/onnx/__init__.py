@@ -2,8 +2,6 @@
 
 from nnferry.formats.base import Format, Marks, Runtime
 
-WEIGHT_ELEMENTS = 1024  # from here, a constant that is cast to float counts as compressed weights, and is not folded
-
 FORMAT = Format(
     "onnx",
     __name__,

@@ -33,7 +33,10 @@ class EngineFile:
     format: Format
     report: TargetReport
     graph: Graph | None = None  # as it was quantised, if we have just written it
-    context: int | None = None
+
+    @property
+    def context(self) -> int | None:
+        return self.format.load("info").read_context(self.path) if self.format.has_fixed_context else None
 
     @property
     def mode(self) -> str | None:

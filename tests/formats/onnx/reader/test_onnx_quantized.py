@@ -78,9 +78,9 @@ def test_dynamic_quantization_keeps_integer_weights(op, weights, shape):
 
 
 def test_fused_dynamic_quantization():
-    check_onnx(
-        single_op("DynamicQuantizeMatMul", noise(4, 6), constants=[MATRIX, SCALES, NO_OFFSETS, noise(3)], **MICROSOFT)
-    )
+    m = single_op("DynamicQuantizeMatMul", noise(4, 6), constants=[MATRIX, SCALES, NO_OFFSETS, noise(3)], **MICROSOFT)
+    check_onnx(m, approximate=False)
+    check_onnx(m, tolerance=0.02)  # each runtime rounds the data in its own way
 
 
 def test_integer_products_are_exact():

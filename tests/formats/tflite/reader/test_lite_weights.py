@@ -96,9 +96,10 @@ def test_hybrid_weights(label):
     m, weights = Lite(), integers(np.int8, 5, 16, low=-127)
     weight = m.constant(weights.view(label), quantization=quant(0.01))
     m.output(m.op("FULLY_CONNECTED", m.input(noise(2, 16)), weight, None, options=("FullyConnected", {})))
-    check(m, expected=[noise(2, 16) @ weights.T * np.float32(0.01)])
-    check(m, targets="numpy", tolerance=0.02)
-    assert "hybrid" in read(m).notes[0]
+    check(
+        m, expected=[noise(2, 16) @ weights.T * np.float32(0.01)], approximate=False, targets=("mnn", "tflite", "onnx")
+    )
+    check(m, tolerance=0.02)  # each runtime rounds the data in its own way
 
 
 def packed(values):

@@ -130,7 +130,8 @@ class Emitter:
         if weights.size <= _SHARED_ELEMENTS:
             return self.array(weights.load())
         if weights.size in _FILLED_ELEMENTS and not weights.load().any():  # such as padding; it is filled on loading
-            return self.add("BroadcastTo", None, self.array(np.zeros((), weights.dtype)), self.ints(weights.shape))
+            zeros = self.add("BroadcastTo", None, self.array(np.zeros((), weights.dtype)), self.ints(weights.shape))
+            return self.cast(zeros, weights.dtype, weights.dtype)  # or it is fused into a slower copy
         return self._blob(weights)
 
     def _blob(self, weights: Weights) -> Tensor:

@@ -36,7 +36,7 @@ def emit_integer_product(out: Emitter, node: Node) -> None:
 
 
 def form_integer_products(graph: Graph) -> None:
-    settle_dynamic_layers(graph, "ONNX Runtime", _has_kernel)
+    settle_dynamic_layers(graph, "on ONNX Runtime", _has_kernel)
     rewrite(graph, lambda b, node: _product(b, node) if node.op == "linear" and is_dynamic(node.input(1)) else None)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from nnferry.backend.int8.dynamic import settle_dynamic_layers
 from nnferry.formats.tflite.metadata import with_metadata
 from nnferry.formats.tflite.reader.interface import Interface
 from nnferry.formats.tflite.reader.model import SourceModel
@@ -28,7 +29,10 @@ def read(path: Path, options: ReadOptions, dialect: Dialect = TFLITE) -> Model:
         interface = Interface(source, options)
         entries = ((entry.name or "", source.buffers[entry.buffer].tobytes()) for entry in source.root.metadata or ())
         is_whole = interface.subgraph.index == 0 and not (interface.cuts or options.outputs)
-        return with_metadata(_read(dialect, source, interface, options), entries, path, is_whole)
+        model = _read(dialect, source, interface, options)
+        if not options.approximate:
+            settle_dynamic_layers(model.graph, "with --no-approximate", lambda node: False)
+        return with_metadata(model, entries, path, is_whole)
 
 
 def _read(dialect: Dialect, model: SourceModel, interface: Interface, options: ReadOptions) -> Model:

@@ -29,7 +29,11 @@ def stored(b: Builder, value: Value, tensor: Tensor) -> Value:
 def hybrid_weights(b: Builder, value: Value, tensor: Tensor) -> Value:
     """Integer weights that meet float data. The first converters labelled their signed bytes as uint8."""
     assert tensor.quant is not None
-    params = tensor.quant._replace(dynamic=True)
+    params = tensor.quant._replace(dynamic=not (tensor.quant.block_size or tensor.quant.bits))
+    if not params.dynamic:
+        b.note(
+            "LiteRT rounds the activations of hybrid layers to 8 bits as it runs; with narrow weights, they stay float"
+        )
     if value.dtype == UINT8 and not params.zero_point.any():
         value, params = b.cast(value, dtype=INT8), params._replace(zero_point=params.zero_point.astype(INT8))
     return b.dequantize(value, params=params)

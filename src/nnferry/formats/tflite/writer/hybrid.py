@@ -42,4 +42,4 @@ def settle(graph: Graph, runtime: str, is_allowed: bool, takes_channel_scales: b
         is_known = node.op == "conv" or params.axis is None or takes_channel_scales
         return is_plain and is_known and not params.axis and not params.bits and is_centered(data, params)
 
-    settle_dynamic_layers(graph, runtime, has_kernel)
+    settle_dynamic_layers(graph, f"on {runtime}", has_kernel)

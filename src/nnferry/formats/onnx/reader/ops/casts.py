@@ -7,12 +7,13 @@ import math
 import numpy as np
 
 from nnferry.errors import UnsupportedError
-from nnferry.formats.onnx import WEIGHT_ELEMENTS
 from nnferry.formats.onnx.reader.elements import BFLOAT16, CODES, NarrowType, element_type, plain_type
 from nnferry.formats.onnx.reader.table import reads
 from nnferry.formats.onnx.reader.values import Narrow, Tensor, stored_value, type_of
 from nnferry.formats.onnx.reader.widening import unit_params
 from nnferry.ir import FLOAT16, FLOAT32, INT8, INT32, UINT8, Builder, DType, Value, constant, require
+
+_WEIGHT_ELEMENTS = 1024  # smaller constants are widened, so that they still fold
 
 
 @reads("Cast", since=6)
@@ -34,7 +35,7 @@ def cast_like(b: Builder, x: Tensor, like: Tensor, *, saturate: int = 1, round_m
 def convert(b: Builder, tensor: Tensor, to: DType | NarrowType, saturate: bool = True) -> Tensor:
     x = stored_value(tensor)
     if not isinstance(to, NarrowType):
-        if x.weights is not None and to == FLOAT32 and x.weights.size >= WEIGHT_ELEMENTS:
+        if x.weights is not None and to == FLOAT32 and x.weights.size >= _WEIGHT_ELEMENTS:
             if x.dtype == FLOAT16:
                 return b.dequantize(x)
             if x.dtype in (INT8, UINT8) and x.rank > 1:

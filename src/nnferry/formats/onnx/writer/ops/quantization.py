@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from nnferry.backend.target import Kernels
-from nnferry.formats.onnx import WEIGHT_ELEMENTS
 from nnferry.formats.onnx.writer.emitter import Emitter, Input
 from nnferry.formats.onnx.writer.operands import dtypes
 from nnferry.formats.onnx.writer.serialize import DATA_TYPES
@@ -73,9 +71,7 @@ def _dequantizes_natively(node: Node) -> bool:
 def _feeds_float_kernels(node: Node) -> bool:
     """The runtime fuses DequantizeLinear into a MatMul, or into a layer between quantised tensors."""
     (x,), params = node.operands, node.attrs["params"]
-    if not (
-        x.is_constant and x.dtype.itemsize == 1 and x.rank > 1 and math.prod(x.type.static_shape) >= WEIGHT_ELEMENTS
-    ):
+    if not (x.is_constant and x.dtype.itemsize == 1):
         return False
     if params.block_size and x.type.static_shape[params.axis] % params.block_size:
         return False
