@@ -9,12 +9,12 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 
-from nnferry.backend.int8.dynamic import has_dynamic_layers
 from nnferry.errors import Error
 from nnferry.ir import INT8, UINT8, Builder, Graph, Model, Node
 from nnferry.ir.clone import clone
 from nnferry.ir.model import TUNED
 from nnferry.options import ReadOptions
+from nnferry.passes.dynamic_layers import has_dynamic_layers
 from nnferry.passes.io_layout import TO_LAST
 from nnferry.passes.optimize import optimize
 from nnferry.passes.rewrite import rewrite

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from nnferry.backend.gaps import avoiding
 from nnferry.backend.half import prepare_for_half_precision
-from nnferry.backend.int8.dynamic import has_dynamic_layers
 from nnferry.backend.legalize import legalize
 from nnferry.backend.retype import retype
 from nnferry.backend.rules.activations import fuse_activations
@@ -27,6 +26,7 @@ from nnferry.formats.mnn.writer.target import TARGET
 from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Graph, Model, Node
 from nnferry.options import WriteOptions
 from nnferry.passes.cleanup import cleanup
+from nnferry.passes.dynamic_layers import has_dynamic_layers
 from nnferry.passes.rewrite import Rule, Rules, first_of, rewrite
 from nnferry.passes.sequence import Pass, run_passes
 

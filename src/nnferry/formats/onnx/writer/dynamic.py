@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from nnferry.backend.int8.dynamic import settle_dynamic_layers
 from nnferry.backend.target import Kernels
 from nnferry.formats.onnx.writer.emitter import Emitter
 from nnferry.formats.onnx.writer.serialize import DATA_TYPES
 from nnferry.ir import FLOAT32, INT8, UINT8, Builder, Graph, Node, Quantization, TensorType, Value, op
 from nnferry.ops.quantization import is_dynamic, stored_form
+from nnferry.passes.dynamic_layers import settle_dynamic_layers
 from nnferry.passes.rewrite import rewrite
 from nnferry.wire.mapped import release_pages
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from nnferry.backend.int8.dynamic import settle_dynamic_layers
 from nnferry.formats.tflite.metadata import with_metadata
 from nnferry.formats.tflite.reader.interface import Interface
 from nnferry.formats.tflite.reader.model import SourceModel
@@ -16,6 +15,7 @@ from nnferry.frontend.context import reading
 from nnferry.frontend.cut import prune
 from nnferry.ir import Builder, Graph, Model, Value
 from nnferry.options import ReadOptions
+from nnferry.passes.dynamic_layers import settle_dynamic_layers
 from nnferry.wire.mapped import map_file
 
 
