@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support import ALL_TARGETS, Onnx, build_graph, noise, write_graph
+from support import ALL_SUFFIXES, Onnx, build_graph, noise, write_graph
 
 from nnferry.ir import INT32, TensorType, Value
 from nnferry.ir.check import BrokenGraphError, check
@@ -100,11 +100,12 @@ def test_the_tests_name_the_pass_that_breaks_a_graph():
     assert caught.value.__notes__ == ["after the pass 'harmful'"]
 
 
-@pytest.mark.parametrize("target", ALL_TARGETS)
-def test_every_target_lowers_in_named_passes(target, tmp_path):
+@pytest.mark.parametrize("suffix", ALL_SUFFIXES)
+def test_every_target_lowers_in_named_passes(suffix, tmp_path):
     names = []
     sequence.OBSERVERS.append(lambda graph, name: names.append(name))
-    write_graph(sample(), tmp_path / f"model.{target}", WriteOptions())
+    graph = build_graph(lambda b, x: b.relu(x), {"x": noise(2, 3)})
+    write_graph(graph, tmp_path / f"model{suffix}", WriteOptions())
     assert names.index("fuse") < names.index("legalize")
 
 
@@ -114,8 +115,8 @@ def test_a_conversion_does_not_load_the_checker(tmp_path):
     source.write_bytes(m.output(m.Relu(m.input("x", noise(2, 3)))).model().SerializeToString())
     script = f"""
 import sys, nnferry
-for target in {ALL_TARGETS!r}:
-    nnferry.convert(sys.argv[1], f"{{sys.argv[1]}}.{{target}}")
+for suffix in {ALL_SUFFIXES!r}:
+    nnferry.convert(sys.argv[1], f"{{sys.argv[1]}}{{suffix}}")
 assert "nnferry.passes.sequence" in sys.modules and "nnferry.ir.check" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, source], check=True)

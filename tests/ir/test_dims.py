@@ -38,3 +38,9 @@ def test_random_expressions_agree_with_integers(seed):
         assert dims.substitute(size, values.__getitem__) == value
         assert dims.bounds(size)[0] <= value <= dims.bounds(size)[1]
         pool.append((size, value))
+
+
+def test_a_remainder_is_known_to_be_below_its_divisor():
+    size = dims.symbol("n")
+    assert dims.surely_le(0, -size % 8) and dims.surely_le(-size % 8, 7)
+    assert not dims.surely_le(-size % 8, 6) and not dims.surely_le(1, size % 8)

@@ -180,7 +180,7 @@ def _provably_le(a: Dim, b: Dim) -> bool:
         return True
     if right and right.kind == "max" and any(surely_le(a, arg) for arg in right.args):
         return True
-    return _least_without_extremes(b - a) >= 0
+    return _least_without_extremes(b - a) >= 0 or _least_without_floors(b - a) >= 0
 
 
 def _least_without_extremes(dim: Dim) -> float:
@@ -192,6 +192,17 @@ def _least_without_extremes(dim: Dim) -> float:
         for arg in atom.args
     ]
     return max((bounds(size)[0] for size in relaxed), default=-math.inf)
+
+
+def _least_without_floors(dim: Dim) -> float:
+    """A lower bound from the remainder of one division, which is less than its divisor: n - 8 * (n // 8) >= 0."""
+    least = -math.inf
+    for (atom, *others), factor in (term for term in terms_of(dim).items() if term[0]):
+        dividend, divisor = atom.args if atom.kind == "floordiv" and not others else (0, 0)
+        if isinstance(divisor, int) and divisor and factor % divisor == 0:
+            multiple = dividend - (divisor - 1 if factor > 0 else 0)
+            least = max(least, bounds(dim - factor * from_atom(atom) + factor // divisor * multiple)[0])
+    return least
 
 
 def surely_different(a: Dim, b: Dim) -> bool:

@@ -7,6 +7,8 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
+
 from nnferry.errors import UnsupportedError
 from nnferry.ir import dims
 from nnferry.ir.constants import Operand
@@ -50,6 +52,8 @@ class SizeReader:
             known = self._find(size, self._candidates(size))
             if known is None:
                 known = self._read_atom(size.atom) if size.atom else self._add_terms(size)
+                if known.tracked is None and known.producer is not None:
+                    known.tracked = np.array(size, object)
             self._known[size] = known
         return known
 

@@ -27,6 +27,12 @@ def _when_natural(rule: Callable[[Dim, Dim], Dim]) -> Callable[[Dim, Dim], Dim |
     return lambda x, y: rule(x, y) if y != 0 and dims.surely_le(0, x) and dims.surely_le(0, y) else None
 
 
+def _truncated_quotient(x: Dim, y: Dim) -> Dim | None:
+    if isinstance(y, int) and y > 0:
+        return dims.maximum(x, 0) // y - dims.maximum(-x, 0) // y
+    return _when_natural(operator.floordiv)(x, y)
+
+
 def _decided(yes: bool, no: bool) -> bool | None:
     if yes:
         return True
@@ -40,7 +46,7 @@ def _sizes_le(x: Dim, y: Dim) -> bool | None:
 add = binary("add", NUMBERS, np.add, symbolic=operator.add)
 sub = binary("sub", NUMBERS, np.subtract, symbolic=operator.sub)
 mul = binary("mul", NUMBERS, np.multiply, symbolic=operator.mul)
-div = binary("div", NUMBERS, _divide, symbolic=_when_natural(operator.floordiv))  # integers truncate
+div = binary("div", NUMBERS, _divide, symbolic=_truncated_quotient)  # integers truncate
 floor_div = binary("floor_div", NUMBERS, np.floor_divide, symbolic=lambda x, y: None if y == 0 else x // y)
 mod = binary("mod", NUMBERS, np.mod, symbolic=lambda x, y: None if y == 0 else x % y)  # the divisor's sign
 fmod = binary("fmod", NUMBERS, np.fmod, symbolic=_when_natural(operator.mod))  # the dividend's sign

@@ -14,6 +14,7 @@ from nnferry.ir import Builder, Node, Value, dims
 from nnferry.ops import WEIGHTED
 from nnferry.ops.movement import along_axis
 from nnferry.ops.norms import scale_and_shift
+from nnferry.ops.quantization import stored_form
 from nnferry.passes.algebra import feeds_a_threshold
 from nnferry.passes.movement import moves_behind, replay
 from nnferry.passes.rewrite import Rules, reapply
@@ -69,6 +70,19 @@ def _scaled_outputs(b: Builder, layer: Node, factors: Value) -> Value:
     return b.mul(weight, b.reshape(factors, [inputs, outputs, *[1] * (weight.rank - 2)]))
 
 
+def _rescaled_integers(b: Builder, layer: Node, factors: Value) -> Value | None:
+    """Quantisation-aware training leaves a batch norm after the convolution, which would keep it from integers."""
+    weight = layer.input(1)
+    data, params = stored_form(weight) or (None, None)
+    if data is None or params is None or params.axis or params.block_size or len(weight.uses) > 1:
+        return None
+    if layer.op != "conv" or not layer.input(0).made_by("dequantize") or not (factors.array() > 0).all():
+        return None
+    scale = params.scale * factors.array()
+    zero = np.broadcast_to(params.zero_point, scale.shape).copy()
+    return b.dequantize(data, params=params._replace(scale=scale, zero_point=zero, axis=0))
+
+
 @RULES.on("add", *_SCALINGS)
 def fold_into_layer_before(b: Builder, node: Node) -> Value | None:
     layer = node.input(0).only_made_by(*WEIGHTED)
@@ -82,10 +96,9 @@ def fold_into_layer_before(b: Builder, node: Node) -> Value | None:
     b.source = layer.source
     if node.op == "add":
         return reapply(b, layer, x, weight, scale_and_shift(b, vector, None, bias))[0]
-    if not _may_rewrite(weight):
-        return None
     factors = _factor(b, node, vector)
-    return reapply(b, layer, x, _scaled_outputs(b, layer, factors), bias and b.mul(bias, factors))[0]
+    scaled = _scaled_outputs(b, layer, factors) if _may_rewrite(weight) else _rescaled_integers(b, layer, factors)
+    return scaled and reapply(b, layer, x, scaled, bias and b.mul(bias, factors))[0]
 
 
 @RULES.on("add", *_SCALINGS)

@@ -13,6 +13,8 @@ from nnferry.ir import Array, Graph, Node, Shape, Sym, Value
 
 _SAMPLE_RATE = 16000
 _DEFAULT_RANGE = (1, 8)  # small, and never a zero divisor
+_PYRAMID_FACTORS = (0.7, 0.6)
+_PYRAMID_DIVISORS = (20.0, 24.0)  # such as the side of the smallest object
 _RATE_NAME = re.compile(r"(^|_)(sr|fs|sampl\w*_?rate)$", re.IGNORECASE)
 _LENGTHS_NAME = re.compile(r"len(s|gths?)?($|[^a-z])", re.IGNORECASE)
 _LENGTH_SIZE_NAME = re.compile(r"seq|len|time|frame|token|sample|^[tls]$", re.IGNORECASE)
@@ -40,14 +42,38 @@ def switch_values(graph: Graph, sample: int) -> dict[str, Array]:
     """Values for the one-element inputs that choose what the model does: flags, and numbers that it tests for."""
     chosen = {}
     for value in graph.inputs:
+        if value.is_float and value.size == 1 and _scales_pyramid(value):
+            divides = any(node.op == "div" and position == 1 for node, position in value.uses)
+            number = (_PYRAMID_DIVISORS if divides else _PYRAMID_FACTORS)[sample % 2]
+            chosen[value.name or ""] = np.full(value.type.static_shape, number, value.dtype)
         if value.is_float or value.size != 1:
             continue
         options: list[int] = [1, 0] if value.dtype.kind == "b" else _tested_constants(value)
-        if not options and _RATE_NAME.search(value.name or ""):
+        if not any(options) and _RATE_NAME.search(value.name or ""):  # 0 is no rate
             options = [_SAMPLE_RATE]
         if options:
             chosen[value.name or ""] = np.full(value.type.static_shape, options[sample % len(options)], value.dtype)
     return chosen
+
+
+def _scales_pyramid(start: Value) -> bool:
+    """Does this number decide the size to which a loop resizes an image? Most values would exhaust the memory."""
+    pending, seen = [start], {start}
+    while pending:
+        for node, position in pending.pop().uses:
+            owner = node.graph.owner if node.graph else None
+            is_repeated = owner is not None and owner.op == "while"
+            if node.op == "resize" and position == 1 and is_repeated:
+                return True
+            if node.subgraphs:
+                onward = [inner.inputs[position - 1] for inner in node.subgraphs if position]
+            elif node.graph and node is node.graph.sink:
+                onward = [node.graph.inputs[position - 1]] if is_repeated and position else []
+            else:
+                onward = [value for value in node.outputs if value.rank <= 1 and value.type.is_static]
+            pending += [value for value in onward if value not in seen]
+            seen.update(onward)
+    return False
 
 
 def thresholds(graph: Graph) -> Iterator[tuple[str, Array]]:

@@ -45,7 +45,8 @@ LayerParameter: 1 name string, 2 type string, 3 bottom string[], 4 top string[],
     148 clip_param ClipParameter, 202 permute_param PermuteParameter, 203 prior_box_param PriorBoxParameter,
     204 detection_output_param DetectionOutputParameter, 206 norm_param NormalizeParameter,
     9000 relu6_param ReLUParameter, 9001 upsample_param UpsampleParameter, 9002 interp_param InterpParameter,
-    9003 shuffle_channel_param ShuffleChannelParameter, 9004 roi_pooling_param ROIPoolingParameter
+    9003 shuffle_channel_param ShuffleChannelParameter, 9004 roi_pooling_param ROIPoolingParameter,
+    9005 psroi_pooling_param PSROIPoolingParameter, 9006 bn_param BNParameter
 
 LayerType = NONE 0, ACCURACY 1, BNLL 2, CONCAT 3, CONVOLUTION 4, DATA 5, DROPOUT 6, EUCLIDEAN_LOSS 7, FLATTEN 8,
     HDF5_DATA 9, HDF5_OUTPUT 10, IM2COL 11, IMAGE_DATA 12, INFOGAIN_LOSS 13, INNER_PRODUCT 14, LRN 15,
@@ -150,6 +151,9 @@ InterpParameter: 1 height int32, 2 width int32, 3 zoom_factor int32 =1, 4 shrink
     6 pad_end int32
 ShuffleChannelParameter: 1 group uint32 =1
 ROIPoolingParameter: 1 pooled_h uint32, 2 pooled_w uint32, 3 spatial_scale float =1
+PSROIPoolingParameter: 1 spatial_scale float, 2 output_dim int32, 3 group_size int32
+BNMode = LEARN 0, INFERENCE 1
+BNParameter: 1 scale_filler FillerParameter, 2 shift_filler FillerParameter, 3 bn_mode BNMode
 """
 
 _TRAINING = """

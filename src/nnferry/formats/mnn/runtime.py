@@ -74,6 +74,13 @@ def _settings(request: Request) -> dict[str, int]:
     return settings | ({"memory": _LOW} if wants_low_memory(read_root(SCHEMA, map_file(request.path))) else {})
 
 
+def _detection_counts(request: Request) -> dict[str, str]:
+    """For each result of a DetectionPostProcess, the one that counts its rows. The other rows are never written."""
+    net = read_root(SCHEMA, map_file(request.path))
+    results = [op.outputIndexes for op in net.oplists if op.type == "DetectionPostProcess"]
+    return {net.tensorName[index]: net.tensorName[own[3]] for own in results if len(own) == 4 for index in own[:3]}
+
+
 class _Module:
     def __init__(self, request: Request) -> None:
         import MNN
@@ -84,11 +91,13 @@ class _Module:
         if request.plain_kernels:
             self._manager.set_hint(_WINOGRAD_LEVEL, 0)
         self._inputs = list(request.inputs)
-        self._net = MNN.nn.load_module_from_file(
-            str(request.path), self._inputs, list(request.outputs), runtime_manager=self._manager
-        )
+        self._counts = _detection_counts(request) if request.is_source else {}
+        extra = {self._counts[name] for name in request.outputs if name in self._counts}.difference(request.outputs)
+        wanted = [*request.outputs, *extra]
+        self._net = MNN.nn.load_module_from_file(str(request.path), self._inputs, wanted, runtime_manager=self._manager)
         info = self._net.get_info()
-        self._outputs = list(request.outputs or info["outputNames"])
+        self._computed = wanted or list(info["outputNames"])
+        self._outputs = request.outputs or self._computed
         self._declared = dict(zip(info["inputNames"], info["inputs"], strict=True))
         channels_last = any(slot.data_format == expr.NHWC for slot in self._declared.values())
         # A packed output stands for the layout of the model that was converted, but is read as NCHW.
@@ -96,9 +105,13 @@ class _Module:
 
     def __call__(self, feeds: Mapping[str, Array]) -> Tensors:
         results = self._net.forward([self._variable(name, feeds[name]) for name in self._inputs])
-        if len(results) != len(self._outputs):
+        if len(results) != len(self._computed):
             raise RuntimeError("the forward pass gave no outputs")
-        return {name: self._array(result) for name, result in zip(self._outputs, results, strict=True)}
+        arrays = {name: self._array(result) for name, result in zip(self._computed, results, strict=True)}
+        for name, count in self._counts.items():
+            if name in arrays and count in arrays:
+                arrays[name][:, int(arrays[count].item()) :] = 0
+        return {name: arrays[name] for name in self._outputs}
 
     def _variable(self, name: str, array: Array) -> Any:
         expr, slot = self._expr, self._declared[name]

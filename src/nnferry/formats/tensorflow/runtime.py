@@ -118,6 +118,7 @@ def _open(source: Source, inline: bool) -> Any:
         if source.meta_graph is None:
             graph_def = _graph_def(v1, source.path.read_bytes())
             tf.import_graph_def(_inlined(v1, graph_def) if inline else graph_def, name="")
+            session.run(source.initializer_names)
             return session
         meta_graph = v1.saved_model.load(session, list(source.meta_graph.meta_info_def.tags), str(source.path.parent))
     if not inline or not meta_graph.graph_def.library.function:
@@ -129,6 +130,8 @@ def _open(source: Source, inline: bool) -> Any:
     if saver.restore_op_name:
         prefix = str(source.path.parent / "variables" / "variables")
         session.run(saver.restore_op_name, {saver.filename_tensor_name: prefix})
+    paths = {f"{node}:0": str(source.path.parent / "assets" / name) for node, name in source.assets.items()}
+    session.run(source.initializer_names, paths)
     return session
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from nnferry.formats.runtime import Request, Runner
 from nnferry.formats.tflite.schema import SCHEMA
 from nnferry.ir.types import Array, Tensors
+from nnferry.options import ReadOptions
 from nnferry.wire.flat_reader import read_root
 from nnferry.wire.mapped import map_file
 
@@ -19,7 +20,7 @@ def load(request: Request) -> Runner:
 
     partial = _partly_written(request)
     net = Interpreter(str(request.path), num_threads=request.threads, experimental_preserve_all_tensors=bool(partial))
-    inputs, outputs = _by_name(net.get_input_details()), _by_name(net.get_output_details())
+    inputs, outputs = _ends(net, request)
     if request.signature is None and set(request.inputs) == set(inputs) and set(request.outputs) <= set(outputs):
         return _main_graph(net, request, {name: outputs[name] for name in request.outputs or outputs}, partial)
     for key in net.get_signature_list():
@@ -51,12 +52,25 @@ def _partly_written(request: Request) -> list[int]:
     return [int(index) for op in operators if op.opcode_index in codes for index in op.outputs]
 
 
+def _ends(net: Any, request: Request) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The inputs and the outputs. If the file's names are missing or repeated, they go by the reader's."""
+    inputs, outputs = net.get_input_details(), net.get_output_details()
+    names = [slot["name"] for slot in (*inputs, *outputs)]
+    if all(names) and len(set(names)) == len(names):
+        return _by_name(inputs), _by_name(outputs)
+    from nnferry.formats.tflite.reader.interface import Interface
+    from nnferry.formats.tflite.reader.model import SourceModel
+
+    ours = Interface(SourceModel(SCHEMA, map_file(request.path)), ReadOptions())
+    return dict(zip(ours.inputs, inputs, strict=True)), dict(zip(ours.outputs, outputs, strict=True))
+
+
 def _by_name(details: list[dict[str, Any]]) -> dict[str, Any]:
     return {detail["name"]: detail for detail in details}
 
 
 def _main_graph(net: Any, request: Request, outputs: dict[str, Any], cleared: list[int]) -> Runner:
-    inputs = _by_name(net.get_input_details())
+    inputs, _ = _ends(net, request)
     shapes = {name: tuple(slot["shape"]) for name, slot in inputs.items()}
 
     def run(feeds: Mapping[str, Array]) -> Tensors:

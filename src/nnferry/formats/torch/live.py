@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import re
 from collections.abc import Mapping
@@ -30,7 +31,11 @@ def export_module(module: Any, example_inputs: Any, inputs: Mapping[str, InputSp
         if not isinstance(module, torch.nn.Module):
             raise UsageError(f"the source must be a path or a torch.nn.Module, not {type(module).__name__}")
         specs = {name: spec for name, spec in inputs.items() if not name.startswith(STATE)}
-        module = _export(torch, module, *_arguments(torch, module, example_inputs, specs))
+        args, kwargs, dynamic = _arguments(torch, module, example_inputs, specs)
+        if any(map(_is_quantized, module.modules())):
+            _trace(torch, module, args, kwargs).save(str(path := folder / "module.pt"))
+            return path
+        module = _export(torch, module, args, kwargs, dynamic)
     torch.export.save(module, path := folder / "module.pt2")
     return path
 
@@ -76,6 +81,28 @@ def _arguments(torch: Any, module: Any, examples: Any, specs: Mapping[str, Input
 def _zeros(torch: Any, spec: InputSpec) -> Any:
     shape = [size if isinstance(size, int) else _EXAMPLE_SIZE for size in spec.shape]
     return torch.zeros(shape, dtype=getattr(torch, (spec.dtype or FLOAT32).name))
+
+
+def _is_quantized(module: Any) -> bool:
+    """torch.export can neither capture packed weights, nor see past a fake quantiser's switches."""
+    kind = type(module)
+    is_packed = any(type(item).__name__ == "ScriptObject" for item in vars(module).values())
+    is_quantizer = kind.__name__ == "Quantize" or hasattr(module, "observer_enabled")
+    return kind.__module__.startswith("torch.ao.") and (is_packed or is_quantizer)
+
+
+def _trace(torch: Any, module: Any, args: Any, kwargs: Any) -> Any:
+    try:
+        frozen = copy.deepcopy(module).eval().apply(torch.ao.quantization.disable_observer)
+        with torch.no_grad():
+            if not kwargs:
+                return torch.jit.trace(frozen, args, check_trace=False, strict=False)
+            return torch.jit.trace(frozen, example_kwarg_inputs=kwargs, check_trace=False, strict=False)
+    except Exception as error:  # the user's own forward runs in here, and may raise anything
+        reason = "\n".join(str(error).strip().splitlines()[:6])
+        raise UnsupportedError(
+            f"torch.jit.trace cannot capture the quantised {type(module).__name__}: {type(error).__name__}: {reason}"
+        ) from error
 
 
 def _export(torch: Any, module: Any, args: Any, kwargs: Any, dynamic: Any) -> Any:

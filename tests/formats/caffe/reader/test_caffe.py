@@ -159,6 +159,66 @@ def test_lstm_restarts_where_its_marker_is_zero(tmp_path):
     )
 
 
+@pytest.mark.parametrize("is_full", [False, True], ids=["plain", "static input and state"])
+def test_rnn(tmp_path, is_full):
+    feeds = {"x": noise(4, 2, 3), "go": np.float32([[1, 0], [1, 1], [0, 1], [1, 1]])}
+    shapes = [(5, 3), (5,), (5, 6), (5, 5), (5, 5), (5,)]
+    weight, bias, static_weight, recurrence, last, last_bias = blobs = [noise(*s, seed=n) for n, s in enumerate(shapes)]
+    hidden, rows = np.zeros((2, 5)), []
+    if is_full:
+        feeds |= {"static": noise(2, 3, 2), "h": noise(1, 2, 5)}
+        hidden, bias = feeds["h"][0], bias + feeds["static"].reshape(2, 6) @ static_weight.T
+    else:
+        del blobs[2]
+    for x, go in zip(feeds["x"], feeds["go"][..., None], strict=True):
+        hidden = np.tanh(x @ weight.T + bias + go * hidden @ recurrence.T)
+        rows.append(np.tanh(hidden @ last.T + last_bias))
+    expected = {"y": np.array(rows)} | ({"h_last": hidden[None]} if is_full else {})
+    settings = f"recurrent_param {{ num_output: 5 expose_hidden: {int(is_full)} }}"
+    check(tmp_path, layer("RNN", settings, " ".join(feeds), " ".join(expected)), {"y": blobs}, feeds, expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("ROIPooling", "roi_pooling_param { pooled_h: 3 pooled_w: 7 spatial_scale: 0.5 }"),
+        ("PSROIPooling", "psroi_pooling_param { output_dim: 2 group_size: 3 spatial_scale: 0.5 }"),
+    ],
+)
+def test_roi_pooling_matches_opencv(tmp_path, kind, settings):
+    """Every width up to 64 occurs, since a bin's edge hangs on how the width's quotient rounds."""
+    regions = [[n % 2, 2 * (n % 5) - 3, n - 20, 2 * (n % 5 + n) - 3, n + n % 9] for n in range(64)]
+    feeds = {"x": noise(2, 18, 20, 64), "regions": np.float32([*regions, [0, 30, 9, 8, 2], [1, 200, 0, 220, 9]])}
+    check(tmp_path, layer(kind, settings, "x regions"), feeds=feeds)
+
+
+def test_axpy(tmp_path):
+    feeds = {"a": noise(2, 4, 1, 1), "x": X, "b": noise(*X.shape, seed=1)}
+    check(tmp_path, layer("Axpy", bottoms="a x b"), feeds=feeds, expected={"y": feeds["a"] * X + feeds["b"]})
+
+
+@pytest.mark.parametrize("mode", ["INFERENCE", "LEARN"])
+def test_segnet_batch_norm(tmp_path, mode):
+    scale, shift = blobs = [noise(1, 4, 1, 1), noise(1, 4, 1, 1, seed=1)]
+    x = X if mode == "INFERENCE" else (X - X.mean((0, 2, 3), keepdims=True)) / X.std((0, 2, 3), keepdims=True)
+    check(tmp_path, layer("BN", f"bn_param {{ bn_mode: {mode} }}"), {"y": blobs}, expected={"y": x * scale + shift})
+
+
+@pytest.mark.parametrize(
+    ("kinds", "tops", "advice"),
+    [
+        ("ReLU TanH Python", "a b y", "with --output b,"),
+        ("Python ReLU TanH", "a b y", "with --input a:SHAPE,"),
+        ("ReLU TanH Python", "a b b", "around these nodes"),
+    ],
+)
+def test_a_refusal_gives_the_cut(tmp_path, kinds, tops, advice):
+    links = zip(kinds.split(), ["x", *tops.split()], tops.split(), strict=False)
+    source = save(tmp_path, "".join(layer(kind, "", bottom, top, kind) for kind, bottom, top in links))
+    with pytest.raises(nnferry.UnsupportedError, match=f"cut the graph {advice}"):
+        nnferry.convert(source, tmp_path / "out.mnn")
+
+
 @pytest.mark.parametrize(
     "settings",
     [

@@ -57,6 +57,16 @@ def test_loop_by_name_with_tensor_arrays(tmp_path):
     check_file(path, net.feeds, run_file(path, net.feeds))
 
 
+def test_uneven_elements_at_a_computed_index_are_refused(tmp_path):
+    net, hints = Net(), {"TensorArray": {"identical_element_shapes": False}}
+    handle, array = net.op("TensorArray", 2, count=2, **hints)
+    for index, length in enumerate((3, 1)):
+        array = net.op("TensorArrayWrite", handle, index, net.input(noise(length)), array, **hints)
+    y = net.op("TensorArrayRead", handle, net.input(1), array, **hints)
+    with pytest.raises(nnferry.Error, match="may differ in shape"):
+        read(net.save(tmp_path, y))
+
+
 def test_a_subgraph_that_calls_itself_is_refused(tmp_path):
     net, body = Net(), Net("body")
     passed = [body.input(1), body.input(1), body.input(0.0)]

@@ -5,9 +5,10 @@ import random
 import numpy as np
 import pytest
 from formats.mnn.reader.mnn_nets import Net, common, evaluate, read
-from support import assert_close, check_file, noise, run_file
+from support import assert_close, build_graph, check_file, noise, run_file, write_graph
 
 import nnferry
+from nnferry.options import WriteOptions
 
 
 def _network(dims=None, **fields):
@@ -27,6 +28,15 @@ def test_an_old_file_reaches_every_target(tmp_path):
     graph = read(path)
     assert (graph.inputs[0].shape, graph.output_names, graph.outputs[0].shape) == ((1, 3, 9, 9), ["prob"], (1, 4, 5, 5))
     check_file(path, net.feeds, run_file(path, net.feeds))
+
+
+@pytest.mark.parametrize(("listed", "kept"), [(["boxes", "pool"], "pool"), (["boxes"], "prob")])
+def test_a_listed_output_that_nothing_writes_is_left_out(tmp_path, listed, kept):
+    net = _network()
+    path = net.save(tmp_path, *listed)
+    graph = read(path)
+    assert graph.output_names == [kept] and "boxes" in graph.notes[0]
+    assert_close(evaluate(graph, net.feeds), run_file(path, net.feeds, [kept]), 1e-3)
 
 
 def test_pins_and_cuts(tmp_path):
@@ -59,6 +69,12 @@ def test_the_batch_that_mnnconvert_writes_as_one(tmp_path, dims, written_by_mnnc
     assert (graph.inputs[0].shape[0] != 1) == is_dynamic
 
 
+def test_a_first_size_that_cannot_be_one_is_dynamic(tmp_path):
+    net = Net(extraInfo={"version": "3.6.1"})
+    image = net.op("Squeeze", net.input(noise(4, 5, 3), dims=[1, -1, 3]), SqueezeParam={})
+    net.check(tmp_path, net.binary("MUL", net.op("Permute", image, Permute={"dims": [2, 0, 1]}), net.input(noise(1))))
+
+
 def test_everything_unsupported_is_named_at_once(tmp_path):
     net = Net()
     x = net.input(noise(1, 2, 2, 2))
@@ -75,6 +91,7 @@ def test_everything_unsupported_is_named_at_once(tmp_path):
         ({"outputIndexes": [99]}, "does not exist"),
         ({"main": None}, "no Convolution2D parameters"),
         ({"main": ("Convolution2D", {"common": common(4, 3), "weight": noise(100)})}, "100 weights do not fill"),
+        ({"main": ("Convolution2D", {"common": common(4, 3)})}, "no weights, as in .* --benchmarkModel"),
     ],
 )
 def test_faults_are_named(tmp_path, change, message):
@@ -99,13 +116,40 @@ def test_damage_is_never_a_crash(tmp_path):
     assert refused > 50
 
 
-def test_an_unknown_rank_asks_for_a_shape(tmp_path):
-    net = _network(extraInfo={"version": "3.6.1"})
+@pytest.mark.parametrize("dims", [[1, 3, 0, 0], [0, 3, 0, 0]])
+def test_a_size_of_zero_is_dynamic(tmp_path, dims):
+    net = _network(dims)
+    path, feeds = net.save(tmp_path), [net.feeds, {"data": noise(dims[0] or 2, 3, 6, 12)}]
+    assert [isinstance(size, int) for size in read(path).inputs[0].shape] == [size != 0 for size in dims]
+    check_file(path, feeds, [run_file(path, feed) for feed in feeds], "tflite")
+
+
+def test_our_own_empty_input_stays_empty(tmp_path):
+    graph = build_graph(lambda b, x, y: b.concat(x, y, axis=0), {"x": noise(0, 3), "y": noise(2, 3)})
+    write_graph(graph, tmp_path / "own.mnn", WriteOptions())
+    assert read(tmp_path / "own.mnn").inputs[0].shape == (0, 3)
+
+
+@pytest.mark.parametrize("version", [None, {"version": "3.6.1"}])
+def test_an_input_without_a_shape_is_the_image_that_its_convolution_takes(tmp_path, version):
+    net = Net(extraInfo=version)
+    x, gain = net.input(noise(1, 6, 7, 3), "NHWC", name="image"), net.input(np.float32(2), "NHWC", name="gain")
     net.ops[0]["main"][1].pop("dims")
-    path = net.save(tmp_path)
+    table = {"common": common(4, 0), "weight": noise(108), "bias": noise(4)}
+    y = net.op("Convolution", net.convert(net.binary("MUL", x, gain)), Convolution2D=table)
+    graph = net.check(tmp_path, net.convert(y, "NHWC"), feeds=[net.feeds | {"image": noise(2, 5, 4, 3)}])
+    assert (graph.inputs[0].shape[3], graph.inputs[1].shape) == (3, ())
+    assert any("[?, ?, ?, 3]" in note for note in graph.notes)
+
+
+def test_any_other_unknown_rank_asks_for_a_shape(tmp_path):
+    net = Net()
+    y = net.op("MatMul", net.input(noise(2, 3), name="data"), noise(3, 4), MatMul={})
+    net.ops[0]["main"][1].pop("dims")
+    path = net.save(tmp_path, y)
     with pytest.raises(nnferry.Error, match="--input data:"):
         read(path)
-    assert read(path, inputs={"data": (1, 3, 9, 9)}).outputs[0].shape == (1, 4, 5, 5)
+    assert read(path, inputs={"data": (2, 3)}).outputs[0].shape == (2, 4)
 
 
 def test_a_packed_output_is_channels_first_beside_a_channels_last_input(tmp_path):

@@ -276,3 +276,67 @@ def test_detection_output(tmp_path, threshold):
 def test_unique(tmp_path, count):
     net = Net()
     net.check(tmp_path, *net.op("Unique", net.input([4, 1, 1, 7, 4, 2]), count=count))
+
+
+@pytest.mark.parametrize(
+    "blobs",
+    [
+        {"weightI": 60, "weightH": 36, "bias": 12},
+        {"weightI": 60, "weightH": 36, "bias": 24},
+        {"weightI": 120},  # cuDNN's
+    ],
+)
+def test_caffes_lstm(tmp_path, blobs):
+    net = Net()
+    table = {name: {"dims": [size], "float32s": noise(size)} for name, size in blobs.items()}
+    table |= {"outputCount": 3, "clippingThreshold": 0.1}
+    net.check(tmp_path, net.op("LSTM", net.input(noise(2, 6, 1, 5), "NC4HW4"), LSTM=table))
+
+
+def test_sequence_markers_have_no_effect(tmp_path):
+    net, sizes = Net(), {"weightI": 60, "weightH": 36, "bias": 12}
+    table = {name: {"dims": [size], "float32s": noise(size)} for name, size in sizes.items()} | {"outputCount": 3}
+    operands = net.input(noise(1, 6, 1, 5), "NC4HW4"), net.input(np.zeros((1, 6, 1, 1)), "NC4HW4")
+    assert "markers" in net.check(tmp_path, net.op("LSTM", *operands, LSTM=table)).notes[0]
+
+
+@pytest.mark.parametrize(("limit", "use_peephole"), [(-1, False), (0.5, True)])
+def test_tensorflows_lstm_step(tmp_path, limit, use_peephole):
+    """NumPy gives the answer, since the runtime's kernel crashes now and then."""
+    net, x, cell, hidden = Net(), noise(2, 5), noise(2, 3), noise(2, 3, seed=1)
+    weight, peepholes, bias = noise(8, 12), noise(3, 3), noise(12)
+    table = {"cell_clip": limit, "use_peephole": use_peephole, "forget_bias": 0.3}
+    operands = *map(net.input, (x, cell, hidden)), weight, *peepholes, bias
+    results = net.op("LSTMBlockCell", *operands, count=7, LSTMBlockCell=table)
+
+    def gate(total, peeped):
+        return 1 / (1 + np.exp(-total - peeped * use_peephole))
+
+    i, c, f, o = np.split(np.hstack([x, hidden]) @ weight + bias, 4, axis=1)
+    i, c, f = gate(i, cell * peepholes[0]), np.tanh(c), gate(f + 0.3, cell * peepholes[1])
+    cell = np.clip(i * c + f * cell, *((-limit, limit) if limit > 0 else (-np.inf, np.inf)))
+    o = gate(o, cell * peepholes[2])
+    want = dict(zip(results, (i, cell, f, o, c, np.tanh(cell), o * np.tanh(cell)), strict=True))
+    assert_close(evaluate(read(net.save(tmp_path, *results)), net.feeds), want)
+
+
+@pytest.mark.parametrize("offset", [[], [1], [-2]])
+def test_an_identity_matrix(tmp_path, offset):
+    net = Net()
+    x = net.input(noise(2, 3, 4))
+    net.check(tmp_path, net.binary("ADD", x, net.op("EyeLike", x, *offset)))
+
+
+def test_the_axis_in_a_gather_table_has_no_effect(tmp_path):
+    net = Net()
+    net.check(tmp_path, net.op("Gather", net.input(noise(3, 3)), [2, 0], Gather={"axis": 1}))
+
+
+def test_a_slice_as_older_converters_lower_it(tmp_path):
+    net = Net()
+    x = net.input(noise(2, 9, 3), dims=[2, 9, -1])
+    rank = net.op("Unsqueeze", net.op("Rank", x), SqueezeParam={"squeezeDims": [0]})
+    begin, end, mask = (net.op("ScatterNd", [1], [update], rank) for update in (2, 7, 1))
+    end = net.binary("ADD", end, net.binary("MUL", net.binary("SUB", 1, mask), net.op("Shape", x)))
+    graph = net.check(tmp_path, net.op("StridedSlice", x, begin, end, [1, 1, 1], StridedSliceParam={}))
+    assert graph.outputs[0].shape[:2] == (2, 5)

@@ -158,11 +158,12 @@ def test_pooling_explicit_int8(tmp_path):
     assert_close(evaluate(read(net.save(tmp_path, y)), net.feeds)[y], wanted)
 
 
-def test_sum_of_explicit_int8(tmp_path):
+@pytest.mark.parametrize("label", ["SUM", "PROD"])  # published files have the second, which is the default
+def test_sum_of_explicit_int8(tmp_path, label):
     """Against NumPy, because the published runtime cannot run this operator."""
     net, factors = Net(), {"inputQuan0": 0.25, "inputQuan1": 0.5, "outputQuan": 1.5}
     x = net.op("FloatToInt8", net.input(IMAGE, "NC4HW4"), QuantizedFloatParam={"tensorScale": [30.0]})
     scales = {name: {"tensorScale": [factor] * 8} for name, factor in factors.items()}
-    y = net.op("EltwiseInt8", x, x, EltwiseInt8={"type": "SUM", **scales})
+    y = net.op("EltwiseInt8", x, x, EltwiseInt8={"type": label, **scales})
     wanted = np.rint(np.rint(IMAGE * 30) * 0.75 * 1.5).astype(np.int8)
     assert_close(evaluate(read(net.save(tmp_path, y)), net.feeds)[y], wanted)

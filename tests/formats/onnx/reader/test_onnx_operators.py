@@ -270,12 +270,6 @@ def test_random_operators_keep_their_distribution(tmp_path, op, attributes, mean
         ("Relu", [CUBE], {"leak": 0.5}, "attribute leak"),
         ("ReduceSum", [CUBE, np.int64([1])], {}, "axes must be constant"),
         ("Pad", [CUBE], {"constants": [[0] * 6], "mode": "mirror"}, "'mirror' is not one of"),
-        (
-            "AveragePool",
-            [IMAGE],
-            {"kernel_shape": [2, 2], "strides": [2, 2], "dilations": [2, 2], "ceil_mode": 1, "count_include_pad": 1},
-            "different averages",
-        ),
     ],
 )
 def test_what_cannot_be_exact_is_refused(op, inputs, options, message):

@@ -204,3 +204,8 @@ def test_a_changed_graph_is_read_or_refused(tmp_path, old):
         except Error:
             refused += 1
     assert 8 < refused < 40
+
+
+@pytest.mark.parametrize("target", ["mnn", "tflite", "circle", "onnx", "ncnn"])
+def test_an_input_that_gives_only_its_shape_stays(tmp_path, target):
+    check(tmp_path, lambda x, y: [tf.raw_ops.Shape(input=x), y + 1], {"x": noise(2, 3), "y": noise(4)}, targets=target)

@@ -226,3 +226,15 @@ def test_keras_image_layers(tmp_path):
     keras.Model(x, y).export(tmp_path / "saved", verbose=False)
     check_saved(tmp_path / "saved", [{"x": noise(1, 9, 8, 3)}, {"x": noise(2, 6, 11, 3)}])
     assert "space_to_batch" not in ops_of(read(tmp_path / "saved"))
+
+
+def test_a_variable_that_is_computed_from_the_checkpoint(tmp_path):
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, [2, 3], "x")
+        outputs = {"y": x * v1.get_variable("scale", initializer=noise(2, 3))}
+        session.run(v1.global_variables_initializer())
+        builder = v1.saved_model.Builder(str(tmp_path / "model"))
+        signatures = {"serving_default": v1.saved_model.predict_signature_def({"x": x}, outputs)}
+        builder.add_meta_graph_and_variables(session, ["serve"], signatures, saver=v1.train.Saver(reshape=True))
+        builder.save()
+    check_saved(tmp_path / "model", {"x": noise(2, 3, seed=1)}, targets="mnn")

@@ -172,3 +172,24 @@ def test_circle_with_channels_first_is_refused():
     m.fields["deprecated_data_format"] = "CHANNELS_FIRST"
     with pytest.raises(UnsupportedError, match="CHANNELS_FIRST"):
         read(m)
+
+
+def test_refusing_strings_gives_a_cut_that_works():
+    m = Lite()
+    m.inputs.append(m.tensor([1], "STRING", "text"))
+    numbers = m.op("Tokenize", m.inputs[0], out=m.tensor([1, 3], name="numbers"), custom=b"")
+    scores = m.op("TANH", m.op("NEG", numbers), out=m.tensor([1, 3], name="scores"))
+    m.output(m.op("Label", scores, out="STRING", custom=b""))
+    with pytest.raises(nnferry.UnsupportedError, match="cut the graph with --input numbers:1x3 --output scores,"):
+        read(m)
+    x = noise(1, 3)
+    check(m, {"numbers": x}, "mnn", expected={"scores": np.tanh(-x)}, inputs={"numbers": (1, 3)}, outputs=["scores"])
+
+
+def test_a_file_without_names_is_verified_on_litert(tmp_path):
+    m = Lite()
+    x, y = m.input(noise(2, 3), ""), m.input(noise(2, 3), "")
+    with saved(m.output(m.op("SUB", x, y, out=m.tensor(name="")))) as source:
+        report = nnferry.convert(source, tmp_path / "out.mnn", verify=True)
+    assert report.verified
+    assert report.targets[0].verification.reference == "LiteRT"

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
-from formats.tflite.reader.lite_models import Lite, check, litert, quant, read, saved
+from formats.tflite.reader.lite_models import Lite, check, litert, read, saved
 from support import assert_close, load_file, noise, op_names
 
 import nnferry
@@ -60,13 +60,6 @@ def lstm(code="UNIDIRECTIONAL_SEQUENCE_LSTM", steps=5, norms=False, variant=(), 
 )
 def test_sequence_lstm(settings):
     check(lstm(**settings))
-
-
-def test_an_integer_lstm_with_peepholes_and_a_projection_is_refused():
-    model = lstm(variant={"peepholes": True, "width": 2})
-    model.tensors[model.outputs[0]] |= {"type": "INT8", "quantization": quant(0.1)}
-    with pytest.raises(nnferry.UnsupportedError, match="peepholes and a projection"):
-        read(model)
 
 
 def test_a_cell_clip_that_cannot_be_reached_keeps_the_lstm_whole():

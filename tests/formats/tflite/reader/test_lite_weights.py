@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from formats.tflite.reader.lite_models import Lite, check, ints, litert, quant, read
-from support import noise, op_names
+from formats.tflite.reader.lite_models import Lite, check, ints, litert, quant, read, saved
+from support import noise, op_names, run_file
 
+import nnferry
 from nnferry.errors import InvalidModelError
 
 WINDOW = {"stride_h": 1, "stride_w": 1}
@@ -179,3 +180,25 @@ def test_a_stray_scale_on_a_list_of_axes_means_nothing():
     m = Lite()
     axes = m.constant([1], quantization=quant(0.5))
     check(m.output(m.op("SUM", m.input(noise(2, 3)), axes, options=("Reducer", {}))), targets="numpy")
+
+
+@pytest.mark.parametrize(
+    ("code", "dtype", "scale", "output_scale"),
+    [
+        ("RSQRT", np.int16, 1e-4, 1e-3),
+        ("EXP", np.int16, 2e-3, 1e-3),
+        ("LOG", np.int16, 1e-2, 3e-4),  # so steep at 0 that the table's slope wraps around
+        ("LOG", np.int8, 0.05, 0.03),
+    ],
+)
+def test_integer_functions_follow_litert_s_tables(code, dtype, scale, output_scale):
+    limits, m = np.iinfo(dtype), Lite()
+    x = np.concatenate([np.linspace(limits.min, limits.max, 700), np.arange(-128, 128)]).astype(dtype)
+    x = x[x >= 0] if code == "RSQRT" else x  # LiteRT refuses the others
+    result = m.tensor(type=x.dtype.name.upper(), name="y", quantization=quant(output_scale))
+    m.output(m.op(code, m.input(x, "x", quantization=quant(scale)), out=result))
+    with saved(m) as source:
+        for path in (source.with_suffix(".mnn"), source.with_suffix(".tflite")):
+            nnferry.convert(source, path)
+            ours = run_file(path, m.feeds)["y"]
+            assert np.abs(ours.astype(int) - litert(m)(m.feeds)["y"]).max() <= 1

@@ -9,6 +9,7 @@ from nnferry.formats.caffe.reader.interface import Network
 from nnferry.formats.caffe.reader.model import Files
 from nnferry.formats.caffe.reader.table import TABLE, objections, read_layer
 from nnferry.formats.caffe.reader.tensors import Blobs
+from nnferry.frontend.advice import advise_cut
 from nnferry.frontend.cut import check_names, declared_input
 from nnferry.ir import FLOAT32, Builder, Graph, Model
 from nnferry.options import ReadOptions
@@ -29,8 +30,10 @@ def read(path: Path, options: ReadOptions) -> Model:
         raise InvalidModelError("it has no outputs; choose some with --output")
     needed, inputs = network.between(options.inputs, outputs)
 
-    if causes := [(reason, layer.title) for layer in needed for reason in objections(layer)]:
-        raise refusal(f"{files.prototxt} has layers that cannot be converted", causes)
+    if refused := {position: reasons for position, layer in enumerate(needed) if (reasons := list(objections(layer)))}:
+        causes = [(reason, needed[position].title) for position, reasons in refused.items() for reason in reasons]
+        advice = advise_cut(needed, refused, outputs)
+        raise refusal(f"{files.prototxt} has layers that cannot be converted", causes, advice)
 
     graph = Graph()
     values = {

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from nnferry.errors import Error, InvalidModelError
@@ -10,6 +12,7 @@ from nnferry.formats.mnn import FORMAT
 from nnferry.formats.mnn.metadata import read_metadata, wants_low_memory
 from nnferry.formats.mnn.reader.interface import Interface
 from nnferry.formats.mnn.reader.model import NHWC, PACKED, SourceModel
+from nnferry.formats.mnn.reader.shapeless import settle_shapes
 from nnferry.formats.mnn.reader.table import TABLE
 from nnferry.formats.mnn.reader.values import Tagged, as_value
 from nnferry.formats.mnn.reader.walk import Walker
@@ -31,27 +34,30 @@ def read(path: Path, options: ReadOptions) -> Model:
 
 def _read(model: SourceModel, options: ReadOptions) -> Model:
     interface = Interface(model, options)
-    shapeless = interface.without_sizes() if model.names_its_converter else []
-    advice = "input {0} has no declared shape, so it is read as a scalar; give any other, as in --input {0}:1x3x224x224"
-    try:
-        graph = _build(model, interface, options, open_batch=False)
-    except InvalidModelError as error:
-        if not shapeless:
-            raise
-        raise Error(f"{error}: {advice.format(shapeless[0])}") from None
-    for name in shapeless:
-        graph.note(advice.format(name))
-    if interface.may_hide_batch():
-        with suppress(Error):  # then the model works only for a batch of 1
-            general = _build(model, interface, options, open_batch=True)
-            if _follows_batch(general, graph):
-                general.note(
-                    "the batch size is left dynamic, though the file says 1 as MNNConvert's do; --input pins it"
-                )
-                graph = general
+    graph = _with_likeliest_shapes(model, interface, partial(_build, model, interface, options))
     if wants_low_memory(model.net):
         make_dynamic(graph)
     return Model([graph], model.operator_count, FORMAT.companions(model.path), read_metadata(model.net))
+
+
+def _with_likeliest_shapes(model: SourceModel, interface: Interface, build: Callable[..., Graph]) -> Graph:
+    advice = "is left dynamic, though the file says 1 as MNNConvert's do; --input pins it"
+    try:
+        graph = settle_shapes(model, interface, partial(build, open_batch=False))
+    except InvalidModelError:
+        if interface.may_hide_size():
+            with suppress(Error):
+                general = build(open_batch=True)
+                general.note(f"each input's first size {advice}")
+                return general
+        raise
+    if interface.may_hide_batch():
+        with suppress(Error):  # then the model works only for a batch of 1
+            general = build(open_batch=True)
+            if _follows_batch(general, graph):
+                general.note(f"the batch size {advice}")
+                return general
+    return graph
 
 
 def _follows_batch(general: Graph, single: Graph) -> bool:
@@ -80,5 +86,7 @@ def _build(model: SourceModel, interface: Interface, options: ReadOptions, *, op
         graph.add_output(as_value(result.item, f"output {name}"), name)
         if has_nhwc_input and result.layout == PACKED and graph.outputs[-1].rank > 2:
             graph.note(f"output {name} is NC4HW4 in the source, so it is channels-first, though an input is NHWC")
+    for name in interface.absent_outputs:
+        graph.note(f"the file lists an output {name} that nothing writes, so it is left out, as in MNN")
     prune(graph)
     return graph

@@ -137,6 +137,7 @@ class Filter:
 
     def value(self, b: Builder, shape: tuple[int, ...], factor: float = 1) -> Value:
         """As floats. Compressed weights stay compressed wherever the IR can say the same exactly."""
+        require(self.size, "it has no weights, as in the files that MNNConvert's --benchmarkModel writes")
         require(min(shape) > 0 and self.size == math.prod(shape), f"its {self.size} weights do not fill {list(shape)}")
         data = self._data
         if data.dtype == INT8:

@@ -30,9 +30,10 @@ class TensorArray(Record):
     grows: bool
     elements: tuple[Value | None, ...] | None = None  # None for each that is unwritten
     rows: Value | None = None
+    is_even: bool = False  # the file declares that all the elements have one shape
 
     def holding(self, rows: Value) -> TensorArray:
-        return TensorArray(rows.shape[0], self.grows, rows=rows)
+        return TensorArray(rows.shape[0], self.grows, rows=rows, is_even=self.is_even)
 
     def listing(self, elements: list[Value | None]) -> TensorArray:
         return self._replace(size=len(elements), elements=tuple(elements), rows=None)
@@ -47,6 +48,11 @@ class TensorArray(Record):
 
     def stacked(self, b: Builder, like: Value | None = None) -> Value:
         """Unwritten elements are zeros. `like` is a stack that shows their type, in case none is written."""
+        shapes = {x.shape for x in self.elements or () if x} | {x.shape[1:] for x in (self.rows, like) if x}
+        if len(shapes) > 1 and not self.is_even:
+            raise UnsupportedError(
+                "a tensor array whose elements may differ in shape, in a loop or at a computed index"
+            )
         if self.rows is not None:
             return self.rows
         if (sample := self.sample) is not None:

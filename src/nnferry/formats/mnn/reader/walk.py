@@ -8,10 +8,13 @@ from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.mnn.reader.calibration import Calibration
 from nnferry.formats.mnn.reader.model import Body, Slot, SourceModel, SourceNode, checked_layout, numbers
 from nnferry.formats.mnn.reader.table import TABLE, NodeContext
-from nnferry.formats.mnn.reader.values import Tagged
+from nnferry.formats.mnn.reader.values import SourceValue, Tagged
 from nnferry.frontend.context import InvalidNodeError, Walk
-from nnferry.ir import Builder, Value, require
+from nnferry.ir import UINT8, Builder, Value, require
 from nnferry.ops.control import MAX_NESTING
+
+# MNNConvert leaves these in uint8 models without their scales, and the runtime has no uint8 kernels for them.
+_NEED_SCALES = frozenset(["BinaryOp", "Eltwise", "UnaryOp", "ReLU", "ReLU6", "Reduction"])
 
 
 class Walker:
@@ -61,6 +64,8 @@ class Walker:
         inputs = [tagged for tagged in found if tagged is not None]
         if len(inputs) < len(found):
             return []
+        if kind in _NEED_SCALES and any(_is_scaled_uint8(tagged.item) for tagged in inputs):
+            raise UnsupportedError("quantised uint8 operands, but no scale for its result")
         ctx = NodeContext(self, node, calibration.operands(b, node, inputs))
         results = TABLE[kind].read(b, ctx, settings)
         require(len(results) >= len(node.outputs), f"it gives {len(results)} results, not {len(node.outputs)}")
@@ -73,6 +78,10 @@ class Walker:
         value = result.item
         if isinstance(value, Value) and value.name is None and not self._enclosing and self.body.is_final(slot):
             value.name = self.body.name_of(slot) or None
+
+
+def _is_scaled_uint8(item: SourceValue) -> bool:
+    return isinstance(item, Value) and item.dtype == UINT8 and item.type.quant is not None
 
 
 def _describe_refusal(kind: str, reason: str) -> str:

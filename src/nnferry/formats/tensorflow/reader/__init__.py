@@ -9,13 +9,14 @@ from nnferry.formats.tensorflow.reader import frames, linking
 from nnferry.formats.tensorflow.reader.advice import refusal_of
 from nnferry.formats.tensorflow.reader.attributes import attribute
 from nnferry.formats.tensorflow.reader.interface import PLACEHOLDERS, Interface, choose_interface
+from nnferry.formats.tensorflow.reader.loading import Loader
 from nnferry.formats.tensorflow.reader.model import Source
 from nnferry.formats.tensorflow.reader.nodes import SourceNode
 from nnferry.formats.tensorflow.reader.placeholders import InputTyper
 from nnferry.formats.tensorflow.reader.table import TABLE
 from nnferry.formats.tensorflow.reader.tensors import symbolic_shape
-from nnferry.formats.tensorflow.reader.values import Poison, SourceValue, Variable, poisons_in
-from nnferry.formats.tensorflow.reader.walk import VARIABLES, Walker
+from nnferry.formats.tensorflow.reader.values import Poison, SourceValue, Table, Variable, poisons_in
+from nnferry.formats.tensorflow.reader.walk import REFERENCES, TABLES, VARIABLES, Walker
 from nnferry.frontend.cut import prune
 from nnferry.ir import Builder, Graph, Model, State, TensorType, Value, dims
 from nnferry.options import ReadOptions
@@ -25,7 +26,9 @@ STATE_INPUT, STATE_OUTPUT = "_in", "_out"  # after an assigned variable's name
 
 def operators() -> list[str]:
     control = (*linking.CALLS, *linking.LOOPS, *linking.CONDITIONALS, *linking.CASES, *frames.OPERATOR_NAMES)
-    return sorted({*TABLE.names(), *control, *VARIABLES, *PLACEHOLDERS, "Const", "IdentityN", "NoOp", "Assert"})
+    return sorted(
+        {*TABLE.names(), *control, *VARIABLES, *TABLES, *PLACEHOLDERS, "Const", "IdentityN", "NoOp", "Assert"}
+    )
 
 
 def read(path: Path, options: ReadOptions) -> Model:
@@ -46,6 +49,7 @@ class _Attempt:
 
     def __init__(self, source: Source, interface: Interface, options: ReadOptions, state: list[SourceNode]) -> None:
         self._source = source
+        self._loader = Loader(source)
         self._interface = interface
         self._state = state
         self.graph = Graph()
@@ -67,16 +71,23 @@ class _Attempt:
 
     def _variable(self, node: SourceNode) -> Variable:
         if node not in self.variables:
-            value: Value | Poison
+            value: Value | Table | Poison
             try:
-                value = self._state_input(node) if node in self._state else self._saved_value(node)
+                value = self._contents(node)
             except UnsupportedError as error:
                 value = Poison((), str(error), node)
-            self.variables[node] = Variable(value, node.op != "VarHandleOp", node in self._state)
+            self.variables[node] = Variable(value, node.op in REFERENCES, node in self._state)
         return self.variables[node]
 
+    def _contents(self, node: SourceNode) -> Value | Table:
+        if node.op not in TABLES:
+            return self._state_input(node) if node in self._state else self._saved_value(node)
+        if node in self._state:
+            raise UnsupportedError("a lookup table that the model changes")
+        return self._loader.table(node)
+
     def _saved_value(self, node: SourceNode) -> Value:
-        value = self._source.saved_value(node)
+        value = self._loader.saved_value(node)
         if value is None:
             raise UnsupportedError("a variable with no saved value (freeze the graph, or export a SavedModel)")
         dtype, declared = attribute(node, "dtype", "DType"), symbolic_shape(attribute(node, "shape", "PartialShape"))
@@ -87,7 +98,7 @@ class _Attempt:
         return value
 
     def _state_input(self, node: SourceNode) -> Value:
-        saved, shape = self._source.saved_value(node), symbolic_shape(attribute(node, "shape", "PartialShape"))
+        saved, shape = self._loader.saved_value(node), symbolic_shape(attribute(node, "shape", "PartialShape"))
         shape = saved.shape if shape is None and saved is not None else shape
         if shape is None:
             raise UnsupportedError("an assigned variable of unknown rank")
@@ -99,7 +110,7 @@ class _Attempt:
 
     def _outputs(self) -> dict[str, SourceValue]:
         outputs = dict(zip(self._interface.outputs, self._results.values(), strict=True))
-        outputs |= {node.name + STATE_OUTPUT: self.variables[node] for node in self._state}
+        outputs |= {node.name + STATE_OUTPUT: self.variables[node] for node in self._state if node.op not in TABLES}
         return {name: item.value if isinstance(item, Variable) else item for name, item in outputs.items()}
 
     def finish(self) -> Model:
@@ -110,8 +121,7 @@ class _Attempt:
             if not isinstance(value, Value):
                 raise UnsupportedError(f"the output {name} is complex or a list; choose real tensors with --output")
             graph.add_output(value, name)
-        kept = self._interface.kept | {node.name + STATE_INPUT for node in self._state}
-        prune(graph, keeps_input=lambda value: value.name in kept)
+        prune(graph)
         return Model([graph], self._source_ops)
 
 

@@ -11,7 +11,8 @@ from nnferry.formats.tensorflow.reader.nodes import Function, SourceNode
 from nnferry.formats.tensorflow.reader.operands import truth
 from nnferry.formats.tensorflow.reader.values import Poison, SourceValue, TensorList, Variable, poisons_in
 from nnferry.frontend.composites.complex_numbers import Complex
-from nnferry.ir import BOOL, INT32, Builder, Dim, Graph, Value, dims, require
+from nnferry.frontend.composites.tensor_list import Rows
+from nnferry.ir import BOOL, INT32, Builder, Dim, Graph, TensorType, Value, dims, require
 from nnferry.ops.control import branch, loop
 
 Data: TypeAlias = "Sequence[SourceValue | None]"
@@ -24,7 +25,7 @@ class _FailedError(Exception):
 
 
 class _ListShapedError(Exception):
-    """A list that was passed on as blank turns out to get elements, so the construct must be built again."""
+    """A list turns out to get elements, or uneven ones, after it was passed on. The construct must be built again."""
 
 
 class _Crossing:
@@ -34,8 +35,9 @@ class _Crossing:
         variables = (item for item in operands if isinstance(item, Variable) and item.is_state)
         self._initial = {variable: variable.value for variable in variables if node.assigns}
         self._first_inner_symbol = dims.fresh()
-        self._element_shapes: dict[int, list[Dim]] = {}
-        self._blank: set[int] = set()
+        self._element_types: dict[int, TensorType] = {}
+        self._uneven_axes: dict[int, set[int]] = {}
+        self._packed: set[int] = set()  # the lists that this build has passed on
         self._kinds: list[SourceValue] = []
 
     def reset_variables(self) -> None:
@@ -50,7 +52,7 @@ class _Crossing:
         values = []
         for position, item in enumerate(self._kinds):
             if isinstance(item, TensorList):
-                values.append(self._pack_list(b, position, item))
+                values += self._pack_list(b, position, item)
             elif isinstance(item, Complex):
                 values += item.real, item.imag
             elif isinstance(item, Value):
@@ -59,22 +61,37 @@ class _Crossing:
                 raise UnsupportedError("a choice between variables that is made at run time")
         return values
 
-    def _pack_list(self, b: Builder, position: int, item: TensorList) -> Value:
-        if item.items is not None:
-            self._element_shapes.setdefault(position, list(map(self._outer_size, item.items.shape[1:])))
-            if position in self._blank:
-                self._blank.clear()
-                raise _ListShapedError
-            return item.items
-        if position in self._element_shapes:
-            return item.items_for(b, self._element_shapes[position])
-        self._blank.add(position)
-        return b.cast(b.value(item.length), dtype=INT32)
+    def _pack_list(self, b: Builder, position: int, item: TensorList) -> list[Value]:
+        if item.rows is not None and self._learn(position, item.rows, item.is_even) and position in self._packed:
+            raise _ListShapedError
+        self._packed.add(position)
+        if position not in self._element_types:
+            return [b.cast(b.value(item.length), dtype=INT32)]
+        uneven = self._uneven_axes[position]
+        if item.rows is None:
+            element = self._element_types[position]
+            return Rows.blank(b, element.dtype, [item.length, *element.shape], uneven).values()
+        return item.rows.uneven_on(b, uneven).values()
 
-    def _outer_size(self, size: Dim) -> Dim:
-        """Unnamed symbols sort by age. For a size made inside, 1 stands in until an element is stored."""
-        is_outer = all(symbol.name or symbol.key < self._first_inner_symbol.key for symbol in dims.symbols_in(size))
-        return size if is_outer else 1
+    def _learn(self, position: int, rows: Rows, is_even: bool) -> bool:
+        """Note the form that the list has on this path. Is any of it new?"""
+        shape, uneven = rows.padded.shape, set(rows.sizes)
+        is_first = position not in self._element_types
+        if is_first:
+            # For a size made inside, 1 stands in until an element is stored.
+            sizes = tuple(size if self._is_outer(size) else 1 for size in shape[1:])
+            self._element_types[position] = TensorType(rows.padded.dtype, sizes)
+            if not is_even:
+                uneven |= {axis for axis in range(1, len(shape)) if not self._is_outer(shape[axis])}
+        elif len(shape) != 1 + len(self._element_types[position].shape):
+            raise UnsupportedError("a list whose elements differ in rank")
+        known = self._uneven_axes.get(position, set())
+        self._uneven_axes[position] = known | uneven
+        return is_first or not uneven <= known
+
+    def _is_outer(self, size: Dim) -> bool:
+        """Unnamed symbols sort by age."""
+        return all(symbol.name or symbol.key < self._first_inner_symbol.key for symbol in dims.symbols_in(size))
 
     def unpack(self, values: Iterable[Value]) -> list[SourceValue]:
         remaining = iter(values)
@@ -82,7 +99,10 @@ class _Crossing:
         for position, kind in enumerate(self._kinds):
             value = next(remaining)
             if isinstance(kind, TensorList):
-                data.append(kind._replace(blank_length=value) if position in self._blank else kind.holding(value))
+                rows = Rows(value, {axis: next(remaining) for axis in sorted(self._uneven_axes.get(position, ()))})
+                data.append(
+                    kind.holding(rows) if position in self._element_types else kind._replace(blank_length=value)
+                )
             else:
                 data.append(Complex(value, next(remaining)) if isinstance(kind, Complex) else value)
         count = len(data) - len(self._initial)
@@ -94,6 +114,7 @@ class _Crossing:
     def settle(self, build: Callable[[], list[Value]]) -> list[SourceValue] | Poison:
         while True:
             self.reset_variables()
+            self._packed.clear()
             try:
                 return self.unpack(build())
             except _ListShapedError:

@@ -169,9 +169,14 @@ class Program:
         elif not names:
             names = self._defined_results.get(node.op, ())
             node.has_unplaced_results = not names
-        if names and result not in names:
+        position = 0
+        for name, _, count in (each.partition("*") for each in names):
+            if name == result:
+                return position
+            position += max(attribute(node, count, "int"), 0) if count else 1
+        if names:
             raise InvalidModelError(f"{node} has no result named {result}")
-        return names.index(result) if names else 0
+        return 0
 
 
 def _is_position(text: str) -> bool:

@@ -11,7 +11,7 @@ from nnferry.formats.protobuf_roots import binary_root, text_root
 from nnferry.formats.tensorflow.reader.attributes import attribute
 from nnferry.formats.tensorflow.reader.checkpoint import Checkpoint
 from nnferry.formats.tensorflow.reader.linking import Program
-from nnferry.formats.tensorflow.reader.nodes import SourceNode, Tensor, origin, reachable
+from nnferry.formats.tensorflow.reader.nodes import SourceNode, Tensor, in_order, origin, reachable
 from nnferry.formats.tensorflow.schema import SCHEMA
 from nnferry.ir import Value
 from nnferry.support.record import Record
@@ -20,6 +20,10 @@ from nnferry.wire.proto_read import Document, parse_binary
 from nnferry.wire.proto_schema import Message
 
 DEFAULT_SIGNATURE = "serving_default"
+
+_INIT_SIGNATURE = "__saved_model_init_op"
+_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op")
+_ASSET_COLLECTION = "saved_model_assets"
 
 
 class Endpoint(Record):
@@ -75,14 +79,12 @@ class Source:
             endpoints[key] = Endpoint(tensor, info)
         return endpoints
 
-    def saved_value(self, variable: SourceNode) -> Value | None:
-        """What the model's own restoring operator would put in the variable."""
-        if variable not in self._restored:
-            return None
-        restore, position = self._restored[variable]
+    def restored(self, tensor: Tensor) -> Value:
+        """A result of RestoreV2, from the checkpoint."""
+        restore, position = tensor
         keys, parts = (_strings(restore, index) for index in (1, 2))
         if not position < len(keys) == len(parts):
-            raise InvalidModelError(f"{restore} does not name the value of {variable.name}")
+            raise InvalidModelError(f"{restore} does not name its result {position}")
         return self._checkpoint.tensor(keys[position], _slices(parts[position]))
 
     @cached_property
@@ -90,14 +92,61 @@ class Source:
         return Checkpoint(self.path.parent / "variables" / "variables")
 
     @cached_property
-    def _restored(self) -> dict[SourceNode, Tensor]:
-        root = self.meta_graph and self.program.tensor(self.meta_graph.saver_def.restore_op_name)
-        if not root:
+    def restorers(self) -> list[SourceNode]:
+        """The nodes that run to load the checkpoint."""
+        return self._run_for([self.meta_graph.saver_def.restore_op_name] if self.meta_graph else [])
+
+    @cached_property
+    def initializers(self) -> list[SourceNode]:
+        """The nodes that run once the checkpoint is loaded."""
+        return self._run_for(self.initializer_names)
+
+    @cached_property
+    def initializer_names(self) -> list[str]:
+        """A frozen graph does not say what to run first, so that is whatever fills a table that cannot change."""
+        if self.meta_graph is None:
+            return [node.name for node in self.program.top_level if _fills_fixed_table(node)]
+        signatures, collections = self.meta_graph.signature_def, self.meta_graph.collection_def
+        if _INIT_SIGNATURE in signatures:
+            return [info.name for info in signatures[_INIT_SIGNATURE].outputs.values()]
+        return next((list(collections[key].node_list.value) for key in _INIT_COLLECTIONS if key in collections), [])
+
+    @cached_property
+    def table_writers(self) -> list[SourceNode]:
+        """What fills the lookup tables as the model loads, in order."""
+        nodes = [*self.restorers, *self.initializers]
+        return in_order((node for node in nodes if _is_table_writer(node)), _earlier_table_writers)
+
+    @cached_property
+    def assets(self) -> dict[str, str]:
+        """The name of each file in the assets folder, by the node that is fed its path."""
+        if self.meta_graph is None:
             return {}
-        self.program.expand([root[0]])
-        assignments = (node for node in reachable([root[0]]) if node.op in ("Assign", "AssignVariableOp"))
-        pairs = (map(origin, node.inputs) for node in assignments if len(node.inputs) == 2)
-        return {variable[0]: value for variable, value in pairs if value[0].op == "RestoreV2"}
+        files = list(self.meta_graph.asset_file_def)
+        if not files and _ASSET_COLLECTION in self.meta_graph.collection_def:
+            packed = self.meta_graph.collection_def[_ASSET_COLLECTION].any_list.value
+            files = [parse_binary(SCHEMA, "AssetFileDef", each.value, str(self.path)).root for each in packed]
+        return {file.tensor_info.name.removesuffix(":0"): file.filename for file in files}
+
+    def _run_for(self, names: list[str]) -> list[SourceNode]:
+        roots = [tensor[0] for name in names if (tensor := self.program.tensor(name))]
+        self.program.expand(roots)
+        return reachable(roots)
+
+
+def _is_table_writer(node: SourceNode) -> bool:
+    return bool(node.inputs) and re.match("InitializeTable|LookupTable(Import|Insert|Remove)", node.op) is not None
+
+
+def _earlier_table_writers(node: SourceNode) -> list[SourceNode]:
+    return list(filter(_is_table_writer, reachable([node])[1:]))
+
+
+def _fills_fixed_table(node: SourceNode) -> bool:
+    """Does it fill a table that cannot change, from what the graph itself holds?"""
+    if not _is_table_writer(node) or not origin(node.inputs[0])[0].op.startswith("HashTable"):
+        return False
+    return not any(re.search("TextFile|Placeholder|Var|Restore", other.op) for other in reachable([node]))
 
 
 def _parse(path: Path) -> Document:

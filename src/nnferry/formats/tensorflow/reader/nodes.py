@@ -22,7 +22,7 @@ POSITION = "<position>"  # its result i is the number i, which tells the input t
 
 _ASSIGNS = re.compile(
     r"Assign|(Resource)?((Sparse)?Apply|Scatter(?!Nd$|NdNonAliasing)|StridedSliceAssign|CountUpTo)|Rng(ReadAnd)?Skip"
-    r"|Stateful(Uniform|Standard|Truncated|Random)"
+    r"|Stateful(Uniform|Standard|Truncated|Random)|LookupTable(Insert|Remove|Import)"
 )
 
 
@@ -174,6 +174,18 @@ class Function:
     @cached_property
     def assigns(self) -> bool:
         return any(node.assigns for node in self.order)
+
+    def readers(self, tensor: Tensor) -> list[SourceNode]:
+        """The nodes that read this tensor or a plain copy of it, other than to copy it."""
+        return self._readers.get(tensor, [])
+
+    @cached_property
+    def _readers(self) -> dict[Tensor, list[SourceNode]]:
+        readers: dict[Tensor, list[SourceNode]] = {}
+        for node in self.order:
+            for tensor in () if node.op in (FORWARD, "Identity") else node.inputs:
+                readers.setdefault(origin(tensor, self.parameters), []).append(node)
+        return readers
 
     def plan(self, wanted: frozenset[int]) -> Plan:
         """Control dependencies only order the nodes and bring in assignments; all else runs if its data is used."""

@@ -99,8 +99,8 @@ TABLE: OpTable[TensorFlowOperator] = OpTable(ops, plugins=FORMAT.name)
 def reads(*names: str, results: str = "", ignores: str = "", linear: bool = False) -> Callable[[Function], Function]:
     """Register a function for these operators.
 
-    `results` names them where there are several. `ignores` lists attributes that cannot change a result. `linear`
-    says that complex inputs may be taken part by part.
+    `results` names them where there are several, with `name*N` for a list whose length is the attribute N. `ignores`
+    lists attributes that cannot change a result. `linear` says that complex inputs may be taken part by part.
     """
     return TABLE.registers(
         names, lambda function: TensorFlowOperator(function, results.split(), ignores.split(), linear)

@@ -7,51 +7,60 @@ from typing import TypeAlias
 
 from nnferry.formats.tensorflow.reader.nodes import SourceNode
 from nnferry.frontend.composites.complex_numbers import Complex
-from nnferry.ir import Builder, Dim, DType, Value, dims
+from nnferry.frontend.composites.tensor_list import Rows
+from nnferry.ir import Array, Builder, Dim, DType, Value, dims
 from nnferry.support.record import Record
 
-SourceValue: TypeAlias = "Value | Complex | TensorList | Variable | Poison"
+SourceValue: TypeAlias = "Value | Complex | TensorList | Table | Variable | Poison"
 
 
 class TensorList(Record):
-    """A tensor list or a TensorArray, as one tensor whose first axis counts the elements.
+    """A tensor list or a TensorArray.
 
-    The elements' shape is often undeclared, so `items` is None until something is stored.
+    The elements' shape is often undeclared, so `rows` is None until something is stored.
     """
 
-    dtype: DType
-    blank_length: Dim | Value = 0  # the length, while `items` is None
-    items: Value | None = None
+    dtype: DType | None  # None for variants, each of which stands for the plain tensor that it wraps
+    blank_length: Dim | Value = 0  # the length, while `rows` is None
+    rows: Rows | None = None
     element_shape: tuple[Dim | Value | None, ...] | None = None  # as far as it is declared
     grows: bool = False
+    is_even: bool = False  # TensorFlow fails unless all that is stored in it has one shape
 
     @property
     def length(self) -> Dim | Value:
-        return self.blank_length if self.items is None else self.items.shape[0]
+        return self.blank_length if self.rows is None else self.rows.length
 
-    def holding(self, items: Value) -> TensorList:
-        return self._replace(items=items)
+    def holding(self, rows: Rows) -> TensorList:
+        return self._replace(rows=rows)
 
-    def items_for(self, b: Builder, element: Iterable[Dim | Value]) -> Value:
-        """The elements, which have this shape. Those never stored are zeros."""
+    def rows_for(self, b: Builder, element: Iterable[Dim | Value], dtype: DType) -> Rows:
+        """The elements, ready to be joined by one of this shape and type."""
         shape = list(element)
-        if self.items is None:
-            return b.broadcast_to(b.value(0, self.dtype), [self.length, *shape])
-        if self.items.rank != len(shape) + 1:
-            return self.items
+        if self.rows is None:
+            return Rows.blank(b, dtype, [self.length, *shape])
+        stacked = self.rows.padded
+        if not self.is_even or self.rows.sizes or stacked.rank != len(shape) + 1:
+            return self.rows
         # A loop starts with size 1 on the axes whose size only its body knows.
-        sizes = zip(self.items.shape[1:], shape, strict=True)
-        return b.broadcast_to(self.items, [self.length, *(old if _is_settled(old) else new for old, new in sizes)])
+        sizes = (
+            old if dims.surely_different(old, 1) else new for old, new in zip(stacked.shape[1:], shape, strict=True)
+        )
+        return Rows.even(b.broadcast_to(stacked, [self.length, *sizes]))
 
 
-def _is_settled(size: Dim) -> bool:
-    return dims.surely_different(size, 1)
+class Table(Record, eq=False):
+    """A lookup table's contents, in the order of the keys."""
+
+    keys: Array
+    values: Array
+    is_mutable: bool
 
 
 class Variable(Record, eq=False, frozen=False):
     """A resource or a reference. `value` is what it holds at the point that the reader has reached."""
 
-    value: Value | Poison
+    value: Value | Table | Poison
     is_reference: bool  # TensorFlow 1's kind, which any operator may read directly
     is_state: bool  # it is an input and an output of the converted model
     is_assigned: bool = False

@@ -18,14 +18,21 @@ from nnferry.formats.tensorflow.reader.nodes import (
     Tensor,
     tensor_name,
 )
+from nnferry.formats.tensorflow.reader.stacking import only_stacks
 from nnferry.formats.tensorflow.reader.table import TABLE, read_custom
 from nnferry.formats.tensorflow.reader.tensors import read_tensor, type_name
-from nnferry.formats.tensorflow.reader.values import Poison, SourceValue, Variable, poisons_in
+from nnferry.formats.tensorflow.reader.values import Poison, SourceValue, TensorList, Variable, poisons_in
 from nnferry.frontend.custom import CustomOperator
 from nnferry.ir import INT32, Builder, Value
 from nnferry.wire.proto_read import Document
 
-VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
+REFERENCES = ("VariableV2", "Variable")
+VARIABLES = ("VarHandleOp", *REFERENCES)
+TABLES = tuple(
+    name + version
+    for name in ("HashTable", "MutableHashTable", "MutableHashTableOfTensors", "MutableDenseHashTable")
+    for version in ("", "V2")
+)
 
 _MAX_NODES = 2_000_000  # a loop's body is read again whenever its types change, so nesting multiplies
 
@@ -45,11 +52,16 @@ class Walker:
         outer_source = b.source
         for node, used in function.plan(wanted).nodes:
             operands = [known.get(tensor) for tensor in node.inputs]
+            if node.op == LOOP:
+                operands = [_promised(item, function, node, position) for position, item in enumerate(operands)]
             results = self._results(b, node, operands, used)
             if not isinstance(results, Poison):
                 node.check_results(used, len(results))
             for position in used:
-                known[node, position] = result = results if isinstance(results, Poison) else results[position]
+                result = results if isinstance(results, Poison) else results[position]
+                if isinstance(result, Poison) and result.reason and result.node is None:
+                    result = result._replace(node=node)
+                known[node, position] = result
                 if isinstance(result, Value) and result.name is None:
                     result.name = tensor_name((node, position))
         b.source = outer_source
@@ -88,7 +100,7 @@ class Walker:
     def _apply(
         self, b: Builder, node: SourceNode, operands: list[SourceValue], used: frozenset[int]
     ) -> Sequence[SourceValue] | Poison:
-        if node.op in VARIABLES:
+        if node.op in VARIABLES or node.op in TABLES:
             return [self._variable(node)]
         if node.op == "Const":
             tensor = attribute(node, "value", "TensorProto")
@@ -107,10 +119,19 @@ class Walker:
         if operator is None:
             raise UnsupportedError(f"the operator {node.op}")
         if causes := poisons_in(operands):
-            return Poison(causes)
+            # The cut that leaves a table out lies after the operators that read it.
+            is_lookup = node.op.startswith("LookupTable") and poisons_in(operands[:1])
+            return Poison(causes, causes[0].reason, node) if is_lookup else Poison(causes)
         if isinstance(operator, CustomOperator):
             return read_custom(b, operator, node, operands)
         return operator.read(b, node, operands)
+
+
+def _promised(item: SourceValue | None, function: Function, loop: SourceNode, position: int) -> SourceValue | None:
+    """A loop's operand, marked as even if it is a list that must be."""
+    if not isinstance(item, TensorList) or item.rows is not None or item.dtype is None:
+        return item
+    return item._replace(is_even=True) if only_stacks(function, loop, position) else item
 
 
 def _unknown_operators(owner: SourceNode, used: frozenset[int]) -> Iterator[Poison]:
@@ -122,7 +143,7 @@ def _unknown_operators(owner: SourceNode, used: frozenset[int]) -> Iterator[Pois
         for node, needed in function.plan(results).nodes:
             if node.functions:
                 yield from _unknown_operators(node, needed)
-            elif node.op not in (FORWARD, POSITION, "Const", *VARIABLES) and TABLE.find(node.op) is None:
+            elif node.op not in (FORWARD, POSITION, "Const", *VARIABLES, *TABLES) and TABLE.find(node.op) is None:
                 yield Poison((), f"the operator {node.op}", node)
 
 

@@ -8,14 +8,16 @@ from nnferry.formats.tflite.metadata import with_metadata
 from nnferry.formats.tflite.reader.interface import Interface
 from nnferry.formats.tflite.reader.model import SourceModel
 from nnferry.formats.tflite.reader.plan import Plan
+from nnferry.formats.tflite.reader.refusals import cut_around, refuse_strings
 from nnferry.formats.tflite.reader.state import Variables
 from nnferry.formats.tflite.reader.table import TFLITE, Dialect, as_value
 from nnferry.formats.tflite.reader.walk import Walker
-from nnferry.frontend.context import reading
+from nnferry.frontend.context import RefusedNodesError, reading
 from nnferry.frontend.cut import prune
 from nnferry.ir import Builder, Graph, Model, Value
 from nnferry.options import ReadOptions
 from nnferry.passes.dynamic_layers import settle_dynamic_layers
+from nnferry.support.refusals import refusal
 from nnferry.wire.mapped import map_file
 
 
@@ -29,17 +31,23 @@ def read(path: Path, options: ReadOptions, dialect: Dialect = TFLITE) -> Model:
         interface = Interface(source, options)
         entries = ((entry.name or "", source.buffers[entry.buffer].tobytes()) for entry in source.root.metadata or ())
         is_whole = interface.subgraph.index == 0 and not (interface.cuts or options.outputs)
-        model = _read(dialect, source, interface, options)
+        inputs = (interface.inputs | interface.cuts).values()
+        plan = Plan(source, interface.subgraph, inputs, list(interface.outputs.values()), with_effects=False)
+        try:
+            refuse_strings(dialect, source, plan)
+            model = _read(dialect, source, interface, plan, options)
+        except RefusedNodesError as error:
+            advice = cut_around(source, plan, list(interface.outputs.values()), error.causes)
+            raise refusal(f"{path} has operators that cannot be converted", error.causes, advice) from None
         if not options.approximate:
             settle_dynamic_layers(model.graph, "with --no-approximate", lambda node: False)
         return with_metadata(model, entries, path, is_whole)
 
 
-def _read(dialect: Dialect, model: SourceModel, interface: Interface, options: ReadOptions) -> Model:
+def _read(dialect: Dialect, model: SourceModel, interface: Interface, plan: Plan, options: ReadOptions) -> Model:
     subgraph = interface.subgraph
     inputs = interface.inputs | interface.cuts
     outputs = interface.outputs
-    plan = Plan(model, subgraph, inputs.values(), list(outputs.values()), with_effects=False)
     is_cut = bool(interface.cuts or options.outputs)
 
     graph = Graph()

@@ -17,20 +17,20 @@ from nnferry.ops.slicing import flip
 # Four input weights and four recurrent ones (for the input, forget, cell and output gates), three peepholes
 # (the cell gate has none), four biases, and the projection's weights and bias.
 LAYER_TENSORS = 17
-_INPUT, _FORGET, _CELL, _OUTPUT = range(4)
-_IR_GATES = (_INPUT, _OUTPUT, _FORGET, _CELL)
+INPUT, FORGET, CELL, OUTPUT = range(4)
+_IR_GATES = (INPUT, OUTPUT, FORGET, CELL)
 _IR_ACTIVATIONS: dict[str, Activation] = {"TANH": TANH, "RELU": ("relu", 0.0, 0.0), "NONE": ("affine", 1.0, 0.0)}
 _NORM_EPSILON = 1e-8
 
 Cell = Callable[[Builder, Value, list[Value]], list[Value]]
 
 
-def _start(b: Builder, state: Value | None, x: Value, size: Dim) -> Value:
+def start_state(b: Builder, state: Value | None, x: Value, size: Dim) -> Value:
     shape = [x.shape[1], size]
     return b.broadcast_to(b.value(0, x.dtype), shape) if state is None else reshape_to(b, state, shape)
 
 
-def _over_time(b: Builder, projected: Value, states: list[Value], cell: Cell, reverse: bool) -> list[Value]:
+def over_time(b: Builder, projected: Value, states: list[Value], cell: Cell, reverse: bool) -> list[Value]:
     def step(b: Builder, time: Value, carried: list[Value]) -> tuple[None, list[Value], list[Value]]:
         updated = cell(b, b.gather(ordered, time, axis=0), carried)
         return None, updated, updated[:1]
@@ -56,14 +56,14 @@ def run_rnn(
     """The sequence and the last state."""
     size = static_shape(recurrence, 2)[0]
     if activation in _IR_ACTIVATIONS:
-        hidden = hidden and _start(b, hidden, x, size)
+        hidden = hidden and start_state(b, hidden, x, size)
         activations = [_IR_ACTIVATIONS[activation]]
         return b.emit("rnn", x, weight, recurrence, bias, hidden, reverse=reverse, activations=activations)
 
     def cell(b: Builder, now: Value, states: list[Value]) -> list[Value]:
         return [activate(b, b.add(now, b.linear(states[0], recurrence)), activation)]
 
-    return _over_time(b, b.linear(x, weight, bias), [_start(b, hidden, x, size)], cell, reverse)
+    return over_time(b, b.linear(x, weight, bias), [start_state(b, hidden, x, size)], cell, reverse)
 
 
 @dataclass(eq=False, repr=False)
@@ -79,14 +79,14 @@ class Lstm:
 
     def __post_init__(self) -> None:
         given = [None if value is None or value.size == 0 else value for value in (*self.tensors, *self.norms)]
-        self._gates = range(_FORGET if given[_INPUT] is None else _INPUT, 4)
+        self._gates = range(FORGET if given[INPUT] is None else INPUT, 4)
         self._weights = self._by_gate(given[0:4])
         self._recurrences = self._by_gate(given[4:8])
         self._biases = self._by_gate(given[11:15])
-        self._peepholes = self._by_gate([*given[8:10], None, given[10]], _CELL) if any(given[8:11]) else {}
+        self._peepholes = self._by_gate([*given[8:10], None, given[10]], CELL) if any(given[8:11]) else {}
         self._norms = self._by_gate(given[17:]) if any(given[17:]) else {}
         self._projection, self._projection_bias = given[15:17]
-        self._size = static_shape(self._weights[_FORGET], 2)[0]
+        self._size = static_shape(self._weights[FORGET], 2)[0]
         require(self.cell_clip >= 0 and self.projection_clip >= 0, "its clips cannot be negative")
 
     def _by_gate(self, values: Sequence[Value | None], without: int | None = None) -> dict[int, Value]:
@@ -104,8 +104,8 @@ class Lstm:
         bias = None if self._norms else b.concat(*self._biases.values(), axis=0)
         projected = b.linear(x, b.concat(*self._weights.values(), axis=0), bias)
         recurrence = b.concat(*self._recurrences.values(), axis=0)
-        states = [_start(b, hidden, x, width), _start(b, cell, x, self._size)]
-        return _over_time(b, projected, states, lambda b, now, last: self._step(b, now, recurrence, *last), reverse)
+        states = [start_state(b, hidden, x, width), start_state(b, cell, x, self._size)]
+        return over_time(b, projected, states, lambda b, now, last: self._step(b, now, recurrence, *last), reverse)
 
     def _may_clip(self, x: Value, cell: Value | None) -> bool:
         """From zero, and through tanh, the cell state grows by at most 1 in each step."""
@@ -117,11 +117,11 @@ class Lstm:
     def _as_one_op(self, b: Builder, x: Value, hidden: Value | None, cell: Value | None, reverse: bool) -> list[Value]:
         def joined(parts: dict[int, Value], gates: Sequence[int] = _IR_GATES) -> Value:
             # 1 - sigmoid(z) is sigmoid(-z).
-            return b.concat(*(parts[gate] if gate in parts else b.neg(parts[_FORGET]) for gate in gates), axis=0)
+            return b.concat(*(parts[gate] if gate in parts else b.neg(parts[FORGET]) for gate in gates), axis=0)
 
         peepholes = joined(self._peepholes, _IR_GATES[:3]) if self._peepholes else None
         weight, recurrence, bias = map(joined, (self._weights, self._recurrences, self._biases))
-        hidden, cell = (state and _start(b, state, x, self._size) for state in (hidden, cell))
+        hidden, cell = (state and start_state(b, state, x, self._size) for state in (hidden, cell))
         activations = (SIGMOID, *[_IR_ACTIVATIONS[self.activation]] * 2)
         return b.emit(
             "lstm", x, weight, recurrence, bias, hidden, cell, None, peepholes, reverse=reverse, activations=activations
@@ -143,11 +143,11 @@ class Lstm:
                 total = b.layer_norm(total, self._norms[gate], self._biases[gate], axes=[1], epsilon=_NORM_EPSILON)
             return total
 
-        kept = b.sigmoid(argument(_FORGET, cell))
-        admitted = b.sigmoid(argument(_INPUT, cell)) if _INPUT in self._gates else b.sub(1, kept)
-        cell = b.add(b.mul(kept, cell), b.mul(admitted, activate(b, argument(_CELL, cell), self.activation)))
+        kept = b.sigmoid(argument(FORGET, cell))
+        admitted = b.sigmoid(argument(INPUT, cell)) if INPUT in self._gates else b.sub(1, kept)
+        cell = b.add(b.mul(kept, cell), b.mul(admitted, activate(b, argument(CELL, cell), self.activation)))
         cell = _clipped(b, cell, self.cell_clip)
-        hidden = b.mul(b.sigmoid(argument(_OUTPUT, cell)), activate(b, cell, self.activation))
+        hidden = b.mul(b.sigmoid(argument(OUTPUT, cell)), activate(b, cell, self.activation))
         if self._projection is not None:
             hidden = _clipped(b, b.linear(hidden, self._projection, self._projection_bias), self.projection_clip)
         return [hidden, cell]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from nnferry.errors import UnsupportedError
+from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tflite.reader.tensors import Tensor
-from nnferry.ir import FLOAT32, INT8, UINT8, Builder, Quantization, Value, require
+from nnferry.ir import FLOAT32, INT8, UINT8, Array, Builder, Quantization, Value, require
 
 
 def real(b: Builder, value: Value, tensor: Tensor) -> Value:
@@ -24,6 +24,21 @@ def stored(b: Builder, value: Value, tensor: Tensor) -> Value:
     if tensor.bits is not None and tensor.quant is None and not value.is_constant:
         raise UnsupportedError(f"results of type {tensor.kind}")
     return value
+
+
+def one_scale(tensor: Tensor) -> tuple[float, int]:
+    """The scale and the zero point, for a kernel that takes just one of each."""
+    quant = tensor.quant
+    if quant is None or quant.axis is not None:
+        raise InvalidModelError(f"the tensor {tensor.name} needs exactly one scale")
+    return float(quant.scale), int(quant.zero_point)
+
+
+def scaled(b: Builder, integers: Value, scale: Array | float) -> Value:
+    """Integers times a scale that the kernel derives, whatever their tensor declares. A vector scales the rows."""
+    scale = np.asarray(scale, FLOAT32)
+    params = Quantization(scale, np.zeros_like(scale, integers.dtype), 0 if scale.ndim else None)
+    return b.dequantize(integers, params=params)
 
 
 def hybrid_weights(b: Builder, value: Value, tensor: Tensor) -> Value:
@@ -57,5 +72,4 @@ def real_bias(b: Builder, bias: Value | None, x: Value, weight: Value) -> Value 
     if bias.is_float or len(sources) < 2 or None in sources:
         return bias
     require(sources[0].axis is None and not sources[1].block_size, "its bias has no scale")
-    scale = np.asarray(sources[0].scale * sources[1].scale)
-    return b.dequantize(bias, params=Quantization(scale, np.zeros_like(scale, bias.dtype), 0 if scale.ndim else None))
+    return scaled(b, bias, sources[0].scale * sources[1].scale)

@@ -15,7 +15,7 @@ from nnferry.errors import Error, InvalidModelError, UnsupportedError
 from nnferry.formats.tflite import FORMAT
 from nnferry.formats.tflite.reader import ops
 from nnferry.formats.tflite.reader.flexbuffer import parse_map
-from nnferry.formats.tflite.reader.model import CUSTOM, SourceModel, SourceNode, Subgraph
+from nnferry.formats.tflite.reader.model import ABSENT, CUSTOM, SourceModel, SourceNode, Subgraph
 from nnferry.formats.tflite.reader.state import Variables
 from nnferry.formats.tflite.reader.tensors import Tensor
 from nnferry.formats.tflite.reader.values import Resource, SourceValue
@@ -42,6 +42,8 @@ if TYPE_CHECKING:
             self, b: Builder, index: int, arguments: Sequence[SourceValue], resources: dict[str, Value]
         ) -> list[SourceValue]: ...
 
+        def look_up(self, index: int) -> SourceValue: ...
+
 
 ACTIVATION = "fused_activation_function"
 
@@ -62,6 +64,16 @@ class NodeContext(Record):
 
     def input(self, position: int) -> Tensor:
         return self.scope.subgraph.tensor(self.node.inputs[position])
+
+    def stored(self, position: int) -> Value | None:
+        """An input as its tensor holds it, with no scale applied."""
+        index = self.node.inputs[position]
+        return None if index == ABSENT else as_value(self.scope.look_up(index), f"its input {position}")
+
+    def intermediates(self) -> list[Tensor]:
+        """Tensors without data, which give the scales inside an integer kernel."""
+        indices = self.node.table.intermediates
+        return [] if indices is None else [self.scope.subgraph.tensor(index) for index in indices.tolist()]
 
     def output(self, position: int = 0) -> Tensor:
         require(position < len(self.node.outputs), f"it has only {len(self.node.outputs)} outputs")

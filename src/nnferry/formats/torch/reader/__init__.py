@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nnferry.errors import InvalidModelError, UnsupportedError, unknown_name
 from nnferry.formats.torch.reader.interface import STATE, ModuleState, finish
 from nnferry.formats.torch.reader.interpreter import Interpreter, qualified
+from nnferry.formats.torch.reader.quantized import ALIASES
 from nnferry.formats.torch.reader.table import aten
+from nnferry.formats.torch.reader.values import HaltError
 from nnferry.ir import Model
 from nnferry.options import ReadOptions
 from nnferry.wire.mapped import map_file
@@ -26,7 +29,7 @@ or convert it directly: nnferry.convert(model, "model.mnn", example_inputs=(exam
 
 
 def operators() -> list[str]:
-    return sorted(map(qualified, aten.names()))
+    return sorted(map(qualified, [*aten.names(), *ALIASES, "quantized::relu6"]))
 
 
 def open_program(path: Path) -> ExportedProgram | ScriptModule:
@@ -51,23 +54,32 @@ def open_program(path: Path) -> ExportedProgram | ScriptModule:
 
 def read(path: Path, options: ReadOptions) -> Model:
     try:
-        return _read(open_program(path), options)
+        program = open_program(path)
+        if any(name.startswith(STATE) for name in options.inputs):
+            with suppress(HaltError, UnsupportedError):  # a number may decide when the state is emptied again
+                return _read(program, options, carries_numbers=True)
+        return _read(program, options, carries_numbers=False)
+    except HaltError as halt:
+        raise halt.refusal from None
     except RecursionError:
         raise UnsupportedError(f"{path} nests its calls, expressions or data too deeply") from None
 
 
-def _read(program: ExportedProgram | ScriptModule, options: ReadOptions) -> Model:
+def _read(program: ExportedProgram | ScriptModule, options: ReadOptions, carries_numbers: bool) -> Model:
+    """`carries_numbers` matters only to a module whose state starts empty: see `ModuleState.carried`."""
     cuts = [name for name in options.inputs if program.is_inner(name)]
     given = [name for name in options.inputs if name not in cuts and not name.startswith(STATE)]
     changing: set[str] = set()
+    starts_unset = False
     while True:  # a run that finds new state is repeated with that state as an input
         interpreter = Interpreter(options, cuts)
         state = ModuleState(interpreter, changing)
         result = program.run(interpreter, state, given)
-        if changing.issuperset(changed := state.changed()):
+        starts_unset = starts_unset or state.starts_unset()
+        if changing.issuperset(changed := state.carried(carries_numbers) if starts_unset else state.changed()):
             break
         changing.update(changed)
-    states = sorted(STATE + name for name in changing)
+    states = sorted(STATE + name for name in {*changing, *state.changed()})
     for name in options.inputs:
         if name.startswith(STATE) and name not in states:
             raise unknown_name(name, states or given, "input")

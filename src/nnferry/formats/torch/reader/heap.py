@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.reader.values import Content, Poison, Storage, Tensor
-from nnferry.formats.torch.reader.views import Derive, is_copied, write_through
+from nnferry.formats.torch.reader.views import Derive, is_copied, offset_in, write_through
 from nnferry.ir import Builder, Value
 
 Thing = TypeVar("Thing")
@@ -120,13 +120,23 @@ class Heap:
                 content = write_through(b, old, storage.derive, content)
             elif not isinstance(content, Poison):
                 if not isinstance(old, Poison):
-                    raise UnsupportedError("writing through a view of a complex tensor is not supported")
+                    raise UnsupportedError("writing through a view of a complex or quantised tensor is not supported")
                 content = old
             storage = storage.parent
         for other in storage.possible_aliases or ():
             if other is not storage:
                 self.put(other, None, Poison.because(_AMBIGUOUS_WRITE, b.source))
         self.put(storage, None, content)
+
+    def memory_of(self, b: Builder, storage: Storage) -> tuple[Storage, Value]:
+        """The owner of a view's memory, which must be contiguous, and where in it the view starts."""
+        for view in _lineage(storage)[1:]:
+            if view.copies_if and view.parent is not None:
+                self._detaches(b, view, stale=self.read(b, view.parent) is not view.seen)
+        owner, *views = _lineage(storage)
+        if not owner.ordered or not isinstance(owner.content, Value):
+            raise UnsupportedError("the order of this tensor's memory is not known; call contiguous() first")
+        return owner, offset_in(b, owner.content, [view.derive for view in views if view.derive])
 
     def _detaches(self, b: Builder, view: Storage, stale: bool) -> bool:
         """Decide, now that it matters, whether a reshape or contiguous() made a copy."""

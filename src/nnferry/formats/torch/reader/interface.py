@@ -8,10 +8,19 @@ from typing import Any
 from nnferry.errors import Error, UnsupportedError, unknown_name
 from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.promotion import as_type, result_type
-from nnferry.formats.torch.reader.values import SCALARS, DynamicList, Number, Poison, Tensor, leaves, poison_in
+from nnferry.formats.torch.reader.values import (
+    SCALARS,
+    DynamicList,
+    Number,
+    Poison,
+    Quantized,
+    Tensor,
+    leaves,
+    poison_in,
+)
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.frontend.cut import declared_input, prune
-from nnferry.ir import Model, State, TensorType, Value, Weights, constant
+from nnferry.ir import DType, Model, Shape, State, Value, Weights, constant
 from nnferry.support.record import Record
 
 STATE, NEXT_STATE = "state.", "next_state."
@@ -50,11 +59,14 @@ class ModuleState:
         """What the program should see in place of the stored item."""
         content = self._interpreter.read(item)
         if name in self._changing:
-            if isinstance(content, Value) and content.is_constant:
-                item.storage.content = self._add_input(name, content.type, content.weights)
+            if _is_unset(content) and STATE + name in self._interpreter.options.inputs:
+                dtype = None if content is None else content.dtype
+                item = self._interpreter.heap.tensor(self._add_input(name, dtype, None, None))
+            elif isinstance(content, Value) and content.is_constant:
+                item.storage.content = self._add_input(name, content.dtype, content.shape, content.weights)
             elif isinstance(content, bool | int | float):
                 start = constant(content, result_type(content))
-                item = Number(self._add_input(name, start.type, start.weights))
+                item = Number(self._add_input(name, start.dtype, (), start.weights))
             elif not isinstance(content, Value):
                 item = Poison.because("forward changes this attribute, which is no tensor or number", name)
         self._watched[name] = _Watched(self._snapshot(item), current)
@@ -63,10 +75,10 @@ class ModuleState:
     def watch_argument(self, name: str, tensor: Tensor) -> None:
         self._arguments[name] = _Watched(self._snapshot(tensor), lambda: tensor)
 
-    def _add_input(self, name: str, type: TensorType, start: Weights | None) -> Value:
+    def _add_input(self, name: str, dtype: DType | None, shape: Shape | None, start: Weights | None) -> Value:
         interpreter = self._interpreter
         interpreter.graph.states.append(State(STATE + name, NEXT_STATE + name, start))
-        type = declared_input(interpreter.options, STATE + name, type.dtype, type.shape)
+        type = declared_input(interpreter.options, STATE + name, dtype, shape)
         self._inputs[name] = interpreter.graph.add_input(type, STATE + name)
         return self._inputs[name]
 
@@ -79,16 +91,56 @@ class ModuleState:
     def changed(self) -> list[str]:
         return self._changed(self._watched)
 
+    def starts_unset(self) -> bool:
+        """Whether `forward` fills an attribute that was saved as None or as an empty tensor."""
+        return any(map(self._is_filled, self.changed()))
+
+    def carried(self, numbers: bool) -> list[str]:
+        """What changes, less the state whose shape only the user can give. Numbers tend to keep that state's books."""
+
+        def is_carried(name: str) -> bool:
+            start = self._watched[name].start
+            is_number = len(start) == 1 and isinstance(start[0], SCALARS)
+            is_own_choice = self._is_filled(name) or (is_number and not numbers)
+            return not is_own_choice or STATE + name in self._interpreter.options.inputs
+
+        return list(filter(is_carried, self.changed()))
+
+    def _is_filled(self, name: str) -> bool:
+        start, now = self._watched[name].start, self._interpreter.read(self._watched[name].current())
+        return len(start) == 1 and _is_unset(start[0]) and isinstance(now, Value) and not _is_unset(now)
+
+    def _note_forgotten(self) -> None:
+        forgotten = [name for name in self.changed() if name not in self._inputs]
+        if not forgotten:
+            return
+        note = f"forward changes {', '.join(forgotten)}, but every call of the converted model sees the saved values"
+        if flags := [self._flag(name) for name in forgotten if self._is_filled(name)]:
+            note += f". To carry state that starts empty from call to call, give its shape: {' '.join(flags)}"
+        self._interpreter.graph.note(note)
+
+    def _flag(self, name: str) -> str:
+        value = self._interpreter.read(self._watched[name].current())
+        sizes = "x".join(str(size) if isinstance(size, int) else f"S{axis}" for axis, size in enumerate(value.shape))
+        return f"--input {STATE}{name}:{sizes}"
+
     def outputs(self) -> dict[str, Any]:
         graph = self._interpreter.graph
         for name in self._changed(self._arguments):
             graph.note(f"forward writes into its input {name}; the converted model leaves its inputs as they are")
+        self._note_forgotten()
+        unsaved = {state.input for state in graph.states if state.start is None}
         for name in self._inputs:
+            start = "what the module's first call makes" if STATE + name in unsaved else "the module's saved value"
             graph.note(
                 f"forward changes {name}, which becomes the input {STATE}{name} and the output {NEXT_STATE}{name}: "
-                "start with the module's saved value, and feed each call's output to the next"
+                f"start with {start}, and feed each call's output to the next"
             )
         return {NEXT_STATE + name: self._watched[name].current() for name in self._inputs}
+
+
+def _is_unset(content: Any) -> bool:
+    return content is None or (isinstance(content, Value) and content.size == 0)
 
 
 def finish(interpreter: Interpreter, result: Any, state: ModuleState, is_cut: bool) -> Model:
@@ -121,6 +173,9 @@ def finish(interpreter: Interpreter, result: Any, state: ModuleState, is_cut: bo
 def _output(interpreter: Interpreter, name: str, item: Any) -> Value:
     if isinstance(item, (Value, *SCALARS)):
         return as_type(interpreter.b, item, result_type(item))
+    if isinstance(item, Quantized):
+        interpreter.b.note(f"{name} is a quantised tensor, and the converted model gives its real numbers")
+        return item.real(interpreter.b)
     if isinstance(item, Complex):
         raise UnsupportedError(f"{name} is complex; return torch.view_as_real of it")
     if isinstance(item, DynamicList):

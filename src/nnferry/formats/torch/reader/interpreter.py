@@ -10,17 +10,21 @@ from nnferry.errors import LimitError, UnsupportedError
 from nnferry.formats.torch.reader.heap import Heap
 from nnferry.formats.torch.reader.overloads import Overload, no_overload
 from nnferry.formats.torch.reader.promotion import Copy, assignable
+from nnferry.formats.torch.reader.quantized import ALIASES, on_real_numbers, real_numbers, takes_quantized
 from nnferry.formats.torch.reader.scalars import SCALAR_OPS, apply_scalar
 from nnferry.formats.torch.reader.table import aten
 from nnferry.formats.torch.reader.tensors import BFLOAT16, WIDENED_NOTE, StoredTensor
 from nnferry.formats.torch.reader.values import (
     SCALARS,
     DynamicList,
+    HaltError,
     Number,
     Poison,
+    Quantized,
     Storage,
     Tensor,
     leaves,
+    number,
     poison_in,
 )
 from nnferry.frontend.composites.complex_numbers import Complex
@@ -35,7 +39,7 @@ _PLACEMENT = ("device", "layout", "pin_memory", "non_blocking", "memory_format",
 _VIEWS = ("view", "permuted", "unviewable", "strided")
 _ADVICE = {
     "_nested_tensor": " (build nn.TransformerEncoder with enable_nested_tensor=False, or use torch.export)",
-    "quantize": " (convert the float model with --quantize)",
+    "quantize": " (keep this layer in floats when quantising, or convert the float model with --quantize)",
 }
 _RETURN_NOTHING = ("_assert", "sym_constrain_range", "warn", "set_grad_enabled", "prim::Print", "profiler::")
 
@@ -85,7 +89,7 @@ class Interpreter:
     def known(self, item: Any) -> Any:
         """The item, which reading cannot go on without."""
         if isinstance(item, Poison):
-            raise LimitError(str(Poison(item.causes | self.unknown).refusal()))
+            raise HaltError(Poison(item.causes | self.unknown).refusal())
         return item
 
     def refuse(self, reason: str) -> Poison:
@@ -97,8 +101,10 @@ class Interpreter:
             return item
         content = self.read(item)
         if name in self.cuts:
-            dtype, shape = (content.dtype, content.shape) if isinstance(content, Value) else (None, None)
-            content = self.graph.add_input(declared_input(self.options, name, dtype, shape), name)
+            real = real_numbers(self.b, content)
+            dtype, shape = (real.dtype, real.shape) if isinstance(real, Value) else (None, None)
+            given = self.graph.add_input(declared_input(self.options, name, dtype, shape), name)
+            content = content.rounding(self.b, given) if isinstance(content, Quantized) else given
             if isinstance(item, Tensor):
                 item.storage = Storage(content)
             else:
@@ -113,7 +119,9 @@ class Interpreter:
         kwargs = dict(kwargs or {})
         if name.startswith(_RETURN_NOTHING):
             return None
-        base, in_place = _functional_name(name)
+        base, in_place = _functional_name(ALIASES.get(name, name))
+        if name == "quantized::relu6":  # an argument chooses the in-place form
+            base, in_place, args = "relu6", kwargs.pop("inplace", True in args[1:]), args[:1]
         target = kwargs.pop("out", args[0] if in_place and args else None)
         try:
             known = base in aten or base in SCALAR_OPS
@@ -156,16 +164,22 @@ class Interpreter:
             return poison
         found = aten.match(name, contents, named)
         overload, compute = self._select(name, contents, named) if found is None else (found[0], _bound(*found))
-        if name == "as_strided" and (args[0].storage.parent is not None or not args[0].storage.ordered):
-            raise UnsupportedError("it is supported only on a tensor that owns contiguous memory")
+        if name == "as_strided" and found and (args[0].storage.parent is not None or not args[0].storage.ordered):
+            owner, start = self.heap.memory_of(self.b, args[0].storage)
+            _, size, stride, *offset = (*args, *kwargs.values())
+            return self._apply(
+                name, [Tensor(owner), size, stride, number(start) if offset in ([], [None]) else offset[0]], {}
+            )
         result = compute(self.b, contents[0] if contents else None)
-        self.operator_count += any(isinstance(leaf, Value | Complex | Copy) for leaf in leaves(result))
+        self.operator_count += any(isinstance(leaf, Value | Complex | Quantized | Copy) for leaf in leaves(result))
         reordered = placement.get("memory_format") in (2, 3)  # channels last
         if overload.memory == "same" and result is contents[0] and not reordered:
             return args[0]
         if overload.memory in _VIEWS:
             return self._views(overload.memory, args[0].storage, contents[0], result, compute, reordered)
         dense = overload.memory == "dense" or placement.get("memory_format") == 0 or all(x.ordered for x in operands)
+        dense |= overload.memory == "suggested" and isinstance(result, Value) and result.rank not in (4, 5)
+        reordered |= isinstance(result, Quantized) and result.integers.rank > 2  # as most quantised kernels leave it
         result = self._wrap(result, dense and not reordered)
         if overload.memory == "shared" or (overload.memory == "same" and reordered):
             for tensor, storage in zip(leaves(result), operands, strict=False):
@@ -173,7 +187,11 @@ class Interpreter:
         return result
 
     def _select(self, name: str, contents: list[Any], named: dict[str, Any]) -> tuple[Overload, Callable[..., Any]]:
-        """A view of a complex tensor is the same view of its two parts."""
+        """A view of a complex tensor is the same view of its two parts. A quantised tensor stands for real numbers."""
+        if any(isinstance(leaf, Quantized) for leaf in leaves(contents)):
+            found = aten.match(name, real_numbers(self.b, contents), named)
+            if found is not None and (found[0].memory in _VIEWS or takes_quantized(name)):
+                return found[0], partial(on_real_numbers, name, _bound(*found))
         if contents and isinstance(contents[0], Complex):
             found = aten.match(name, [contents[0].real, *contents[1:]], named)
             if found is not None and (found[0].memory in _VIEWS or name in ("clone", "index", "index_select", "flip")):
@@ -196,7 +214,7 @@ class Interpreter:
         return self.heap.view(of, seen, result, derive, ordered, memory if memory in _VIEWS[2:] else None)
 
     def _wrap(self, result: Any, ordered: bool) -> Any:
-        if isinstance(result, Value | Complex | Copy):
+        if isinstance(result, Value | Complex | Quantized | Copy):
             return self.heap.tensor(result.value if isinstance(result, Copy) else result, ordered)
         if isinstance(result, list | tuple):
             return self.heap.new(type(result)(self._wrap(item, ordered) for item in result))
@@ -208,11 +226,11 @@ class Interpreter:
             return result
         if isinstance(result, Tensor) and not resizes and aten.versions(name)[-1].memory in _VIEWS:
             if name != "detach" and not self.heap.is_new(target):
-                raise LimitError("a tensor's shape cannot change in place under run-time control").at(self.b.source)
+                self.known(self.refuse("a tensor's shape cannot change in place under run-time control"))
             target.storage = target.storage if name == "detach" else result.storage
             return target
         old, new = self.read(target), self.read(result)
-        require_at(self.b, isinstance(new, Value | Complex | Poison), "it gives no tensor to store")
+        require_at(self.b, isinstance(new, Value | Complex | Quantized | Poison), "it gives no tensor to store")
         if isinstance(old, Value) and isinstance(new, Value):
             if resizes and old.size == 0 and self.heap.is_new(target):
                 target.storage = self.heap.new(Storage(self.b.cast(new, dtype=old.dtype)))

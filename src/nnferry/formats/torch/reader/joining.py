@@ -15,14 +15,15 @@ from nnferry.formats.torch.reader.values import (
     Fields,
     Number,
     Poison,
+    Quantized,
     Tensor,
     Uninitialized,
     number,
 )
-from nnferry.ir import Builder, Sym, TensorType, Value
+from nnferry.ir import Builder, Quantization, Sym, TensorType, Value
 from nnferry.ops.movement import stack
 
-_DIFFERS = "a variable's kind, rank or type depends on the path taken at run time"
+_DIFFERS = "a variable's kind, rank, type or scale depends on the path taken at run time"
 
 
 @dataclass(eq=False, repr=False)
@@ -32,6 +33,7 @@ class _Leaf:
     kind: type
     value: Value
     origin: Any
+    params: Quantization | None = None  # of a quantised tensor, whose integers `value` holds
 
 
 @dataclass(eq=False, repr=False)
@@ -47,6 +49,7 @@ class _Group:
 class _Slot:
     kind: type  # Tensor, Value, DynamicList or Number
     type: TensorType  # of one row, for a dynamic list
+    params: Quantization | None = None
     origins: list[Tensor] = field(default_factory=list)
 
 
@@ -60,7 +63,7 @@ def _same(one: Any, other: Any) -> bool:
 def _slot_for(item: Any) -> _Slot | None:
     if isinstance(item, _Leaf):
         type = item.value.type
-        return _Slot(item.kind, type.with_shape(type.shape[1:]) if item.kind is DynamicList else type)
+        return _Slot(item.kind, type.with_shape(type.shape[1:]) if item.kind is DynamicList else type, item.params)
     if isinstance(item, SCALARS):
         return _Slot(Number, TensorType(result_type(item), ()))
     return item if isinstance(item, _Slot) else None
@@ -74,7 +77,7 @@ def _rows(item: Any) -> list[TensorType] | None:
     if not isinstance(item, _Group) or not isinstance(item.like, list):
         return None
     slots = [_slot_for(child) for child in item.items]
-    types = [slot.type for slot in slots if slot is not None and slot.kind is Tensor]
+    types = [slot.type for slot in slots if slot is not None and slot.kind is Tensor and slot.params is None]
     return types if len(types) == len(slots) else None
 
 
@@ -88,10 +91,13 @@ class Joiner:
 
     def _freeze(self, item: Any) -> Any:
         self._interpreter.step()
-        if isinstance(item, Tensor | Value):
+        if isinstance(item, Tensor | Value | Quantized):
             content = self._interpreter.read(item)
+            kind = Tensor if isinstance(item, Tensor) else Value
+            if isinstance(content, Quantized):
+                return _Leaf(kind, content.integers, item, content.params)
             if isinstance(content, Value):
-                return _Leaf(type(item), content, item)
+                return _Leaf(kind, content, item)
             return content if isinstance(content, Poison) else item
         if isinstance(item, list) and len(item) == 1 and isinstance(item[0], DynamicList):
             return _Leaf(DynamicList, item[0].rows, item)
@@ -114,7 +120,7 @@ class Joiner:
         slot, other = _slot_for(template), _slot_for(item)
         if slot is not None and other is not None and slot.kind is other.kind is not DynamicList:
             fits = slot.type.dtype == other.type.dtype and len(slot.type.shape) == len(other.type.shape)
-            return slot if fits else self._refused
+            return slot if fits and slot.params == other.params else self._refused
         rows, others = _rows(template), _rows(item)
         if rows is not None and others is not None and len({*rows, *others}) == 1:
             return slot or _Slot(DynamicList, (rows or others)[0])
@@ -167,14 +173,15 @@ class Joiner:
         if not isinstance(template, _Slot):
             return template
         value = next(values)
+        content = value if template.params is None else Quantized(value, template.params)
         if template.kind is Tensor:
-            tensor = heap.tensor(value, all(origin.storage.ordered for origin in template.origins))
+            tensor = heap.tensor(content, all(origin.storage.ordered for origin in template.origins))
             for origin in template.origins:
                 heap.may_alias(tensor.storage, origin.storage)
             return tensor
         if template.kind is DynamicList:
             return heap.new([DynamicList(value)])
-        return value if template.kind is Value else number(value)
+        return content if template.kind is Value else number(value)
 
 
 def _alike(one: _Group, other: _Group) -> bool:

@@ -7,6 +7,7 @@ from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 from nnferry.errors import UnsupportedError
+from nnferry.formats.torch.reader.packed import Packed, PackedCell
 from nnferry.formats.torch.reader.tensors import dtype_of
 from nnferry.formats.torch.reader.values import (
     SCALARS,
@@ -15,6 +16,7 @@ from nnferry.formats.torch.reader.values import (
     EnumMember,
     Instance,
     Number,
+    Quantized,
     Tensor,
     leaves,
 )
@@ -29,6 +31,8 @@ Sizes: TypeAlias = "Sequence[Size]"
 Ints: TypeAlias = "Sequence[int]"  # one int stands for a list of one
 Floats: TypeAlias = "Sequence[float]"
 Tensors: TypeAlias = "Sequence[Value]"
+QuantizedTensors: TypeAlias = "Sequence[Quantized]"
+Cells: TypeAlias = "Sequence[PackedCell | Packed]"
 Indices: TypeAlias = "Sequence[Value | None]"
 
 _Converter = Callable[[Any], Any]
@@ -73,13 +77,19 @@ _CONVERTERS: dict[str, _Converter] = {
     "Ints": _list_of("int", or_one=True),
     "Floats": _list_of("float"),
     "Tensors": _list_of("Value"),
+    "QuantizedTensors": _list_of("Quantized"),
+    "Cells": _list_of("Cell"),
+    "Cell": _instance(PackedCell, Packed),
     "Indices": _list_of("Value", takes_none=True),
     "DynamicList": lambda item: item[0] if _is_dynamic_list(item) and len(item) == 1 else _NO,
     "Items": lambda item: item if isinstance(item, list) and not _is_dynamic_list(item) else _NO,
     "List": _instance(list),
     "Entries": _instance(dict),
     "tuple[Any, ...]": _instance(tuple),
-    **{kind.__name__: _instance(kind) for kind in (Value, Complex, Device, EnumMember, Instance, Tensor)},
+    **{
+        kind.__name__: _instance(kind)
+        for kind in (Value, Complex, Quantized, Packed, Device, EnumMember, Instance, Tensor)
+    },
 }
 
 
@@ -134,6 +144,7 @@ class Table(OpTable[Overload]):
         "view" shares the first argument's memory, and "permuted" does so with strides in another order.
         "unviewable" and "strided" are views unless the strides force a copy (reshape, contiguous).
         "same" is the first argument itself whenever the function returns that. "dense" is new and contiguous.
+        "suggested" is too, unless it has four or five axes, which may be channels-last.
         "shared" results may each share the memory of the operand in the same position.
         """
         return self.registers(names, lambda function: Overload(function, memory))
@@ -160,6 +171,7 @@ def _describe(item: Any) -> str:
         return f"[{', '.join(dict.fromkeys(map(_describe, item)))}]"
     names = {
         Value: "Tensor",
+        Quantized: "quantised Tensor",
         Sym: "run-time int",
         Number: "run-time number",
         DynamicList: "run-time list",

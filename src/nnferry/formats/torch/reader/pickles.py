@@ -8,7 +8,7 @@ from typing import Any
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.torch.reader.tensors import TYPE_NAMES, StoredTensor
-from nnferry.formats.torch.reader.values import Device, EnumMember, Instance, Poison
+from nnferry.formats.torch.reader.values import Device, EnumMember, Instance
 from nnferry.support.record import Record
 from nnferry.wire.zip import Archive
 
@@ -17,10 +17,13 @@ _SCRIPT_CLASSES = "__torch__."
 _STORAGE_KINDS = (
     "Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double",
     "ComplexHalf", "ComplexFloat", "ComplexDouble", "Bool", "QInt8", "QUInt8", "QInt32", "BFloat16",
+    "QUInt4x2",
 )  # fmt: skip
 _STORAGES = {f"torch.{kind}Storage": code for code, kind in enumerate(_STORAGE_KINDS)}
 _CONSTANTS = {f"torch.{name}": code for code, name in enumerate(TYPE_NAMES)} | {
-    f"torch.per_{unit}_{scheme}": 0 for unit in ("tensor", "channel") for scheme in ("affine", "symmetric")
+    f"torch.per_{unit}_{scheme}": 0
+    for unit in ("tensor", "channel")
+    for scheme in ("affine", "symmetric", "affine_float_qparams")
 }
 _LITERALS = frozenset(
     ("BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT", "BINUNICODE", "SHORT_BINUNICODE", "SHORT_BINSTRING")
@@ -42,7 +45,6 @@ _FUNCTIONS = {
     "collections.OrderedDict": "dict",
     "torch.device": "device",
 }
-QUANTIZED = "quantised TorchScript tensors are not supported; convert the float model with --quantize"
 
 
 class _Name(Record):
@@ -166,8 +168,8 @@ class _Unpickler:
                 return {}
             case "device", _:
                 return Device()
-            case "quantized", _:
-                return Poison.because(QUANTIZED, f"{self._name}.pkl")
+            case "quantized", (_Storage(member, code), offset, shape, strides, scheme, *_):
+                return StoredTensor.checked(self._archive, member, code, offset, shape, strides).quantized(scheme)
         raise self._damaged(f"calls {name or 'something'} with the wrong arguments")
 
     def _build(self, state: Any) -> None:

@@ -16,6 +16,9 @@ from nnferry.ops.movement import reshape_to
 
 aten = Table(ops, plugins=FORMAT.name)
 FOR_TRAINING = Poison.because("a result that serves only the backward pass is used", "a fused operator")
+FROZEN_NOTE = (
+    "the model's observers were still on, and it is converted as after disable_observer: its scales stay fixed"
+)
 
 
 def axis_of(x: Value, dim: int) -> int:

@@ -9,9 +9,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from nnferry.errors import LimitError, UnsupportedError
+import numpy as np
+
+from nnferry.errors import Error, LimitError, UnsupportedError
 from nnferry.frontend.composites.complex_numbers import Complex
-from nnferry.ir import Builder, Sym, Value
+from nnferry.ir import FLOAT32, Builder, DType, Quantization, Sym, Value, require
+from nnferry.ops.quantization import integer_range
 from nnferry.support.record import Record
 from nnferry.support.refusals import Cause, refusal
 
@@ -41,6 +44,45 @@ class Poison(Record):
         return refusal("cannot read this PyTorch model", sorted(self.causes))
 
 
+class HaltError(Error):
+    """Carries a refusal that reading cannot go on after past the places where refusals become poison."""
+
+    def __init__(self, refusal: UnsupportedError) -> None:
+        super().__init__(str(refusal))
+        self.refusal = refusal
+
+
+class Quantized(Record):
+    """A tensor of type quint8, qint8 or qint32."""
+
+    integers: Value
+    params: Quantization
+
+    def real(self, b: Builder) -> Value:
+        return b.dequantize(self.integers, params=self.params)
+
+    def rounding(self, b: Builder, x: Value, scale: float | None = None, zero_point: int | None = None) -> Quantized:
+        """x quantised to this tensor's type, and by default with its scale and zero point."""
+        dtype, own = self.integers.dtype, self.params
+        params = qparams(
+            own.scale if scale is None else scale, own.zero_point if zero_point is None else zero_point, dtype
+        )
+        return Quantized(b.quantize(x, params=params, dtype=dtype), params)
+
+
+def qparams(scale: Any, zero_point: Any, dtype: DType, axis: int | None = None) -> Quantization:
+    """Zero points may be fractions, as those of an embedding's rows are."""
+    with np.errstate(over="ignore"):
+        scales, zeros = np.asarray(scale, FLOAT32), np.asarray(zero_point)
+    require(np.isfinite(scales).all() and (scales > 0).all(), "scales must be positive")
+    if zeros.dtype.kind == "f":
+        require(np.isfinite(zeros).all(), "zero points must be finite")
+        return Quantization(scales, zeros.astype(FLOAT32), axis)
+    low, high = integer_range(dtype)
+    require(((low <= zeros) & (zeros <= high)).all(), f"zero points must fit {dtype.name}")
+    return Quantization(scales, zeros.astype(dtype), axis)
+
+
 class DynamicList(Record):
     """The only item of a list whose length depends on the data: its tensors, stacked after one spare row.
 
@@ -54,7 +96,7 @@ class Uninitialized:
     """TorchScript's stand-in for a variable on a path that never reads it."""
 
 
-Content: TypeAlias = "Value | Complex | Poison"
+Content: TypeAlias = "Value | Complex | Quantized | Poison"
 
 
 @dataclass(eq=False, repr=False, slots=True)

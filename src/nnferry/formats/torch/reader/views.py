@@ -99,6 +99,17 @@ def put_along(b: Builder, x: Value, axis: int, positions: Value, new: Value, red
     return move_axis(b, b.scatter_nd(rows, b.unsqueeze(positions, axes=[1]), updates, reduction=reduction), 0, axis)
 
 
+def offset_in(b: Builder, root: Value, path: Sequence[Derive]) -> Value:
+    """Where in its contiguous memory a view starts."""
+    positions = reshape_to(b, b.range(0, root.size, 1), root.shape)
+    starts_at_zero = True
+    for derive in path:
+        steps = _steps(b, positions, derive)
+        starts_at_zero &= steps is not None and all(step.node.op in (*_RESHAPES, "transpose") for step in steps)
+        positions = derive(b, positions)
+    return b.value(0) if starts_at_zero else b.gather(b.flatten(positions), 0, axis=0)
+
+
 def is_copied(b: Builder, root: Value, path: Sequence[Derive], shape: Sequence[Any] | None) -> bool | None:
     """Does PyTorch copy this view of contiguous memory to give it `shape`, or to make it contiguous? None: unknown.
 

@@ -9,6 +9,7 @@ from nnferry.formats.caffe.reader.table import NodeContext, reads
 from nnferry.ir import Builder, Shape, Value, require
 from nnferry.ir.types import normalize_axis, same_size
 from nnferry.ops import norms
+from nnferry.ops.movement import reshape_to
 
 
 @reads("Eltwise", param="eltwise_param")
@@ -24,6 +25,14 @@ def eltwise(b: Builder, first: Value, *others: Value, operation: str, coeff: Seq
         )
         operands = [b.mul(operand, factor) for operand, factor in zip(operands, coeff, strict=True)]
     return functools.reduce({"PROD": b.mul, "SUM": b.add, "MAX": b.maximum}[operation], operands)
+
+
+@reads("Axpy")
+def axpy(b: Builder, factor: Value, x: Value, y: Value) -> Value:
+    """SENet's: each channel of each image has its own factor."""
+    require(x.rank >= 2, f"{x.type} has no channels")
+    factor = reshape_to(b, factor, [*x.shape[:2], *[1] * (x.rank - 2)])
+    return eltwise(b, b.mul(x, factor), y, operation="SUM", coeff=())
 
 
 def _covered_shape(x: Value, operand: Value | None, axis: int, num_axes: int) -> Shape:

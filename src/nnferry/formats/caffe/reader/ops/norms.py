@@ -24,6 +24,17 @@ def batch_norm(b: Builder, x: Value, *, ctx: NodeContext, eps: float, use_global
     return norms.batch_norm(b, x, None, None, b.mul(mean, factor), b.mul(variance, factor), eps)
 
 
+@reads("BN", param="bn_param")
+def segnet_batch_norm(b: Builder, x: Value, *, ctx: NodeContext, bn_mode: str | None = None) -> Value:
+    """For inference, SegNet's tools fold the statistics into the scale and the shift."""
+    if bn_mode is None:
+        raise UnsupportedError("forks disagree on what BN computes; SegNet's is read if it has a bn_mode")
+    scale, shift = (b.reshape(blob, [-1]) for blob in ctx.blobs(*[[channel_count(x), 1, 1]] * 2))
+    if bn_mode == "LEARN":
+        x = b.layer_norm(x, axes=[0, *range(2, x.rank)], epsilon=1e-9)
+    return norms.scale_and_shift(b, x, along_axis(b, scale, 1, x.rank), along_axis(b, shift, 1, x.rank))
+
+
 @reads("Normalize", param="norm_param")
 def normalize(
     b: Builder, x: Value, *, ctx: NodeContext, across_spatial: bool, channel_shared: bool, eps: float

@@ -10,11 +10,14 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.caffe.reader.ops.convolution import per_axis
 from nnferry.formats.caffe.reader.table import NodeContext, reads
 from nnferry.frontend.composites.pooling import max_pool_indices
+from nnferry.frontend.composites.roi_pooling import max_roi_pool, position_sensitive_roi_pool
 from nnferry.ir import FLOAT32, Builder, Value, dims, require
 from nnferry.ops.movement import reshape_to
 
 if TYPE_CHECKING:
     from nnferry.ir.op_methods import MaxPoolAttributes
+
+_MAX_BINS = 4096
 
 
 @reads("Pooling", param="pooling_param")
@@ -96,3 +99,18 @@ def spatial_pyramid(b: Builder, x: Value, *, pyramid_height: int, pool: str) -> 
         levels.append(_pooled(b, x, pool, _window(x, kernel, kernel, pads, True)))
     rows = [reshape_to(b, level, [x.shape[0], dims.product(level.shape[1:])]) for level in levels]
     return levels[0] if pyramid_height == 1 else b.concat(*rows, axis=1)
+
+
+@reads("ROIPooling", param="roi_pooling_param")
+def roi_pooling(b: Builder, x: Value, regions: Value, *, pooled_h: int, pooled_w: int, spatial_scale: float) -> Value:
+    require(x.rank == 4 and max(pooled_h, pooled_w) <= _MAX_BINS, f"it cannot pool {x.type} to {pooled_h}x{pooled_w}")
+    return max_roi_pool(b, x, b.reshape(regions, [-1, 5]), (pooled_h, pooled_w), spatial_scale)
+
+
+@reads("PSROIPooling", param="psroi_pooling_param")
+def psroi_pooling(
+    b: Builder, x: Value, regions: Value, *, spatial_scale: float, output_dim: int, group_size: int
+) -> Value:
+    fits = x.rank == 4 and output_dim > 0 and group_size > 0 and x.shape[1] == output_dim * group_size**2
+    require(fits, f"{x.type} does not hold {output_dim} channels for each of {group_size}x{group_size} bins")
+    return position_sensitive_roi_pool(b, x, b.reshape(regions, [-1, 5]), group_size, spatial_scale)

@@ -4,5 +4,5 @@
 FAMILIES = (
     "convolution", "arithmetic", "activations", "movement", "pooling", "norms", "matrices", "slicing", "generators",
     "indexing", "casts", "unary", "reductions", "resize", "quantization", "control", "recurrent", "detection", "lists",
-    "raster", "sampling", "sorting",
+    "raster", "sampling", "sorting", "uint8",
 )  # fmt: skip

@@ -8,7 +8,8 @@ from nnferry.formats.mnn.reader.operands import first
 from nnferry.formats.mnn.reader.table import NodeContext, reads
 from nnferry.formats.mnn.reader.tensors import read_blob
 from nnferry.formats.mnn.reader.values import Tagged, storage_type
-from nnferry.ir import FLOAT32, Builder, OpName, Value
+from nnferry.frontend.composites.diagonals import diagonal_numbers
+from nnferry.ir import FLOAT32, Builder, OpName, Value, require
 
 
 @reads("Const", "TrainableParam", table="Blob", ignores="dims uint8s int8s int32s int64s float32s strings external")
@@ -24,6 +25,13 @@ def fill(b: Builder, shape: Value, filler: Value, *, ctx: NodeContext) -> Tagged
 @reads("ZerosLike")
 def zeros_like(b: Builder, x: Value) -> Value:
     return b.broadcast_to(b.value(0, x.dtype), x.shape)
+
+
+@reads("EyeLike")
+def eye_like(b: Builder, x: Value, offset: Value | None) -> Value:
+    require(x.rank in (2, 3), f"{x.type} is not a matrix, or a batch of them")
+    is_one = b.equal(diagonal_numbers(b, x.shape[-2], x.shape[-1]), 0 if offset is None else first(b, offset))
+    return b.broadcast_to(b.cast(is_one, dtype=x.dtype), x.shape)
 
 
 @reads("Range")

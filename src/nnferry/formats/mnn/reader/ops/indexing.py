@@ -16,7 +16,8 @@ from nnferry.wire.flat_schema import UnknownEnum
 SCATTER_REDUCTIONS = {"ADD": "add", "MUL": "mul", "MAXIMUM": "max", "MINIMUM": "min"}
 
 
-@reads("Gather", "GatherV2", table="Axis", ignores="validateIndices")
+# A Gather table's axis is not the operator's: MNNConvert always writes 1, and the runtime reads only an Axis table.
+@reads("Gather", "GatherV2", table="Axis", ignores="validateIndices axis")
 def gather(b: Builder, x: Value, indices: Value, position: Value | None, *, axis: int | None = None) -> Value:
     if axis is None:
         axis = 0 if position is None else known_int(position, "an axis")
@@ -69,6 +70,9 @@ def scatter_nd(
     ctx: NodeContext,
 ) -> Tagged:
     x = x or b.broadcast_to(b.value(0, updates.dtype), b.flatten(shape))
+    fitting = [*indices.shape[:-1], *x.shape[index_depth(x, indices) :]]
+    if updates.rank != len(fitting):  # older converters give a single update as a vector
+        updates = reshape_to(b, updates, fitting)
     return Tagged(_scatter(b, "scatter_nd", x, indices, updates, op_type), ctx.layout(1))
 
 

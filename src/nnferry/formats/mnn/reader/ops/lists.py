@@ -38,12 +38,15 @@ def _listed(array: TensorArray, position: int | Value, room: int = 0) -> list[Va
 
 
 @reads("TensorArray", ignores=_HINTS)
-def create(b: Builder, count: Value, *, dynamic_size: bool, ctx: NodeContext) -> list[Tagged]:
+def create(
+    b: Builder, count: Value, *, dynamic_size: bool, identical_element_shapes: bool, ctx: NodeContext
+) -> list[Tagged]:
     require(count.dtype.kind == "i", f"a size cannot be {count.type}")
     count = first(b, count)
     size = count.elements()[0]
     is_short = isinstance(size, int) and size <= _MOST_LISTED
-    array = TensorArray(count if size is None else size, dynamic_size, (None,) * size if is_short else None)
+    elements = (None,) * size if is_short else None
+    array = TensorArray(count if size is None else size, dynamic_size, elements, is_even=identical_element_shapes)
     return [Tagged(array, checked_layout(ctx.node.table.defaultDimentionFormat))] * 2
 
 

@@ -65,12 +65,8 @@ def to_float(b: Builder, x: Value, *, tensor_scale: Array, zero_point: int, floa
     return _scaled(b, b.sub(_real(b, x), per_channel(b, floatzeros, x, "zero points")), tensor_scale)
 
 
-@reads("EltwiseInt8", on_images=True)
-def add_int8(
-    b: Builder, x: Value, y: Value, *, type: str, input_quan0: Table, input_quan1: Table, output_quan: Table
-) -> Value:
-    if type != "SUM":
-        raise UnsupportedError(f"the operation {type}")
+@reads("EltwiseInt8", ignores="type", on_images=True)  # the runtime always adds, and the quantiser left the type unset
+def add_int8(b: Builder, x: Value, y: Value, *, input_quan0: Table, input_quan1: Table, output_quan: Table) -> Value:
     total = b.add(_scaled(b, _real(b, x), input_quan0.tensorScale), _scaled(b, _real(b, y), input_quan1.tensorScale))
     return QParams(1.0, 0, -127).quantize(b, _scaled(b, total, output_quan.tensorScale))
 

@@ -4,5 +4,5 @@
 FAMILIES = (
     "convolution", "arithmetic", "activations", "movement", "pooling", "norms", "matrices", "slicing", "generators",
     "indexing", "casts", "unary", "reductions", "resize", "quantization", "control", "recurrent", "attention", "bits",
-    "lists", "microsoft", "random", "sampling", "scattering", "signal", "sorting",
+    "lists", "microsoft", "random", "sampling", "scattering", "signal", "sorting", "early",
 )  # fmt: skip

@@ -93,7 +93,42 @@ def _iterate(
     return _flag(b, proceed), results[: len(carried)], _tensors(results[len(carried) :])
 
 
+class _ScalarsGrewError(Exception):
+    """Paddle starts some variables as one number, whatever they become. These are their shapes, by position."""
+
+    def __init__(self, shapes: dict[int, list[int]]) -> None:
+        self.shapes = shapes
+
+
+def _check_scalars(given: Sequence[SourceValue], carried: Sequence[SourceValue]) -> None:
+    """The body cannot tell a scalar from a list of one number, nor from anything if it never reads it."""
+    shapes = {
+        position: [size if isinstance(size, int) else 1 for size in new.shape]
+        for position, (old, new) in enumerate(zip(given, carried, strict=True))
+        if isinstance(old, Value) and isinstance(new, Value) and old.size == 1 and old.rank < new.rank
+        if new.shape == (1,) or not old.uses
+    }
+    if shapes:
+        raise _ScalarsGrewError(shapes)
+
+
 def _real_loop(
+    b: Builder, trips: Value | None, flag: Value, initial: Sequence[SourceValue], body: Body
+) -> list[SourceValue]:
+    source = b.source
+    try:
+        return _loop_of_fixed_ranks(b, trips, flag, initial, body)
+    except _ScalarsGrewError as error:
+        b.source = source
+        b.note(f"if {source} never runs, the variables that start as one number still have their later ranks")
+        starts = [
+            b.broadcast_to(x, error.shapes[i]) if i in error.shapes and isinstance(x, Value) else x
+            for i, x in enumerate(initial)
+        ]
+        return _real_loop(b, trips, flag, starts, body)
+
+
+def _loop_of_fixed_ranks(
     b: Builder, trips: Value | None, flag: Value, initial: Sequence[SourceValue], body: Body
 ) -> list[SourceValue]:
     """What the body appends to a sequence is stacked, as its scan outputs are."""
@@ -101,10 +136,12 @@ def _real_loop(
     shapes: list[Shape] = []
 
     def step(b: Builder, index: Value, tensors: list[Value]) -> tuple[Value, list[Value], list[Value]]:
-        proceed, carried, stacked = _iterate(b, body, index, with_tensors(initial, tensors))
+        given = with_tensors(initial, tensors)
+        proceed, carried, stacked = _iterate(b, body, index, given)
         added = [_one_appended(carried[i], initial[i]) for i in collected]
         shapes[:] = [tensor.shape for tensor in added]
         carried = [initial[i] if i in collected else item for i, item in enumerate(carried)]
+        _check_scalars(given, carried)
         if structure_of(carried) != structure_of(initial):
             raise RankMismatchError(_CHANGING_SEQUENCE)
         return proceed, tensors_in(carried), [*added, *stacked]

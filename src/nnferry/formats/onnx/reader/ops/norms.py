@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from nnferry.errors import UnsupportedError
@@ -30,6 +32,8 @@ def stashed(b: Builder, x: Value, stash_type: int = _FLOAT) -> Value:
 
 
 def _stash_dtype(stash_type: int) -> DType:
+    if stash_type == 0:  # no type: the input's own will do
+        return FLOAT16
     found = element_type(stash_type)
     require(found is BFLOAT16 or (isinstance(found, np.dtype) and found.kind == "f"), "stash_type must be a float type")
     return found if isinstance(found, np.dtype) else FLOAT32
@@ -101,18 +105,23 @@ def layer_norm(
     results = [b.cast(y, dtype=x.dtype)]
     if ctx.wants(1) or ctx.wants(2):
         mean = b.reduce_mean(wide, axes=axes)
-        inverse_deviation = b.rsqrt(b.add(b.reduce_mean(b.square(b.sub(wide, mean)), axes=axes), epsilon))
-        results += [b.cast(value, dtype=_stash_dtype(stash_type)) for value in (mean, inverse_deviation)]
+        statistics = mean, inverse_rms(b, b.sub(wide, mean), axes, epsilon)
+        results += [b.cast(value, dtype=_stash_dtype(stash_type) if stash_type else x.dtype) for value in statistics]
     return results
+
+
+def inverse_rms(b: Builder, x: Value, axes: Sequence[int], epsilon: float) -> Value:
+    return b.rsqrt(b.add(b.reduce_mean(b.square(x), axes=axes), epsilon))
 
 
 @reads("RMSNormalization", "SimplifiedLayerNormalization")
 def rms_norm(
     b: Builder, x: Value, scale: Value, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = _FLOAT
-) -> Value:
-    wide = stashed(b, x, stash_type)
-    y = b.rms_norm(wide, _like(b, wide, scale), axes=range(axis_in(axis, x.rank), x.rank), epsilon=epsilon)
-    return b.cast(y, dtype=scale.dtype)
+) -> list[Value]:
+    """ONNX Runtime's simplified norm has the second result."""
+    wide, axes = stashed(b, x, stash_type), range(axis_in(axis, x.rank), x.rank)
+    y = b.rms_norm(wide, _like(b, wide, scale), axes=axes, epsilon=epsilon)
+    return [b.cast(y, dtype=scale.dtype), inverse_rms(b, wide, axes, epsilon)]
 
 
 @reads("GroupNormalization")
@@ -146,6 +155,16 @@ def mean_variance_norm(b: Builder, x: Value, *, axes: Ints = (0, 2, 3), epsilon:
     reduced = axes_in(axes or range(x.rank), x.rank)
     centered = b.sub(x, b.reduce_mean(x, axes=reduced))
     return b.div(centered, b.add(b.sqrt(b.reduce_mean(b.square(centered), axes=reduced)), epsilon))
+
+
+@reads("MeanVarianceNormalization")
+def early_mean_variance_norm(b: Builder, x: Value, *, across_channels: int = 0, normalize_variance: int = 1) -> Value:
+    """ONNX Runtime's axes, which take in the batch."""
+    expect_floats(x)
+    expect_rank_from(x, 2)
+    axes = [axis for axis in range(x.rank) if across_channels or axis != 1]
+    centered = b.sub(x, b.reduce_mean(x, axes=axes))
+    return b.div(centered, b.sqrt(b.reduce_mean(b.square(centered), axes=axes))) if normalize_variance else centered
 
 
 @reads("LpNormalization")

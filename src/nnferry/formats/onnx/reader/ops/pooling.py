@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reader.operands import (
     expect_floats,
     expect_integers,
@@ -66,15 +65,6 @@ def average_pool(
 ) -> Value:
     expect_rank(x, len(kernel_shape) + 2)
     geometry = window(kernel_shape, strides, dilations, pads, auto_pad)
-    if ceil_mode and count_include_pad and max(geometry["dilations"]) > 1:
-        whole, partial = (
-            window_counts(x.shape[2:], kernel_shape, ceil_mode=mode, **geometry) for mode in (False, True)
-        )
-        if whole != partial:
-            raise UnsupportedError(
-                "with dilations and count_include_pad, ONNX's conformance data and ONNX Runtime give different "
-                "averages for the last window that ceil_mode adds; pad explicitly and turn ceil_mode off"
-            )
     return b.average_pool(
         x, kernel=kernel_shape, ceil_mode=bool(ceil_mode), count_pads=bool(count_include_pad), **geometry
     )

@@ -84,7 +84,7 @@ def recurrent(
     functions = _activations(activations, activation_alpha, activation_beta, _DEFAULT_ACTIVATIONS[kind], count)
 
     def one_direction(index: int) -> list[Value]:
-        w, r = (b.gather(value, index, axis=0) for value in (weight, recurrence))
+        w, r = (_of_direction(b, value, index) for value in (weight, recurrence))
         both, h, c, p = (value and b.gather(value, index, axis=0) for value in (bias, hidden, cell, peepholes))
         w_bias, r_bias = (both and slice_axis(b, both, 0, start, start + rows) for start in (0, rows))
         options: RnnAttributes = {"reverse": reversals[index], "activations": functions[index], "clip": clip}
@@ -101,6 +101,14 @@ def recurrent(
     if layout:
         sequence = b.transpose(sequence, perm=(2, 0, 1, 3))
     return [sequence, *(stack(b, parts, 1 if layout else 0) for parts in states)]
+
+
+def _of_direction(b: Builder, matrices: Value, index: int) -> Value:
+    """Compressed weights are stacked from one matrix for each direction, and stay compressed if taken from there."""
+    joined = matrices.made_by("concat")
+    is_stack = joined is not None and joined.attrs["axis"] == 0 and len(joined.inputs) == matrices.shape[0]
+    part = joined.input(index) if joined and is_stack else matrices
+    return b.squeeze(part, axes=[0]) if part.shape[0] == 1 else b.gather(matrices, index, axis=0)
 
 
 def _check_shapes(*expectations: tuple[str, Value | None, Shape]) -> None:

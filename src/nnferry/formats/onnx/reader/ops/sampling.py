@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reader.operands import expect_floats, expect_rank, one_of, scalar, size_operands, unless_empty
 from nnferry.formats.onnx.reader.table import Ints, NodeContext, reads
-from nnferry.ir import INT32, INT64, Builder, Value, require
-from nnferry.ops import loops
+from nnferry.frontend.composites import roi_pooling
+from nnferry.ir import INT64, Builder, Value, require
 from nnferry.ops.movement import along_axis, stack
 from nnferry.ops.slicing import END
 
@@ -80,33 +78,10 @@ def roi_align(
 
 @reads("MaxRoiPool")
 def max_roi_pool(b: Builder, x: Value, regions: Value, *, pooled_shape: Ints, spatial_scale: float = 1.0) -> Value:
-    """One region at a time, as the masks of all of them together would not fit in memory. Empty bins give 0."""
     expect_floats(x, regions)
     expect_rank(x, 4)
     expect_rank(regions, 2, "the regions")
-    require(len(pooled_shape) == 2 and min(pooled_shape) > 0, f"cannot pool to {list(pooled_shape)}")
-    scaled = b.mul(regions, spatial_scale)
-    corners = b.mul(b.sign(scaled), b.floor(b.add(b.abs(scaled), 0.5)))
-    images = b.cast(b.gather(regions, 0, axis=1), dtype=INT32)
-
-    def pool_last_axis(b: Builder, data: Value, first: Value, last: Value, bins: int) -> Value:
-        """[channels, rows, columns] to [channels, bins, rows]."""
-        width = b.div(b.maximum(b.add(b.sub(last, first), 1), 1), bins)
-        index = b.unsqueeze(b.cast(b.range(0, bins, 1), dtype=x.dtype), axes=[1, 2])
-        columns = b.sub(b.cast(b.range(0, data.shape[2], 1), dtype=x.dtype), first)
-        start = b.floor(b.mul(index, width))
-        end = b.ceil(b.mul(b.add(index, 1), width))
-        inside = b.logical_and(b.greater_equal(columns, start), b.less(columns, end))
-        return b.squeeze(b.reduce_max(b.where(inside, b.unsqueeze(data, axes=[1]), lowest), axes=[3]), axes=[3])
-
-    def pool_region(b: Builder, index: Value, _: list[Value]) -> tuple[None, list[Value], list[Value]]:
-        left, top, right, bottom = (b.gather(b.gather(corners, index, axis=0), i, axis=0) for i in range(1, 5))
-        image = b.gather(x, b.gather(images, index, axis=0), axis=0)
-        pooled = pool_last_axis(b, pool_last_axis(b, image, left, right, pooled_shape[1]), top, bottom, pooled_shape[0])
-        return None, [], [b.where(b.greater(pooled, lowest), pooled, 0)]
-
-    lowest = float(np.finfo(x.dtype).min)
-    return loops.scan(b, regions.shape[0], [], pool_region)[1][0]
+    return roi_pooling.max_roi_pool(b, x, regions, pooled_shape, spatial_scale)
 
 
 @reads("NonMaxSuppression")

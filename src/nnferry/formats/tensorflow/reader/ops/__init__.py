@@ -4,5 +4,5 @@
 FAMILIES = (
     "convolution", "arithmetic", "activations", "movement", "pooling", "norms", "matrices", "slicing", "generators",
     "indexing", "casts", "unary", "reductions", "resize", "variables", "quantization", "recurrent", "complex_numbers",
-    "detection", "lists", "random", "sampling", "scattering", "signal", "sorting",
+    "detection", "lists", "random", "sampling", "scattering", "signal", "sorting", "tables", "ragged", "cudnn",
 )  # fmt: skip

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from nnferry.errors import UnsupportedError
 from nnferry.formats.tensorflow.reader.attributes import Ints
 from nnferry.formats.tensorflow.reader.operands import shape_of
 from nnferry.formats.tensorflow.reader.ops.convolution import Layout
 from nnferry.formats.tensorflow.reader.table import reads
 from nnferry.formats.tensorflow.reader.tensors import PartialShape
-from nnferry.formats.tensorflow.reader.values import SourceValue
+from nnferry.formats.tensorflow.reader.values import SourceValue, TensorList
 from nnferry.frontend.composites.complex_numbers import Complex, real_part
 from nnferry.frontend.composites.tensorflow import movement, space_batch
 from nnferry.frontend.composites.tensorflow.indexing import positions
@@ -20,7 +21,11 @@ from nnferry.ops.movement import reshape_to, stack
 
 
 @reads("Shape")
-def shape(b: Builder, x: Value | Complex, *, out_type: DType = INT32) -> Value:
+def shape(b: Builder, x: Value | Complex | TensorList, *, out_type: DType = INT32) -> Value:
+    if isinstance(x, TensorList):
+        if x.dtype is not None:
+            raise UnsupportedError("this operator on a tensor list")
+        return b.value([x.length], out_type)  # a vector of variants
     return b.cast(b.shape(real_part(x)), dtype=out_type)
 
 

@@ -108,7 +108,7 @@ def bincount(b: Builder, x: Value, size: Value, weights: Value, *, binary_output
 
 _REDUCTIONS = {"Sum": "add", "Prod": "mul", "Max": "max", "Min": "min"}
 for _name, _reduction_name in _REDUCTIONS.items():
-    reads(f"UnsortedSegment{_name}")(_unsorted(_reduction_name))
+    reads(f"UnsortedSegment{_name}", f"Segment{_name}V2")(_unsorted(_reduction_name))
 for _name in (*_REDUCTIONS, "Mean"):
     reads(f"Segment{_name}")(_sorted(_name))
 for _name in ("Sum", "Mean", "SqrtN"):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from nnferry.formats.tensorflow.reader.ops.indexing import check_policy
 from nnferry.formats.tensorflow.reader.ops.scattering import replace_slice
 from nnferry.formats.tensorflow.reader.table import reads
-from nnferry.formats.tensorflow.reader.values import Variable
+from nnferry.formats.tensorflow.reader.values import Table, Variable
 from nnferry.frontend.composites.tensorflow.indexing import SliceMasks, batched_gather
 from nnferry.ir import BOOL, INT32, Builder, DType, Value, require
 
@@ -15,6 +15,7 @@ _HINTS = "dtype use_locking validate_shape validate_indices"
 
 
 def _held(variable: Variable) -> Value:
+    require(not isinstance(variable.value, Table), "it is given a lookup table where it needs a variable")
     assert isinstance(variable.value, Value), "the walk passes on a failed variable itself"
     return variable.value
 

@@ -7,34 +7,21 @@ from typing import TypeGuard
 
 from nnferry.errors import InvalidModelError, UnsupportedError
 from nnferry.formats.tflite.reader.cells import LAYER_TENSORS, Lstm, run_rnn
+from nnferry.formats.tflite.reader.integer_lstm import IntegerLstm
 from nnferry.formats.tflite.reader.operands import static_shape
 from nnferry.formats.tflite.reader.ops.activations import activate
+from nnferry.formats.tflite.reader.quantization import one_scale, real, scaled, stored
 from nnferry.formats.tflite.reader.table import NodeContext, reads
 from nnferry.frontend.operands import check_choice, check_rank
 from nnferry.ir import Builder, Value, require
 from nnferry.ops.movement import reshape_to
 from nnferry.ops.slicing import slice_axis
 
-_PEEPHOLES = slice(8, 11)
-_PROJECTION = slice(15, 16)
-
 
 def _time_first(b: Builder, x: Value, time_major: bool) -> Value:
     """Also the way back."""
     check_rank(x, 3)
     return x if time_major else b.transpose(x, perm=(1, 0, 2))
-
-
-def _note_if_integer(b: Builder, ctx: NodeContext) -> None:
-    if ctx.output().quant is not None:
-        b.note("an integer recurrent layer runs in float, without LiteRT's rounding of its gates and states")
-
-
-def _check_integer_lstm(b: Builder, ctx: NodeContext, tensors: Sequence[Value | None]) -> None:
-    _note_if_integer(b, ctx)
-    has_both = all(any(map(_is_given, tensors[part])) for part in (_PEEPHOLES, _PROJECTION))
-    if has_both and ctx.output().quant is not None:
-        raise UnsupportedError("on integers, with peepholes and a projection, LiteRT departs from the layer's formula")
 
 
 @reads("UNIDIRECTIONAL_SEQUENCE_LSTM", numbers="weights", state=(18, 19), whole_sequence=True)
@@ -49,16 +36,30 @@ def sequence_lstm(
     diagonal_recurrent_tensors: bool,
     ctx: NodeContext,
 ) -> list[Value]:
-    _check_integer_lstm(b, ctx, tensors)
-    layer = _layer(tensors, fused_activation_function, cell_clip, proj_clip, diagonal_recurrent_tensors)
+    layer = _layer(
+        b, ctx, tensors, fused_activation_function, cell_clip, proj_clip, diagonal_recurrent_tensors, time_major
+    )
     y, *states = layer.run(b, _time_first(b, x, time_major), tensors[LAYER_TENSORS], tensors[LAYER_TENSORS + 1])
     return [_time_first(b, y, time_major), *states]
 
 
 def _layer(
-    tensors: Sequence[Value | None], activation: str, cell_clip: float, proj_clip: float, diagonal: bool
+    b: Builder,
+    ctx: NodeContext,
+    tensors: Sequence[Value | None],
+    activation: str,
+    cell_clip: float,
+    proj_clip: float,
+    diagonal: bool = False,
+    time_major: bool = True,
 ) -> Lstm:
     require(len(tensors) in (LAYER_TENSORS + 2, LAYER_TENSORS + 6), f"it cannot have {len(tensors) + 1} inputs")
+    if ctx.output().kind == "INT8":
+        if diagonal:
+            raise UnsupportedError("diagonal weights in an integer LSTM")
+        return IntegerLstm(ctx, cell_clip, proj_clip, time_major)
+    if ctx.output().quant is not None:
+        b.note("an LSTM with 16-bit activations runs in float, without the rounding of its gates and states")
     return Lstm(tensors[:LAYER_TENSORS], activation, cell_clip, proj_clip, tensors[LAYER_TENSORS + 2 :], diagonal)
 
 
@@ -75,10 +76,9 @@ def lstm_step(
 ) -> list[Value]:
     check_choice("the kernel type", kernel_type, ["FULL"])
     check_rank(x, 2)
-    _check_integer_lstm(b, ctx, tensors)
-    layer = _layer(tensors, fused_activation_function, cell_clip, proj_clip, diagonal=False)
-    _, hidden, cell = layer.run(b, b.unsqueeze(x, axes=[0]), tensors[LAYER_TENSORS], tensors[LAYER_TENSORS + 1])
-    return [hidden, hidden, cell]
+    layer = _layer(b, ctx, tensors, fused_activation_function, cell_clip, proj_clip)
+    y, *states = layer.run(b, b.unsqueeze(x, axes=[0]), tensors[LAYER_TENSORS], tensors[LAYER_TENSORS + 1])
+    return [b.squeeze(y, axes=[0]), *states]
 
 
 def _inputs_of_both(b: Builder, x: Value, extra: Value | None, has_weights: bool, time_major: bool) -> list[Value]:
@@ -185,6 +185,7 @@ def svdf(
     *,
     rank: int,
     fused_activation_function: str,
+    ctx: NodeContext,
 ) -> list[Value]:
     """The state holds each filter's latest responses, oldest first. Each unit sums `rank` filters."""
     check_rank(x, 2)
@@ -192,7 +193,14 @@ def svdf(
     filters, memory = static_shape(time_weights, 2)
     require(rank > 0 and filters % rank == 0, f"{filters} filters do not make units of rank {rank}")
     kept = slice_axis(b, reshape_to(b, state, [batch, filters, memory]), 2, 1)
-    history = b.concat(kept, b.unsqueeze(b.linear(x, feature_weights), axes=[2]), axis=2)
+    newest = b.linear(x, feature_weights)
+    if ctx.output().quant is not None:
+        # The integer kernel sums what it has stored, derives the bias's scale, and skips the activation.
+        newest = real(b, stored(b, newest, ctx.input(4)), ctx.input(4))
+        bias_scale = one_scale(ctx.input(2))[0] * one_scale(ctx.input(4))[0]
+        bias = (integers := ctx.stored(3)) and scaled(b, integers, bias_scale)
+        fused_activation_function = "NONE"
+    history = b.concat(kept, b.unsqueeze(newest, axes=[2]), axis=2)
     terms = reshape_to(b, b.mul(history, time_weights), [batch, filters // rank, rank * memory])
     y = b.squeeze(b.reduce_sum(terms, axes=[2]), axes=[2])
     y = activate(b, y if bias is None else b.add(y, bias), fused_activation_function)

@@ -8,5 +8,6 @@ Both file formats use them. Overloads are told apart by their arguments, and the
 FAMILIES = (
     "convolution", "arithmetic", "activations", "movement", "pooling", "norms", "matrices", "slicing", "generators",
     "indexing", "casts", "unary", "reductions", "resize", "quantization", "recurrent", "attention", "complex_numbers",
-    "random", "sampling", "scattering", "signal", "sorting",
+    "random", "sampling", "scattering", "signal", "experts", "sorting",
+    "quantized_tensors", "quantized_layers", "quantized_recurrent", "observers",
 )  # fmt: skip

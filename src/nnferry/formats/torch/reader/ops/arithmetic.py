@@ -148,7 +148,7 @@ def where_true(b: Builder, x: Value) -> list[Value]:
     return nonzero_columns(b, x)
 
 
-@aten("masked_fill")
+@aten("masked_fill", memory="dense")
 def masked_fill(b: Builder, x: Value, mask: Value, value: Term) -> Value:
     return b.where(b.cast(mask, dtype=BOOL), as_type(b, value, x.dtype), x)
 

@@ -8,8 +8,8 @@ from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.reader.overloads import Scalar, Term
 from nnferry.formats.torch.reader.promotion import Copy, as_type, assignable
 from nnferry.formats.torch.reader.table import aten, static
-from nnferry.formats.torch.reader.tensors import COMPLEX, TYPE_NAMES
-from nnferry.formats.torch.reader.values import Device, number
+from nnferry.formats.torch.reader.tensors import COMPLEX, QUANTIZED_TYPES, TYPE_NAMES, dtype_of
+from nnferry.formats.torch.reader.values import Device, Quantized, number
 from nnferry.frontend.composites.complex_numbers import Complex
 from nnferry.ir import BOOL, FLOAT32, FLOAT64, INT64, Builder, DType, Value
 
@@ -22,14 +22,16 @@ def _complex_code(x: Complex) -> int:
 
 
 @aten("dtype")
-def type_code(b: Builder, x: Value | Complex) -> int:
+def type_code(b: Builder, x: Value | Complex | Quantized) -> int:
+    if isinstance(x, Quantized):
+        return next(code for code, dtype in QUANTIZED_TYPES.items() if dtype == x.integers.dtype)
     if isinstance(x, Complex):
         return _complex_code(x)
     return TYPE_NAMES.index(x.dtype.name)
 
 
 @aten("is_floating_point")
-def is_floating_point(b: Builder, x: Value | Complex) -> bool:
+def is_floating_point(b: Builder, x: Value | Complex | Quantized) -> bool:
     return isinstance(x, Value) and x.is_float
 
 
@@ -76,6 +78,15 @@ def complex_to_device(b: Builder, x: Complex, device: Device | None = None, *, d
 
 
 @aten("to", memory="same")
+def quantized_to_device(
+    b: Builder, x: Quantized, device: Device | None = None, code: int | None = None, *, dtype: int | None = None
+) -> Quantized:
+    if {code, dtype} - {None, type_code(b, x)}:
+        raise UnsupportedError("a quantised tensor changes its type only through dequantize")
+    return x
+
+
+@aten("to", memory="same")
 def to_type(
     b: Builder,
     x: Value,
@@ -99,6 +110,16 @@ def to_device(
     memory_format: int | None = None,
 ) -> Value | Copy:
     return to_type(b, x, dtype, copy=copy)
+
+
+def _old_cast(name: str, dtype: str) -> None:
+    @aten(f"_cast_{name}", memory="same")
+    def cast(b: Builder, x: Value, non_blocking: bool = False) -> Value:
+        return b.cast(x, dtype=dtype_of(TYPE_NAMES.index(dtype)))
+
+
+for _name, _dtype in zip(("Byte", "Char", "Short", "Int", "Long", "Half", "Float", "Double"), TYPE_NAMES, strict=False):
+    _old_cast(_name, _dtype)
 
 
 @aten("type_as", memory="same")

@@ -7,6 +7,7 @@ from typing import Any
 from nnferry.formats.torch.reader.ops.matrices import prepacked
 from nnferry.formats.torch.reader.overloads import Ints, Sizes
 from nnferry.formats.torch.reader.table import as_dims, aten, batched, like_batch, per_axis
+from nnferry.formats.torch.reader.values import Instance
 from nnferry.frontend.composites.patches import extract_patches, fold_patches
 from nnferry.frontend.operands import require_at
 from nnferry.ir import Builder, OpName, Value, dims, require
@@ -143,6 +144,38 @@ def _packed_conv_transpose(
 ) -> Value:
     """The packed state has the dilation before the groups."""
     return conv_transpose(b, x, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+@aten("prepacked::conv2d_clamp_prepack")
+def prepack_conv(
+    b: Builder,
+    weight: Value,
+    bias: Value | None,
+    stride: Ints,
+    padding: Ints,
+    dilation: Ints,
+    groups: int,
+    low: float | None = None,
+    high: float | None = None,
+) -> Instance:
+    return Instance("Conv2dOpContext", state=(weight, bias, stride, padding, dilation, groups, low, high))
+
+
+@aten("prepacked::conv2d_transpose_clamp_prepack")
+def prepack_conv_transpose(
+    b: Builder,
+    weight: Value,
+    bias: Value | None,
+    stride: Ints,
+    padding: Ints,
+    output_padding: Ints,
+    dilation: Ints,
+    groups: int,
+    low: float | None = None,
+    high: float | None = None,
+) -> Instance:
+    state = (weight, bias, stride, padding, output_padding, dilation, groups, low, high)
+    return Instance("TransposeConv2dOpContext", state=state)
 
 
 prepacked("conv2d", conv, list, list, list, int)

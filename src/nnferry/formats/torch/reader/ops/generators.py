@@ -105,6 +105,15 @@ def linspace(b: Builder, start: Term, end: Term, steps: Size, *, dtype: DType | 
     return b.cast(b.add(first, b.mul(b.cast(b.range(0, count, 1), dtype=wide), step)), dtype=dtype or FLOAT32)
 
 
+@aten("logspace")
+def logspace(
+    b: Builder, start: Term, end: Term, steps: Size, base: float = 10.0, *, dtype: DType | None = None
+) -> Value:
+    known = all(isinstance(item, int | float) for item in (start, end, steps))
+    exponents = linspace(b, start, end, steps, dtype=FLOAT64 if known else FLOAT32)
+    return b.cast(b.pow(as_type(b, base, exponents.dtype), exponents), dtype=dtype or FLOAT32)
+
+
 @aten("eye")
 def eye(b: Builder, n: Size, m: Size | None = None, *, dtype: DType | None = None) -> Value:
     return b.cast(b.equal(diagonal_numbers(b, n, n if m is None else m), 0), dtype=dtype or FLOAT32)

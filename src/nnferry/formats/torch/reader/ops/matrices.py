@@ -184,3 +184,11 @@ def prepacked(name: str, layer: Callable[..., Value], *kinds: type) -> None:
 
 
 prepacked("linear", linear)
+
+
+@aten("prepacked::linear_clamp_prepack")
+def prepack_linear(
+    b: Builder, weight: Value, bias: Value | None = None, low: float | None = None, high: float | None = None
+) -> Instance:
+    """Weights that are worked out as the model runs are packed then."""
+    return Instance("LinearOpContext", state=(weight, bias, low, high))

@@ -48,7 +48,7 @@ def _channel_norm(name: str, other_axes: Ints) -> Callable[..., Value]:
 
 
 batch_norm = _channel_norm("batch_norm", [0])
-_channel_norm("instance_norm", [])
+instance_norm = _channel_norm("instance_norm", [])
 
 
 @aten("native_batch_norm", "_native_batch_norm_legit")

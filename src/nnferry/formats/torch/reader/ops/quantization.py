@@ -13,7 +13,7 @@ from nnferry.ops.movement import along_axis
 from nnferry.ops.quantization import integer_range
 
 
-def _parameters(x: Value, scale: float | Value, zero_point: int | Value | None, axis: int | None) -> Quantization:
+def parameters(x: Value, scale: float | Value, zero_point: int | Value | None, axis: int | None) -> Quantization:
     arrays = []
     for item in (scale, 0 if zero_point is None else zero_point):
         if isinstance(item, Value) and not item.is_constant:
@@ -26,6 +26,10 @@ def _parameters(x: Value, scale: float | Value, zero_point: int | Value | None, 
     if axis is None:
         return Quantization(scales.reshape(()), zeros.reshape(()))
     return Quantization(scales, zeros, normalize_axis(axis, x.rank))
+
+
+def _is_known(*items: float | Value) -> bool:
+    return all(item.is_constant for item in items if isinstance(item, Value))
 
 
 def _quantize(b: Builder, x: Value, params: Quantization, low: int, high: int, dtype: DType) -> Value:
@@ -42,14 +46,14 @@ def _quantize(b: Builder, x: Value, params: Quantization, low: int, high: int, d
 def quantize(
     b: Builder, x: Value, scale: float | Value, zero_point: int | Value, low: int, high: int, dtype: DType
 ) -> Value:
-    return _quantize(b, x, _parameters(x, scale, zero_point, None), low, high, dtype)
+    return _quantize(b, x, parameters(x, scale, zero_point, None), low, high, dtype)
 
 
 @aten("quantized_decomposed::quantize_per_channel")
 def quantize_channels(
     b: Builder, x: Value, scales: Value, zero_points: Value, axis: int, low: int, high: int, dtype: DType
 ) -> Value:
-    return _quantize(b, x, _parameters(x, scales, zero_points, axis), low, high, dtype)
+    return _quantize(b, x, parameters(x, scales, zero_points, axis), low, high, dtype)
 
 
 @aten("quantized_decomposed::dequantize_per_tensor")
@@ -64,7 +68,7 @@ def dequantize(
     *,
     out_dtype: DType | None = None,
 ) -> Value:
-    return as_type(b, b.dequantize(x, params=_parameters(x, scale, zero_point, None)), out_dtype)
+    return as_type(b, b.dequantize(x, params=parameters(x, scale, zero_point, None)), out_dtype)
 
 
 @aten("quantized_decomposed::dequantize_per_channel")
@@ -80,7 +84,7 @@ def dequantize_channels(
     *,
     out_dtype: DType | None = None,
 ) -> Value:
-    return as_type(b, b.dequantize(x, params=_parameters(x, scales, zero_points, axis)), out_dtype)
+    return as_type(b, b.dequantize(x, params=parameters(x, scales, zero_points, axis)), out_dtype)
 
 
 def _narrowest_type(low: int, high: int) -> DType:
@@ -91,18 +95,52 @@ def _narrowest_type(low: int, high: int) -> DType:
     return INT32
 
 
-def _round_trip(b: Builder, x: Value, params: Quantization, low: int, high: int) -> Value:
+def round_trip(b: Builder, x: Value, params: Quantization, low: int, high: int) -> Value:
     dtype = _narrowest_type(low, high)
-    return b.cast(b.dequantize(_quantize(b, x, params, low, high, dtype), params=params), dtype=x.dtype)
+    real = x
+    if params.axis is None and not x.is_constant and (low, high) != integer_range(dtype):
+        # Rounding before the clip as well changes nothing, and lets the layer before end in integers.
+        real = b.dequantize(b.quantize(x, params=params, dtype=dtype), params=params)
+    return b.cast(b.dequantize(_quantize(b, real, params, low, high, dtype), params=params), dtype=x.dtype)
+
+
+def _fake_quantize(
+    b: Builder, x: Value, scale: float | Value, zero_point: int | Value, axis: int | None, low: int, high: int
+) -> Value:
+    if _is_known(scale, zero_point):
+        return round_trip(b, x, parameters(x, scale, zero_point, axis), low, high)
+    b.note("some fake quantisers get their scales as the model runs, so they compute in float; call disable_observer")
+    step, zero = (b.flatten(as_type(b, item, x.dtype)) for item in (scale, zero_point))
+    step, zero = (
+        b.reshape(each, []) if axis is None else along_axis(b, each, normalize_axis(axis, x.rank), x.rank)
+        for each in (step, zero)
+    )
+    return b.mul(b.sub(b.clip(b.add(b.round(b.div(x, step)), zero), low=float(low), high=float(high)), zero), step)
 
 
 @aten("fake_quantize_per_tensor_affine")
 def fake_quantize(b: Builder, x: Value, scale: float | Value, zero_point: int | Value, low: int, high: int) -> Value:
-    return _round_trip(b, x, _parameters(x, scale, zero_point, None), low, high)
+    return _fake_quantize(b, x, scale, zero_point, None, low, high)
 
 
 @aten("fake_quantize_per_channel_affine")
 def fake_quantize_channels(
     b: Builder, x: Value, scales: Value, zero_points: Value, axis: int, low: int, high: int
 ) -> Value:
-    return _round_trip(b, x, _parameters(x, scales, zero_points, axis), low, high)
+    return _fake_quantize(b, x, scales, zero_points, axis, low, high)
+
+
+@aten("_fake_quantize_learnable_per_tensor_affine")
+def learnt_fake_quantize(
+    b: Builder, x: Value, scale: Value, zero_point: Value, low: int, high: int, grad_factor: float = 1.0
+) -> Value:
+    return learnt_fake_quantize_channels(b, x, scale, zero_point, None, low, high)
+
+
+@aten("_fake_quantize_learnable_per_channel_affine")
+def learnt_fake_quantize_channels(
+    b: Builder, x: Value, scales: Value, zeros: Value, axis: int | None, low: int, high: int, grad_factor: float = 1.0
+) -> Value:
+    """The zero points are learnt as floats."""
+    whole = b.clip(b.round(b.cast(zeros, dtype=FLOAT32)), low=float(low), high=float(high))
+    return _fake_quantize(b, x, scales, whole, axis, low, high)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from nnferry.errors import UnsupportedError
@@ -15,6 +15,7 @@ from nnferry.ir import INT64, Builder, OpName, Value, require
 from nnferry.ops.loops import scan
 from nnferry.ops.movement import move_axis, reshape_to, stack
 from nnferry.ops.slicing import flip, slice_axis
+from nnferry.support.record import Record
 
 _GATE_ORDER = {"lstm": [0, 3, 1, 2], "gru": [1, 0, 2]}  # PyTorch's gates, in the IR's order
 _RNN_ACTIVATIONS: dict[str, OpName] = {"rnn_tanh": "tanh", "rnn_relu": "relu"}
@@ -122,7 +123,13 @@ def _stack_of_layers(
     return [x, *(stack(b, parts, 0) for parts in zip(*finals, strict=True))]
 
 
-def _family(kind: str) -> None:
+class Family(Record):
+    layers: Callable[..., tuple[Value, ...]]
+    packed_layers: Callable[..., tuple[Value, ...]]
+    cell: Callable[..., Any]
+
+
+def _family(kind: str) -> Family:
     @aten(kind)
     def layers(
         b: Builder,
@@ -173,9 +180,10 @@ def _family(kind: str) -> None:
         state = _step(b, kind, b.linear(x, w_ih, b_ih), _states(b, kind, hx), w_hh, b_hh)
         return tuple(state) if kind == "lstm" else state[0]
 
+    return Family(layers, packed_layers, cell)
 
-for _kind in ("lstm", "gru", "rnn_tanh", "rnn_relu"):
-    _family(_kind)
+
+KINDS = {kind: _family(kind) for kind in ("lstm", "gru", "rnn_tanh", "rnn_relu")}
 
 
 def _count(b: Builder, flags: Value, axis: int) -> Value:

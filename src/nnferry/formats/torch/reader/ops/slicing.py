@@ -28,8 +28,12 @@ def _bound(bound: Size | None) -> Size | None:
 @aten("slice", memory="view")
 @aten("slice_copy")
 def slice_tensor(
-    b: Builder, x: Value, dim: int = 0, start: Size | None = None, end: Size | None = None, step: int = 1
+    b: Builder, x: Value, dim: int = 0, start: Size | None = None, end: Size | None = None, step: Size = 1
 ) -> Value:
+    if not isinstance(step, int):
+        part = slice_tensor(b, x, dim, start, end)
+        stride = b.maximum(b.value(step, INT64), 1)  # a branch that is not taken may still have its shapes worked out
+        return b.gather(part, b.range(0, part.shape[normalize_axis(dim, x.rank)], stride), axis=dim)
     require_at(b, step > 0, "a slice's step must be positive")
     return slice_axis(b, x, normalize_axis(dim, x.rank), _bound(start), _bound(end), min(step, END))
 
@@ -168,7 +172,7 @@ def roll(b: Builder, x: Value, shifts: Sizes, axes: Ints = ()) -> Value:
     return x
 
 
-@aten("pad")
+@aten("pad", memory="suggested")
 def pad(b: Builder, x: Value, pad: Sizes, mode: str = "constant", value: Scalar | None = None) -> Value:
     require(mode in _PAD_MODES and len(pad) % 2 == 0 and len(pad) <= 2 * x.rank, f"cannot pad {x.type} this way")
     unpadded = [0] * (x.rank - len(pad) // 2)
@@ -183,7 +187,7 @@ def pad(b: Builder, x: Value, pad: Sizes, mode: str = "constant", value: Scalar 
     return pad_or_crop(b, b.pad(x, b.maximum(amounts, 0), mode=_PAD_MODES[mode]), b.minimum(amounts, 0))
 
 
-@aten("constant_pad_nd")
+@aten("constant_pad_nd", memory="suggested")
 def constant_pad(b: Builder, x: Value, amounts: Sizes, value: Scalar = 0) -> Value:
     return pad(b, x, amounts, "constant", value)
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from nnferry.errors import LimitError, UnsupportedError
+from nnferry.errors import UnsupportedError
 from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.overloads import Size
 from nnferry.formats.torch.reader.promotion import promote
 from nnferry.formats.torch.reader.script.table import Entries, Items, List, builtin, check_length, raised
-from nnferry.formats.torch.reader.values import SCALARS, DynamicList, Storage, Tensor, number, poison_in
+from nnferry.formats.torch.reader.values import SCALARS, DynamicList, HaltError, Storage, Tensor, number, poison_in
 from nnferry.ir import INT64, Builder, Value
 from nnferry.ops.indexing import wrap_indices
 from nnferry.ops.movement import stack
@@ -61,8 +61,8 @@ def item_at(interpreter: Interpreter, items: Items | tuple[Any, ...] | str, inde
 @builtin("__getitem__", "select")
 def dynamic_list_item(interpreter: Interpreter, dynamic_list: DynamicList, index: Size) -> Tensor:
     def refuse_writes(b: Builder, rows: Value) -> Value:
-        raise LimitError("cannot write into an item of a list whose length depends on the data").at(
-            interpreter.b.source
+        raise HaltError(
+            interpreter.refuse("cannot write into an item of a list whose length depends on the data").refusal()
         )
 
     rows = dynamic_list.rows

@@ -12,6 +12,7 @@ from typing import Any
 from nnferry.formats.torch.reader.control import CHECKS_NOTE, MAX_ITERATIONS, choose, repeat, too_long, truth
 from nnferry.formats.torch.reader.heap import MISSING
 from nnferry.formats.torch.reader.interpreter import Interpreter
+from nnferry.formats.torch.reader.packed import Packed
 from nnferry.formats.torch.reader.script.code import (
     ESCAPE,
     Class,
@@ -45,6 +46,8 @@ class Evaluator:
     def call_method(self, instance: Any, name: str, args: Sequence[Any] = (), kwargs: Variables | None = None) -> Any:
         if isinstance(instance, Poison):
             return instance
+        if isinstance(instance, Packed) and name == "unpack":
+            return self._operator("quantized::linear_unpack", [instance])
         owner = self._code.find_class(instance.class_name) if isinstance(instance, Instance) else None
         if owner is None or name not in owner.methods:
             kind = instance.class_name if isinstance(instance, Instance) else type(instance).__name__

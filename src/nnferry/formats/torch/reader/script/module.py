@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from nnferry.errors import Error, UnsupportedError
+from nnferry.formats.torch.reader import packed
 from nnferry.formats.torch.reader.interface import ModuleState
 from nnferry.formats.torch.reader.interpreter import Interpreter
 from nnferry.formats.torch.reader.pickles import unpickle
 from nnferry.formats.torch.reader.script.arguments import DEFAULT, Slot, fill, plan_arguments
-from nnferry.formats.torch.reader.script.code import Code, type_parts
+from nnferry.formats.torch.reader.script.code import MAX_SOURCE_BYTES, Code, type_parts
 from nnferry.formats.torch.reader.script.evaluator import Evaluator
+from nnferry.formats.torch.reader.table import FROZEN_NOTE
 from nnferry.formats.torch.reader.tensors import TYPE_NAMES, StoredTensor, dtype_of
-from nnferry.formats.torch.reader.values import Fields, Instance, Number, Poison, leaves
-from nnferry.ir import BOOL, FLOAT32, INT64, TensorType
+from nnferry.formats.torch.reader.values import Fields, Instance, Number, Poison, leaves, poison_in
+from nnferry.ir import BOOL, FLOAT32, INT64, TensorType, Value, constant
 from nnferry.ir.types import format_shape
 from nnferry.options import InputSpec
 from nnferry.wire.zip import Archive
@@ -47,6 +52,10 @@ class ScriptModule:
     def is_inner(self, name: str) -> bool:
         return "/" in name
 
+    def has_code(self, pattern: bytes) -> bool:
+        sources = (name for name in self._archive.names() if name.startswith("code/") and name.endswith(".py"))
+        return any(re.search(pattern, self._archive.read(name, MAX_SOURCE_BYTES)) for name in sources)
+
     def arguments(self, given: Sequence[str]) -> dict[str, Any]:
         """`forward`'s arguments, as trees of slots that bear the converted model's input names."""
         return plan_arguments(self._code, self._class.methods["forward"], given)
@@ -64,8 +73,8 @@ class ScriptModule:
         constants: list[Any] = []
         evaluator = Evaluator(interpreter, self._code, constants, self._version)
         loader = _Loader(interpreter, state, self._code, evaluator)
-        for index, constant in enumerate(self._constants):
-            constants.append(loader.watched(f"CONSTANTS.c{index}", constant, partial(constants.__getitem__, index)))
+        for index, record in enumerate(self._constants):
+            constants.append(loader.watched(f"CONSTANTS.c{index}", record, partial(constants.__getitem__, index)))
         return self._call_forward(evaluator, loader.load(self._root, ""), arguments)
 
     def _call_forward(self, evaluator: Evaluator, module: Instance, arguments: dict[str, Any]) -> Any:
@@ -133,6 +142,11 @@ class ScriptModule:
         )
 
 
+def _reads(method: ast.FunctionDef | None, attribute: str) -> bool:
+    nodes = ast.walk(method) if method else ()
+    return any(isinstance(node, ast.Attribute) and node.attr == attribute for node in nodes)
+
+
 class _Loader:
     """Turns unpickled records into live values, afresh for each run."""
 
@@ -153,13 +167,29 @@ class _Loader:
         if not isinstance(record, list | tuple | dict | Instance):
             return record
         if id(record) not in self._loaded:
-            if isinstance(record, Instance):
+            if isinstance(record, Instance) and record.class_name.startswith(packed.CLASSES):
+                self._loaded[id(record)] = self._packed(record, path)
+            elif isinstance(record, Instance):
                 self._loaded[id(record)] = self._instance(record, path)
             elif isinstance(record, dict):
                 self._loaded[id(record)] = {key: self.load(item, f"{path}.{key}") for key, item in record.items()}
             else:
                 self._loaded[id(record)] = type(record)(self.load(x, f"{path}.{i}") for i, x in enumerate(record))
         return self._loaded[id(record)]
+
+    def _packed(self, record: Instance, path: str) -> Any:
+        state = self._interpreter.read(self.load(record.state, path))
+        try:
+            return poison_in(state) or packed.restore(record.class_name, state)
+        except UnsupportedError as error:
+            return Poison.because(str(error), path)
+
+    def _freeze_observer(self, attributes: dict[str, Any]) -> None:
+        """`eval()` leaves a fake quantiser's observer on, and its scales would then move with every input."""
+        switch = self._interpreter.read(attributes.get("observer_enabled"))
+        if isinstance(switch, Value) and switch.is_constant and switch.array().any():
+            attributes["observer_enabled"] = self._interpreter.heap.tensor(constant(np.zeros_like(switch.array())))
+            self._interpreter.b.note(FROZEN_NOTE)
 
     def _instance(self, record: Instance, path: str) -> Instance:
         owner = self._code.find_class(record.class_name)
@@ -176,6 +206,8 @@ class _Loader:
         if attributes.get("training") is True:
             attributes["training"] = False
             self._interpreter.b.note("the module was saved in training mode, and is converted as after eval()")
+        if "fake_quant_enabled" in attributes and _reads(owner.methods.get("forward"), "observer_enabled"):
+            self._freeze_observer(attributes)
         for name, item in attributes.items():
             kind = self._code.find_class(type_parts(owner.fields.get(name))[0]) if isinstance(item, tuple) else None
             if kind is not None and len(kind.fields) == len(item):

@@ -12,18 +12,20 @@ from nnferry.formats.torch.reader.script import comparisons, containers, primiti
 from nnferry.formats.torch.reader.script.code import type_parts
 from nnferry.formats.torch.reader.script.strings import formatted
 from nnferry.formats.torch.reader.script.table import builtin
+from nnferry.formats.torch.reader.table import aten
 from nnferry.formats.torch.reader.tensors import TYPE_NAMES
-from nnferry.formats.torch.reader.values import DynamicList, EnumMember, Instance, Number, Poison, Tensor
+from nnferry.formats.torch.reader.values import DynamicList, EnumMember, Instance, Number, Poison, Tensor, poison_in
 from nnferry.ir import Sym, Value
 
 # What an inference run on the CPU answers.
 _FACTS = {
     **dict.fromkeys(("is_grad_enabled", "requires_grad", "is_autocast_enabled", "is_autocast_cpu_enabled"), False),
-    **{f"is_{kind}": False for kind in ("cuda", "nested", "sparse", "quantized", "mkldnn", "meta", "mps", "xpu")},
+    **{f"is_{kind}": False for kind in ("cuda", "nested", "sparse", "mkldnn", "meta", "mps", "xpu")},
     **dict.fromkeys(("is_scripting", "is_cpu"), True),
     "has_torch_function": False,
     "layout": 0,
 }
+_STEPS_REQUIRED = {"linspace": 8, "logspace": 9}  # from this version of the file on
 _CHANGING = ("append", "extend", "add_", "_set_item", "insert", "pop", "Delete", "clear", "reverse", "update", "sort")
 _GIVING_OLD_ITEMS = ("__getitem__", "select", "TupleIndex", "get", "pop", "Delete", "wait", "append", "add_")
 
@@ -41,6 +43,8 @@ def apply_operator(interpreter: Interpreter, name: str, args: list[Any], kwargs:
         if (found := builtin.match(name, args, kwargs)) is not None:
             overload, arguments = found
             return _apply_builtin(interpreter, name, overload.function, arguments)
+        if name not in aten and (poison := poison_in([item for item in args if isinstance(item, Poison)])):
+            return poison
     if name in _CHANGING and args and isinstance(args[0], list | dict):
         interpreter.known(interpreter.refuse(f"{qualified(name)}: {no_overload(args, kwargs)}"))
     return interpreter.call(name, args, _upgraded(interpreter, name, args, kwargs, version))
@@ -76,13 +80,13 @@ def _upgraded(
     """The keywords that give an operator from an old file its old meaning. `args` may be changed in place."""
     if name in ("div", "div_") and version < 4 and "rounding_mode" not in kwargs:
         contents = interpreter.read(args)
-        whole = all(isinstance(x, int | Sym) or (isinstance(x, Value) and not x.is_float) for x in contents)
+        whole = all(_number_type(x) in ("int", "bool") or (isinstance(x, Value) and not x.is_float) for x in contents)
         if whole and any(isinstance(x, Value) for x in contents):
             return kwargs | {"rounding_mode": "trunc"}
     if name == "full" and version < 5 and kwargs.get("dtype") is None:
         return kwargs | {"dtype": TYPE_NAMES.index("float32")}
-    if name == "linspace" and version < 8 and args[2:] in ([], [None]):
-        args[2:] = [100]
+    if version < _STEPS_REQUIRED.get(name, 0) and args[2:3] in ([], [None]):
+        args[2:3] = [100]
     return kwargs
 
 

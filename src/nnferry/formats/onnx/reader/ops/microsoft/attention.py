@@ -94,9 +94,11 @@ def self_attention(
     mask_filter_value: float = -10000.0,
     past_present_share_buffer: int = 0,
     qkv_hidden_sizes: Ints = (),
+    rotary_embedding_dim: int = 0,
     scale: float = 0.0,
     unidirectional: int = 0,
 ) -> list[Value]:
+    """`rotary_embedding_dim` matters only with `do_rotary`."""
     _refuse_if_given(do_rotary=do_rotary, past_present_share_buffer=past_present_share_buffer or past_length)
     expect_rank(weights, 2, "the weights")
     sizes = qkv_hidden_sizes or (static_size(weights.shape[1], "the shape of the weights") // 3,) * 3

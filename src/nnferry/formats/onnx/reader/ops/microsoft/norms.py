@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from nnferry.errors import UnsupportedError
 from nnferry.formats.onnx.reader.operands import expect_floats, expect_integers, expect_rank, one_of
 from nnferry.formats.onnx.reader.ops.activations import swish
 from nnferry.formats.onnx.reader.ops.convolution import kernel_of, window
@@ -114,12 +113,6 @@ def fused_matmul(
     return product if alpha == 1 else b.mul(product, alpha)
 
 
-def _with_sum(ctx: NodeContext, y: Value, total: Value) -> list[Value]:
-    if ctx.wants(1) or ctx.wants(2):
-        raise UnsupportedError("the saved statistics are for training; export the model for inference")
-    return [y, y, y, total]
-
-
 @reads("SkipLayerNormalization", domain=MICROSOFT)
 def skip_layer_norm(
     b: Builder,
@@ -133,15 +126,18 @@ def skip_layer_norm(
     epsilon: float = 1e-12,
 ) -> list[Value]:
     total = b.add(plus(b, x, bias), skip)
-    return _with_sum(ctx, layer_norm(b, total, scale, shift, ctx=ctx, epsilon=epsilon)[0], total)
+    y, *statistics = layer_norm(b, total, scale, shift, ctx=ctx, epsilon=epsilon)
+    return [y, *(statistics or [y, y]), total]
 
 
 @reads("SkipSimplifiedLayerNormalization", domain=MICROSOFT)
 def skip_rms_norm(
-    b: Builder, x: Value, skip: Value, scale: Value, bias: Value | None, *, ctx: NodeContext, epsilon: float = 1e-12
+    b: Builder, x: Value, skip: Value, scale: Value, bias: Value | None, *, epsilon: float = 1e-12
 ) -> list[Value]:
+    """It takes no mean, and gives 0 for one."""
     total = b.add(plus(b, x, bias), skip)
-    return _with_sum(ctx, rms_norm(b, total, scale, epsilon=epsilon), total)
+    y, inverse = rms_norm(b, total, scale, epsilon=epsilon)
+    return [y, b.broadcast_to(b.value(0, inverse.dtype), list(inverse.shape)), inverse, total]
 
 
 @reads("EmbedLayerNormalization", domain=MICROSOFT)
