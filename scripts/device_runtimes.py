@@ -20,6 +20,8 @@ OLD_TFLITE = {
     "2.20": "ai-edge-litert==1.4.0",
     "2.21": "ai-edge-litert==2.1.2",
 }
+OLD_NCNN = ("20240102", "20240820", "20250428", "20260114")
+NCNN = "ncnn==1.0.20261020"
 MNN = "MNN==3.6.1"
 LITERT = "ai-edge-litert==2.4.1"
 NUMPY = "numpy==2.2.6"
@@ -92,11 +94,14 @@ def emulated() -> dict[str, Launcher]:
     fields = "".join(f"{key}\t: {value}\n" for key, value in core.items())
     (root / "proc").mkdir(exist_ok=True)
     (root / "proc/cpuinfo").write_text("".join(f"processor\t: {n}\n{fields}\n" for n in range(os.cpu_count() or 1)))
-    return {
-        name: on_host(packages)
-        | {"command": [str(qemu), "-L", str(root), "-cpu", processor, str(root / "usr/bin/python3.11"), "-S"]}
-        for name, processor in PROCESSORS.items()
-    }
+
+    def on(processor: str, packages: Path) -> Launcher:
+        command = [qemu, "-L", root, "-cpu", processor, root / "usr/bin/python3.11", "-S"]
+        return on_host(packages) | {"command": list(map(str, command))}
+
+    ncnn = python_packages("arm-ncnn", *platforms, "--no-deps", NCNN, NUMPY)
+    launchers = {name: on(processor, packages) for name, processor in PROCESSORS.items()}
+    return launchers | {"arm-ncnn": on(PROCESSORS["arm"], ncnn)}
 
 
 def software_gpu() -> Launcher:
@@ -119,4 +124,7 @@ def install() -> None:
         launchers[f"mnn-{release}"] = on_host(python_packages(f"mnn-{release}", f"MNN=={release}", "numpy<2"))
     for release, wheel in OLD_TFLITE.items():
         launchers[f"tflite-{release}"] = on_host(python_packages(f"tflite-{release}", wheel, "numpy<2"))
+    for release in OLD_NCNN:
+        wheels = python_packages(f"ncnn-{release}", "--no-deps", f"ncnn==1.0.{release}", "numpy<2")
+        launchers[f"ncnn-{release}"] = on_host(wheels)
     (HOME / "launchers.json").write_text(json.dumps(launchers, indent=1))

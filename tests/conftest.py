@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -21,3 +22,10 @@ def check_after_pass(graph, name):
 def checked_passes(monkeypatch):
     """Every pass of `optimize` and of each target's `lower` must leave the graph well formed."""
     monkeypatch.setattr(sequence, "OBSERVERS", [check_after_pass])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_collections():
+    """A conversion may end in a full collection, which takes seconds if it walks PyTorch's and TensorFlow's objects."""
+    gc.collect()
+    gc.freeze()

@@ -10,7 +10,7 @@ import nnferry
 from nnferry import formats
 from nnferry.formats import format_named, runtime, target_format
 from nnferry.formats.base import Runtime
-from nnferry.formats.detect import detect_format
+from nnferry.formats.detect import detect_any_format
 from nnferry.ir import Builder, Graph, Model, TensorType, Value
 from nnferry.ir.evaluate import evaluate_graph
 from nnferry.options import WriteOptions
@@ -19,6 +19,9 @@ from nnferry.source import Source, parse_input, read_options
 
 TARGETS = ("mnn", "tflite", "onnx")
 ALL_TARGETS = tuple(format.name for format in formats.TARGETS)
+ALL_SUFFIXES = tuple(format.suffix for format in formats.TARGETS)
+# ncnn has no branches, no empty tensors and no sizes that depend on the data.
+GENERAL_TARGETS = tuple(name for name in ALL_TARGETS if name != "ncnn")
 TOLERANCE = 1e-3
 
 
@@ -30,7 +33,9 @@ def noise(*shape, seed=0, dtype=np.float32):
 def load_file(path, inputs, outputs=(), **options):
     """A function from feeds to outputs by name, on the file's own runtime. Options are `weights` and `signature`."""
     path = Path(path)
-    return runtime.load(runtime.Request(detect_format(path).package, path, tuple(inputs), tuple(outputs), **options))
+    return runtime.load(
+        runtime.Request(detect_any_format(path).package, path, tuple(inputs), tuple(outputs), **options)
+    )
 
 
 def run_file(path, feeds, outputs=(), **options):
@@ -157,8 +162,9 @@ def check_file(source, feeds, expected, targets=TARGETS, *, tolerance=TOLERANCE,
             if target == "numpy":
                 run = _evaluator(read_graph(Path(source), read_options(**options)))
             else:
-                reports[target] = nnferry.convert(source, folder / f"converted.{target}", **options)
-                run = load_file(folder / f"converted.{target}", feeds[0], expected[0])
+                path = folder / f"converted{suffix_of(target)}"
+                reports[target] = nnferry.convert(source, path, **options)
+                run = load_file(path, feeds[0], expected[0])
             _compare(run, feeds, expected, tolerance, target)
     return reports
 
@@ -181,10 +187,14 @@ def check_graph(build, feeds, targets=TARGETS, *, shapes=None, tolerance=TOLERAN
     expected = list(map(_evaluator(build_graph(build, feeds, shapes)), feeds))
     with _scratch() as folder:
         for target in _names(targets):
-            lowered[target], path = build_graph(build, feeds, shapes), folder / f"built.{target}"
+            lowered[target], path = build_graph(build, feeds, shapes), folder / f"built{suffix_of(target)}"
             write_graph(lowered[target], path, WriteOptions(**write_options))
             _compare(load_file(path, feeds[0], expected[0]), feeds, expected, tolerance, target)
     return lowered
+
+
+def suffix_of(target):
+    return format_named(target).suffix
 
 
 def op_names(graph):

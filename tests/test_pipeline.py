@@ -11,7 +11,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
-from support import ALL_TARGETS, TARGETS, Onnx, assert_close, build_graph, noise, op_names, run_file, single_op
+from support import ALL_SUFFIXES, TARGETS, Onnx, assert_close, build_graph, noise, op_names, run_file, single_op
 
 import nnferry
 from nnferry import pipeline
@@ -227,12 +227,12 @@ def test_several_targets_share_one_reading_and_get_the_bytes_of_separate_runs(so
     together, apart = tmp_path / "together", tmp_path / "apart"
     together.mkdir()
     apart.mkdir()
-    for target in ALL_TARGETS:
-        nnferry.convert(source, apart / f"out.{target}", **options)
+    for suffix in ALL_SUFFIXES:
+        nnferry.convert(source, apart / f"out{suffix}", **options)
 
     reader = format_named("onnx").reader
     monkeypatch.setattr(reader, "read", Mock(wraps=reader.read))
     monkeypatch.setattr(pipeline, "optimize", Mock(wraps=pipeline.optimize))
-    nnferry.convert(source, [together / f"out.{target}" for target in ALL_TARGETS], **options)
+    nnferry.convert(source, [together / f"out{suffix}" for suffix in ALL_SUFFIXES], **options)
     assert (reader.read.call_count, pipeline.optimize.call_count) == (1, 1)
     assert contents(together) == contents(apart)

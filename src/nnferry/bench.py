@@ -15,15 +15,16 @@ from pathlib import Path
 import numpy as np
 
 from nnferry.errors import Error, UsageError, unknown_name
-from nnferry.formats import runtime, timing
+from nnferry.formats import SOURCES, TARGETS, runtime, timing
+from nnferry.formats.detect import detect_any_format
 from nnferry.formats.runtime import OperatorTime, Request
-from nnferry.ir import Graph
+from nnferry.ir import Graph, Model, TensorType
 from nnferry.ir.types import Tensors
 from nnferry.options import InputSpec, ReadOptions
 from nnferry.samples.generate import POSITIVE, seeded_feeds
 from nnferry.samples.hints import switch_values
 from nnferry.samples.sizes import SizeSearch
-from nnferry.source import Source, naming
+from nnferry.source import Source, naming, parse_input
 from nnferry.verification.worker import RunError, Worker
 from nnferry.wire.mapped import closes_maps
 
@@ -51,7 +52,7 @@ class Timing:
 class _Contestant:
     def __init__(self, source: Source, worker: Worker, threads: int) -> None:
         self._worker, self._times = worker, list[float]()
-        model, format = source.read(), source.format
+        model, format = _read(source), source.format
         if not format.runtime.is_installed:
             raise Error(f"{format.runtime.title} is not installed; install it with: {format.runtime.install_command}")
         names, options = tuple(value.name or "" for value in model.graph.inputs), source.options
@@ -96,7 +97,7 @@ def bench(paths: Sequence[Path], options: ReadOptions, threads: int, seconds: fl
     if threads < 1 or not 0 <= seconds < math.inf:
         raise UsageError("--threads must be 1 or more, and --seconds 0 or more")
     with ExitStack() as stack:
-        sources = [_with_own_pins(stack.enter_context(Source.opened(path, options))) for path in paths]
+        sources = [_with_own_pins(_opened(stack, path, options)) for path in paths]
         for name in options.inputs.keys() - {name for source in sources for name in source.options.inputs}:
             raise unknown_name(name, _input_names(sources[0]) or [], "input")
         contestants = []
@@ -115,10 +116,29 @@ def bench(paths: Sequence[Path], options: ReadOptions, threads: int, seconds: fl
             raise Error(f"{contestant.timing.path} stopped running: {error}") from None
 
 
+def _opened(stack: ExitStack, path: Path, options: ReadOptions) -> Source:
+    format = detect_any_format(path)
+    if format in TARGETS:
+        return Source(path, format, options, str(path))
+    return stack.enter_context(Source.opened(path, options))
+
+
+def _read(source: Source) -> Model:
+    """Of a format that nnferry only writes, the inputs alone."""
+    if source.format in SOURCES:
+        return source.read()
+    graph = Graph()
+    for name, slot in source.format.read_info(source.path).inputs.items():
+        sizes = [f"size{axis}" if size is None else size for axis, size in enumerate(slot.shape or ())]
+        spec = source.options.inputs.get(name) or parse_input(name, sizes)
+        graph.add_input(TensorType(np.dtype(slot.dtype), spec.shape), name)
+    return Model([graph], side_files=source.format.companions(source.path))
+
+
 def _input_names(source: Source) -> list[str] | None:
     """None if it cannot be read without pins."""
     with suppress(Error):
-        return [x.name or "" for x in source._replace(options=source.options._replace(inputs={})).read().graph.inputs]
+        return [x.name or "" for x in _read(source._replace(options=source.options._replace(inputs={}))).graph.inputs]
     return None
 
 

@@ -121,7 +121,7 @@ def parse_releases(given: Any) -> list[Release]:
     """From None, "X.Y", "X.Y.Z" or a list of them. A number will not do, since 2.20 is 2.2."""
     texts = given if isinstance(given, list | tuple) else [] if given is None else [given]
     for text in texts:
-        if not (isinstance(text, str) and re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,4}){1,2}", text)):
+        if not (isinstance(text, str) and re.fullmatch(r"[0-9]{1,4}(\.[0-9]{1,8}){1,2}", text)):
             raise UsageError(f'the oldest runtime is a release such as "3.2" or "2.14", not {text!r}')
     return [tuple(map(int, text.split("."))) for text in texts]
 

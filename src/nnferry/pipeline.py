@@ -268,6 +268,7 @@ class _Output(Record):
                 oldest_runtime=format_release(facts.oldest_runtime) if facts.oldest_runtime else None,
                 arena_bytes=facts.arena_bytes,
                 operators_to_register=list(facts.operators_to_register),
+                batch_axes=dict(facts.batch_axes),
             )
         self.report.targets[self.position : self.position + 1] = [written]
 

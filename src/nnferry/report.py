@@ -34,6 +34,7 @@ class TargetReport:
     oldest_runtime: str | None = None  # the first release that runs it right
     arena_bytes: int | None = None  # for the micro profile, as is the next
     operators_to_register: list[str] = field(default_factory=list)
+    batch_axes: dict[str, int] = field(default_factory=dict)  # for ncnn: of the inputs and outputs that have one
 
 
 @dataclass

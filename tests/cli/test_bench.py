@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from support import ALL_TARGETS, Onnx, noise
+from support import ALL_SUFFIXES, ALL_TARGETS, Onnx, noise
 
 import nnferry
 from nnferry.cli import main
@@ -11,7 +11,7 @@ from nnferry.cli import main
 def files(tmp_path):
     m = Onnx()
     y = m.Conv(m.input("x", noise(1, 3, 8, 8), [1, 3, "H", "W"]), noise(8, 3, 3, 3), name="first")
-    paths = [tmp_path / f"o.{target}" for target in ALL_TARGETS]
+    paths = [tmp_path / f"o{suffix}" for suffix in ALL_SUFFIXES]
     nnferry.convert(m.output(y).save(tmp_path / "m.onnx"), paths)
     return list(map(str, paths))
 

@@ -59,7 +59,7 @@ def test_counts(tmp_path, capsys):
     assert found["parameters"] == 4 * 27 + 4 + 16 + 20
     assert found["multiply_accumulates"] == 36 * 4 * 27 + 36 * 16 + 20
     assert found["largest_tensors"][0]["bytes"] == 4 * 27 * 4
-    assert found["blockers"] == dict.fromkeys(("mnn", "tflite", "circle", "onnx"))
+    assert found["blockers"] == dict.fromkeys(("mnn", "tflite", "circle", "onnx", "ncnn"))
 
 
 def test_arithmetic_that_depends_on_the_image_needs_a_pin(tmp_path):

@@ -60,6 +60,25 @@ def onnx_runtime(node, x, *others):
     return (node.op == "reduce_mean" and _reduces_nothing(node, x)) or _mistakes_infinity(node, x, *others)
 
 
+def ncnn(node, x, *others):
+    arrays = (x, *others)
+    if node.op in ("maximum", "minimum", "pow", "max_pool", "atan2", "fmod", "mod", "floor_div"):
+        return not all(np.isfinite(array).all() for array in arrays)
+    if node.op in ("div", "rsqrt", "reciprocal") and node.output.is_float:
+        return not (np.isfinite(arrays[-1]) & (arrays[-1] != 0)).all()
+    is_dynamic = not node.input(0).type.is_static
+    if node.op == "pad" and node.attrs["mode"] == "reflect" and is_dynamic:
+        return (others[0] >= np.tile(x.shape, 2)).any()
+    return node.op == "resize" and node.attrs["mode"] == "linear" and is_dynamic and 1 in x.shape[2:]
+
+
+def has_dynamic_empty_tensors(graph, feeds):
+    found = []
+    for feed in feeds:
+        evaluate_graph(graph, list(feed.values()), lambda value, x: found.append(not (x.size or 0 in value.shape)))
+    return any(found) or any(not array.size for feed in feeds for array in feed.values())
+
+
 def _reduces_nothing(node, x):
     return any(x.shape[axis] == 0 for axis in node.attrs["axes"])
 

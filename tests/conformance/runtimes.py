@@ -1,5 +1,6 @@
 """How each target's files are checked. A target that is not named here runs every case on its format's runtime."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
@@ -22,6 +23,9 @@ class Runtime(NamedTuple):
     check: Callable  # (case, build). It fails unless the file gives the evaluator's answer on every feed
     keywords: Mapping = {}  # of `Case`, for the ranks and types that the target refuses
     limit: Callable = limits.none
+    refusals: str = ""  # a pattern for the reasons that docs/limits.md gives
+    has_empty_tensors: bool = True
+    has_branches: bool = True
     branches_on_any_type: bool = True  # False: narrow and unsigned integers cannot pass into a branch, or out
 
 
@@ -86,8 +90,21 @@ _OWN = {
         check_circle, {"highest_rank": 6, "stand_ins": {"uint64": "uint32"}}, limits.onert, branches_on_any_type=False
     ),
     "onnx": Runtime(check_onnx, {}, limits.onnx_runtime),
+    "ncnn": Runtime(
+        partial(check_on_own_runtime, "ncnn"),
+        {"highest_rank": 5, "wide": False, "stand_ins": {"uint32": "uint16", "uint64": "uint8"}},
+        limits.ncnn,
+        refusals="may pass 2|wrap-around|depends on the data|a loop whose|suppression|nonzero|bit_xor|take or give",
+        has_empty_tensors=False,
+        has_branches=False,
+    ),
 }
 RUNTIMES = {
     format.name: Runtime(partial(check_on_own_runtime, format.name), {"wide": not format.narrows_int64})
     for format in TARGETS
 } | _OWN
+
+
+def is_expected(target, error):
+    pattern = RUNTIMES[target].refusals
+    return bool(pattern and re.search(pattern, str(error)))

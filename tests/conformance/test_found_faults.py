@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import ALL_TARGETS, check_graph, noise
+from support import ALL_TARGETS, GENERAL_TARGETS, check_graph, noise
 
 from nnferry.ops.slicing import END
 
@@ -17,7 +17,7 @@ def test_a_step_beyond_int32_takes_one_element(target, other_step):
     check_graph(build, [{"x": noise(rows, 3)} for rows in (4, 2)], target, shapes={"x": ("n", 3)})
 
 
-@pytest.mark.parametrize("target", ALL_TARGETS)
+@pytest.mark.parametrize("target", GENERAL_TARGETS)
 @pytest.mark.parametrize("op", ["reduce_max", "reduce_min"])
 @pytest.mark.parametrize("dtype", [np.int8, np.int16, np.uint16])
 def test_the_extreme_of_no_narrow_integers_is_their_own_limit(target, op, dtype):

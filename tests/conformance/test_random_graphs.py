@@ -9,9 +9,10 @@ import os
 import pytest
 from conformance import arithmetic, graphs, layers, limits, movement  # noqa: F401  (most only fill FAMILIES)
 from conformance.case import FAMILIES, Case
-from conformance.runtimes import RUNTIMES
+from conformance.runtimes import RUNTIMES, is_expected
 from support import build_graph
 
+from nnferry.errors import UnsupportedError
 from nnferry.ir import ShapeError, Value
 from nnferry.ops.control import branch
 
@@ -19,6 +20,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserW
 
 SEEDS = range(int(os.environ.get("CONFORMANCE_SEEDS", 3)))
 MAY_BE_EMPTY = ["unary", "binary", "where", "reduction", "indexing", "movement", "slices", "formulas"]
+
+WITH_EMPTY_TENSORS = [target for target, runtime in RUNTIMES.items() if runtime.has_empty_tensors]
 
 # Later seeds, each of which reaches lines of a writer that the first few miss.
 RARE = {
@@ -63,20 +66,22 @@ RARE_EMPTY = {
 }  # fmt: skip
 
 
-def cases(families, rare):
-    usual = itertools.product(RUNTIMES, families, SEEDS)
+def cases(targets, families, rare):
+    usual = itertools.product(targets, families, SEEDS)
     return [*usual, *((target, family, seed) for target in rare for family, seed in rare[target] if seed not in SEEDS)]
 
 
 def draw(target, family, seed, **options):
     """Each target gets other cases. A draw is repeated if it is beyond a known limit, or a window does not fit."""
     runtime = RUNTIMES[target]
-    for attempt in range(20):
+    for attempt in range(100):
         case = Case(f"{target} {family} {seed} {attempt}", **runtime.keywords, **options)
         build = FAMILIES[family](case)
         try:
             graph = build_graph(build, case.feeds, case.shapes)
         except ShapeError:
+            continue
+        if not runtime.has_empty_tensors and limits.has_dynamic_empty_tensors(graph, case.feeds):
             continue
         if not limits.is_beyond(runtime.limit, graph, case.feeds):
             return case, build, graph
@@ -98,16 +103,19 @@ def in_branch(case, build):
     return lambda b, *inputs: branch(b, inputs[-1], *[lambda b: body(b, inputs[:-1])] * 2)
 
 
-@pytest.mark.parametrize(("target", "family", "seed"), cases(FAMILIES, RARE))
+@pytest.mark.parametrize(("target", "family", "seed"), cases(RUNTIMES, FAMILIES, RARE))
 def test_random_graph(target, family, seed):
     runtime = RUNTIMES[target]
     case, build, graph = draw(target, family, seed)
-    if case.chance(0.15) and (runtime.branches_on_any_type or has_only_common_types(graph)):
+    if case.chance(0.15) and runtime.has_branches and (runtime.branches_on_any_type or has_only_common_types(graph)):
         build = in_branch(case, build)
-    runtime.check(case, build)
+    try:
+        runtime.check(case, build)
+    except UnsupportedError as error:
+        assert is_expected(target, error), error
 
 
-@pytest.mark.parametrize(("target", "family", "seed"), cases(MAY_BE_EMPTY, RARE_EMPTY))
+@pytest.mark.parametrize(("target", "family", "seed"), cases(WITH_EMPTY_TENSORS, MAY_BE_EMPTY, RARE_EMPTY))
 def test_random_graph_on_empty_tensors(target, family, seed):
     case, build, _ = draw(target, family, seed, least=0)
     RUNTIMES[target].check(case, build)

@@ -2,7 +2,7 @@
 
 import pytest
 from conformance.case import convolved
-from support import ALL_TARGETS, check_graph, noise
+from support import ALL_TARGETS, GENERAL_TARGETS, check_graph, noise
 
 from nnferry.ir import FLOAT32
 
@@ -55,10 +55,15 @@ def arithmetic_on_sizes(b, x):
     return [b.mul(x, b.cast(test, dtype=FLOAT32)) for test in (b.mod(height, 3), b.not_equal(height, 7))]
 
 
+def size_from_a_truncated_quotient(b, x):
+    rows = b.add(b.div(b.value(x.shape[2] - 9), 2), 3)
+    return b.reshape(b.slice(x, [0], [rows], axes=[2], steps=[1]), [x.shape[0], rows, -1])
+
+
 FORMS = [
     slice_of_five_axes, pool_with_same_padding, pool_beyond_counted_padding, softmax_between_convolutions_on_one_axis,
     rectified_transposed_convolution, choice_between_booleans, bias_after_a_transpose, scale_after_a_transpose,
-    bias_after_rms_norm, gate_taken_from_one, arithmetic_on_sizes,
+    bias_after_rms_norm, gate_taken_from_one, arithmetic_on_sizes, size_from_a_truncated_quotient,
 ]  # fmt: skip
 
 
@@ -66,4 +71,6 @@ FORMS = [
 def test_rare_form(build):
     feeds = [{"x": noise(1, 4, 8, 6)}, {"x": noise(2, 4, 7, 9)}]
     check_graph(build, feeds[0], ALL_TARGETS, tolerance=1e-4)
-    check_graph(build, feeds, ALL_TARGETS, shapes={"x": ("n", 4, "h", "w")}, tolerance=1e-4)
+    # Which way a quotient of unknown sign rounds shows only as the model runs.
+    targets = GENERAL_TARGETS if build is size_from_a_truncated_quotient else ALL_TARGETS
+    check_graph(build, feeds, targets, shapes={"x": ("n", 4, "h", "w")}, tolerance=1e-4)

@@ -6,6 +6,7 @@ messages to `log.txt`, so a crash costs one job and an emulated start-up is paid
 
 import json
 import os
+import re
 import signal
 import sys
 import traceback
@@ -144,6 +145,53 @@ def micro(path, job):
             net.set_input(as_stored(array, net.get_input_details(position)["dtype"]), position)
         net.invoke()
         return [np.array(net.get_output(position)) for position in range(len(job["outputs"]))]
+
+    return run
+
+
+def extractor(path, job):
+    """A release without batches takes one entry at a time, as its apps do."""
+    import ncnn
+
+    net = ncnn.Net()
+    net.opt.num_threads = 1
+    for option in ("fp16_packed", "fp16_storage", "fp16_arithmetic"):
+        setattr(net.opt, f"use_{option}", job["half"])
+    assert not net.load_param(path) and not net.load_model(path.removesuffix(".param") + ".bin")
+    ends = re.findall(
+        r"put\d+:(\w+)\[(.*?)\](?::batch=(\d))?\S* \d 1 (?:.*? )??(\S+)(?: -?\d+=|\n)", Path(path).read_text()
+    )
+    ends = {name: (dtype, bool(sizes), int(axis) if axis else None) for dtype, sizes, axis, name in ends}
+    has_batches = not job["python"].startswith("ncnn-")
+
+    def keywords(name):
+        return {"batch_index": ends[name][2]} if has_batches and ends[name][2] is not None else {}
+
+    def run_once(feed):
+        with net.create_extractor() as extractor:
+            for name, array in feed.items():
+                data = np.atleast_1d(as_stored(array, np.int32 if array.dtype.kind == "i" else np.float32))
+                extractor.input(name, ncnn.Mat(data, **keywords(name)).clone())
+            results = {name: extractor.extract(name) for name in job["outputs"]}
+        assert not any(status for status, _ in results.values()), "the forward pass failed"
+        arrays = {
+            name: np.array(mat.numpy(**keywords(name))).astype(ends[name][0]) for name, (_, mat) in results.items()
+        }
+        return {name: array if ends[name][1] else array.reshape(()) for name, array in arrays.items()}
+
+    def run(feed):
+        if has_batches:
+            return list(run_once(feed).values())
+        axes = {name: axis for name, (_, _, axis) in ends.items() if axis is not None}
+        count = max((feed[name].shape[axes[name]] for name in feed if name in axes), default=1)
+        entries = [
+            run_once({name: x.take(index, axes[name], mode="clip") if name in axes else x for name, x in feed.items()})
+            for index in range(count)
+        ]
+        return [
+            np.stack([y[name] for y in entries], axes[name]) if name in axes else entries[0][name]
+            for name in entries[0]
+        ]
 
     return run
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from support import suffix_of
 
 LAUNCHERS = Path(__file__).parents[2] / "build" / "devices" / "launchers.json"
 AGENT = Path(__file__).with_name("agent.py")
@@ -31,11 +32,16 @@ class Device(NamedTuple):
     def keeps_infinities(self):
         """And NaN. The profiles, half precision and some older releases do not."""
         is_old = self.python.startswith("tflite-") or self.python in ("mnn-3.0.0", "mnn-3.1.0")
+        is_old = is_old or self.python.startswith(("ncnn-2024", "ncnn-2025"))
         return not (self.half or "profile" in self.options or is_old)
 
     @property
     def keeps_empty_tensors(self):
-        return not self.half and self.python != "tflite-2.18"
+        return not self.half and self.python != "tflite-2.18" and self.target != "ncnn"
+
+    @property
+    def suffix(self):
+        return suffix_of(self.target)
 
     def is_ruled_out(self, notes):
         return self.warning is not None and any(self.warning in note for note in notes)
@@ -71,7 +77,7 @@ def launcher(name):
 @functools.cache
 def _agent(python, target):
     start = launcher(python)
-    modules = ["zipfile", "encodings.cp437", *["MNN"] * (target == "mnn")]
+    modules = ["zipfile", "encodings.cp437", *{"mnn": ["MNN"], "ncnn": ["ncnn"]}.get(target, [])]
     return subprocess.Popen(
         [*start["command"], AGENT, *modules],
         env=os.environ | start["environment"],
@@ -90,6 +96,10 @@ def _old_tflite(release):
     return Device("tflite", f"tflite-{release}", "interpreter", {"oldest_runtime": release})
 
 
+def _old_ncnn(release):
+    return Device("ncnn", f"ncnn-{release}", "extractor", {"oldest_runtime": f"1.0.{release}"})
+
+
 DEVICES = {
     "arm": Device("mnn", "arm", "mnn_module"),
     "arm-fp16": Device("mnn", "arm", "mnn_module", half=True, low_memory=True, warning="precision=low"),
@@ -102,4 +112,7 @@ DEVICES = {
     "gpu": Device("tflite", "gpu", "accelerator", {"profile": "gpu"}),
     "gpu-fp16": Device("tflite", "gpu", "accelerator", {"profile": "gpu"}, half=True, warning="half precision"),
     "micro": Device("tflite", "", "micro", {"profile": "micro"}),
+    "arm-ncnn": Device("ncnn", "arm-ncnn", "extractor"),
+    "arm-ncnn-fp16": Device("ncnn", "arm-ncnn", "extractor", half=True, warning="half precision"),
+    **{f"ncnn-{release}": _old_ncnn(release) for release in ("20240102", "20240820", "20250428", "20260114")},
 }

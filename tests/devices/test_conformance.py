@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from conformance import arithmetic, graphs, layers, limits, movement  # noqa: F401  (most only fill FAMILIES)
 from conformance.case import FAMILIES, Case
-from conformance.runtimes import RUNTIMES
+from conformance.runtimes import RUNTIMES, is_expected
 from devices.fleet import DEVICES, HALF_TOLERANCE, check_gpu_share
 from support import assert_close, build_graph, write_graph
 
@@ -77,7 +77,7 @@ def draw(name, family, seed):
     profile = device.options.get("profile")
     runtime = RUNTIMES["tflite-gpu" if profile else device.target]
     keywords = runtime.keywords | ({"highest_rank": 8} if profile == "gpu" else {})
-    for attempt in range(20):
+    for attempt in range(60):
         case = Case(f"{name} {family} {seed} {attempt}", static=bool(profile), **keywords)
         build = FAMILIES[family](case)
         feeds = [{key: as_input(device, x) for key, x in feed.items()} for feed in case.feeds]
@@ -91,6 +91,8 @@ def draw(name, family, seed):
         if limits.is_beyond(runtime.limit, graph, feeds) or (device.half and not survives_half_precision(graph, feeds)):
             continue
         if device.target == "tflite" and limits.is_beyond(pools_huge_negatives, graph, feeds):
+            continue
+        if not runtime.has_empty_tensors and limits.has_dynamic_empty_tensors(graph, feeds):
             continue
         tensors = [*feeds, *answers(graph, feeds)]
         if not device.keeps_empty_tensors and not all(array.size for each in tensors for array in each.values()):
@@ -110,12 +112,12 @@ def outcome(name, family, seed, folder):
         external_weights=seed % 4 == 3 and device.target == "mnn",
         profile=device.options.get("profile"),
     )
-    (file,) = target_files(folder / f"drawn.{device.target}", options, device.options.get("oldest_runtime"))
+    (file,) = target_files(folder / f"drawn{device.suffix}", options, device.options.get("oldest_runtime"))
     try:
         facts = write_graph(graph, file.path, file.options)
     except UnsupportedError as error:
         is_unplanned = options.profile and limits.has_unplanned_sizes(graph)
-        assert is_unplanned or re.search(EXPECTED_REFUSALS, str(error)), error
+        assert is_unplanned or re.search(EXPECTED_REFUSALS, str(error)) or is_expected(device.target, error), error
         return f"refused: {error}"
     if device.is_ruled_out(graph.notes):
         return "\n".join(graph.notes)

@@ -20,7 +20,7 @@ QUANTIZED_TOLERANCE = 2 * HALF_TOLERANCE
 
 def check(m, name, folder, tolerance, **options):
     device, source = DEVICES[name], m.save(folder / "source.onnx")
-    (report,) = nnferry.convert(source, folder / f"m.{device.target}", **options, **device.options).targets
+    (report,) = nnferry.convert(source, folder / f"m{device.suffix}", **options, **device.options).targets
     assert not device.is_ruled_out(report.notes)
     want = run_file(source, m.feeds)
     (got,), log = device.run(report.path, [m.feeds], want, report.arena_bytes)

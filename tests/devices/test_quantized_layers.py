@@ -17,7 +17,7 @@ SEEDS = range(int(os.environ.get("CONFORMANCE_SEEDS", 3)))
 MODES = ("fp16", "w8", "w4", "w3", "int8")
 # Runtimes round activations to 8 bits where they meet integer weights, and each in its own way.
 TOLERANCE = 2 * HALF_TOLERANCE
-EXPECTED = "^right$|profile cannot take|w3"
+EXPECTED = "^right$|profile cannot take|w3|ncnn cannot run w4|which needs 1.0"
 
 
 def convolutions(c, m):
@@ -74,8 +74,8 @@ def outcome(name, mode, seed, folder):
     device, (m, options) = DEVICES[name], drawn(mode, seed)
     source, usual, own = (
         m.save(folder / "source.onnx"),
-        folder / f"usual.{device.target}",
-        folder / f"own.{device.target}",
+        folder / f"usual{device.suffix}",
+        folder / f"own{device.suffix}",
     )
     try:
         (report,) = nnferry.convert(source, own, **options, **device.options).targets

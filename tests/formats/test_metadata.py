@@ -8,7 +8,7 @@ import onnx
 import pytest
 from ai_edge_litert import schema_py_generated as tflite
 from ai_edge_litert.tools import flatbuffer_utils
-from support import ALL_TARGETS, noise, run_file, single_op
+from support import TARGETS, noise, run_file, single_op
 
 import nnferry
 
@@ -29,7 +29,7 @@ def entries(path):
     return {name: b"" if content is None else bytes(content) for name, content in data.items()}
 
 
-@pytest.mark.parametrize("target", ALL_TARGETS)
+@pytest.mark.parametrize("target", [*TARGETS, "circle"])
 def test_properties_come_back_from_every_format(tmp_path, target):
     nnferry.convert(relu(tmp_path / "m.onnx"), tmp_path / f"o.{target}", verify=True)
     nnferry.convert(tmp_path / f"o.{target}", tmp_path / "back.onnx")

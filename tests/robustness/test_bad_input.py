@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from formats.caffe.reader.test_caffe import CONV, CONV_BLOBS, layer, save
 from robustness.seeds import seeds
-from support import ALL_TARGETS, Onnx, noise
+from support import ALL_TARGETS, Onnx, noise, suffix_of
 
 import nnferry
 from nnferry.errors import InvalidModelError, UnsupportedError
@@ -112,7 +112,7 @@ def test_sizes_past_a_limit_are_refused(tmp_path, message):
     model, targets = BEYOND_LIMITS[message]
     for target in targets:
         with pytest.raises(nnferry.Error, match=message):
-            nnferry.convert(model.save(tmp_path / "m.onnx"), tmp_path / f"out.{target}")
+            nnferry.convert(model.save(tmp_path / "m.onnx"), tmp_path / f"out{suffix_of(target)}")
 
 
 def test_nesting_is_limited(tmp_path):

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support import ALL_TARGETS, Onnx, noise
+from support import ALL_SUFFIXES, Onnx, noise
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot limit a file's size")
 
@@ -22,7 +22,7 @@ for target in sys.argv[1:]:
 def test_every_writer_keeps_the_earlier_file(tmp_path):
     m = Onnx()
     m.output(m.MatMul(m.input("x", noise(1, 200)), noise(200, 200))).save(tmp_path / "m.onnx")
-    names = [f"out.{target}" for target in ALL_TARGETS]
+    names = [f"out{suffix}" for suffix in ALL_SUFFIXES]
     for name in names:
         (tmp_path / name).write_bytes(b"earlier")
     command = [sys.executable, "-B", "-c", LIMITED, *names]

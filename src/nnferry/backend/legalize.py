@@ -5,8 +5,10 @@ For each node, the target's rules come first, then its native kernels, then the 
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Sequence
 
+from nnferry.backend.cut import outputs_before
 from nnferry.backend.target import Out, Target
 from nnferry.errors import UnsupportedError
 from nnferry.ir import OPS, Builder, Graph, Node, Value
@@ -21,28 +23,41 @@ def legalize(graph: Graph, target: Target[Out], extra: Rule | None = None) -> No
 
     `extra` is tried before the target's own rules, for those that depend on the options or on the stage of lowering.
     """
-    refusals = Refusals()
+    refusals, refused = Refusals(), list[Node]()
 
     def rule(b: Builder, node: Node) -> Value | Sequence[Value] | None:
+        if _is_inside(node, refused):
+            return None
         try:
             results = extra(b, node) if extra else None
             if results is None:
                 results = target.rules(b, node)
             if results is not None or target.has_kernel(node):
                 return results
+            if node.op in target.lacks:
+                raise UnsupportedError(target.lacks[node.op])
             if (results := expand(b, node)) is not None:
                 return results
             reason = f"{node.op} of {', '.join(str(value.type) for value in node.inputs[:3] if value is not None)}"
         except UnsupportedError as error:
             reason = error.reason_at(node.source)
         refusals.add(reason, node.source or node.op)
+        refused.append(node)
         return None
 
     rewrite(graph, rule)
-    refusals.raise_if_any(
-        f"{target.name} has no exact form of",
-        "write another format, pin the shapes with --input, or cut the graph with --output",
-    )
+    if refusals:
+        advice = "write another format, pin the shapes with --input, or cut the graph with --output"
+        if names := outputs_before(graph, refused):
+            flags = shlex.join(word for name in names for word in ("--output", name))
+            advice += f". With {flags} those nodes are left to the app"
+        refusals.raise_if_any(f"{target.name} has no exact form of", advice)
+
+
+def _is_inside(node: Node, owners: Sequence[Node]) -> bool:
+    """The body of a refused loop or branch would only add noise."""
+    owner = node.graph.owner if node.graph else None
+    return owner is not None and (owner in owners or _is_inside(owner, owners))
 
 
 def expand(b: Builder, node: Node) -> Value | Sequence[Value] | None:

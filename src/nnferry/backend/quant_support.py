@@ -68,6 +68,7 @@ _WIDE_BLOCK = 128  # at 8 bits, smaller blocks cost more than they gain
 class QuantSupport(Record):
     modes: Sequence[str] = ()
     integer_ops: Sequence[OpName] = ()  # those with an int8 kernel that takes any scales
+    has_integer_kernel: Callable[[Weight], bool] = lambda weight: True  # for this layer, of one of those ops
     scale_bytes: int = 4  # for each channel or block, with its zero point
     # How to store a layer's weights in this many bits, or in more if the runtime needs them.
     scheme_for: Callable[[Weight, int, QuantizeOptions], Scheme] = lambda weight, bits, options: Scheme(
@@ -78,6 +79,8 @@ class QuantSupport(Record):
     is_quicker_dynamic: Callable[[Weight], bool] = lambda weight: weight.kind == "dense"
     dynamic_bits: int = 8  # that those layers' weights may use
     reads_tables: bool = False  # it looks rows up in a table that is stored as a layer's weights are
+    scales_matrices: bool = True  # False: the weights of recurrent layers and plain products have a single scale
+    rounds_inputs_only: bool = False  # each integer layer rounds its own input, with no zero point, and gives floats
 
 
 def is_matrix_product(weight: Weight) -> bool:

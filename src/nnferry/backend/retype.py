@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from nnferry.ir import Builder, DType, Graph, Value
+from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Builder, DType, Graph, Value
 from nnferry.passes.simplify import simplify
 
 
@@ -38,6 +38,12 @@ def retype(graph: Graph, types: Mapping[DType, DType], keep_interface: bool = Fa
             _restore_interface(graph, input_types, output_types)
         simplify(graph)
     return changed
+
+
+def compute_in_float32(graph: Graph, runtime: str) -> None:
+    for dtype in (FLOAT16, FLOAT64):
+        if retype(graph, {dtype: FLOAT32}):
+            graph.note(f"{runtime} holds and computes {dtype.name} tensors as float32")
 
 
 def _restore_interface(graph: Graph, input_types: list[DType], output_types: list[DType]) -> None:

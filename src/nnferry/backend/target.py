@@ -18,7 +18,8 @@ The writer's `target.py` lists them in the order in which they are tried, so the
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from types import MappingProxyType
 from typing import Generic, TypeVar
 
 from nnferry.ir import OPS, DType, Node, OpName
@@ -87,8 +88,12 @@ class Kernels(Generic[Out]):
 
 
 class Target(Generic[Out]):
-    def __init__(self, name: str, rules: Rules, kernels: Kernels[Out]) -> None:
+    def __init__(
+        self, name: str, rules: Rules, kernels: Kernels[Out], lacks: Mapping[OpName, str] = MappingProxyType({})
+    ) -> None:
+        """`lacks` has the ops that are refused whole, not expanded, each with the words for it."""
         self.name = name
+        self.lacks = lacks
         self.rules = rules
         self.kernels = kernels
 

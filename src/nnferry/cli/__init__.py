@@ -70,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="nnferry",
-        description="Convert a trained neural network to MNN, TFLite, Circle or ONNX, and prove it on the runtime.",
+        description="Convert a trained neural network to MNN, TFLite, Circle, ONNX or ncnn, and prove it.",
         epilog=_EXAMPLES,
         formatter_class=Formatter,
     )

@@ -53,7 +53,7 @@ def register(commands: Commands) -> None:
         "--oldest-runtime",
         action="append",
         metavar="X.Y",
-        help="write only what this release runs right: MNN from 3.0, TFLite from 2.14 (once for each)",
+        help="write only what this release runs right: MNN from 3.0, TFLite from 2.14, ncnn from 1.0.20240102",
     )
     writing.add_argument(
         "--context", type=int, metavar="N", help="the tokens that a .litertlm chat holds (default: 2048)"

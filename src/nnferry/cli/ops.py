@@ -57,7 +57,7 @@ def target_support(names: Iterable[str]) -> dict[str, dict[str, str]]:
     support: dict[str, dict[str, str]] = {}
     for name in names:
         target = format_named(name).writer.TARGET
-        ways = (("native", target.kernels), ("rewritten", target.rules.ops()))
+        ways = (("native", target.kernels), ("rewritten", target.rules.ops()), ("refused", target.lacks))
         support[name] = {
             op: next((way for way, ops in ways if op in ops), "expanded" if OPS[op].expand else "refused")
             for op in sorted(OPS)

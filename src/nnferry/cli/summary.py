@@ -65,6 +65,8 @@ def _needs(target: TargetReport) -> Iterator[str]:
         yield f"  operators to register ({len(methods)}): {', '.join(methods)}"
     elif target.oldest_runtime:
         yield f"  oldest runtime: {format_named(target.format).title} {target.oldest_runtime}"
+    for axis in sorted(set(target.batch_axes.values())):
+        yield f"  batch axis {axis}: {', '.join(name for name, own in target.batch_axes.items() if own == axis)}"
 
 
 def _cost(cost: Compression, share: float) -> Iterator[str]:

@@ -5,7 +5,20 @@ from __future__ import annotations
 from pathlib import Path
 
 from nnferry.errors import UsageError
-from nnferry.formats import caffe, circle, huggingface, keras, litertlm, mnn, mnnllm, onnx, tensorflow, tflite, torch
+from nnferry.formats import (
+    caffe,
+    circle,
+    huggingface,
+    keras,
+    litertlm,
+    mnn,
+    mnnllm,
+    ncnn,
+    onnx,
+    tensorflow,
+    tflite,
+    torch,
+)
 from nnferry.formats.base import Format
 
 SOURCES = [
@@ -19,7 +32,7 @@ SOURCES = [
     huggingface.FORMAT,
 ]
 EXPORTED = [keras.FORMAT]  # sources that their framework first turns into one of those
-TARGETS = [mnn.FORMAT, tflite.FORMAT, circle.FORMAT, onnx.FORMAT]
+TARGETS = [mnn.FORMAT, tflite.FORMAT, circle.FORMAT, onnx.FORMAT, ncnn.FORMAT]
 ENGINES = [mnnllm.FORMAT, litertlm.FORMAT]  # targets that take only language models
 
 

@@ -43,6 +43,7 @@ class FileFacts(Record):
     oldest_runtime: Release | None = None  # the first release that runs it right
     arena_bytes: int | None = None  # estimated, for a runtime that is given all its memory by the app
     operators_to_register: Sequence[str] = ()  # for a runtime that links only those that the app names
+    batch_axes: Mapping[str, int] = MappingProxyType({})  # by input or output, for a runtime that keeps the batch apart
 
 
 class Runtime(Record):

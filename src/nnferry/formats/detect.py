@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from nnferry.errors import Error, InvalidModelError, UnsupportedError
-from nnferry.formats import EXPORTED, SOURCES, source_titles
+from nnferry.formats import EXPORTED, SOURCES, TARGETS, source_titles
 from nnferry.formats.base import Format, Marks
 from nnferry.formats.protobuf_roots import binary_root, text_root
 from nnferry.wire.mapped import map_file
@@ -30,7 +30,6 @@ _FOREIGN_SIGNATURES = {
     rb"\x93NUMPY": _NUMPY,
     rb"(?s).{4}ORTM": "an ONNX Runtime .ort file. Convert the .onnx file that it was made from",
     rb"(?s).{4}ET\d\d": "an ExecuTorch program. Save the model with torch.export.save and convert that",
-    rb"7767517\s": "an ncnn model. {readable}",
     rb"(?s)\x1f\x8b\x08|BZh\d|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd|.{257}ustar": _ARCHIVE,
     rb"\x89PNG|\xff\xd8\xff": "an image, not a model",
     rb'\s*\{\s*"': "a JSON file. {readable}",
@@ -40,6 +39,14 @@ _FOREIGN_SIGNATURES = {
 
 def detect_format(path: Path) -> Format:
     """One of the source formats; an Error for anything else."""
+    format = detect_any_format(path)
+    if format not in (*SOURCES, *EXPORTED):
+        raise UnsupportedError(f"{path} is an {format.title} model. nnferry reads {source_titles('and')}")
+    return format
+
+
+def detect_any_format(path: Path) -> Format:
+    """Also a target that is no source, and whose files can only be run."""
     if _is_folder(path):
         return _folder_format(path)
     data = map_file(path)
@@ -62,7 +69,7 @@ def detect_format(path: Path) -> Format:
 
 
 def _marked(fits: Callable[[Marks], object]) -> Format | None:
-    return next((format for format in (*SOURCES, *EXPORTED) if fits(format.marks)), None)
+    return next((format for format in (*SOURCES, *EXPORTED, *TARGETS) if fits(format.marks)), None)
 
 
 def _by_suffix(path: Path) -> Format | None:

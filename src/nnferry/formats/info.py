@@ -24,7 +24,7 @@ class ModelInfo:
     outputs: list[str]
     ops: int
     compression: str | None  # "fp16", "w8", "w4" or "int8"
-    aliases: dict[str, str] = field(default_factory=dict)  # what a TFLite signature calls each tensor
+    aliases: dict[str, str] = field(default_factory=dict)  # other names for its tensors, such as a signature's
     signature: str | None = None  # the one that was asked for, if the file has it and others
 
 

@@ -10,11 +10,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from nnferry.backend.int8.fake_quantize import MOVES, data_operands
+from nnferry.backend.quant_support import QuantSupport
 from nnferry.ir import FLOAT32, Graph, Node, Quantization, Value
 from nnferry.ops import RESHAPES, WEIGHTED
 from nnferry.ops.quantization import is_stored
 from nnferry.quantize.layers import layer_name
-from nnferry.quantize.ranges import Calibration, Range, joined, qparams_for
+from nnferry.quantize.ranges import Calibration, Range, joined, qparams_for, symmetric_qparams_for
 
 _SHARING_A_SCALE = (*MOVES, "average_pool", "resize")
 _FIXED_RANGES = {"sigmoid": (0.0, 255 / 256), "tanh": (-1.0, 127 / 128)}  # the kernels take no other
@@ -41,8 +42,9 @@ def _results(node: Node) -> list[Value]:
 
 
 class Planner:
-    def __init__(self, graph: Graph, calibration: Calibration, integer_ops: Collection[str]) -> None:
-        ranges = calibration.ranges
+    def __init__(self, graph: Graph, calibration: Calibration, support: QuantSupport) -> None:
+        ranges, integer_ops = calibration.ranges, support.integer_ops
+        self._rounds_inputs_only = support.rounds_inputs_only
         self._graph = graph
         self._integer_ops = integer_ops
         self._ranges = dict(ranges)
@@ -51,7 +53,8 @@ class Planner:
                 self._ranges[node.output] = _FIXED_RANGES[node.op]
         self._uneven = [node for node in graph if node.op == "concat" and self._is_uneven(node)]
         joined_unevenly = _rearranged(node.output for node in self._uneven)
-        self._uneven += [n for n in graph if n.output in calibration.uneven and n.input(0) not in joined_unevenly]
+        uneven_results = () if support.rounds_inputs_only else calibration.uneven
+        self._uneven += [n for n in graph if n.output in uneven_results and n.input(0) not in joined_unevenly]
         self._after_uneven = _rearranged(value for node in self._uneven for value in (node.output, *_results(node)))
 
     def can_run(self, layer: Node) -> bool:
@@ -61,9 +64,12 @@ class Planner:
         return has_stored_bias and self._is_measured(layer.operands[:1], layer)
 
     def plan(self, layers: Collection[Node], kept: Collection[Node], integer_io: bool) -> ActivationQParams:
+        activations = ActivationQParams(warnings=list(map(self._warning, self._uneven)))
+        if self._rounds_inputs_only:
+            activations.operands = {(node, 0): symmetric_qparams_for(self._ranges[node.input(0)]) for node in layers}
+            return activations
         inside = self._with_links(layers, kept)
         ranges = self._shared_ranges(inside)
-        activations = ActivationQParams(warnings=list(map(self._warning, self._uneven)))
         for node in inside:
             for position, value in self._activations(node):
                 activations.operands[node, position] = qparams_for(ranges[value])

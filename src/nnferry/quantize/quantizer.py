@@ -114,7 +114,8 @@ class _Job:
                 raise Error(f"the model cannot take the inputs that it is tuned on: {error}") from error
         weights = self._weights()
         self._planner = self._calibrate() if options.mode == "int8" and not _has_integer_layers(graph) else None
-        self._integer = {w.node: w for w in weights if self._planner and self._planner.can_run(w.node)}
+        layers = filter(support.has_integer_kernel, weights)
+        self._integer = {w.node: w for w in layers if self._planner and self._planner.can_run(w.node)}
         self._stored, unfit = self._compress(weights, tuner)
         if unfit:
             names = _listed([layer_name(weight.node) for weight in unfit])
@@ -168,10 +169,9 @@ class _Job:
         return [weight for weight in weights if weight.integer_params is None]
 
     def _calibrate(self) -> Planner:
-        integer_ops = self._support.integer_ops
-        if "sigmoid" in integer_ops:
+        if "sigmoid" in self._support.integer_ops:
             rewrite(self._graph, lambda b, node: expand(b, node) if node.op == "silu" else None)
-        return Planner(self._graph, calibrate(self._graph, self._samples, self._options.ranges), integer_ops)
+        return Planner(self._graph, calibrate(self._graph, self._samples, self._options.ranges), self._support)
 
     def _activation_qparams(self, layers: Collection[Node], kept: Collection[Node]) -> ActivationQParams:
         planner = self._planner

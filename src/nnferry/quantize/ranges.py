@@ -94,3 +94,7 @@ def qparams_for(extent: Range) -> Quantization:
     low, high = extent
     scale = max(high - low, _SMALLEST_SPAN) / 255
     return Quantization(np.array(scale, FLOAT32), np.array(round(-low / scale) - 128, INT8))
+
+
+def symmetric_qparams_for(extent: Range) -> Quantization:
+    return Quantization(np.array(max(-extent[0], extent[1], _SMALLEST_SPAN) / 127, FLOAT32), np.array(0, INT8))

@@ -79,7 +79,7 @@ class Compressor:
             dynamic = self._is_dynamic(weight)
             return Scheme(self._support.dynamic_bits if dynamic else 8, weight.channel_axis, dynamic=dynamic)
         if weight.kind == "matrix":
-            return Scheme(8, weight.channel_axis)
+            return Scheme(8, weight.channel_axis if self._support.scales_matrices else None)
         if weight.kind == "table":  # a lookup unpacks only its own rows, with plain arithmetic
             block = block_size(weight, bits, options) if bits < 8 or options.block_size else None
             return Scheme(bits, 0, block, options.symmetric is not False)

@@ -27,6 +27,7 @@ _GELU = 5e-4  # absolute
 _HYBRID = 0.8 / 127  # of the largest activation that shares a scale
 _SLACK = 0.6  # steps
 _DITHER = 0.7  # steps
+_RECURRENT = ("lstm", "gru", "rnn")
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,8 @@ class JitteredEvaluator:
             return array
         if array.dtype == FLOAT16:
             return self._shaken(array, _HALF_PRECISION * np.abs(array))
+        if node.op in _RECURRENT and _hybrid_weights(node):  # its state is rounded at each step, like its input
+            return self._shaken(array, _HYBRID * np.abs(array).max(initial=0))
         if node.op in LAYERS:
             return self._shaken(array, _SUMS * np.abs(array))
         if node.op in ("gelu", "erf") and self._jitter.approximates_gelu:
@@ -114,8 +117,9 @@ class JitteredEvaluator:
 
 
 def _hybrid_weights(node: Node) -> Quantization | None:
-    if node.op not in LAYERS or computing_op(node.input(0), ()) == "dequantize":
+    if node.op not in (*LAYERS, *_RECURRENT) or computing_op(node.input(0), ()) == "dequantize":
         return None
     weights = computing_node(node.input(1), ())
     stored = stored_form(weights.output if weights else None)
-    return stored[1] if stored else None
+    params = stored[1] if stored else None
+    return params if params and (params.dynamic or node.op in LAYERS) else None

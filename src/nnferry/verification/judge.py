@@ -138,7 +138,8 @@ def _excuse_rows(
         return check
     if unmatched > _MOST_UNMATCHED:
         return OutputCheck(check.name, None, unmatched, remark="rounding alone changes what it selects")
-    return OutputCheck(check.name, True, unmatched, allowed, "the share of rows with no match, in any order")
+    tolerance = min(allowed, _MOST_UNMATCHED)
+    return OutputCheck(check.name, True, unmatched, tolerance, "the share of rows with no match, in any order")
 
 
 def worst(checks: Sequence[OutputCheck]) -> OutputCheck:

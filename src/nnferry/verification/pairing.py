@@ -9,7 +9,7 @@ from pathlib import Path
 from nnferry.errors import Error, UnsupportedError, VerificationError
 from nnferry.formats import TARGETS
 from nnferry.formats.base import Format
-from nnferry.formats.detect import detect_format
+from nnferry.formats.detect import detect_any_format
 from nnferry.formats.info import ModelInfo, Slot
 from nnferry.ir import Dim, Graph, Model, Sym, Value
 from nnferry.ir.types import format_shape
@@ -30,7 +30,7 @@ class Pair:
 
 def pair(source: Source, path: Path, io_layout: str | None, signature: str | None) -> Pair:
     """Tensors are matched by name if any reading of the source allows it, and otherwise by position."""
-    format = detect_format(path)
+    format = detect_any_format(path)
     if format not in TARGETS:
         targets = ", ".join(target.name for target in TARGETS)
         raise UnsupportedError(f"{path} is a {format.name} model, but the converted file must be {targets}")

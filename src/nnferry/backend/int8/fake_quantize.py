@@ -12,6 +12,8 @@ import numpy as np
 from nnferry.ir import FLOAT32, INT8, UINT8, Builder, DType, Graph, Node, Quantization, Value
 from nnferry.ops import RESHAPES, WEIGHTED
 from nnferry.ops.quantization import is_stored
+from nnferry.passes import fold_affine
+from nnferry.passes.quantized_weights import expanded, is_incidental
 from nnferry.passes.rewrite import Rules, reapply, remove_dead_nodes, rewrite
 from nnferry.passes.simplify import RULES as SIMPLIFICATIONS
 from nnferry.passes.simplify import simplify
@@ -58,6 +60,19 @@ def _is_dequantized(value: Value) -> bool:
         value = node.input(0)
     node = value.made_by("dequantize")
     return node is not None and node.input(0).dtype in (INT8, UINT8) and not is_stored(value)
+
+
+def prepare_quantized(graph: Graph, runtime: str) -> None:
+    """For a runtime whose integers are signed, and whose kernels take biases, slopes and the like as floats only."""
+    if not any(node.op in ("quantize", "dequantize") for node in graph.all_nodes()):
+        return
+    if has_quantized_layers(graph):
+        to_fake_quantize(graph, INT8)
+    note_simulated_layers(graph, runtime)
+    rewrite(
+        graph, lambda b, node: expanded(node.output) if is_stored(node.output) and is_incidental(node.output) else None
+    )
+    simplify(graph, Rules(SIMPLIFICATIONS, fold_affine.RULES))  # a bias can join its layer now that it is plain
 
 
 def to_fake_quantize(graph: Graph, dtype: DType) -> None:

@@ -27,11 +27,11 @@ Plan = Callable[[Builder, Node, int, bool], Results]
 _ALONG_ONE_AXIS: Final = ("concat", "split", "softmax", "log_softmax", "cumsum", "arg_max", "arg_min", "top_k")
 
 
-def limit_rank(limit_for: Callable[[Node], int]) -> Rules:
+def limit_rank(limit_for: Callable[[Node], int], *, prefers_rank_4: bool = True) -> Rules:
     """Rules for a runtime whose kernel takes at most `limit_for(node)` axes, which must be 4 or more.
 
-    Broadcasts, transposes, slices and pads also drop to rank 4 if that costs nothing, because older runtimes and
-    delegates stop there. Reshapes keep their rank, and so do the graph's inputs and outputs.
+    With `prefers_rank_4`, broadcasts, transposes, slices and pads also drop to that if it costs nothing, because older
+    runtimes and delegates stop there. Reshapes keep their rank, and so do the graph's inputs and outputs.
     """
     rules = Rules()
 
@@ -46,7 +46,7 @@ def limit_rank(limit_for: Callable[[Node], int]) -> Rules:
             return plan(b, node, limit, True)
         is_limited = plan in (_transpose, _slice, _per_axis) or (plan is _elementwise and _broadcasts(node))
         is_free = all(fits_constant_shape(value.shape) for value in tensors)
-        return plan(b, node, PORTABLE_RANK, False) if is_limited and is_free else None
+        return plan(b, node, PORTABLE_RANK, False) if prefers_rank_4 and is_limited and is_free else None
 
     return rules
 

@@ -80,4 +80,8 @@ def _settle_sizes(b: Builder, node: Node) -> list[Value] | None:
     if _unknown_sizes(node.operands) or not (may_fold or _unknown_sizes(node.outputs)) or node.op == "identity":
         return None
     results = apply(b, node.op, node.inputs, node.attrs)
-    return results if results[0].is_constant or _unknown_sizes(results) < _unknown_sizes(node.outputs) else None
+    if results[0].is_constant or _unknown_sizes(results) < _unknown_sizes(node.outputs):
+        return results
+    if results[0].producer is not None:  # a later rule would take the copy for one of its own new nodes
+        b.graph.remove_if_unused(results[0].producer)
+    return None

@@ -145,6 +145,21 @@ def test_a_loop_that_never_runs():
     check_graph(build, [{"x": noise(3), "count": count} for count in (0, 3, 0)], "mnn")
 
 
+def test_an_image_pyramid_in_a_loop():
+    def build(b, x, size):
+        def level(b, variables):
+            whole = b.cast(variables[0], dtype=np.dtype(np.int32))
+            image = b.resize(x, whole, axes=(2, 3), mode="linear", coordinates="asymmetric")
+            smaller = b.mul(variables[0], 0.8)
+            pixels = b.concat(variables[1], b.flatten(image), axis=0)
+            return b.greater(b.reduce_min(smaller, axes=[0]), 3), [smaller, pixels]
+
+        return loop(b, True, [size, np.zeros(1, np.float32)], level)[1]
+
+    sizes = [np.float32([side, side + 3]) for side in range(20, 40, 2)]  # the fault shows only at times
+    check_graph(build, [{"x": noise(1, 3, 20, 20), "size": size} for size in sizes], "mnn")
+
+
 def test_a_stacking_loop_that_never_runs():
     def build(b, x, count):
         return scan(b, count, [x], lambda b, _, carried: (None, [b.tanh(carried[0])], [carried[0], b.neg(x)]))[1]

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from nnferry.backend.gaps import avoiding
 from nnferry.backend.half import prepare_for_half_precision
+from nnferry.backend.int8.fake_quantize import prepare_quantized
 from nnferry.backend.legalize import legalize
-from nnferry.backend.retype import retype
+from nnferry.backend.retype import compute_in_float32
 from nnferry.backend.rules.activations import fuse_activations
 from nnferry.formats.base import FileFacts
 from nnferry.formats.mnn import HALF_PRECISION
@@ -23,7 +24,7 @@ from nnferry.formats.mnn.writer.rules import packing, scaling
 from nnferry.formats.mnn.writer.session import note_module_api
 from nnferry.formats.mnn.writer.storage_types import check_wide_constants, note_narrowing
 from nnferry.formats.mnn.writer.target import TARGET
-from nnferry.ir import FLOAT16, FLOAT32, FLOAT64, Graph, Model, Node
+from nnferry.ir import Graph, Model, Node
 from nnferry.options import WriteOptions
 from nnferry.passes.cleanup import cleanup
 from nnferry.passes.dynamic_layers import has_dynamic_layers
@@ -44,9 +45,9 @@ def lower(graph: Graph, options: WriteOptions) -> None:
     passes = [
         Pass("check wide constants", check_wide_constants),
         Pass("note narrowing", note_narrowing),
-        Pass("compute in float32", _compute_in_float32),
+        Pass("compute in float32", partial(compute_in_float32, runtime="MNN")),
         Pass("prepare for half precision", partial(prepare_for_half_precision, half=HALF_PRECISION)),
-        Pass("prepare quantization", quantization.prepare),
+        Pass("prepare quantization", partial(prepare_quantized, runtime="MNN")),
         Pass("legalize", fit(first_rules)),
         Pass("keep tensors packed", partial(rewrite, rule=packing.RULES)),
         Pass("cleanup", cleanup),
@@ -60,12 +61,6 @@ def lower(graph: Graph, options: WriteOptions) -> None:
         Pass("note control flow", note_control_flow),
     ]
     run_passes(graph, passes)
-
-
-def _compute_in_float32(graph: Graph) -> None:
-    for dtype in (FLOAT16, FLOAT64):
-        if retype(graph, {dtype: FLOAT32}):
-            graph.note(f"MNN holds and computes {dtype.name} tensors as float32")
 
 
 def _applies_activation(node: Node, activation: str) -> bool:

@@ -16,34 +16,17 @@ from nnferry.ir import INT8, Builder, Graph, Node, Value
 from nnferry.ir.op import ACTIVATION
 from nnferry.ops import RESHAPES
 from nnferry.ops.convolution_steps import Conv, without_groups, without_pads
-from nnferry.ops.quantization import is_stored, stored_form
+from nnferry.ops.quantization import stored_form
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.windows import is_padded
-from nnferry.passes import fold_affine, quantized_weights
-from nnferry.passes.quantized_weights import expanded, is_incidental
-from nnferry.passes.rewrite import Rules, reapply, replace, rewrite
-from nnferry.passes.simplify import RULES as SIMPLIFICATIONS
-from nnferry.passes.simplify import simplify
+from nnferry.passes import quantized_weights
+from nnferry.passes.quantized_weights import expanded
+from nnferry.passes.rewrite import Rules, reapply, replace
 
 RULES = Rules(quantized_weights.LOWERING, weights.RULES)
 
 _MOVES = (*RESHAPES, "transpose", "concat", "split", "slice", "max_pool", "pad")
 _FINEST_DEPTHWISE_SCALE = 1e-6
-
-
-def prepare(graph: Graph) -> None:
-    if not any(node.op in ("quantize", "dequantize") for node in graph.all_nodes()):
-        return
-    if fake_quantize.has_quantized_layers(graph):
-        fake_quantize.to_fake_quantize(graph, INT8)
-    fake_quantize.note_simulated_layers(graph, "MNN")
-    rewrite(graph, _expand_small_constants)
-    simplify(graph, Rules(SIMPLIFICATIONS, fold_affine.RULES))  # a bias can join its layer now that it is plain
-
-
-def _expand_small_constants(b: Builder, node: Node) -> Value | None:
-    """Kernels take biases, slopes and the like as floats only."""
-    return expanded(node.output) if is_stored(node.output) and is_incidental(node.output) else None
 
 
 @RULES.on("dequantize")

@@ -46,7 +46,15 @@ def _interp_settings(node: Node) -> tuple[int, str] | None:
         settings = itertools.product((_FLOOR, _ROUND), ("asymmetric", "half_pixel", "align_corners"))
         return next((setting for setting in settings if _picks_same_pixels(node, *setting)), None)
     is_exact = attrs["mode"] == "linear" and scales is None and attrs["coordinates"] in _COORDINATES
-    return (_LINEAR, attrs["coordinates"]) if is_exact else None
+    return (_LINEAR, attrs["coordinates"]) if is_exact and not _may_keep_old_scale(node) else None
+
+
+def _may_keep_old_scale(node: Node) -> bool:
+    """In a branch or a loop, an Interp that is given its sizes at times samples with the scale of its previous run."""
+    if node.graph is None or node.graph.owner is None or node.input(1).is_constant:
+        return False
+    sizes = zip(node.output.shape[2:], node.input(0).shape[2:], strict=True)
+    return not all(isinstance(dims.exact_quotient(new, old), int) for new, old in sizes)
 
 
 def _picks_same_pixels(node: Node, kind: int, coordinates: str) -> bool:
