@@ -6,11 +6,9 @@ from collections.abc import Iterable
 
 from nnferry.ir import Graph, Node, Value
 
-_MOST_OUTPUTS = 8
-
 
 def outputs_before(graph: Graph, refused: Iterable[Node]) -> list[str]:
-    """The source's names for the last tensors before them. None if there are many, or no layer would be left."""
+    """The source's names for the last tensors before them. There are none if no layer would be left."""
     dropped = {_outermost(node) for node in refused}
     for node in graph:
         if any(value.producer in dropped for value in node.operands):
@@ -27,7 +25,7 @@ def outputs_before(graph: Graph, refused: Iterable[Node]) -> list[str]:
             names[name] = None
         else:  # lowering made it, so the source has no such tensor
             pending += value.producer.operands
-    return list(names) if len(names) <= _MOST_OUTPUTS else []
+    return list(names)
 
 
 def _outermost(node: Node) -> Node:

@@ -5,7 +5,6 @@ For each node, the target's rules come first, then its native kernels, then the 
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Sequence
 
 from nnferry.backend.cut import outputs_before
@@ -15,7 +14,7 @@ from nnferry.ir import OPS, Builder, Graph, Node, Value
 from nnferry.ir.op import ACTIVATION, CHANNELS_LAST
 from nnferry.ops.movement import move_axis
 from nnferry.passes.rewrite import Rule, reapply, rewrite
-from nnferry.support.refusals import Refusals
+from nnferry.support.refusals import Refusals, cut_with
 
 
 def legalize(graph: Graph, target: Target[Out], extra: Rule | None = None) -> None:
@@ -47,10 +46,8 @@ def legalize(graph: Graph, target: Target[Out], extra: Rule | None = None) -> No
 
     rewrite(graph, rule)
     if refusals:
-        advice = "write another format, pin the shapes with --input, or cut the graph with --output"
-        if names := outputs_before(graph, refused):
-            flags = shlex.join(word for name in names for word in ("--output", name))
-            advice += f". With {flags} those nodes are left to the app"
+        cut = cut_with((), outputs_before(graph, refused)) or "cut the graph with --output"
+        advice = f"write another format, pin the shapes with --input, or {cut}"
         refusals.raise_if_any(f"{target.name} has no exact form of", advice)
 
 

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from nnferry.support.refusals import CUT_AROUND
+from nnferry.support.refusals import CUT_AROUND, cut_with
 
 if TYPE_CHECKING:
     from nnferry.frontend.cut import Linked
-
-_MOST_FLAGS = 8
 
 
 def advise_cut(
@@ -41,11 +38,8 @@ def advise_cut(
         return CUT_AROUND
     intact = [tensor for tensor in outputs if makers.get(tensor) in kept]
     new_outputs = [] if len(intact) == len(outputs) else [*intact, *(tensor for _, tensor in last)]
-    flags = dict.fromkeys(("--input", f"{name_of(tensor)}:{shape_of(tensor)}") for _, tensor in inputs)
-    flags |= dict.fromkeys(("--output", name_of(tensor)) for tensor in new_outputs)
-    if not 0 < len(flags) <= _MOST_FLAGS:
-        return CUT_AROUND
-    return f"cut the graph with {' '.join(map(shlex.join, flags))}, and do that part in your application"
+    new_inputs = [f"{name_of(tensor)}:{shape_of(tensor)}" for _, tensor in inputs]
+    return cut_with(new_inputs, map(name_of, new_outputs)) or CUT_AROUND
 
 
 def _depths(count: int, edges: Iterable[tuple[int, int]]) -> list[int]:

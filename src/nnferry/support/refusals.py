@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterable
 from typing import TypeAlias
 
@@ -11,6 +12,7 @@ Cause: TypeAlias = "tuple[str, str]"  # a reason, and the node that it concerns
 
 CUT_AROUND = "cut the graph around these nodes with --input and --output"
 _NAMED_NODES = 3
+_MOST_FLAGS = 8
 
 
 def refusal(heading: str, causes: Iterable[Cause], advice: str = CUT_AROUND) -> UnsupportedError:
@@ -20,6 +22,14 @@ def refusal(heading: str, causes: Iterable[Cause], advice: str = CUT_AROUND) -> 
         nodes_by_reason.setdefault(reason, {})[node] = None
     lines = [f"  {reason}: at {_listed(list(nodes))}" for reason, nodes in nodes_by_reason.items()]
     return UnsupportedError("\n".join([f"{heading}:", *lines, f"Try to {advice}."]))
+
+
+def cut_with(inputs: Iterable[str], outputs: Iterable[str]) -> str | None:
+    """Advice that spells a cut out. None if it takes no flags, or too many to be of use."""
+    flags = dict.fromkeys([*(("--input", name) for name in inputs), *(("--output", name) for name in outputs)])
+    if not 0 < len(flags) <= _MOST_FLAGS:
+        return None
+    return f"cut the graph with {' '.join(map(shlex.join, flags))}, and do that part in your application"
 
 
 def _listed(nodes: list[str]) -> str:

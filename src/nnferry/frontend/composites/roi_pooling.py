@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnferry.frontend.composites.rounding import round_half_away
 from nnferry.ir import INT32, Array, Builder, Value, require
 from nnferry.ops import loops
 from nnferry.ops.movement import reshape_to
@@ -17,7 +18,7 @@ from nnferry.ops.movement import reshape_to
 def max_roi_pool(b: Builder, x: Value, regions: Value, pooled_shape: Sequence[int], spatial_scale: float) -> Value:
     """Fast R-CNN's: the maximum of each bin's whole pixels."""
     require(len(pooled_shape) == 2 and min(pooled_shape) > 0, f"cannot pool to {list(pooled_shape)}")
-    corners = _round_half_away(b, b.mul(regions, spatial_scale))
+    corners = round_half_away(b, b.mul(regions, spatial_scale))
     images = b.cast(b.gather(regions, 0, axis=1), dtype=INT32)
 
     def pool_last_axis(b: Builder, data: Value, first: Value, last: Value, bins: int) -> Value:
@@ -44,7 +45,7 @@ def position_sensitive_roi_pool(b: Builder, x: Value, regions: Value, bins: int,
     """R-FCN's: the mean of each bin's whole pixels, in channels of that bin's own."""
     batch, channels, height, width = x.shape
     maps = reshape_to(b, x, [batch, channels // bins**2, bins * bins, height, width])
-    corners = b.mul(b.add(_round_half_away(b, regions), [0, 0, 0, 1, 1]), spatial_scale)
+    corners = b.mul(b.add(round_half_away(b, regions), [0, 0, 0, 1, 1]), spatial_scale)
     images = b.cast(b.gather(regions, 0, axis=1), dtype=INT32)
     rows, columns = np.indices((bins, bins), x.dtype).reshape(2, -1, 1, 1)
 
@@ -65,7 +66,3 @@ def position_sensitive_roi_pool(b: Builder, x: Value, regions: Value, bins: int,
         return None, [], [b.reshape(b.reduce_sum(b.mul(image, weights), axes=[2, 3]), [-1, bins, bins])]
 
     return loops.scan(b, regions.shape[0], [], pool_region)[1][0]
-
-
-def _round_half_away(b: Builder, x: Value) -> Value:
-    return b.mul(b.sign(x), b.floor(b.add(b.abs(x), 0.5)))

@@ -89,6 +89,7 @@ CASES = [
     case("MaxRoiPool", IMAGE, np.float32([[1, 0, 1, 9, 6], [0, 3, 3, 30, 5]]), pooled_shape=[2, 3], spatial_scale=0.5),
     case("MaxUnpool", noise(1, 2, 2), np.int64([[[1, 2], [4, 7]]]), kernel_shape=[2], strides=[2]),
     case("Col2Im", noise(1, 8, 6), constants=[[3, 4], [2, 2]]),
+    case("MaxRoiPool", IMAGE, np.float32([[0, 0.49999997, 0.49999997, 1.5, 2.5]]), pooled_shape=[4, 3]),
     case("RoiAlign", IMAGE, BOXES, IMAGES, opset=10, output_height=2, output_width=3),
     case("RoiAlign", IMAGE, BOXES, IMAGES, opset=16, output_height=2, output_width=3),
     case("AffineGrid", noise(2, 2, 3), constants=[[2, 1, 3, 4]]),

@@ -22,14 +22,8 @@ from nnferry.wire.proto_schema import enum_name
 
 # These steer training, drawing or the choice of a kernel, and never the values that inference gives.
 _WITHOUT_EFFECT = {"engine", "force_nd_im2col", "stable_prod_grad", "moving_average_fraction", "debug_info"}
-_WITHOUT_EFFECT |= {
-    "save_output_param",
-    "visualize",
-    "visualize_threshold",
-    "save_file",
-    "transform_param",
-    "loss_param",
-}
+_WITHOUT_EFFECT |= {"save_output_param", "visualize", "visualize_threshold", "save_file"}
+_WITHOUT_EFFECT |= {"transform_param", "loss_param"}
 
 
 class NodeContext(Record):

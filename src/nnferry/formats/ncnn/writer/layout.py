@@ -45,10 +45,8 @@ class Reshaper:
         if tuple(mat) == blob.mat:
             return blob
         own = dict(zip(letters(len(blob.mat)), blob.mat, strict=True))
-        if len(mat) != len(blob.mat) and (len(blob.mat), len(mat)) != (
-            3,
-            4,
-        ):  # a 0 might then copy the count of packs, not of elements
+        may_repack = len(mat) != len(blob.mat) and (len(blob.mat), len(mat)) != (3, 4)
+        if may_repack:  # a 0 might then copy the count of packs, not of elements
             del own[letters(len(blob.mat))[0]]
         return self._reshape(blob, Layout(tuple(mat), blob.batch), mat, list(map(own.get, letters(len(mat)))), {})
 

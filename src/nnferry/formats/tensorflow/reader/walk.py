@@ -53,7 +53,7 @@ class Walker:
         for node, used in function.plan(wanted).nodes:
             operands = [known.get(tensor) for tensor in node.inputs]
             if node.op == LOOP:
-                operands = [_promised(item, function, node, position) for position, item in enumerate(operands)]
+                operands = [_marked_if_even(item, function, node, at) for at, item in enumerate(operands)]
             results = self._results(b, node, operands, used)
             if not isinstance(results, Poison):
                 node.check_results(used, len(results))
@@ -127,11 +127,11 @@ class Walker:
         return operator.read(b, node, operands)
 
 
-def _promised(item: SourceValue | None, function: Function, loop: SourceNode, position: int) -> SourceValue | None:
+def _marked_if_even(item: SourceValue | None, function: Function, loop: SourceNode, at: int) -> SourceValue | None:
     """A loop's operand, marked as even if it is a list that must be."""
     if not isinstance(item, TensorList) or item.rows is not None or item.dtype is None:
         return item
-    return item._replace(is_even=True) if only_stacks(function, loop, position) else item
+    return item._replace(is_even=True) if only_stacks(function, loop, at) else item
 
 
 def _unknown_operators(owner: SourceNode, used: frozenset[int]) -> Iterator[Poison]:

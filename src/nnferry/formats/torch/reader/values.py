@@ -45,7 +45,7 @@ class Poison(Record):
 
 
 class HaltError(Error):
-    """Carries a refusal that reading cannot go on after past the places where refusals become poison."""
+    """A refusal that ends the reading. It is wrapped so that no handler turns it into poison."""
 
     def __init__(self, refusal: UnsupportedError) -> None:
         super().__init__(str(refusal))

@@ -9,8 +9,8 @@ import numpy as np
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.operands import as_int32, known_ints
-from nnferry.formats.mnn.reader.ops.unary import round_half_away
 from nnferry.formats.mnn.reader.table import channels_first, channels_last, reads
+from nnferry.frontend.composites.rounding import round_half_away
 from nnferry.ir import FLOAT32, Builder, Value, constant, require
 from nnferry.ops.interpolation import sample
 from nnferry.ops.movement import along_axis, reshape_to

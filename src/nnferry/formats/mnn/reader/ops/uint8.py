@@ -14,9 +14,9 @@ from nnferry.formats.mnn.reader.model import NCHW, NHWC
 from nnferry.formats.mnn.reader.operands import Floats, Ints, first, static_size
 from nnferry.formats.mnn.reader.ops.convolution import Window
 from nnferry.formats.mnn.reader.ops.movement import reshape
-from nnferry.formats.mnn.reader.ops.unary import round_half_away
 from nnferry.formats.mnn.reader.table import NodeContext, channels_first, channels_last, reads
 from nnferry.formats.mnn.reader.tensors import shaped
+from nnferry.frontend.composites.rounding import round_half_away
 from nnferry.ir import FLOAT32, INT32, UINT8, Array, Builder, DType, OpName, Quantization, Value, constant, require
 from nnferry.ops.quantization import integer_range
 from nnferry.ops.windows import SAME_UPPER

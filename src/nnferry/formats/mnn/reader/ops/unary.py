@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from nnferry.errors import UnsupportedError
 from nnferry.formats.mnn.reader.table import reads
+from nnferry.frontend.composites.rounding import round_half_away
 from nnferry.ir import Builder, OpName, Value, require
 
 _DIRECT: dict[str, OpName] = {
@@ -15,13 +16,6 @@ _DIRECT: dict[str, OpName] = {
     "ATANH": "atanh", "SIGN": "sign", "COSH": "cosh", "ERF": "erf", "EXPM1": "expm1", "SIGMOID": "sigmoid",
     "TANH": "tanh", "SILU": "silu", "BNLL": "softplus", "HARDSWISH": "hard_swish", "GELU_STANDARD": "gelu",
 }  # fmt: skip
-
-
-def round_half_away(b: Builder, x: Value) -> Value:
-    size = b.abs(x)
-    whole = b.floor(size)
-    return b.mul(b.sign(x), b.where(b.greater_equal(b.sub(size, whole), 0.5), b.add(whole, 1), whole))
-
 
 _COMPOSED: dict[str, Callable[[Builder, Value], Value]] = {
     "ROUND": round_half_away,
