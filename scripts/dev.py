@@ -32,7 +32,8 @@ def install(extra: str) -> None:
     print(f"Installing nnferry[{extra}] in {ENVIRONMENT}", file=sys.stderr)
     if not PYTHON.exists():
         venv.create(ENVIRONMENT, with_pip=True)
-    run(PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--editable", f".[{extra}]")
+    # Compiling all of PyTorch and TensorFlow takes longer than installing them, and few of their modules are used.
+    run(PYTHON, "-m", "pip", "install", "-q", "--disable-pip-version-check", "--no-compile", "-e", f".[{extra}]")
     stamp.write_text(wanted)
 
 
@@ -56,6 +57,12 @@ def install_browser() -> None:
     )
 
 
+def pytest(*arguments: str) -> None:
+    # Each core has a process of its own, and a pool of threads that spin while they wait only takes time from it.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", *arguments, *sys.argv[2:])
+
+
 def example() -> None:
     install("example")
     run(PYTHON, "examples/make_classifier.py", "build/classifier.onnx")
@@ -75,7 +82,7 @@ def example() -> None:
 def test() -> None:
     install("dev")
     install_browser()
-    run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *sys.argv[2:])
+    pytest("--dist=loadfile")
 
 
 def devices() -> None:
@@ -83,7 +90,7 @@ def devices() -> None:
 
     install("dev")
     device_runtimes.install()
-    run(PYTHON, "-m", "pytest", "--numprocesses=auto", "--maxprocesses=4", "tests/devices", *sys.argv[2:])
+    pytest("tests/devices")
 
 
 def lint() -> None:
