@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 _LOCK = allocate_lock()
 _pauses: list[bool] = []  # for each one in force, in any thread, whether the collector was on before it
+_caller_freezes = False
 
 
 @contextmanager
@@ -22,8 +23,15 @@ def gc_paused(*, long_lived: bool = False) -> Iterator[None]:
         yield
     finally:
         with _LOCK:
-            if long_lived and len(_pauses) == 1 and not gc.get_freeze_count():
+            if long_lived and len(_pauses) == 1 and not _may_hold_frozen_objects():
                 gc.freeze()
                 gc.unfreeze()
             if _pauses.pop():
                 gc.enable()
+
+
+def _may_hold_frozen_objects() -> bool:
+    """What the caller froze must stay so. Counting walks every frozen object, so one "yes" is remembered."""
+    global _caller_freezes
+    _caller_freezes = _caller_freezes or gc.get_freeze_count() > 0
+    return _caller_freezes
