@@ -5,7 +5,7 @@ import pytest
 from devices.fleet import Device
 from devices.networks import NETWORKS
 from formats.mnn.writer.mnn_files import check, conv, operators, read_net, write
-from support import assert_close, noise, op_names, run_file, single_op
+from support import Onnx, assert_close, noise, op_names, run_file, single_op
 
 import nnferry
 from nnferry.backend.half.limits import LARGEST
@@ -104,6 +104,13 @@ def test_what_a_session_cannot_run_gets_a_note(tmp_path):
     )
 
 
+def test_an_input_that_is_an_output_too_gets_a_note_on_sessions(tmp_path):
+    m = Onnx()
+    m.output(m.Relu(m.input("x", noise(3))), m.input("state", noise(2)))
+    (note,) = convert(m, tmp_path).notes
+    assert "Module API" in note and "state is an output too" in note
+
+
 def test_a_session_is_offered_an_unused_input(tmp_path):
     import MNN
 
@@ -118,6 +125,20 @@ def test_the_report_names_the_release_and_an_older_one_can_be_asked_for(tmp_path
     old = convert(NETWORKS["speech"](), tmp_path, oldest_runtime="3.2", verify=True)
     assert (old.oldest_runtime, old.verification.status) == ("3.0", "verified")
     assert "RNNSequenceGRU" not in operators(tmp_path / "m.mnn")
+
+
+@pytest.mark.parametrize(("zero_point", "needed"), [(128, "3.0"), (120, "3.4")])
+def test_older_releases_get_no_integer_layer_whose_weights_have_a_zero_point(zero_point, needed, tmp_path):
+    def levels(*shape):
+        return np.random.default_rng(0).integers(64, 192, shape, np.uint8)
+
+    x_params, w_params, y_params = [0.06, np.uint8(120)], [0.001, np.uint8(zero_point)], [0.02, np.uint8(100)]
+    m = single_op("QLinearConv", levels(1, 8, 4, 4), constants=[*x_params, levels(8, 8, 3, 3), *w_params, *y_params])
+    assert convert(m, tmp_path).oldest_runtime == needed
+    old = convert(m, tmp_path, oldest_runtime="3.2", verify=True)
+    assert (old.oldest_runtime, old.verification.status) == ("3.0", "verified")
+    (layer,) = tables(tmp_path / "m.mnn", "Convolution")
+    assert bool(layer.quanParameter.scaleIn) == (needed == "3.0")
 
 
 @pytest.mark.parametrize("release", ["2.9", "2.14", "3", 3.2, "3.x"])

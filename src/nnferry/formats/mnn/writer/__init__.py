@@ -54,9 +54,7 @@ def lower(graph: Graph, options: WriteOptions) -> None:
         Pass("legalize after cleanup", fit(quantization.RULES)),
         Pass("fuse scales", partial(rewrite, rule=scaling.RULES)),
         Pass("fuse activations", partial(fuse_activations, accepts=_applies_activation)),
-        Pass(
-            "finish quantization", partial(quantization.finish, pools=releases.pools_integers(options.oldest_runtime))
-        ),
+        Pass("finish quantization", partial(quantization.finish, oldest=options.oldest_runtime)),
         Pass("note the Module API", note_module_api),
         Pass("note control flow", note_control_flow),
     ]

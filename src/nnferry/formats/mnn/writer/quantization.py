@@ -10,8 +10,9 @@ from nnferry.backend.target import Predicate
 from nnferry.formats.mnn.writer.emitter import Emitter
 from nnferry.formats.mnn.writer.ops.pooling import POOLS
 from nnferry.formats.mnn.writer.ops.quantization import is_blob
+from nnferry.formats.mnn.writer.releases import may_run_on_integers
 from nnferry.formats.mnn.writer.serialize import Table
-from nnferry.formats.mnn.writer.weights import fits_table
+from nnferry.formats.mnn.writer.weights import fits_table, has_zero_points
 from nnferry.ir import INT8, Builder, Graph, Node, Value
 from nnferry.ir.op import ACTIVATION
 from nnferry.ops import RESHAPES
@@ -19,6 +20,7 @@ from nnferry.ops.convolution_steps import Conv, without_groups, without_pads
 from nnferry.ops.quantization import stored_form
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.windows import is_padded
+from nnferry.options import Release
 from nnferry.passes import quantized_weights
 from nnferry.passes.quantized_weights import expanded
 from nnferry.passes.rewrite import Rules, reapply, replace
@@ -63,11 +65,9 @@ def _fit_single_pixel(b: Builder, conv: Conv) -> Value | None:
     return conv.apply(b, strides=(1, 1)) if max(conv.strides) > 1 else None
 
 
-def finish(graph: Graph, pools: bool) -> None:
-    """`pools`: may they be inside the integer regions?"""
-
+def finish(graph: Graph, oldest: Release | None) -> None:
     def allowed(predicate: Predicate) -> Predicate:
-        return lambda node: (pools or node.op not in POOLS) and predicate(node)
+        return lambda node: may_run_on_integers(oldest, node) and predicate(node)
 
     form_regions(graph, "MNN", allowed(_moves), allowed(_computes))
     for node in graph:
@@ -137,7 +137,7 @@ def _convolves(node: Node) -> bool:
     bias = node.optional_input(2)
     offsets = np.abs(0 if bias is None else bias.array()) + abs(int(result.zero_point)) * result.scale
     fits = offsets / (source.scale * np.maximum(params.scale, _FINEST_DEPTHWISE_SCALE)) < 2**31 - 2**24
-    return bool(fits.all() and (params.zero_point == (0 if data.dtype == INT8 else 128)).all())
+    return bool(fits.all()) and not has_zero_points(node.input(1))
 
 
 def describe_tensors(out: Emitter, graph: Graph) -> list[Table] | None:

@@ -12,6 +12,7 @@ from nnferry.backend.rules.empty import may_reduce_nothing, reduce_something
 from nnferry.formats.mnn.writer.ops.pooling import POOLS
 from nnferry.formats.mnn.writer.ops.recurrent import recurrent
 from nnferry.formats.mnn.writer.rules.limits import MAX_RANK
+from nnferry.formats.mnn.writer.weights import has_zero_points
 from nnferry.ir import BOOL, Builder, Graph, Node, Value
 from nnferry.options import Release
 
@@ -35,11 +36,18 @@ def _has_every_axis(node: Node) -> bool:
     return any(value.rank == MAX_RANK for value in (*node.operands, *node.outputs))
 
 
-# They used their faulty integer pools whatever the scales. The way round is in `quantization.finish`.
-_INTEGER_POOLS = Gap((3, 4), lambda node: node.op in POOLS and is_quantized(node.output), lambda b, node: None)
+def _was_faulty_on_integers(node: Node) -> bool:
+    """They used their faulty pools whatever the scales, and crashed or erred on weights with a zero point."""
+    return node.op in POOLS or (node.op == "conv" and has_zero_points(node.input(1)))
+
+
+# The way round is `may_run_on_integers`.
+_INTEGER_KERNELS = Gap(
+    (3, 4), lambda node: _was_faulty_on_integers(node) and is_quantized(node.output), lambda b, node: None
+)
 
 GAPS = (
-    _INTEGER_POOLS,
+    _INTEGER_KERNELS,
     Gap((3, 1), lambda node: node.op == "silu", expand),
     Gap((3, 2), _compares_floats, _by_order),  # NOTEQUAL compared their bits
     Gap((3, 4), _is_gru, expand),
@@ -52,5 +60,5 @@ def oldest_release(graph: Graph) -> Release:
     return needed_release(graph, GAPS, _OLDEST)
 
 
-def pools_integers(oldest: Release | None) -> bool:
-    return is_within(oldest, _INTEGER_POOLS.closed_in)
+def may_run_on_integers(oldest: Release | None, node: Node) -> bool:
+    return is_within(oldest, _INTEGER_KERNELS.closed_in) or not _was_faulty_on_integers(node)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from nnferry.backend.half.hazards import layer_name
 from nnferry.ir import Graph, Node, Value
 from nnferry.passes.dependence import data_dependent
@@ -14,11 +16,18 @@ _SIZE_OPERANDS = {
 
 
 def note_module_api(graph: Graph) -> None:
+    if reason := next(_reasons(graph), None):
+        graph.note(f"run it with MNN's Module API: a Session cannot, since {reason}")
+
+
+def _reasons(graph: Graph) -> Iterator[str]:
     from_data = data_dependent(graph)
     for node in graph:
-        if reason := _obstacle(node, from_data):
-            graph.note(f"run it with MNN's Module API: a Session cannot, since {layer_name(node)} {reason}")
-            return
+        if obstacle := _obstacle(node, from_data):
+            yield f"{layer_name(node)} {obstacle}"
+    for value, name in zip(graph.outputs, graph.output_names, strict=True):
+        if value in graph.inputs and value.name == name:
+            yield f"it does not keep an input's values, and {name} is an output too"
 
 
 def _obstacle(node: Node, from_data: set[Value]) -> str | None:
