@@ -8,6 +8,7 @@ from support import noise, single_op
 
 import nnferry
 from nnferry.errors import UnsupportedError
+from nnferry.ir import Quantization
 from nnferry.ops.control import branch
 from nnferry.ops.loops import scan
 
@@ -93,6 +94,23 @@ def test_layers_take_their_8_bit_weights_directly(tmp_path):
     (target,) = nnferry.convert(source, path, profile="gpu", quantize="w8", mixed_precision=False).targets
     assert any("the GPU runs all" in note for note in target.notes)
     assert nnferry.verify(source, path).verified
+
+
+@pytest.mark.parametrize(("zero_point", "stored", "tolerance"), [(128, "INT8", 0.02), (120, "FLOAT32", 1e-5)])
+def test_a_linear_layer_gets_no_weights_with_a_zero_point(zero_point, stored, tolerance):
+    """The CPU rounds the activations that meet int8 weights."""
+    levels = np.random.default_rng(0).integers(0, 256, (64, 64), np.uint8)
+    params = Quantization(np.float32(0.01), np.uint8(zero_point))
+    written = check(
+        lambda b, x: b.linear(x, b.dequantize(levels, params=params)),
+        {"x": noise(1, 64)},
+        profile="gpu",
+        tolerance=tolerance,
+    )
+    graph = written.model.subgraphs[0]
+    layer = graph.operators[written.codes.index("FULLY_CONNECTED")]
+    assert graph.tensors[int(layer.inputs[1])].type == stored and "DEQUANTIZE" not in written.codes
+    assert any("have a zero point" in note for note in written.graph.notes) == (stored == "FLOAT32")
 
 
 def test_a_file_that_the_accelerator_cannot_try_is_verified_on_the_cpu_with_a_warning(tmp_path):

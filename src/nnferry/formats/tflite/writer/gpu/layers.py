@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from nnferry.backend.legalize import expand
 from nnferry.formats.tflite.writer.fixed_sizes import is_static
+from nnferry.formats.tflite.writer.ops.quantization import is_centered
 from nnferry.ir import Builder, Node, Value
 from nnferry.ops import convolution_steps
 from nnferry.ops.convolution_steps import Conv
-from nnferry.ops.quantization import is_stored
+from nnferry.ops.quantization import is_stored, stored_form
 from nnferry.ops.slicing import END
+from nnferry.passes.quantized_weights import expanded
 from nnferry.passes.rewrite import Rules, reapply
 
 RULES = Rules()
@@ -38,6 +40,16 @@ def slice_before_pointwise_conv(b: Builder, node: Node) -> Value | list[Value] |
     count = len(strides)
     pixels = b.slice(x, [0] * count, [END] * count, axes=range(2, x.rank), steps=strides)
     return reapply(b, node, pixels, *node.inputs[1:], strides=(1,) * count, pads=(0,) * 2 * count)
+
+
+@RULES.on("linear")
+def expand_weights_with_a_zero_point(b: Builder, node: Node) -> Value | list[Value] | None:
+    """It declines them in a uint8 layer, and fails to load the file if DEQUANTIZE gives them to a float one."""
+    data, params = stored_form(node.input(1)) or (None, None)
+    if data is None or params is None or params.axis is not None or is_centered(data, params):
+        return None
+    b.note("gpu profile: linear layers whose weights have a zero point get float32 weights, as the GPU needs")
+    return reapply(b, node, node.input(0), expanded(node.input(1)), *node.inputs[2:])
 
 
 @RULES.on("conv_transpose")
