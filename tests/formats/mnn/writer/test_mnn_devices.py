@@ -71,6 +71,12 @@ def test_a_long_mean_is_summed_in_float32(side, kind, tmp_path):
     assert {"Pooling", "Reduction"}.intersection(operators(tmp_path / "m.mnn")) == {kind}
 
 
+def test_top_k_settles_its_ties_on_values_that_no_transpose_has_rounded():
+    graph = check(lambda b, x: b.emit("top_k", x, 3, axis=0), noise(5, 4))
+    first = next(node for node in graph if node.op == "top_k_any_ties")
+    assert "not_equal" in {user.op for user in first.input(0).users}
+
+
 def test_a_norm_scales_before_it_squares():
     graph = check(lambda b, x: b.sqrt(b.reduce_sum(b.square(x), axes=[1])), 1000 * noise(2, 8))
     assert op_names(graph).index("div") < op_names(graph).index("square")

@@ -16,7 +16,8 @@ RULES = Rules()
 @RULES.on("top_k")
 def stabilize_top_k(b: Builder, node: Node) -> list[Value]:
     if node.outputs[1].uses:
-        return top_k_with_ties_restored(b, *node.operands, **node.attrs)
+        # In half precision a transpose rounds, so one inside would leave the values unequal to those they came from.
+        return move_axis_last(b, node) or top_k_with_ties_restored(b, *node.operands, **node.attrs)
     return b.emit("top_k_any_ties", *node.operands, **node.attrs)
 
 
