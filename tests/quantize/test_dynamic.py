@@ -64,6 +64,18 @@ def test_a_dynamically_quantised_source_stays_so(quantized_source, tmp_path, tar
     assert relative_error(run_file(path, feeds)["y"], run_file(quantized_source, feeds)["y"]) < 0.025
 
 
+def test_weights_that_use_all_256_levels_are_right_without_xnnpack(tmp_path):
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    m, source = model_of(two_layers, (1, 7, 64)), tmp_path / "m.onnx"
+    quantize_dynamic(m.save(source), source, weight_type=QuantType.QUInt8, per_channel=True)
+    (target,) = nnferry.convert(source, tmp_path / "m.tflite").targets
+    assert is_on_integers(tmp_path / "m.tflite") and any("move up by one" in note for note in target.notes)
+    net = Interpreter(target.path, experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+    assert relative_error(net.get_signature_runner()(**m.feeds)["y"], run_file(source, m.feeds)["y"]) < 0.025
+
+
 def test_without_approximation_its_rounding_is_spelled_out(quantized_source, tmp_path):
     feeds, path = sequence_model().feeds, tmp_path / "o.tflite"
     nnferry.convert(quantized_source, path, approximate=False)

@@ -99,7 +99,7 @@ def test_layers_take_their_8_bit_weights_directly(tmp_path):
 @pytest.mark.parametrize(("zero_point", "stored", "tolerance"), [(128, "INT8", 0.02), (120, "FLOAT32", 1e-5)])
 def test_a_linear_layer_gets_no_weights_with_a_zero_point(zero_point, stored, tolerance):
     """The CPU rounds the activations that meet int8 weights."""
-    levels = np.random.default_rng(0).integers(0, 256, (64, 64), np.uint8)
+    levels = np.random.default_rng(0).integers(1, 256, (64, 64), np.uint8)
     params = Quantization(np.float32(0.01), np.uint8(zero_point))
     written = check(
         lambda b, x: b.linear(x, b.dequantize(levels, params=params)),

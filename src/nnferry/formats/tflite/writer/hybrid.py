@@ -13,6 +13,8 @@ from nnferry.passes.rewrite import Rules
 
 RULES = Rules()
 
+_CHUNK_ELEMENTS = 1 << 20
+
 
 @RULES.on("linear")
 def take_out_zero_points(b: Builder, node: Node) -> Value | None:
@@ -43,3 +45,17 @@ def settle(graph: Graph, runtime: str, is_allowed: bool, takes_channel_scales: b
         return is_plain and is_known and not params.axis and not params.bits and is_centered(data, params)
 
     settle_dynamic_layers(graph, f"on {runtime}", has_kernel)
+    for node in graph.all_nodes():
+        if node.op == "dequantize" and is_dynamic(node.output) and not node.attrs["params"].block_size:
+            _raise_lowest_level(graph, node)
+
+
+def _raise_lowest_level(graph: Graph, node: Node) -> None:
+    """Without XNNPACK, the x86 kernel negates weights within a byte, so -128 keeps the wrong sign."""
+    data = node.input(0)
+    assert data.weights is not None
+    lowest = np.iinfo(data.dtype).min
+    if any((rows == lowest).any() for _, rows in data.weights.chunks(_CHUNK_ELEMENTS)):
+        raised = data.weights.mapped(lambda rows, _: np.maximum(rows, lowest + 1), data.dtype)
+        node.set_input(0, Value(data.type, data.name, raised))
+        graph.note("dynamically quantised weights at the lowest of their 256 levels move up by one, as LiteRT needs")
