@@ -54,8 +54,12 @@ def binary(c):
             return c.rng.integers(0, 8 * y.itemsize if c.wide else 8, sizes).astype(dtype)
         return np.where(y == 0, np.ones_like(y), y) if "div" in name or "mod" in name else y
 
-    c.input(c.broadcastable(shape), dtype)
-    other = c.broadcastable(shape)
+    one, other = c.broadcastable(shape), c.broadcastable(shape)
+    if c.chance(0.25) and all(isinstance(size, int) for size in one):
+        first = np.asarray(c.data(one, dtype))
+        c.input(other, dtype, second)
+        return lambda b, y: b.apply(name, first, y)
+    c.input(one, dtype)
     if c.chance(0.4) and all(isinstance(size, int) for size in other):
         constant = np.asarray(second(other))
         return lambda b, x: b.apply(name, x, constant)

@@ -7,12 +7,15 @@ import itertools
 from nnferry.ir import Builder, Graph, Value
 
 
-def separate_outputs(graph: Graph) -> None:
-    """Copy each output that is also an input, a constant or an earlier output. Run this before the last legalise."""
+def separate_outputs(graph: Graph, *, names_may_repeat: bool = False) -> None:
+    """Copy each output that is also an input, a constant or an earlier output. Run this before the last legalise.
+
+    An output that has its input's name is copied only if two tensors may have one name.
+    """
     for nested in graph.graphs():
         seen: set[Value] = set()
         for position, (value, name) in enumerate(zip(nested.outputs, nested.output_names, strict=True)):
-            is_the_input = nested is graph and value in graph.inputs and value.name == name
+            is_the_input = nested is graph and value in graph.inputs and value.name == name and not names_may_repeat
             if (value.producer is None and not is_the_input) or value in seen:
                 nested.sink.set_input(position, Builder(nested, source=name).identity(value))
             seen.add(value)

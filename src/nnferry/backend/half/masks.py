@@ -21,6 +21,7 @@ _MASKED = 2.0**14  # the sum of three still fits
 _SWALLOWS_SCORES = 1e8
 _MOST_SCANNED = 1 << 22  # elements
 _SOFTMAXES = (("softmax", 0), ("attention", 3))
+_ARITHMETIC = ("add", "sub", "mul", "div", "where", "pad", "split", "minimum")
 
 
 def huge_constants(graph: Graph) -> Iterator[Value]:
@@ -34,6 +35,20 @@ def huge_constants(graph: Graph) -> Iterator[Value]:
 def _may_be_a_mask(value: Value) -> bool:
     is_weight = all(user.op in ("gather", "matmul", "lstm", "gru", "rnn") for user in value.users)
     return not is_weight and math.prod(value.type.static_shape) <= _MOST_SCANNED
+
+
+def has_infinite_mask(scores: Value) -> bool:
+    """Whether a constant's infinity may have been put among them."""
+    seen, pending = {scores}, [scores]
+    while pending:
+        value = pending.pop()
+        if value.is_constant and _may_be_a_mask(value) and np.isinf(value.array()).any():
+            return True
+        if (node := value.producer) and (node.op in _ARITHMETIC or OPS[node.op].moves_data):
+            found = {x for x in node.operands if x.is_float} - seen
+            seen |= found
+            pending += found
+    return False
 
 
 def reach(mask: Value, ends: Collection[tuple[str, int]]) -> tuple[set[Value], bool]:

@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 from devices.networks import NETWORKS
 from formats.tflite.writer.litert import Written, check
-from support import noise, single_op
+from support import Onnx, noise, single_op
 
 import nnferry
 from nnferry.errors import UnsupportedError
+from nnferry.formats.tflite.schema import SCHEMA
 from nnferry.ir import Quantization
 from nnferry.ops.control import branch
 from nnferry.ops.loops import scan
+from nnferry.wire.flat_reader import read_root
 
 WINDOW = {"strides": (1, 1), "dilations": (1, 1), "pads": (1, 1, 1, 1)}
 
@@ -20,6 +22,8 @@ WINDOW = {"strides": (1, 1), "dilations": (1, 1), "pads": (1, 1, 1, 1)}
     [
         (lambda b, x: b.pad(x, [0, 1, 0, 0] * 2, 2.0), "PADV2"),
         (lambda b, x: b.concat(*b.emit("split", x, axis=1, sizes=[2, 2])[::-1], axis=1), "SPLIT"),
+        (lambda b, x: b.pad(x, [1, 0, 0, 0] * 2), "PAD"),
+        (lambda b, x: b.softmax(b.add(x, np.float32([-np.inf] * 4 + [0])), axis=3), "SOFTMAX"),
         (lambda b, x: b.leaky_relu(x, slope=2.0), "LEAKY_RELU"),
         (lambda b, x: b.arg_max(x, axis=3), "ARG_MAX"),
         (lambda b, x: b.slice(x, [-1], [-9], axes=[2], steps=[-2]), "STRIDED_SLICE"),
@@ -60,6 +64,32 @@ def test_the_unused_channels_before_a_layer_stay_finite(channels, is_filled):
 def test_computed_weights_are_split_into_their_groups():
     feed = {"x": noise(1, 4, 5, 5), "w": noise(6, 2, 3, 3)}
     assert check(lambda b, x, w: b.conv(x, w, groups=2, **WINDOW), feed, profile="gpu").codes.count("CONV_2D") == 2
+
+
+def operands_of(written, code):
+    graph = written.model.subgraphs[0]
+    return [graph.tensors[int(index)] for index in graph.operators[written.codes.index(code)].inputs]
+
+
+@pytest.mark.parametrize(("op", "code"), [("sub", "SUB"), ("less", "LESS"), ("greater_equal", "GREATER_EQUAL")])
+def test_no_first_operand_is_a_constant_tensor_of_integers(op, code):
+    written = check(lambda b, x: b.apply(op, np.int32([0, 1, 2]), x), {"x": np.int32([[1], [2]])}, profile="gpu")
+    assert not operands_of(written, code)[0].buffer
+
+
+def test_an_operand_has_the_batch_of_the_constant_beside_it():
+    written = check(lambda b, x: b.mul(x, noise(2, 3, 1, 4)), {"x": noise(1, 3, 5, 4)}, profile="gpu")
+    assert [tensor.shape[0] for tensor in operands_of(written, "MUL")] == [2, 2]
+
+
+def test_an_output_that_is_an_input_has_a_tensor_of_its_own(tmp_path):
+    m = Onnx()
+    m.output(m.Relu(m.input("x", noise(3))), m.input("state", noise(2)))
+    source, path = m.save(tmp_path / "m.onnx"), tmp_path / "m.tflite"
+    assert nnferry.convert(source, path, profile="gpu", verify=True).verified
+    graph = read_root(SCHEMA, memoryview(path.read_bytes())).subgraphs[0]
+    assert set(graph.inputs).isdisjoint(graph.outputs)
+    assert [graph.tensors[int(index)].name for index in graph.outputs][1] == "state"
 
 
 def test_everything_is_computed_at_rank_4():
@@ -107,9 +137,7 @@ def test_a_linear_layer_gets_no_weights_with_a_zero_point(zero_point, stored, to
         profile="gpu",
         tolerance=tolerance,
     )
-    graph = written.model.subgraphs[0]
-    layer = graph.operators[written.codes.index("FULLY_CONNECTED")]
-    assert graph.tensors[int(layer.inputs[1])].type == stored and "DEQUANTIZE" not in written.codes
+    assert operands_of(written, "FULLY_CONNECTED")[1].type == stored and "DEQUANTIZE" not in written.codes
     assert any("have a zero point" in note for note in written.graph.notes) == (stored == "FLOAT32")
 
 

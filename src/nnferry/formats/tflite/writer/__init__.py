@@ -73,7 +73,7 @@ def lower_for(device: Device, graph: Graph, options: WriteOptions) -> None:
         Pass("cleanup after legalize", cleanup),
         Pass("fit quantized constants", partial(quantization.fit_constants, has_blocks=has_blocks)),
         Pass("fuse activations", partial(fuse_activations, accepts=device.takes_activation)),
-        Pass("separate outputs", separate_outputs),
+        Pass("separate outputs", partial(separate_outputs, names_may_repeat=device.has_output_buffers)),
         Pass("copy outputs that may be empty", _copy_outputs_that_may_be_empty),
         Pass("legalize after fusing", fit),
         Pass(

@@ -34,5 +34,6 @@ class Device(Record):
     hybrid_layers: HybridLayers = "asked"
     has_int4: bool = True
     has_int64: bool = True
+    has_output_buffers: bool = False  # apart from the inputs', so that even an output that is an input needs a copy
     # Given the operators as they are about to be written, it adapts or refuses them, and adds to the facts.
     finish: Callable[[Graph, Subgraph, FileFacts], FileFacts] = lambda graph, main, facts: facts

@@ -41,5 +41,6 @@ DEVICE = Device(
     hybrid_layers="all",
     has_int4=False,
     has_int64=False,
+    has_output_buffers=True,
     finish=_finish,
 )

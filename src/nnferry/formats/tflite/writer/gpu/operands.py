@@ -7,6 +7,7 @@ from nnferry.formats.tflite.writer.emitter import Emitter, Operator, ints
 from nnferry.ir import BOOL, Dim, Value, constant
 
 _DIVISIONS = ("DIV", "FLOOR_DIV", "FLOOR_MOD")
+_ORDERED = ("SUB", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", "RIGHT_SHIFT")
 _TAKING_A_TENSOR_TWICE = ("ADD", "MUL", "CONCATENATION")
 # LiteRT offers no subgraph of this name to a delegate. The accelerator would take it, and lose its variables.
 _UNDELEGATED = "VALIDATION:on the CPU"
@@ -23,6 +24,11 @@ def fit_operator(out: Emitter, operator: Operator) -> bool:
         _keep_control_flow_on_cpu(out, operator)
     elif _goes_wrong(operator):
         _keep_on_cpu(out, operator)
+    elif _has_operands_swapped(operator):
+        first, second = operator.input(0), operator.input(1)
+        zeros = out.step("MUL", [second, constant(0, second.dtype)], second.type)
+        first = out.step("ADD", [zeros, first], first.type.with_shape(result.shape))
+        out.op(operator.code, [first, second], operator.outputs, **operator.options)
     elif operator.code.endswith("_POOL_2D") and _is_padded(operator.input(0)):
         out.op(operator.code, [_copy(out, operator.input(0))], operator.outputs, **operator.options)
     elif len(set(computed)) < len(computed) and operator.code not in _TAKING_A_TENSOR_TWICE:
@@ -31,6 +37,13 @@ def fit_operator(out: Emitter, operator: Operator) -> bool:
     else:
         return False
     return True
+
+
+def _has_operands_swapped(operator: Operator) -> bool:
+    """It takes a constant tensor of integers for the second operand, so a first one must be computed."""
+    first = operator.input(0)
+    is_integer_tensor = first.is_constant and first.rank > 0 and not (first.is_float or first.type.quant)
+    return operator.code in _ORDERED and is_integer_tensor
 
 
 def _is_padded(x: Value) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from nnferry.backend.half.masks import has_infinite_mask
 from nnferry.backend.legalize import expand
 from nnferry.backend.rules.dtype import SMALL_INTEGERS, widen
 from nnferry.backend.rules.rank import PORTABLE_RANK
@@ -16,9 +17,11 @@ from nnferry.formats.tflite.writer.gpu import lanes, ranks
 from nnferry.formats.tflite.writer.operands import direct, is_float
 from nnferry.formats.tflite.writer.ops import slicing
 from nnferry.formats.tflite.writer.rules.int32 import rank_limit
-from nnferry.ir import BOOL, INT32, Builder, Node, Value, dims
+from nnferry.ir import BOOL, INT32, OPS, Builder, Node, Value, dims
 from nnferry.ops import RESHAPES
 from nnferry.ops.arithmetic import signed_power
+from nnferry.ops.elementwise import ELEMENTWISE
+from nnferry.ops.quantization import is_stored
 from nnferry.ops.slicing import slice_extent
 from nnferry.passes.rewrite import Rules, reapply
 
@@ -48,10 +51,21 @@ def expand_cumsum_options(b: Builder, node: Node) -> Value | Sequence[Value] | N
 
 @_RULES.on("pad")
 def convert_pad_to_concat(b: Builder, node: Node) -> Value | Sequence[Value] | None:
-    """It ignores the fill, and loses integers."""
+    """It ignores the fill, loses integers, and cannot make a batch of a single entry."""
     fill = node.optional_input(2)
     is_misread = (fill is not None and fill.scalar() != 0) or not node.output.is_float
+    is_misread = is_misread or _gains_a_batch(node.input(0), node.output)
     return _expand_if_static(b, node) if is_misread and node.attrs["mode"] == "constant" else None
+
+
+def _gains_a_batch(x: Value, result: Value) -> bool:
+    return x.rank == result.rank == PORTABLE_RANK and x.shape[0] == 1 and result.shape[0] != 1
+
+
+@_RULES.on("softmax")
+def expand_softmax_of_infinite_mask(b: Builder, node: Node) -> Value | Sequence[Value] | None:
+    """Its kernel keeps a running maximum, and so gives NaN for a row that starts with -inf."""
+    return _expand_if_static(b, node) if has_infinite_mask(node.input(0)) else None
 
 
 @_RULES.on("log_softmax", "arg_min", "arg_max", "broadcast_to", "split", "scatter_nd")
@@ -106,6 +120,19 @@ def broadcast_batches(b: Builder, node: Node) -> list[Value] | None:
     if all(dims.product(x.shape[:-2]) == dims.product(batch) for x in node.operands) or not is_static(node):
         return None
     return reapply(b, node, *(b.broadcast_to(x, [*batch, *x.shape[-2:]]) for x in node.operands))
+
+
+@_LAST.on()
+def repeat_operand_for_batch_of_constant(b: Builder, node: Node) -> list[Value] | None:
+    """Beside a float constant, it takes the batch to be that of the other operand."""
+    broadcasts = OPS[node.op].axis_rule is ELEMENTWISE and node.op != "concat"
+    if not broadcasts or len(node.inputs) != 2 or not is_static(node):
+        return None
+    computed = [x for x in node.operands if not is_stored(x)]
+    if len(computed) != 1 or not (x := computed[0]).is_float or not _gains_a_batch(x, node.output):
+        return None
+    repeated = b.tile(x, [node.output.shape[0], 1, 1, 1])
+    return reapply(b, node, *(repeated if each is x else each for each in node.operands))
 
 
 @_LAST.on("pow")
