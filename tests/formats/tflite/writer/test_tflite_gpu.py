@@ -77,6 +77,12 @@ def test_no_first_operand_is_a_constant_tensor_of_integers(op, code):
     assert not operands_of(written, code)[0].buffer
 
 
+@pytest.mark.parametrize(("size", "shape"), [(3, [1, 1, 1, 3]), (1, [1, 1, 1, 1, 1])])
+def test_an_integer_beyond_24_bits_is_no_lone_constant_on_the_gpu(size, shape):
+    written = check(lambda b, x: b.add(x, 2**24 + 1), {"x": np.arange(size, dtype=np.int32)}, profile="gpu")
+    assert list(operands_of(written, "ADD")[1].shape) == shape
+
+
 def test_an_operand_has_the_batch_of_the_constant_beside_it():
     written = check(lambda b, x: b.mul(x, noise(2, 3, 1, 4)), {"x": noise(1, 3, 5, 4)}, profile="gpu")
     assert [tensor.shape[0] for tensor in operands_of(written, "MUL")] == [2, 2]

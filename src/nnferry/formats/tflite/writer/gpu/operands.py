@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from nnferry.backend.rules.rank import PORTABLE_RANK
 from nnferry.formats.tflite.writer.emitter import Emitter, Operator, ints
-from nnferry.ir import BOOL, Dim, Value, constant
+from nnferry.ir import BOOL, INT32, Dim, Value, constant
 
 _DIVISIONS = ("DIV", "FLOOR_DIV", "FLOOR_MOD")
 _ORDERED = ("SUB", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", "RIGHT_SHIFT")
+_ELEMENTWISE = (*_ORDERED, "ADD", "MUL", "MAXIMUM", "MINIMUM", "EQUAL", "NOT_EQUAL", "SELECT_V2")
 _TAKING_A_TENSOR_TWICE = ("ADD", "MUL", "CONCATENATION")
 # LiteRT offers no subgraph of this name to a delegate. The accelerator would take it, and lose its variables.
 _UNDELEGATED = "VALIDATION:on the CPU"
@@ -18,6 +21,9 @@ def fit_operator(out: Emitter, operator: Operator) -> bool:
     computed = [x for x in operator.inputs if x and not x.is_constant]
     if not all(value.type.is_static for value in operator.tensors):
         return False
+    if operator.code in _ELEMENTWISE:
+        shape = result.type.static_shape
+        operator.inputs = [constant(np.full(shape, x.array())) if x and _is_rounded(x) else x for x in operator.inputs]
     if operator.code == "RESHAPE" and not result.rank:
         _reshape(out, operator.input(0), result)
     elif operator.code in ("IF", "WHILE"):
@@ -37,6 +43,11 @@ def fit_operator(out: Emitter, operator: Operator) -> bool:
     else:
         return False
     return True
+
+
+def _is_rounded(x: Value) -> bool:
+    """It reads a constant of one element as a float. So one is spread over the result, if that has several."""
+    return x.dtype == INT32 and (number := x.scalar()) is not None and float(np.float32(number)) != number
 
 
 def _has_operands_swapped(operator: Operator) -> bool:
@@ -60,6 +71,8 @@ def _goes_wrong(operator: Operator) -> bool:
     gives_bytes = result.dtype.kind in "iu" and result.dtype.itemsize < 4
     if operator.code == "CAST":
         return gives_bytes and x.dtype.kind in "iu" and x.dtype != result.dtype
+    if operator.code in _ELEMENTWISE:
+        return any(map(_is_rounded, operator.tensors))
     if operator.code in _DIVISIONS:
         return not result.is_float and not result.type.quant
     return operator.code == "TOPK_V2" or (operator.code == "GATHER" and gives_bytes and not x.type.quant)
@@ -74,7 +87,7 @@ def _keep_on_cpu(out: Emitter, operator: Operator) -> None:
     added = PORTABLE_RANK + 1 - operator.input(0).rank
     options = {name: item + added if name == "axis" else item for name, item in operator.options.items()}
     results = [Value(y.type.with_shape(five_axes(y))) for y in operator.outputs]
-    count = 2 if operator.code in _DIVISIONS else 1
+    count = len(operator.inputs) if operator.code in (*_DIVISIONS, *_ELEMENTWISE) else 1
     data = [out.reshaped(each, five_axes(each)) for each in operator.tensors[:count]]
     out.op(operator.code, [*data, *operator.inputs[count:]], results, **options)
     for wide, result in zip(results, operator.outputs, strict=True):

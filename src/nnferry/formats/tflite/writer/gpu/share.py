@@ -8,7 +8,7 @@ from collections.abc import Container, Iterator, Mapping
 from nnferry.backend.rules.rank import PORTABLE_RANK
 from nnferry.formats.tflite.writer.emitter import Operator, Subgraph
 from nnferry.formats.tflite.writer.versions import operator_version
-from nnferry.ir import UINT8, Value
+from nnferry.ir import BOOL, UINT8, Value
 
 ACCEPTED = {
     "ABS", "ADD", "ATAN2", "AVERAGE_POOL_2D", "BATCH_MATMUL", "CAST", "CEIL", "CONCATENATION",
@@ -49,6 +49,8 @@ def _obstacle(operator: Operator, halves: Container[Value]) -> str | None:
     is_unsigned = operator.code == "FULLY_CONNECTED" and operator.input(1).dtype == UINT8
     if is_table or is_unsigned or (operator.code == "DEQUANTIZE" and operator_version(operator) > 3):
         return "on weights that the GPU cannot read"
+    if any(value.dtype == BOOL and value.scalar() is not None for value in operator.tensors):
+        return "on a boolean constant"
     if operator.code != "DEQUANTIZE" and all(value is None or value.is_constant for value in operator.inputs):
         return "on constants alone"
     return None
