@@ -29,6 +29,7 @@ def linear():
         (lambda: single_op("Pad", noise(2, 3) > 0, constants=[[0, 1, 0, 1]]), {}, "2.20"),
         (lambda: single_op("Mul", noise(2, 2, 2, 2, 2), noise(1, 2, 1, 2, 1)), {}, "2.18"),
         (lambda: single_op("Less", noise(2, 2, 2, 2, 2), noise(1, 2, 1, 2, 1)), {}, "2.23"),
+        (lambda: single_op("BitwiseXor", np.arange(6).reshape(1, 2, 3, 1), np.int64([5])), {}, "2.23"),
         (lambda: single_op("Tile", np.int16([1, 2]), constants=[[3]]), {}, "2.23"),
     ],
 )

@@ -12,10 +12,11 @@ from nnferry.backend.target import data_type
 from nnferry.formats.tflite.writer.emitter import Operator, Subgraph
 from nnferry.formats.tflite.writer.operands import UINT64
 from nnferry.formats.tflite.writer.versions import operator_version
-from nnferry.ir import BOOL, FLOAT16, FLOAT32, INT32, INT64, Graph, Node
-from nnferry.ir.types import MAX_RANK
+from nnferry.ir import BOOL, FLOAT16, FLOAT32, INT32, INT64, Builder, Graph, Node, Value
+from nnferry.ir.types import MAX_RANK, broadcast_shapes
 from nnferry.ops import RESHAPES
 from nnferry.options import Release, format_release
+from nnferry.passes.rewrite import reapply
 from nnferry.support.refusals import Refusals
 
 OLDEST: Release = (2, 14)
@@ -42,7 +43,7 @@ _LATEST: Release = (2, 23)
 # The highest rank at which older kernels broadcast or slice. Beyond it, they end the process.
 _UP_TO_RANK_4 = (
     "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "logical_and", "logical_or", "logical_xor",
-    "mod", "floor_div", "pow", "shift_right",
+    "mod", "floor_div", "pow", "shift_right", "bit_xor",
 )  # fmt: skip
 _UP_TO_RANK_5 = ("add", "sub", "mul", "div", "maximum", "minimum", "where", "log", "slice")
 _DELEGATED_RANK = 6
@@ -58,6 +59,16 @@ def _exceeds(node: Node, rank: int) -> bool:
     if node.output.rank <= rank:
         return False
     return node.op in ("slice", "log", "pow") or any(x.shape != node.output.shape for x in node.operands)
+
+
+def _broadcasts_halves(node: Node) -> bool:
+    """An exclusive or of int64 is done on its halves, which take one more axis."""
+    return node.op == "bit_xor" and node.output.dtype == INT64 and _exceeds(node, 3)
+
+
+def _broadcast_operands(b: Builder, node: Node) -> list[Value]:
+    x, y = node.operands
+    return reapply(b, node, *(b.broadcast_to(each, list(broadcast_shapes(x.shape, y.shape))) for each in (x, y)))
 
 
 def _moves_a_newer_type(node: Node) -> bool:
@@ -81,6 +92,7 @@ GAPS = (
     Gap((2, 20), lambda node: node.op == "pad" and data_type(node) == BOOL, widen({BOOL: INT32})),
     Gap((2, 20), _reshapes_many_axes, refuse(f"a tensor with over {_DELEGATED_RANK} axes, which needs TFLite 2.20")),
     Gap(_LATEST, lambda node: _exceeds(node, _old_rank(node)), limit_rank(_old_rank)),
+    Gap(_LATEST, _broadcasts_halves, _broadcast_operands),
     Gap(_LATEST, _moves_a_newer_type, widen(_STAND_INS)),
 )
 
