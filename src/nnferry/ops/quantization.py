@@ -13,6 +13,7 @@ from nnferry.ir import (
     FLOAT16,
     FLOAT32,
     INT32,
+    UINT8,
     Array,
     AxisRule,
     Builder,
@@ -165,6 +166,12 @@ def stored_form(value: Value | None) -> tuple[Value, Quantization | None] | None
     """A compressed constant's data, and its scales unless it is float16."""
     node = value and value.made_by("dequantize")
     return (node.input(0), node.attrs["params"]) if node and node.input(0).is_constant else None
+
+
+def is_centered(data: Value, params: Quantization) -> bool:
+    """Whether the zero points are all 0 once the integers are made signed."""
+    middle = 2 ** ((params.bits or 8) - 1) if data.dtype == UINT8 else 0
+    return bool((params.zero_point == middle).all())
 
 
 def is_dynamic(weight: Value) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nnferry.ir import OPS, Builder, DType, Node, Value, dims
 from nnferry.ir.op import CHANNELS_LAST
+from nnferry.ir.types import broadcast_shapes
 from nnferry.ops.movement import inverse_permutation, move_axis, with_rank
 from nnferry.ops.slicing import LONGEST_STEP
 from nnferry.passes.rewrite import reapply
@@ -58,6 +59,12 @@ def move_axis_last(b: Builder, node: Node) -> list[Value] | None:
     axis = node.attrs["axis"]
     others = [other for other in range(node.output.rank) if other != axis]
     return None if axis == node.output.rank - 1 else permuted(b, node, [*others, axis])
+
+
+def broadcast_operands(b: Builder, node: Node) -> list[Value]:
+    """An elementwise op on operands that already have the result's shape."""
+    shape = list(broadcast_shapes(*(x.shape for x in node.operands)))
+    return reapply(b, node, *(b.broadcast_to(x, shape) for x in node.operands))
 
 
 def clamp_slice_steps(b: Builder, node: Node) -> list[Value] | None:

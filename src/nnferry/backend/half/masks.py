@@ -21,7 +21,6 @@ _MASKED = 2.0**14  # the sum of three still fits
 _SWALLOWS_SCORES = 1e8
 _MOST_SCANNED = 1 << 22  # elements
 _SOFTMAXES = (("softmax", 0), ("attention", 3))
-_ARITHMETIC = ("add", "sub", "mul", "div", "where", "pad", "split", "minimum")
 
 
 def huge_constants(graph: Graph) -> Iterator[Value]:
@@ -44,7 +43,7 @@ def has_infinite_mask(scores: Value) -> bool:
         value = pending.pop()
         if value.is_constant and _may_be_a_mask(value) and np.isinf(value.array()).any():
             return True
-        if (node := value.producer) and (node.op in _ARITHMETIC or OPS[node.op].moves_data):
+        if (node := value.producer) and (node.op in ("mul", "div") or _keeps_masks(node)):
             found = {x for x in node.operands if x.is_float} - seen
             seen |= found
             pending += found
@@ -84,6 +83,10 @@ def _passes_on(node: Node, position: int, mask: Value) -> bool:
         return is_mild and all(user.op == "softmax" for user in node.output.users)
     if node.op == "clip":
         return bool(node.attrs["low"] < -LARGEST and node.attrs["high"] == math.inf)
+    return _keeps_masks(node)
+
+
+def _keeps_masks(node: Node) -> bool:
     return node.op in ("add", "sub", "where", "pad", "split", "minimum") or OPS[node.op].moves_data
 
 

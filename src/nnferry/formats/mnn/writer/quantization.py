@@ -12,12 +12,12 @@ from nnferry.formats.mnn.writer.ops.pooling import POOLS
 from nnferry.formats.mnn.writer.ops.quantization import is_blob
 from nnferry.formats.mnn.writer.releases import may_run_on_integers
 from nnferry.formats.mnn.writer.serialize import Table
-from nnferry.formats.mnn.writer.weights import fits_table, has_zero_points
+from nnferry.formats.mnn.writer.weights import fits_table
 from nnferry.ir import INT8, Builder, Graph, Node, Value
 from nnferry.ir.op import ACTIVATION
 from nnferry.ops import RESHAPES
 from nnferry.ops.convolution_steps import Conv, without_groups, without_pads
-from nnferry.ops.quantization import stored_form
+from nnferry.ops.quantization import is_centered, stored_form
 from nnferry.ops.slicing import slice_axis
 from nnferry.ops.windows import is_padded
 from nnferry.options import Release
@@ -137,7 +137,7 @@ def _convolves(node: Node) -> bool:
     bias = node.optional_input(2)
     offsets = np.abs(0 if bias is None else bias.array()) + abs(int(result.zero_point)) * result.scale
     fits = offsets / (source.scale * np.maximum(params.scale, _FINEST_DEPTHWISE_SCALE)) < 2**31 - 2**24
-    return bool(fits.all()) and not has_zero_points(node.input(1))
+    return bool(fits.all()) and is_centered(data, params)
 
 
 def describe_tensors(out: Emitter, graph: Graph) -> list[Table] | None:

@@ -12,8 +12,8 @@ from nnferry.backend.rules.empty import may_reduce_nothing, reduce_something
 from nnferry.formats.mnn.writer.ops.pooling import POOLS
 from nnferry.formats.mnn.writer.ops.recurrent import recurrent
 from nnferry.formats.mnn.writer.rules.limits import MAX_RANK
-from nnferry.formats.mnn.writer.weights import has_zero_points
 from nnferry.ir import BOOL, Builder, Graph, Node, Value
+from nnferry.ops.quantization import is_centered, stored_form
 from nnferry.options import Release
 
 _OLDEST = (3, 0)
@@ -38,7 +38,10 @@ def _has_every_axis(node: Node) -> bool:
 
 def _was_faulty_on_integers(node: Node) -> bool:
     """They used their faulty pools whatever the scales, and crashed or erred on weights with a zero point."""
-    return node.op in POOLS or (node.op == "conv" and has_zero_points(node.input(1)))
+    if node.op != "conv":
+        return node.op in POOLS
+    data, params = stored_form(node.input(1)) or (None, None)
+    return data is not None and params is not None and not is_centered(data, params)
 
 
 # The way round is `may_run_on_integers`.

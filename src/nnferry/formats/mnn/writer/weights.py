@@ -29,14 +29,6 @@ def fits_table(node: Node) -> bool:
     return stored[0].dtype.itemsize == 1 and _by_run(stored[1].scale, stored[1], node) is not None
 
 
-def has_zero_points(weight: Value) -> bool:
-    """Whether 8-bit weights have any, once they are made signed."""
-    data, params = stored_form(weight) or (None, None)
-    if data is None or params is None:
-        return False
-    return bool((params.zero_point != (128 if data.dtype == UINT8 else 0)).any())
-
-
 def _by_run(values: Array, params: Quantization, node: Node) -> Array | None:
     """The scales or zero points of equal, consecutive runs of the weights, if they can be put so."""
     first, second = node.input(1).type.static_shape[:2]

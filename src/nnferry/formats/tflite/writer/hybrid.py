@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from nnferry.backend.int8.regions import is_quantized
-from nnferry.formats.tflite.writer.ops.quantization import is_centered
 from nnferry.ir import FLOAT32, INT8, UINT8, Builder, Graph, Node, Value, constant
-from nnferry.ops.quantization import is_dynamic, stored_form
+from nnferry.ops.quantization import is_centered, is_dynamic, stored_form
 from nnferry.passes.dynamic_layers import settle_dynamic_layers
 from nnferry.passes.rewrite import Rules
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from nnferry.backend.int8.regions import is_quantized
 from nnferry.formats.tflite.writer.emitter import Operator, Subgraph, needed_operators
-from nnferry.formats.tflite.writer.ops.quantization import is_centered, scalar_qparams
+from nnferry.formats.tflite.writer.ops.quantization import scalar_qparams
 from nnferry.ir import FLOAT32, INT8, INT32, Builder, DType, Graph, Quantization, Value, Weights, constant
-from nnferry.ops.quantization import integer_bias
+from nnferry.ops.quantization import integer_bias, is_centered
 from nnferry.passes.quantized_weights import transposed_params
 
 # The positions of the data and of the bias. The weights are always second.

@@ -12,11 +12,11 @@ from nnferry.backend.target import data_type
 from nnferry.formats.tflite.writer.emitter import Operator, Subgraph
 from nnferry.formats.tflite.writer.operands import UINT64
 from nnferry.formats.tflite.writer.versions import operator_version
-from nnferry.ir import BOOL, FLOAT16, FLOAT32, INT32, INT64, Builder, Graph, Node, Value
-from nnferry.ir.types import MAX_RANK, broadcast_shapes
+from nnferry.ir import BOOL, FLOAT16, FLOAT32, INT32, INT64, Graph, Node
+from nnferry.ir.types import MAX_RANK
 from nnferry.ops import RESHAPES
 from nnferry.options import Release, format_release
-from nnferry.passes.rewrite import reapply
+from nnferry.passes.adapters import broadcast_operands
 from nnferry.support.refusals import Refusals
 
 OLDEST: Release = (2, 14)
@@ -66,11 +66,6 @@ def _broadcasts_halves(node: Node) -> bool:
     return node.op == "bit_xor" and node.output.dtype == INT64 and _exceeds(node, 3)
 
 
-def _broadcast_operands(b: Builder, node: Node) -> list[Value]:
-    x, y = node.operands
-    return reapply(b, node, *(b.broadcast_to(each, list(broadcast_shapes(x.shape, y.shape))) for each in (x, y)))
-
-
 def _moves_a_newer_type(node: Node) -> bool:
     if node.op not in ("tile", "transpose", "slice", "where", "broadcast_to"):
         return False
@@ -92,7 +87,7 @@ GAPS = (
     Gap((2, 20), lambda node: node.op == "pad" and data_type(node) == BOOL, widen({BOOL: INT32})),
     Gap((2, 20), _reshapes_many_axes, refuse(f"a tensor with over {_DELEGATED_RANK} axes, which needs TFLite 2.20")),
     Gap(_LATEST, lambda node: _exceeds(node, _old_rank(node)), limit_rank(_old_rank)),
-    Gap(_LATEST, _broadcasts_halves, _broadcast_operands),
+    Gap(_LATEST, _broadcasts_halves, broadcast_operands),
     Gap(_LATEST, _moves_a_newer_type, widen(_STAND_INS)),
 )
 

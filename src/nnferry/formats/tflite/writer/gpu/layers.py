@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from nnferry.backend.legalize import expand
 from nnferry.formats.tflite.writer.fixed_sizes import is_static
-from nnferry.formats.tflite.writer.ops.quantization import is_centered
 from nnferry.ir import Builder, Node, Value
 from nnferry.ops import convolution_steps
 from nnferry.ops.convolution_steps import Conv
-from nnferry.ops.quantization import is_stored, stored_form
+from nnferry.ops.quantization import is_centered, is_stored, stored_form
 from nnferry.ops.slicing import END
 from nnferry.passes.quantized_weights import expanded
 from nnferry.passes.rewrite import Rules, reapply

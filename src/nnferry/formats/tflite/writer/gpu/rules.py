@@ -23,6 +23,7 @@ from nnferry.ops.arithmetic import signed_power
 from nnferry.ops.elementwise import ELEMENTWISE
 from nnferry.ops.quantization import is_stored
 from nnferry.ops.slicing import slice_extent
+from nnferry.passes.adapters import broadcast_operands
 from nnferry.passes.rewrite import Rules, reapply
 
 UNROLLING = unroll()
@@ -82,7 +83,7 @@ def broadcast_integer_division(b: Builder, node: Node) -> list[Value] | None:
     shape = node.output.shape
     if node.output.dtype != INT32 or not is_static(node) or all(x.shape == shape for x in node.operands):
         return None
-    return reapply(b, node, *(b.broadcast_to(x, list(shape)) for x in node.operands))
+    return broadcast_operands(b, node)
 
 
 @_RULES.on("slice")

@@ -11,7 +11,7 @@ from nnferry.formats.tflite.writer.emitter import Emitter
 from nnferry.ir import FLOAT16, FLOAT32, INT8, UINT8, Array, Node, Quantization, TensorType, Value
 from nnferry.ir.graph import RETURN
 from nnferry.ops import WEIGHTED
-from nnferry.ops.quantization import integer_bias, is_stored, stored_form
+from nnferry.ops.quantization import integer_bias, is_centered, is_stored, stored_form
 from nnferry.wire.mapped import release_pages
 
 KERNELS: Kernels[Emitter] = Kernels()
@@ -31,11 +31,6 @@ def is_native_constant(node: Node) -> bool:
     if params is None or params.block_size or data.dtype.itemsize > 1:
         return params is None
     return params.axis is None or is_centered(data, params)
-
-
-def is_centered(data: Value, params: Quantization) -> bool:
-    middle = 2 ** ((params.bits or 8) - 1) if data.dtype == UINT8 else 0
-    return bool((params.zero_point == middle).all())
 
 
 def has_native_blocks(node: Node) -> bool:
